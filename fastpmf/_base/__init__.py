@@ -1,0 +1,1 @@
+"""Errors, threads and files: what every layer may use."""

@@ -1,0 +1,73 @@
+"""Checks of arguments that several doors share."""
+
+import math
+import numbers
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastpmf._base.errors import InputError, InputTypeError, suggestion
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+Seed: TypeAlias = int | np.random.Generator | None
+
+
+def check_integer(name: str, value: Any, least: int) -> int:
+    """Return `value` as an integer of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        kind = InputError if isinstance(value, str | float) else InputTypeError
+        raise kind(f"{name} must be an integer of at least {least}, not {value!r}.")
+    if int(value) < least:
+        raise InputError(f"{name} must be at least {least}, not {value}.")
+    return int(value)
+
+
+def check_number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
+    """Return `value` as a finite float within the bounds."""
+    span = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        kind = InputError if isinstance(value, str) else InputTypeError
+        raise kind(f"{name} must be a number {span}, not {value!r}.")
+    if not (math.isfinite(value) and least <= float(value) <= most):
+        raise InputError(f"{name} must be a finite number {span}, not {value}.")
+    return float(value)
+
+
+def check_choice(name: str, value: Any, choices: Sequence[str]) -> str:
+    """Return `value` if it is one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} cannot be {value!r}. {suggestion(value, choices)}")
+    return value
+
+
+def check_seed(seed: Any) -> int:
+    """Return an integer that replays this run, drawing one if `seed` is not an integer."""
+    if seed is None or isinstance(seed, np.random.Generator):
+        return int(np.random.default_rng(seed).integers(2**63))
+    return check_integer("seed", seed, 0)
+
+
+def check_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Refuse, before allocating it, something that would take over half of the memory."""
+    if n_bytes > 2**27 and n_bytes > _memory() // 2:
+        size = f"{n_bytes / 1e9:,.1f}" if n_bytes < 10**18 else f"1e{math.log10(n_bytes) - 9:.0f}"
+        raise InputError(
+            f"{what} would take about {size} GB, over half of the {_memory() / 1e9:,.1f} GB "
+            f"of memory. {remedy}"
+        )
+
+
+def _memory() -> int:
+    try:
+        physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError, OSError):  # Windows has no sysconf.
+        physical = 16 * 10**9
+    try:
+        return min(physical, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return physical

@@ -1,0 +1,71 @@
+"""The library's errors and warnings."""
+
+import difflib
+import importlib
+import sys
+import warnings
+from collections.abc import Iterable
+from types import FrameType, ModuleType
+from typing import Any
+
+
+class FastPMFError(Exception):
+    """Base class of the library's errors. Bad input is also a ValueError or a TypeError."""
+
+
+class FastPMFWarning(UserWarning):
+    """Category of the library's warnings."""
+
+
+class InputError(FastPMFError, ValueError):
+    """A value that cannot be used."""
+
+
+class InputTypeError(FastPMFError, TypeError):
+    """A value of a type that cannot be used."""
+
+
+class AbsentKeyError(InputError, KeyError):
+    """A key that one of our mappings lacks."""
+
+    __str__ = InputError.__str__
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional dependency that is not installed."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the nearest caller outside the library."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "fastpmf":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FastPMFWarning, stacklevel=level)
+
+
+def listing(items: Iterable[Any], most: int = 5) -> str:
+    """Quote the first few items, and count the rest."""
+    items = list(items)
+    quoted = [text if len(text) <= 70 else text[:67] + "..." for text in map(repr, items[:most])]
+    return ", ".join(quoted) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def suggestion(wrong: Any, choices: Iterable[Any]) -> str:
+    """Name the choice that was probably meant, or else list the choices."""
+    by_text = {str(choice): choice for choice in choices}
+    close = difflib.get_close_matches(str(wrong), by_text, n=1)
+    if close:
+        return f"Did you mean {by_text[close[0]]!r}?"
+    return f"Choose from {listing(by_text.values(), 8)}."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {module.partition('.')[0]}, which comes with the extra "
+            f"fastpmf[{extra}]. In a checkout of fastpmf, run: pip install '.[{extra}]'"
+        ) from error

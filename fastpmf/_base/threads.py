@@ -1,0 +1,54 @@
+"""A thread pool that lives for one call, so nothing is left to survive a fork."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self, TypeVar
+
+from fastpmf._base.checks import check_integer
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def count_threads(n_threads: int | None) -> int:
+    """Resolve `None` to `NUMBA_NUM_THREADS`, or else to the usable cores."""
+    if n_threads is not None:
+        return check_integer("n_threads", n_threads, 1)
+    setting = os.environ.get("NUMBA_NUM_THREADS", "").strip()
+    if setting.isdecimal() and int(setting):
+        return int(setting)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Pool:
+    """Threads that start when there is work for them, and end with the `with` block."""
+
+    def __init__(self, n_threads: int | None) -> None:
+        self.n_threads = count_threads(n_threads)
+        self._executor: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._executor:
+            self._executor.shutdown(cancel_futures=True)
+            self._executor = None
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Yield the results in order, holding only a few at a time."""
+        if self.n_threads == 1 or len(items) < 2:
+            yield from map(function, items)
+            return
+        self._executor = self._executor or ThreadPoolExecutor(self.n_threads, "fastpmf")
+        pending: deque[Future[Result]] = deque()
+        for item in items:
+            pending.append(self._executor.submit(function, item))
+            if len(pending) > 2 * self.n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,1 @@
+"""Labelled data, and the rows and counts that solvers read."""

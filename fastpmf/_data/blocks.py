@@ -1,0 +1,205 @@
+"""Rows as integer codes, in a dense and a sparse layout."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastpmf._base.checks import Floats, Ints, check_memory
+
+# Below this share of observed cells, listing them is smaller and faster than fusing columns.
+SPARSE_SHARE = 0.15
+
+_CHUNK_CELLS = 2**20
+
+Codes: TypeAlias = NDArray[np.uint16]
+Selection: TypeAlias = slice | NDArray[np.integer]
+
+
+@dataclass(frozen=True)
+class Dense:
+    """`codes[n, row]` is 0 for a gap, and otherwise 1 + the level of variable `n`."""
+
+    offsets: Ints
+    codes: Codes
+    weights: Floats | None = None
+
+    def __len__(self) -> int:
+        return int(self.codes.shape[1])
+
+    @property
+    def n_cells(self) -> int:
+        """The number of cells stored."""
+        return self.codes.size
+
+    def take(self, rows: Selection) -> "Dense":
+        """Select rows."""
+        codes = self.codes[:, rows] if isinstance(rows, slice) else self.codes.take(rows, axis=1)
+        return Dense(self.offsets, codes, None if self.weights is None else self.weights[rows])
+
+    def dense(self) -> "Dense":
+        """Return these rows in the dense layout."""
+        return self
+
+    def sparse(self) -> "Sparse":
+        """Return these rows in the sparse layout."""
+        rows, variables = np.nonzero(self.codes.T)
+        cells = self.offsets[variables] + self.codes[variables, rows] - 1
+        return Sparse.from_entries(self.offsets, len(self), rows, cells, self.weights)
+
+    def recode(self, found: Ints, offsets: Ints) -> "Block":
+        """Turn stacked level `i` into level `found[i]` under `offsets`, or into a gap for -1."""
+        if len(self.offsets) < SPARSE_SHARE * len(offsets):
+            return self.sparse().recode(found, offsets)
+        codes = np.zeros((len(offsets) - 1, len(self)), np.uint16)
+        for column, own in zip(self.codes, np.split(found, self.offsets[1:-1]), strict=True):
+            if (own >= 0).any():
+                n = np.searchsorted(offsets, own.max(), side="right") - 1
+                table = np.concatenate(([0], np.where(own < 0, 0, own - offsets[n] + 1)))
+                same = np.array_equal(table, np.arange(len(table)))
+                codes[n] = column if same else table.astype(np.uint16).take(column)
+        return Dense(offsets, codes, self.weights)
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """Row `r` observes the stacked levels `cells[bounds[r]:bounds[r + 1]]`."""
+
+    offsets: Ints
+    bounds: Ints
+    cells: NDArray[np.uint32]
+    weights: Floats | None = None
+
+    @classmethod
+    def from_entries(
+        cls,
+        offsets: Ints,
+        n_rows: int,
+        rows: NDArray[np.integer],
+        cells: NDArray[np.integer],
+        weights: Floats | None = None,
+    ) -> "Sparse":
+        """Build from each observed cell's row, in rising order, and its stacked level."""
+        bounds = np.searchsorted(rows, np.arange(n_rows + 1, dtype=rows.dtype))
+        return cls(offsets, bounds, cells.astype(np.uint32, copy=False), weights)
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    @property
+    def n_cells(self) -> int:
+        """The number of cells stored."""
+        return len(self.cells)
+
+    def rows(self) -> Ints:
+        """Return each cell's row."""
+        return np.repeat(np.arange(len(self)), np.diff(self.bounds))
+
+    def variables(self) -> Ints:
+        """Return each cell's variable."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))[self.cells]
+
+    def take(self, rows: Selection) -> "Sparse":
+        """Select rows."""
+        begins, ends = self.bounds[:-1][rows], self.bounds[1:][rows]
+        bounds = np.concatenate(([0], np.cumsum(ends - begins)))
+        if len(begins) and np.array_equal(begins[1:], ends[:-1]):
+            cells = self.cells[begins[0] : ends[-1]]
+        else:
+            cells = self.cells[
+                np.repeat(begins - bounds[:-1], ends - begins) + np.arange(bounds[-1])
+            ]
+        weights = None if self.weights is None else self.weights[rows]
+        return Sparse(self.offsets, bounds, cells, weights)
+
+    def keep(self, kept: NDArray[np.bool_]) -> "Sparse":
+        """Turn the cells that are not `kept` into gaps."""
+        bounds = np.concatenate(([0], np.cumsum(kept)))[self.bounds]
+        return Sparse(self.offsets, bounds, self.cells[kept], self.weights)
+
+    def dense(self) -> Dense:
+        """Return these rows in the dense layout."""
+        shape = len(self.offsets) - 1, len(self)
+        what = f"A full table of {shape[1]:,} rows by {shape[0]:,} variables"
+        check_memory(2 * shape[0] * shape[1], what, "Take fewer rows at a time.")
+        codes, variables = np.zeros(shape, np.uint16), self.variables()
+        codes[variables, self.rows()] = self.cells - self.offsets[variables] + 1
+        return Dense(self.offsets, codes, self.weights)
+
+    def sparse(self) -> "Sparse":
+        """Return these rows in the sparse layout."""
+        return self
+
+    def recode(self, found: Ints, offsets: Ints) -> "Block":
+        """Turn stacked level `i` into level `found[i]` under `offsets`, or into a gap for -1."""
+        known = self if (found >= 0).all() else self.keep((found >= 0)[self.cells])
+        return Sparse(offsets, known.bounds, found.astype(np.uint32)[known.cells], self.weights)
+
+
+Block: TypeAlias = Dense | Sparse
+
+
+def best_layout(block: Block) -> Block:
+    """Choose the layout by the share of observed cells."""
+    observed = np.count_nonzero(block.codes) if isinstance(block, Dense) else block.n_cells
+    if observed < SPARSE_SHARE * len(block) * (len(block.offsets) - 1):
+        return block.sparse()
+    return block.dense()
+
+
+def occurring(block: Block) -> NDArray[np.bool_]:
+    """Tell which stacked levels some row holds."""
+    if isinstance(block, Sparse):
+        return np.bincount(block.cells, minlength=block.offsets[-1]) > 0
+    columns = zip(block.codes, np.diff(block.offsets), strict=True)
+    return (
+        np.concatenate([np.bincount(codes, minlength=size + 1)[1:] for codes, size in columns]) > 0
+    )
+
+
+def weights_of(block: Block) -> Floats:
+    """Return every row's weight."""
+    return np.ones(len(block)) if block.weights is None else block.weights
+
+
+def reweight(block: Block, weights: Floats) -> Block:
+    """Give the rows new weights, and drop those that get zero."""
+    kept = np.flatnonzero(weights)
+    return replace(block.take(kept), weights=weights[kept].astype(np.float64))
+
+
+def concatenate(blocks: Sequence[Block]) -> Block:
+    """Stack blocks that share a schema."""
+    if len(blocks) == 1:
+        return blocks[0]
+    weighted = any(block.weights is not None for block in blocks)
+    weights = np.concatenate([weights_of(block) for block in blocks]) if weighted else None
+    if all(isinstance(block, Dense) for block in blocks):
+        return Dense(blocks[0].offsets, np.hstack([b.dense().codes for b in blocks]), weights)
+    parts = [block.sparse() for block in blocks]
+    bounds = np.cumsum(np.concatenate([[0], *(np.diff(part.bounds) for part in parts)]))
+    return Sparse(blocks[0].offsets, bounds, np.concatenate([p.cells for p in parts]), weights)
+
+
+def chunk_slices(block: Block, most_rows: int | None = None) -> list[slice]:
+    """Cut rows into chunks of like size. The borders depend on the data, never on the threads."""
+    # A chunk pays once for a table of all the levels, so it must be much larger than that.
+    count = -(-(block.n_cells + len(block)) // max(_CHUNK_CELLS, 64 * int(block.offsets[-1])))
+    count = max(count, -(-len(block) // most_rows) if most_rows else 1)
+    count = min(count if count < 3 else -(-count // 4) * 4, max(len(block), 1))
+    return [slice(len(block) * i // count, len(block) * (i + 1) // count) for i in range(count)]
+
+
+def merge_duplicates(block: Dense) -> Dense:
+    """Merge equal rows into weights. The result does not depend on the rows' order."""
+    radices = np.diff(block.offsets) + 1
+    keys, span = np.zeros(len(block), np.int64), 1
+    for column, radix in zip(block.codes, radices.tolist(), strict=True):
+        if span * radix >= 2**63:
+            keys, span = np.unique(keys, return_inverse=True)[1], len(block)
+        keys, span = keys * radix + column, span * radix
+    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    weights = np.bincount(inverse, weights_of(block)).astype(np.float64)
+    return replace(block.take(firsts), weights=weights)

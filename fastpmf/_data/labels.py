@@ -1,0 +1,79 @@
+"""Labels: how they compare, sort and become arrays."""
+
+import datetime as dt
+import numbers
+import sys
+from collections.abc import Hashable, Iterable, Sequence
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Label: TypeAlias = Any
+Name: TypeAlias = Any
+Array: TypeAlias = NDArray[Any]
+
+
+def plain(label: Label) -> Label:
+    """Turn a NumPy scalar into the Python value that it equals."""
+    if not isinstance(label, np.generic):
+        return label
+    if label.dtype.kind in "Mm" and isinstance(label.item(), int):
+        # Nanoseconds would come back as a bare integer.
+        rounded = label.astype(f"{label.dtype.kind}8[us]")
+        return rounded.item() if rounded == label else label
+    return float(label) if isinstance(label, np.floating) else label.item()
+
+
+def is_missing(label: Label) -> bool:
+    """Tell whether `label` is None, NaN, NaT, masked or pandas' NA."""
+    if isinstance(label, str | int):
+        return False
+    if label is None or label is np.ma.masked:
+        return True
+    pandas = sys.modules.get("pandas")
+    return (pandas is not None and label is pandas.NA) or (label != label) is True  # noqa: PLR0124
+
+
+def is_number(label: Label) -> bool:
+    """Tell whether `label` is a real number. Booleans are not."""
+    return isinstance(label, int | float | Decimal | numbers.Real) and not isinstance(label, bool)
+
+
+def key(label: Label) -> Hashable:
+    """Return a dict key under which 1 equals 1.0, but not True."""
+    return (bool, label) if isinstance(label, bool) else label
+
+
+def twin(label: Label) -> Label:
+    """Return what a change of column type can turn `label` into, or None."""
+    if isinstance(label, bool):
+        return int(label)
+    if is_number(label):
+        return bool(label) if label in (0, 1) else None
+    if isinstance(label, dt.datetime):
+        return label.date() if label.time() == dt.time() and not label.tzinfo else None
+    return dt.datetime.combine(label, dt.time()) if isinstance(label, dt.date) else None
+
+
+def sort_order(labels: Sequence[Label]) -> list[int]:
+    """Order numbers by value first, then every other type within itself."""
+    kinds = ["" if is_number(label) else type(label).__name__ for label in labels]
+    try:
+        return sorted(range(len(labels)), key=lambda i: (kinds[i], labels[i]))
+    except TypeError:
+        return sorted(range(len(labels)), key=lambda i: (kinds[i], repr(labels[i])))
+
+
+def object_array(items: Iterable[Any]) -> Array:
+    """Make a 1-D array of objects, even of tuples."""
+    return np.fromiter(items, object)
+
+
+def label_array(labels: Sequence[Label]) -> Array:
+    """Make an array of a native type where that keeps every label's own, else of objects."""
+    kinds = set(map(type, labels))
+    if kinds in ({bool}, {float}) or (kinds == {int} and max(map(abs, labels)) < 2**63):
+        return np.array(labels)
+    return object_array(labels)

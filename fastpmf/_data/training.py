@@ -1,0 +1,110 @@
+"""Open whatever a user fits on as a source of weighted rows."""
+
+import os
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from fastpmf._base.errors import InputError
+from fastpmf._base.threads import Pool
+from fastpmf._data.blocks import occurring, reweight
+from fastpmf._data.columns import is_sequence
+from fastpmf._data.encode import Rules, check_shape, check_weights
+from fastpmf._data.files import read_table
+from fastpmf._data.labels import Name
+from fastpmf._data.observations import Observations, observe
+from fastpmf._data.rows import Rows
+from fastpmf._data.schema import Schema
+from fastpmf._data.tables import as_table, is_sparse
+
+
+@contextmanager
+def open_rows(
+    data: Any, sample_weight: Any, exact: Collection[Name], n_threads: int | None
+) -> Iterator[tuple[Rows, Observations | None]]:
+    """Yield the rows, and if they are in memory the observations that they stand for."""
+    with Pool(n_threads) as pool:
+        observations = weighted_observations(data, sample_weight, exact)
+        yield Rows.in_memory(observations._schema, observations._block, pool), observations
+
+
+def is_column_name(sample_weight: Any) -> bool:
+    """Tell the name of a weight column from the weights themselves."""
+    return isinstance(sample_weight, Hashable) and not (
+        sample_weight is None or is_sequence(sample_weight)
+    )
+
+
+def weighted_observations(
+    data: Any, sample_weight: Any = None, exact: Collection[Name] = ()
+) -> Observations:
+    """Encode rows held in memory or in a file, without those of weight zero."""
+    if isinstance(data, str | os.PathLike):
+        data = read_table(data)
+    if isinstance(data, Observations) or is_sparse(data):
+        observations = data if isinstance(data, Observations) else observe(data, Rules())
+        if is_column_name(sample_weight):
+            table = observations._table()
+            table.require([sample_weight], "sample_weight")
+            observations = _without(observations, sample_weight)
+            sample_weight = table.column(sample_weight)
+        observations = _unguess(observations, exact)
+    else:
+        table = as_table(data)
+        columns = table.names
+        if is_column_name(sample_weight):
+            table.require([sample_weight], "sample_weight")
+            table = replace(table, names=tuple(name for name in columns if name != sample_weight))
+            sample_weight = table.column(sample_weight)
+        observations = observe(table, Rules(exact=exact))
+        observations = replace(observations, _schema=Schema(observations._schema, columns))
+    check_shape(len(observations), len(observations._schema))
+    weights = observations._block.weights
+    if sample_weight is not None:
+        given = check_weights(sample_weight, len(observations))
+        weights = given if weights is None else given * weights
+    return observations if weights is None else _weigh(observations, weights)
+
+
+def _without(observations: Observations, name: Name) -> Observations:
+    old = observations._schema
+    return _recoded(observations, Schema((v for v in old if v.name != name), old.columns))
+
+
+def _unguess(observations: Observations, exact: Collection[Name]) -> Observations:
+    """Undo a guess that was made about a column before it was known to be the target."""
+    if not any(name in observations._originals for name in exact):
+        return observations
+    table = observations._table()
+    fresh = observe(replace(table, names=tuple(exact)), Rules(exact=exact))
+    old = observations._schema
+    kept = {variable.name: variable for variable in (*old, *fresh._schema)}
+    schema = Schema((kept[name] for name in old.columns if name in kept), old.columns)
+    block = observations._block.recode(schema.locate(old), schema.offsets).dense()
+    for name, codes in zip(fresh.variables, fresh._block.dense().codes, strict=True):
+        block.codes[schema.index(name)] = codes
+    return replace(observations, _schema=schema, _block=block)
+
+
+def _weigh(observations: Observations, weights: Any) -> Observations:
+    if not weights.any():
+        raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
+    if weights.all():
+        return replace(observations, _block=replace(observations._block, weights=weights))
+    block = reweight(observations._block, weights)
+    # A label seen only in ignored rows is no level, as if those rows had never been given.
+    old, lost = observations._schema, occurring(observations._block) & ~occurring(block)
+    variables = [
+        v
+        if v.declared or v.edges is not None
+        else v.with_labels(v.array[~lost[old.span(v.name)]].tolist())
+        for v in old
+    ]
+    kept = replace(observations[weights > 0], _block=block)
+    return _recoded(kept, Schema(variables, old.columns)) if lost.any() else kept
+
+
+def _recoded(observations: Observations, schema: Schema) -> Observations:
+    block = observations._block.recode(schema.locate(observations._schema), schema.offsets)
+    return replace(observations, _schema=schema, _block=block)

@@ -1,0 +1,1 @@
+"""`fit`: starts, priors, the chain of solvers and the automatic choices."""

@@ -1,0 +1,84 @@
+"""The data of one fit, and the summaries of it that are worth computing once."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastpmf._base.checks import Floats
+from fastpmf._base.errors import InputError
+from fastpmf._base.threads import Pool
+from fastpmf._data.blocks import Block
+from fastpmf._data.marginals import Marginals, Triples, choose_triples, count_triples
+from fastpmf._data.rows import Rows
+from fastpmf._data.schema import Schema
+from fastpmf._solvers.pairs import Pairs
+
+
+class Problem:
+    """Rows, or marginals alone."""
+
+    def __init__(self, data: Rows | Marginals, pool: Pool) -> None:
+        self._data, self.pool = data, pool
+        self.schema = data.schema if isinstance(data, Rows) else data._schema
+        self.has_rows = isinstance(data, Rows)
+        self.exact = isinstance(data, Marginals) and data._exact
+        self._triples: dict[int | None, Triples] = {}
+
+    def on(self, block: Block) -> "Problem":
+        """Pose the same problem on other rows."""
+        return Problem(Rows.in_memory(self.schema, block, self.pool), self.pool)
+
+    def recode(self, schema: Schema) -> "Problem":
+        """Move to another schema by name and label."""
+        data = self._data
+        return Problem(
+            data.recode(schema) if isinstance(data, Rows) else data._recode(schema), self.pool
+        )
+
+    @property
+    def rows(self) -> Rows:
+        """The rows."""
+        if not isinstance(self._data, Rows):
+            raise InputError("EM needs rows, not Marginals. Use method='cnmf', 'spa' or 'ctd'.")
+        return self._data
+
+    @cached_property
+    def level_counts(self) -> Floats:
+        """How often each stacked level was observed."""
+        data = self._data
+        return data.level_counts if isinstance(data, Rows) else data._pairs.diagonal()
+
+    @cached_property
+    def profile(self) -> Floats:
+        """Each variable's own marginal, with half a count added to every level."""
+        counts = self.level_counts + (1e-9 if self.exact else 0.5)
+        return counts / self.variable_sums(counts)
+
+    def variable_sums(self, stacked: Floats) -> Floats:
+        """Sum over each variable's levels, and repeat the sum for each of them."""
+        sums = np.add.reduceat(stacked, self.schema.offsets[:-1])
+        return sums.repeat(self.schema.sizes, axis=0)
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        """The pairs."""
+        data = self._data
+        counts = data.pair_counts() if isinstance(data, Rows) else data._pairs
+        return Pairs(counts, self.schema.offsets, self.exact)
+
+    def triples(self, most: int | None, seed: int) -> Triples:
+        """Return the triples, or at most `most` of them."""
+        if most not in self._triples:
+            if isinstance(self._data, Rows):
+                found = count_triples(self._data, choose_triples(self.schema, most, seed))
+            else:
+                given = list(self._data._triples.items())
+                chosen = np.sort(np.random.default_rng(seed).permutation(len(given))[:most])
+                found = dict(given[i] for i in chosen)
+            if not found:
+                raise InputError(
+                    "CTD needs triples: three variables observed together, or marginals counted "
+                    "with order=3. There are none here, so use another method."
+                )
+            self._triples[most] = found
+        return self._triples[most]

@@ -1,0 +1,153 @@
+"""Weighted counts of levels, pairs and triples. Empty `row_weights` mean 1 for every row."""
+
+import numpy as np
+
+from fastpmf._kernels.jit import (
+    Cells1,
+    Cells2,
+    Codes1,
+    Codes2,
+    Floats1,
+    Ints1,
+    Ints2,
+    OutCodes1,
+    OutFloats1,
+    OutFloats2,
+    helper,
+    kernel,
+)
+from fastpmf._kernels.vector import LANES, add_to, load, n_vectors, scratch, splat, store
+
+
+@kernel
+def mark_used(index: Cells1, used: OutCodes1) -> None:
+    """Set `used` to 1 at every value of `index`."""
+    for row in range(len(index)):
+        used[index[row]] = 1
+
+
+@kernel
+def look_up(index: Cells1, table: Codes1, codes: OutCodes1) -> None:
+    """Write `table[index]`, without NumPy's detour through 64-bit indices."""
+    for row in range(len(index)):
+        codes[row] = table[index[row]]
+
+
+@kernel
+def count_sparse_pairs(
+    bounds: Cells1, cells: Cells1, row_weights: Floats1, counts: OutFloats2
+) -> None:
+    """Add each pair of a row's cells to one side of the diagonal, and each cell to the diagonal."""
+    for row in range(len(bounds) - 1):
+        weight = row_weights[row] if len(row_weights) else 1.0
+        for j in range(bounds[row], bounds[row + 1]):
+            for k in range(j, bounds[row + 1]):
+                counts[cells[j], cells[k]] += weight
+
+
+@kernel
+def count_fused_pairs(
+    cells: Cells2,
+    firsts: Ints1,
+    sizes: Ints1,
+    left: Cells1,
+    right: Cells1,
+    row_weights: Floats1,
+    counts: OutFloats2,
+) -> None:
+    """Do as `count_sparse_pairs` does, with one histogram for each pair of fused groups.
+
+    Group `g` has `sizes[g]` states, from table row `firsts[g]` on.
+    """
+    n_levels, ones = len(counts), len(counts) + 1
+    largest = 0
+    for size in sizes:
+        largest = max(largest, size)
+    width = n_vectors(largest)
+    histogram, partial = scratch(largest * width), scratch((largest + 1) * width)
+    for g in range(len(sizes)):
+        lowest, highest = _level_range(firsts[g], sizes[g], left, right, ones)
+        for h in range(g, len(sizes)):
+            width = n_vectors(sizes[h])
+            _histogram(cells[g], cells[h], firsts[g], firsts[h], width, row_weights, histogram)
+            # Unfold g's states into its levels, a whole row of h's states at a time.
+            for state in range(sizes[g]):
+                at = firsts[g] + state
+                while at != ones:
+                    if right[at] < n_levels:
+                        for i in range(width):
+                            mass = load(histogram, state * width + i)
+                            add_to(partial, (right[at] - lowest) * width + i, mass)
+                    at = left[at]
+                _clear(histogram, state * width, width)
+            for state in range(sizes[h]):
+                at = firsts[h] + state
+                while at != ones:
+                    if right[at] < n_levels:
+                        for level in range(lowest, min(highest, right[at]) + 1):
+                            count = partial[(level - lowest) * width * LANES + state]
+                            counts[level, right[at]] += count
+                    at = left[at]
+            _clear(partial, 0, (highest + 1 - lowest) * width)
+
+
+@helper
+def _level_range(first: int, size: int, left: Cells1, right: Cells1, ones: int) -> tuple[int, int]:
+    lowest, highest = ones, -1
+    for at in range(first, first + size):
+        row = at
+        while row != ones:
+            if right[row] != ones:
+                lowest, highest = min(lowest, right[row]), max(highest, right[row])
+            row = left[row]
+    return lowest, highest
+
+
+@helper
+def _histogram(
+    down: Cells1,
+    across: Cells1,
+    first_down: int,
+    first_across: int,
+    width: int,
+    row_weights: Floats1,
+    histogram: OutFloats1,
+) -> None:
+    stride = width * LANES
+    origin = first_down * stride + first_across
+    for row in range(len(down)):
+        weight = row_weights[row] if len(row_weights) else 1.0
+        histogram[np.uint64(down[row] * stride + across[row] - origin)] += weight
+
+
+@helper
+def _clear(vectors: OutFloats1, first: int, size: int) -> None:
+    for i in range(first, first + size):
+        store(vectors, i, splat(0.0))
+
+
+@kernel
+def count_triples(
+    codes: Codes2,
+    sizes: Ints1,
+    triples: Ints2,
+    starts: Ints1,
+    row_weights: Floats1,
+    counts: OutFloats1,
+) -> None:
+    """Write the table of `triples[t]`, in C order, from `counts[starts[t]]` on."""
+    for t in range(len(triples)):
+        j, k, m = triples[t, 0], triples[t, 1], triples[t, 2]
+        first, second, third = codes[j], codes[k], codes[m]
+        # Gaps are counted as code 0 and then left behind, which needs no branch per row.
+        rows, columns = sizes[k] + 1, sizes[m] + 1
+        table = scratch(n_vectors((sizes[j] + 1) * rows * columns))
+        for row in range(len(first)):
+            weight = row_weights[row] if len(row_weights) else 1.0
+            table[np.uint64((first[row] * rows + second[row]) * columns + third[row])] += weight
+        at = starts[t]
+        for a in range(1, sizes[j] + 1):
+            for b in range(1, rows):
+                for c in range(1, columns):
+                    counts[at] = table[(a * rows + b) * columns + c]
+                    at += 1

@@ -1,0 +1,114 @@
+"""The EM pass: expected counts and log-likelihood over a chunk of rows."""
+
+import numpy as np
+
+from fastpmf._kernels.jit import (
+    Cells1,
+    Floats1,
+    Floats3,
+    OutFloats1,
+    OutFloats2,
+    OutFloats3,
+    helper,
+    kernel,
+)
+from fastpmf._kernels.joint import BLOCK, build_table, multiply_rows
+from fastpmf._kernels.vector import (
+    LANES,
+    add_to,
+    load,
+    log,
+    n_vectors,
+    scratch,
+    splat,
+    store,
+    total,
+    where_positive,
+)
+
+
+@kernel
+def em_pass(
+    bounds: Cells1,
+    cells: Cells1,
+    left: Cells1,
+    right: Cells1,
+    row_weights: Floats1,
+    params: Floats3,
+    counts: OutFloats3,
+    log_likelihoods: OutFloats1,
+) -> None:
+    """Write each start's expected counts, shaped like its parameters, and log-likelihood.
+
+    Empty `row_weights` give every row a weight of 1.
+    """
+    height, weights_row, n_slabs = len(left), params.shape[1] - 1, n_vectors(params.shape[2])
+    table, sums = scratch(n_slabs * height), scratch(n_slabs * height)
+    joint = scratch(n_slabs * BLOCK)
+    norms, shifts = scratch(n_vectors(BLOCK)), scratch(n_vectors(BLOCK))
+    scales = scratch(n_vectors(BLOCK))
+    for start in range(len(params)):
+        build_table(params[start], left, right, table)
+        log_likelihood = splat(0.0)
+        for first in range(0, len(bounds) - 1, BLOCK):
+            block = bounds[first : first + BLOCK + 1]
+            n_rows = len(block) - 1
+            multiply_rows(block, cells, table, height, weights_row, joint, norms, shifts)
+            store(scales, n_vectors(n_rows) - 1, splat(0.0))
+            for row in range(n_rows):
+                scales[row] = row_weights[first + row] if len(row_weights) else 1.0
+            for i in range(n_vectors(n_rows)):
+                weight, norm = load(scales, i), load(norms, i)
+                term = weight * (log(norm) + load(shifts, i))
+                log_likelihood = log_likelihood + where_positive(weight, term, splat(0.0))
+                store(scales, i, weight / norm)
+            _add_posteriors(block, cells, joint, scales, height, weights_row, sums)
+        _unfold(sums, left, right, counts[start])
+        log_likelihoods[start] = total(log_likelihood)
+
+
+@helper
+def _add_posteriors(
+    bounds: Cells1,
+    cells: Cells1,
+    joint: Floats1,
+    scales: Floats1,
+    height: int,
+    weights_row: int,
+    sums: OutFloats1,
+) -> None:
+    n_slabs = len(sums) // (height * LANES)
+    for slab in range(0, n_slabs, 2):
+        base, paired = slab * height, slab + 1 < n_slabs
+        low_mass = high_mass = splat(0.0)
+        for row in range(len(bounds) - 1):
+            low = high = load(joint, slab * BLOCK + row) * splat(scales[row])
+            if paired:
+                high = load(joint, (slab + 1) * BLOCK + row) * splat(scales[row])
+            low_mass, high_mass = low_mass + low, high_mass + high
+            for k in range(bounds[row], bounds[row + 1]):
+                at = base + cells[k]
+                add_to(sums, at, low)
+                if paired:
+                    add_to(sums, at + height, high)
+        add_to(sums, base + weights_row, low_mass)
+        if paired:
+            add_to(sums, base + height + weights_row, high_mass)
+
+
+@helper
+def _unfold(sums: OutFloats1, left: Cells1, right: Cells1, counts: OutFloats2) -> None:
+    """Hand each fused row's sum to the two rows it was made from, and leave `sums` zeroed."""
+    ones, rank = counts.shape
+    for slab in range(n_vectors(rank)):
+        base = slab * len(left)
+        for row in range(len(left) - 1, ones, -1):
+            mass = load(sums, base + row)
+            add_to(sums, base + left[row], mass)
+            add_to(sums, base + right[row], mass)
+            store(sums, base + row, splat(0.0))
+        classes = range(min(LANES, rank - slab * LANES))
+        for row in range(ones):
+            for lane in classes:
+                counts[row, slab * LANES + lane] = sums[np.uint64((base + row) * LANES + lane)]
+            store(sums, base + row, splat(0.0))

@@ -1,0 +1,107 @@
+"""Each row's joint probability with each class: the half that EM and the queries share.
+
+Tables are stored in *slabs* of eight classes, so that the slab in use stays in cache.
+Vector `slab * height + row` of a table holds that row for those classes. The hot loops
+take slabs in pairs, which halves the cost of finding each cell.
+"""
+
+import math
+
+import numpy as np
+
+from fastpmf._kernels.jit import Cells1, Floats1, Floats2, OutFloats1, helper
+from fastpmf._kernels.vector import LANES, LOG_2, load, n_vectors, splat, split, store, total
+
+BLOCK = 256
+
+# Above this, a class that underflowed holds under 1e-50 of the row.
+_SAFE = 1e-250
+# Rows with more cells than this are likely to underflow, so they skip the plain product.
+_LONG = np.uint32(256)
+
+
+@helper
+def build_table(params: Floats2, left: Cells1, right: Cells1, table: OutFloats1) -> None:
+    """Fill `table` with the parameters, the row of ones and the fused products."""
+    ones, rank = params.shape
+    for slab in range(n_vectors(rank)):
+        base = slab * len(left)
+        classes = range(min(LANES, rank - slab * LANES))
+        for row in range(ones):
+            for lane in classes:
+                table[np.uint64((base + row) * LANES + lane)] = params[row, slab * LANES + lane]
+        store(table, base + ones, splat(1.0))
+        for row in range(ones + 1, len(left)):
+            store(table, base + row, load(table, base + left[row]) * load(table, base + right[row]))
+
+
+@helper
+def multiply_rows(
+    bounds: Cells1,
+    cells: Cells1,
+    table: Floats1,
+    height: int,
+    weights_row: int,
+    joint: OutFloats1,
+    norms: OutFloats1,
+    shifts: OutFloats1,
+) -> None:
+    """Compute a block of rows, of which row `r` has cells `bounds[r]` to `bounds[r + 1]`.
+
+    Row `r` has probability `norms[r] * exp(shifts[r])`, and its posterior in a slab is
+    vector `slab * BLOCK + r` of `joint`, divided by `norms[r]`.
+    """
+    n_slabs = len(table) // (height * LANES)
+    for slab in range(0, n_slabs, 2):
+        base, paired = slab * height, slab + 1 < n_slabs
+        for row in range(len(bounds) - 1):
+            begin, end = bounds[row], bounds[row + 1]
+            low = high = splat(0.0)
+            if end - begin <= _LONG:
+                low = load(table, base + weights_row)
+                if paired:
+                    high = load(table, base + height + weights_row)
+                for k in range(begin, end):
+                    at = base + cells[k]
+                    low = low * load(table, at)
+                    if paired:
+                        high = high * load(table, at + height)
+            store(joint, slab * BLOCK + row, low)
+            if paired:
+                store(joint, (slab + 1) * BLOCK + row, high)
+    for row in range(len(bounds) - 1):
+        mass = load(joint, row)
+        for slab in range(1, n_slabs):
+            mass = mass + load(joint, slab * BLOCK + row)
+        norms[row], shifts[row] = total(mass), 0.0
+    for row in range(len(bounds) - 1):
+        if norms[row] < _SAFE:
+            own = cells[bounds[row] : bounds[row + 1]]
+            norms[row], shifts[row] = _rescaled_row(own, table, height, weights_row, joint, row)
+
+
+@helper
+def _rescaled_row(
+    cells: Cells1, table: Floats1, height: int, weights_row: int, joint: OutFloats1, row: int
+) -> tuple[float, float]:
+    """Multiply with one exponent per class, so that a class far behind can still catch up."""
+    n_slabs = len(table) // (height * LANES)
+    exponents = np.empty(n_slabs * LANES)
+    for slab in range(n_slabs):
+        product, exponent = split(load(table, slab * height + weights_row))
+        for k in range(len(cells)):
+            product, power = split(product * load(table, slab * height + cells[k]))
+            exponent = exponent + power
+        store(joint, slab * BLOCK + row, product)
+        store(exponents, slab, exponent)
+    top = -math.inf
+    for f in range(len(exponents)):
+        top = max(top, exponents[f])
+    norm = 0.0
+    for f in range(len(exponents)):
+        at = (f // LANES * BLOCK + row) * LANES + f % LANES
+        behind = exponents[f] - top
+        joint[at] *= math.exp(behind * LOG_2) if behind > -900 else 0.0
+        norm += joint[at]
+    # An impossible row keeps a norm of 1, so that dividing by it is safe.
+    return (norm if norm else 1.0), top * LOG_2

@@ -1,0 +1,1 @@
+"""The fitted model: its queries, summary and file."""

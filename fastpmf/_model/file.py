@@ -1,0 +1,82 @@
+"""What a model's file holds."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastpmf._base.checks import Floats
+from fastpmf._data.schema import ReadOnly, Schema
+from fastpmf._data.schema_json import read_label, read_schema, write_label, write_schema
+from fastpmf._model.parameters import check_sums
+from fastpmf._model.report import Report
+
+
+class Contents(NamedTuple):
+    """A model's parts. `start` holds the parameters of a model that was given as `init`."""
+
+    schema: Schema
+    params: Floats
+    report: Report | None
+    start: Floats | None
+
+
+def pack(contents: Contents) -> tuple[dict[str, Any], dict[str, Floats]]:
+    """Return the header and the arrays."""
+    schema, params, report, start = contents
+    header = {**write_schema(schema), "report": None}
+    arrays = {"weights": params[-1], "factors": params[:-1]}
+    if start is not None:
+        arrays["start"] = start
+    if report is not None:
+        arrays["objective"] = report.objective
+        header["report"] = {
+            "method": report.method,
+            "converged": report.converged,
+            "n_iter": report.n_iter,
+            "seconds": report.seconds,
+            "log_likelihood": write_label(report.log_likelihood),
+            "settings": _write_mapping(report.settings),
+            "search": [_write_mapping(trial) for trial in report.search],
+        }
+    return header, arrays
+
+
+def unpack(header: dict[str, Any], arrays: dict[str, Floats]) -> Contents:
+    """Undo `pack`, checking that the parts agree."""
+    schema, weights, factors = read_schema(header), arrays["weights"], arrays["factors"]
+    if (
+        weights.ndim != 1
+        or factors.shape != (schema.offsets[-1], len(weights))
+        or 0 in schema.sizes
+    ):
+        raise ValueError("the shapes of its arrays do not match its levels")
+    params, start = np.vstack([factors, weights]), arrays.get("start")
+    check_sums(schema, params)
+    if start is not None:
+        if start.ndim != 2 or len(start) != len(params):
+            raise ValueError("the shape of its start does not match its levels")
+        check_sums(schema, start)
+    if (saved := header["report"]) is None:
+        return Contents(schema, params, None, start)
+    log_likelihood = read_label(saved["log_likelihood"])
+    report = Report(
+        method=str(saved["method"]),
+        converged=bool(saved["converged"]),
+        n_iter=int(saved["n_iter"]),
+        seconds=float(saved["seconds"]),
+        objective=arrays["objective"],
+        log_likelihood=None if log_likelihood is None else float(log_likelihood),
+        settings=_read_mapping(saved["settings"]),
+        search=tuple(map(_read_mapping, saved["search"])),
+    )
+    if type(report.settings.get("n_average", 1)) is not int:
+        raise ValueError("n_average is not an integer")
+    return Contents(schema, params, report, start)
+
+
+def _write_mapping(mapping: Any) -> dict[str, Any]:
+    return {name: write_label(value) for name, value in mapping.items()}
+
+
+def _read_mapping(saved: dict[str, Any]) -> ReadOnly[Any]:
+    return ReadOnly({name: read_label(value) for name, value in saved.items()})

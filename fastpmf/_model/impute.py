@@ -1,0 +1,66 @@
+"""Choose a label for every gap."""
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
+from fastpmf._data.align import align_table, match_columns
+from fastpmf._data.fill import Patch
+from fastpmf._data.labels import Name
+from fastpmf._data.schema import Schema
+from fastpmf._data.tables import Table
+from fastpmf._model import queries
+
+
+def patches(
+    table: Table,
+    schema: Schema,
+    params: Floats,
+    *,
+    how: str,
+    seed: Seed,
+    unknown: str,
+    n_threads: int | None,
+) -> dict[Name, Patch]:
+    """Return, by the table's own column names, the gaps and what goes in them."""
+    check_choice("how", how, ("mode", "mean", "sample"))
+    check_choice("unknown", unknown, ("warn", "ignore", "error"))
+    sources = match_columns(table.names, table.named, schema)
+    columns = {source: table.column(source) for source in sources.values()}
+    table = Table(table.names, table.n_rows, columns.__getitem__, table.named)
+    block = align_table(table, schema, unknown)
+    found = {
+        n: np.flatnonzero(columns[sources[n]].index == 0) for n in schema.names if n in sources
+    }
+    gaps = {name: rows for name, rows in found.items() if len(rows)}
+    if how == "sample":
+        rng = np.random.default_rng(check_seed(seed))
+        classes, chances = np.empty(len(block), np.int64), rng.random((len(block), 1))
+
+        def pick_classes(rows: slice, posterior: Floats) -> None:
+            running = np.cumsum(posterior, axis=1)
+            classes[rows] = (running > chances[rows] * running[:, -1:]).argmax(axis=1)
+
+        queries.posteriors(block, params, n_threads, pick_classes)
+        drawn = {n: queries.draw(params[schema.span(n)], classes[gaps[n]], rng) for n in gaps}
+        return {sources[n]: Patch(gaps[n], schema[n].array[drawn[n]]) for n in gaps}
+
+    means = {name for name in gaps if how == "mean" and schema[name].numeric}
+    labels = {
+        n: np.empty(len(gaps[n]), float if n in means else schema[n].array.dtype) for n in gaps
+    }
+
+    def pick_labels(rows: slice, posterior: Floats) -> None:
+        for name, own in gaps.items():
+            part = _within(own, rows)
+            chances = posterior[own[part] - rows.start] @ params[schema.span(name)].T
+            if name in means:
+                labels[name][part] = chances @ schema[name].numbers()
+            else:
+                labels[name][part] = schema[name].array[queries.mode(chances)]
+
+    queries.posteriors(block, params, n_threads, pick_labels)
+    return {sources[name]: Patch(gaps[name], labels[name]) for name in gaps}
+
+
+def _within(sorted_rows: Ints, rows: slice) -> slice:
+    return slice(*np.searchsorted(sorted_rows, (rows.start, rows.stop)))

@@ -1,0 +1,20 @@
+"""Open a saved model."""
+
+from fastpmf._data.archive import File, read_archive
+from fastpmf._model.pmf import JointPMF
+
+
+def load(file: File) -> JointPMF:
+    """Read a model that `JointPMF.save` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    file : path or binary file
+        The saved model.
+
+    Returns
+    -------
+    JointPMF
+    """
+    with read_archive(file, "model") as (header, arrays):
+        return JointPMF._unpack(header, arrays)

@@ -1,0 +1,355 @@
+"""The model that every method returns."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Seed, check_integer, check_memory, check_seed
+from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._data.align import align, query_table
+from fastpmf._data.archive import File, write_archive
+from fastpmf._data.blocks import Dense, Sparse
+from fastpmf._data.encode import Rules
+from fastpmf._data.fill import fill
+from fastpmf._data.labels import Array, Label, Name
+from fastpmf._data.observations import Observations, observe
+from fastpmf._data.schema import ReadOnly, Schema, check_distinct
+from fastpmf._model import file as model_file
+from fastpmf._model import impute, parameters, queries, summary
+from fastpmf._model.report import Report
+
+
+class JointPMF:
+    """A joint distribution of discrete variables that are independent given a hidden class.
+
+    `P(z) = sum_f weights[f] * prod_n factors[n][z[n], f]`. A model is immutable.
+
+    Row queries take any rows that `fit` takes, or one `{name: label}` row. They match
+    columns by name and values by label, and sum out what is missing. They share two
+    options. `unknown` is "warn", "ignore" or "error": what a label unseen in training gets,
+    besides being ignored as evidence. `n_threads` is as in `fit`.
+
+    Parameters
+    ----------
+    weights : array of shape (rank,)
+        The classes' probabilities.
+    factors : sequence or mapping of arrays of shape (levels, rank)
+        Each variable's distribution within each class.
+    variables : sequence, optional
+        The names; the keys of `factors`, or 0, 1, ... by default.
+    levels : sequence or mapping, optional
+        Each variable's labels; 0, 1, ... by default.
+    """
+
+    _schema: Schema
+    _params: Floats
+    _report: Report | None
+
+    def __init__(
+        self,
+        weights: Any,
+        factors: Any,
+        *,
+        variables: Sequence[Name] | None = None,
+        levels: Any = None,
+    ) -> None:
+        self.__setstate__((*parameters.stack(weights, factors, variables, levels), None))
+
+    @classmethod
+    def _of(cls, schema: Schema, params: Floats, report: Report | None = None) -> "JointPMF":
+        """Wrap stacked parameters that are known to be valid."""
+        model = cls.__new__(cls)
+        model.__setstate__((schema, params, report))
+        return model
+
+    def __getstate__(self) -> tuple[Schema, Floats, Report | None]:
+        return self._schema, self._params, self._report
+
+    def __setstate__(self, state: tuple[Schema, Floats, Report | None]) -> None:
+        params = np.array(state[1], order="C")
+        params.flags.writeable = False
+        vars(self).update(_schema=state[0], _params=params, _report=state[2])
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A JointPMF is immutable. Build a new one from changed arrays.")
+
+    @property
+    def weights(self) -> Floats:
+        """The classes' probabilities, of shape (rank,)."""
+        return self._params[-1, :]
+
+    @cached_property
+    def factors(self) -> Mapping[Name, Floats]:
+        """Each variable's distribution within each class, of shape (levels, rank)."""
+        return ReadOnly({name: self._params[self._schema.span(name)] for name in self.variables})
+
+    @property
+    def variables(self) -> tuple[Name, ...]:
+        """The variables' names."""
+        return self._schema.names
+
+    @cached_property
+    def levels(self) -> Mapping[Name, tuple[Label, ...]]:
+        """Each variable's labels, in the order of its factor's rows."""
+        return self._schema.levels()
+
+    @property
+    def rank(self) -> int:
+        """The number of classes."""
+        return len(self.weights)
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        return self.rank * int((self._schema.sizes - 1).sum()) + self.rank - 1
+
+    @property
+    def report(self) -> Report | None:
+        """What the fit did, or None for a model that `fit` did not make."""
+        return self._report
+
+    def __repr__(self) -> str:
+        averaged = ", an average of fits" * (summary.n_averaged(self._report) > 1)
+        return f"<{summary.headline(self._schema, self._params)}{averaged}>"
+
+    def __str__(self) -> str:
+        return summary.summarise(self._schema, self._params, self._report)
+
+    def log_prob(self, data: Any, *, unknown: str = "warn", n_threads: int | None = None) -> Floats:
+        """Compute the log-probability of each row's observed cells.
+
+        Parameters
+        ----------
+        data, unknown, n_threads
+            See the class.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        return queries.log_prob(align(data, self._schema, unknown), self._params, n_threads)
+
+    def posterior(
+        self, data: Any, *, unknown: str = "warn", n_threads: int | None = None
+    ) -> Floats:
+        """Compute each row's distribution over the classes.
+
+        Parameters
+        ----------
+        data, unknown, n_threads
+            See the class.
+
+        Returns
+        -------
+        ndarray of shape (rows, rank)
+        """
+        return queries.read_out(
+            align(data, self._schema, unknown), self._params, n_threads, np.asarray
+        )
+
+    def predict_proba(
+        self, data: Any, target: Name, *, unknown: str = "warn", n_threads: int | None = None
+    ) -> Floats:
+        """Compute one variable's distribution, given the rest of each row.
+
+        Parameters
+        ----------
+        data, unknown, n_threads
+            See the class.
+        target : name
+            The variable to predict. Its own column is ignored.
+
+        Returns
+        -------
+        ndarray of shape (rows, levels)
+            In the order of `levels[target]`.
+        """
+        return self._given_rest(data, target, unknown, n_threads, np.asarray)
+
+    def predict(
+        self, data: Any, target: Name, *, unknown: str = "warn", n_threads: int | None = None
+    ) -> Array:
+        """Find one variable's most probable label, given the rest of each row.
+
+        Parameters
+        ----------
+        data, target, unknown, n_threads
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        labels = self._schema[target].array
+        return self._given_rest(data, target, unknown, n_threads, lambda p: labels[queries.mode(p)])
+
+    def expect(
+        self, data: Any, target: Name, *, unknown: str = "warn", n_threads: int | None = None
+    ) -> Floats:
+        """Compute the mean of one variable with numeric labels, given the rest of each row.
+
+        Parameters
+        ----------
+        data, target, unknown, n_threads
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+        """
+        values = self._schema[target].numbers()
+        return self._given_rest(data, target, unknown, n_threads, lambda p: p @ values)
+
+    def _given_rest(
+        self,
+        data: Any,
+        target: Name,
+        unknown: str,
+        n_threads: int | None,
+        function: Callable[[Floats], Array],
+    ) -> Array:
+        span = self._schema.span(target)
+        factor, blind = self._params[span].T.copy(), self._params.copy()
+        blind[span] = 1
+        block = align(data, self._schema, unknown, skip=(target,))
+        return queries.read_out(block, blind, n_threads, lambda p: function(p @ factor))
+
+    def marginal(self, *variables: Name) -> Floats:
+        """Compute the joint table of some variables.
+
+        Parameters
+        ----------
+        *variables
+            Their names, in the order of the axes.
+
+        Returns
+        -------
+        ndarray
+            With one axis per variable, in the order of its `levels`.
+        """
+        if not 0 < len(variables) <= 32:
+            raise InputError(
+                f"marginal takes 1 to 32 names, not {len(variables)}: more would be too large for "
+                "memory. Ask for a few variables, or use log_prob for the cells that you need."
+            )
+        factors = [self._params[self._schema.span(name)] for name in variables]
+        check_distinct(variables, "The variables of a marginal")
+        return queries.marginal(self.weights, factors)
+
+    def condition(self, evidence: Mapping[Name, Label]) -> "JointPMF":
+        """Fix some variables' values.
+
+        Parameters
+        ----------
+        evidence : mapping
+            From name to label.
+
+        Returns
+        -------
+        JointPMF
+            Of the other variables, with the classes in the same order.
+        """
+        if not hasattr(evidence, "items"):
+            raise InputTypeError(f"evidence must be a dict of names and labels, not {evidence!r}.")
+        schema, given = self._schema, dict(evidence.items())
+        cells = [schema.span(n).start + schema[n].require(label) for n, label in given.items()]
+        row = Sparse(schema.offsets, np.array([0, len(cells)]), np.array(cells, np.uint32))
+        kept = np.repeat([name not in given for name in schema.names], schema.sizes).astype(bool)
+        weights = queries.read_out(row, self._params, 1, np.asarray)
+        rest = Schema(variable for variable in schema if variable.name not in given)
+        return JointPMF._of(rest, np.vstack([self._params[:-1][kept], weights]))
+
+    def impute(
+        self,
+        data: Any,
+        *,
+        how: str = "mode",
+        seed: Seed = None,
+        unknown: str = "warn",
+        n_threads: int | None = None,
+    ) -> Any:
+        """Fill every gap, given the rest of its row.
+
+        Parameters
+        ----------
+        data, unknown, n_threads
+            See the class.
+        how : {"mode", "mean", "sample"}, default "mode"
+            The most probable label; the mean for numeric variables and the mode for
+            others; or one joint draw for each row's gaps.
+        seed : int or Generator, optional
+            For "sample".
+
+        Returns
+        -------
+        table
+            A copy of `data`, of the same type, with observed cells untouched. A file
+            comes back as `Observations`.
+        """
+        table = query_table(data, self._schema)
+        if isinstance(data, str | os.PathLike):
+            data = observe(table, Rules(exact=self._schema.names, quiet=True))
+        patches = impute.patches(
+            table,
+            self._schema,
+            self._params,
+            how=how,
+            seed=seed,
+            unknown=unknown,
+            n_threads=n_threads,
+        )
+        return fill(data, patches)
+
+    def sample(self, n_rows: int, *, seed: Seed = None) -> Observations:
+        """Draw complete rows.
+
+        Parameters
+        ----------
+        n_rows : int
+            How many.
+        seed : int or Generator, optional
+            The same seed gives the same rows.
+
+        Returns
+        -------
+        Observations
+        """
+        n_rows = check_integer("n_rows", n_rows, 0)
+        check_memory(
+            n_rows * (2 * len(self._schema) + 48), f"{n_rows:,} rows", "Draw them in parts."
+        )
+        rng = np.random.default_rng(check_seed(seed))
+        classes = queries.draw(self.weights[:, None], np.zeros(n_rows, np.int64), rng)
+        codes = np.empty((len(self._schema), n_rows), np.uint16)
+        for column, factor in zip(codes, self.factors.values(), strict=True):
+            column[:] = queries.draw(factor, classes, rng) + 1
+        return Observations(self._schema, Dense(self._schema.offsets, codes))
+
+    def save(self, file: File) -> None:
+        """Write the model as one `.npz`, which `fastpmf.load` reads.
+
+        Parameters
+        ----------
+        file : path or binary file
+            A path is used as given, and replaced only once the new file is whole.
+        """
+        write_archive(file, "model", *self._pack())
+
+    def _pack(self) -> tuple[dict[str, Any], dict[str, Floats]]:
+        report, start = self._report, None
+        if report and isinstance(report.settings.get("init"), JointPMF):
+            start = report.settings["init"]._params
+            report = replace(report, settings={**report.settings, "init": None})
+        return model_file.pack(model_file.Contents(self._schema, self._params, report, start))
+
+    @classmethod
+    def _unpack(cls, header: dict[str, Any], arrays: dict[str, Floats]) -> "JointPMF":
+        schema, params, report, start = model_file.unpack(header, arrays)
+        if report and start is not None:
+            settings = ReadOnly({**report.settings, "init": cls._of(schema, start)})
+            report = replace(report, settings=settings)
+        return cls._of(schema, params, report)

@@ -1,0 +1,99 @@
+"""Queries on stacked parameters and encoded rows."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints, check_memory
+from fastpmf._base.errors import warn
+from fastpmf._base.threads import Pool
+from fastpmf._data import fused
+from fastpmf._data.blocks import Block, chunk_slices
+from fastpmf._data.labels import Array
+
+# A chunk's posterior holds at most this many numbers, so that it stays in cache.
+_CHUNK_POSTERIORS = 2**19
+# Probabilities this close are a tie, which rounding in another batch must not break otherwise.
+_TIE = 1e-12
+
+
+def log_prob(block: Block, params: Floats, n_threads: int | None) -> Floats:
+    """Return each row's log-probability."""
+
+    def work(rows: slice) -> Floats:
+        return fused.score(block.take(rows), params, with_posterior=False)[0]
+
+    with Pool(n_threads) as pool:
+        return np.concatenate(list(pool.map(work, _slices(block, params))))
+
+
+def posteriors(
+    block: Block, params: Floats, n_threads: int | None, then: Callable[[slice, Floats], None]
+) -> None:
+    """Hand each chunk's rows and posterior to `then`, perhaps on several threads."""
+
+    def work(rows: slice) -> int:
+        log_probs, posterior = fused.score(block.take(rows), params, with_posterior=True)
+        impossible = np.flatnonzero(log_probs == -np.inf)
+        posterior[impossible] = params[-1]
+        then(rows, posterior)
+        return len(impossible)
+
+    with Pool(n_threads) as pool:
+        n_impossible = sum(pool.map(work, _slices(block, params)))
+    if n_impossible:
+        warn(
+            f"The evidence in {n_impossible:,} of {len(block):,} rows has probability zero under "
+            "this model, so it is ignored there and the class weights stand in for the "
+            "posterior. Fit with smoothing above 0 to avoid this."
+        )
+
+
+def read_out(
+    block: Block, params: Floats, n_threads: int | None, function: Callable[[Floats], Array]
+) -> Array:
+    """Apply `function` to the posterior, chunk by chunk."""
+    empty = function(np.empty((0, params.shape[1])))
+    shape = len(block), *empty.shape[1:]
+    check_memory(8 * math.prod(shape), f"A result of shape {shape}", "Query fewer rows at a time.")
+    result = np.empty(shape, empty.dtype)
+    posteriors(block, params, n_threads, lambda rows, p: result.__setitem__(rows, function(p)))
+    return result
+
+
+def mode(probabilities: Floats) -> Ints:
+    """Find each row's most probable level; a tie goes to the first."""
+    top = probabilities.max(axis=1, keepdims=True)
+    return np.asarray((probabilities >= top - _TIE).argmax(axis=1))
+
+
+def marginal(weights: Floats, factors: Sequence[Floats]) -> Floats:
+    """Build the joint table of a few variables."""
+    shape = tuple(len(factor) for factor in factors)
+    half = len(factors) // 2
+    size = math.prod(shape) + (math.prod(shape[:half]) + math.prod(shape[half:])) * len(weights)
+    check_memory(
+        8 * size,
+        f"The marginal of {len(shape)} variables",
+        "Ask for fewer variables, or use log_prob for the cells that you need.",
+    )
+    down, across = weights[None], np.ones((1, len(weights)))
+    for factor in factors[:half]:
+        down = (down[:, None] * factor).reshape(-1, len(weights))
+    for factor in factors[half:]:
+        across = (across[:, None] * factor).reshape(-1, len(weights))
+    return (down @ across.T).reshape(shape)
+
+
+def draw(factor: Floats, classes: Ints, rng: np.random.Generator) -> Ints:
+    """Draw a level from each given class's column."""
+    running = np.cumsum(factor, axis=0)
+    # Class f's edges lie in [f, f + 1], so one search serves all classes.
+    edges = (running / running[-1] + np.arange(factor.shape[1])).T.ravel()
+    points = np.minimum(classes + rng.random(len(classes)), np.nextafter(classes + 1.0, 0))
+    return np.asarray(np.searchsorted(edges, points, side="right") - classes * len(factor))
+
+
+def _slices(block: Block, params: Floats) -> list[slice]:
+    return chunk_slices(block, max(1024, _CHUNK_POSTERIORS // params.shape[1]))

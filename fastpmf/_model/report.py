@@ -1,0 +1,42 @@
+"""What a fit did."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastpmf._base.checks import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """What a fit did, as `JointPMF.report`.
+
+    Attributes
+    ----------
+    method : str
+        The last solver: "spa", "cnmf", "em" or "ctd".
+    converged : bool
+        Whether it met `tol` before `max_iter` or a callback stopped it.
+    n_iter : int
+        The winning start's passes in the last solver.
+    seconds : float
+        The whole fit's wall time.
+    objective : ndarray
+        The winning start's objective after each pass, prior included. It is minimised.
+    log_likelihood : float or None
+        The total over the training rows, without the prior. None without rows.
+    settings : mapping
+        `fit(data, **settings)` refits with no search.
+    search : tuple of mappings
+        Each candidate that was tried: its `rank`, `smoothing`, `prior` and `n_average`, its
+        held-out `score` (mean log-likelihood; higher is better), and whether it was `chosen`.
+    """
+
+    method: str
+    converged: bool
+    n_iter: int
+    seconds: float
+    objective: Floats = field(repr=False)
+    log_likelihood: float | None
+    settings: Mapping[str, Any]
+    search: tuple[Mapping[str, Any], ...] = field(default=(), repr=False)

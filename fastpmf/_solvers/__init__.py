@@ -1,0 +1,1 @@
+"""The methods, as plain Python on stacked parameters; see `_kernels` for their layout."""

@@ -1,0 +1,33 @@
+"""The pairwise marginals, as SPA and coupled NMF read them."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._data.marginals import pair_totals
+
+
+class Pairs:
+    """Stacked pair counts. `totals[j, k]` is a pair's sample size, and zero if it is absent."""
+
+    def __init__(self, counts: Floats, offsets: Ints, exact: bool = False) -> None:
+        self.counts, self.offsets, self.exact = counts, offsets, exact
+        self.sizes = np.diff(offsets)
+        self.totals = pair_totals(counts, offsets)
+        self.available = self.totals > 0
+
+    @cached_property
+    def tables(self) -> Floats:
+        """The stacked tables, each summing to 1, with zeros on the diagonal and where absent."""
+        return self.counts * self.spread(self.available / np.where(self.available, self.totals, 1))
+
+    def spread(self, per_pair: Floats) -> Floats:
+        """Repeat one number per pair of variables over their levels."""
+        return per_pair.repeat(self.sizes, axis=0).repeat(self.sizes, axis=1)
+
+    def levels_of(self, variables: Ints) -> Ints:
+        """List some variables' stacked levels."""
+        sizes = self.sizes[variables]
+        shifts = self.offsets[variables] - (np.cumsum(sizes) - sizes)
+        return np.asarray(np.arange(sizes.sum()) + np.repeat(shifts, sizes))

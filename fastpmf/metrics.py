@@ -1,0 +1,105 @@
+"""How far an estimated model is from the true one. Both are matched by name and label."""
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.errors import InputError, InputTypeError, listing
+from fastpmf._data.schema import Schema
+from fastpmf._model.pmf import JointPMF
+
+__all__ = ["match_classes", "mre", "mse"]
+
+
+def match_classes(estimate: JointPMF, truth: JointPMF) -> Ints:
+    """Pair the classes of two models of equal rank so that `mse` is least.
+
+    Parameters
+    ----------
+    estimate, truth : JointPMF
+        Models of the same variables.
+
+    Returns
+    -------
+    ndarray of shape (rank,)
+        Class `f` of `truth` is class `order[f]` of `estimate`.
+    """
+    return _match(estimate, truth)[0]
+
+
+def mse(estimate: JointPMF, truth: JointPMF) -> float:
+    """Compute the squared error of the parameters, after matching the classes.
+
+    Parameters
+    ----------
+    estimate, truth : JointPMF
+        Models of the same variables and rank.
+
+    Returns
+    -------
+    float
+        The weights' squared error, plus the mean over variables of each factor's
+        squared error divided by the rank.
+    """
+    return _match(estimate, truth)[1]
+
+
+def mre(estimate: JointPMF, truth: JointPMF) -> float:
+    """Compute the relative Frobenius error of the joint table, without building it.
+
+    Rounding hides errors below about 1e-7.
+
+    Parameters
+    ----------
+    estimate, truth : JointPMF
+        Models of the same variables, of any ranks.
+
+    Returns
+    -------
+    float
+    """
+    schema, ours, theirs = _on_one_schema(estimate, truth)
+    both = np.hstack([ours, theirs])
+    # Products of thousands of Gram matrices underflow, so sum their logarithms.
+    with np.errstate(divide="ignore"):
+        logs = np.log(np.outer(both[-1], both[-1]))
+        for factor in np.split(both[:-1], schema.offsets[1:-1]):
+            logs += np.log(factor.T @ factor)
+    own = logs[estimate.rank :, estimate.rank :]
+    signs = np.repeat([1, -1], [estimate.rank, truth.rank])
+    error = max(signs @ np.exp(logs - logs.max()) @ signs, 0) / np.exp(own - own.max()).sum()
+    return float(np.sqrt(error) * np.exp(min((logs.max() - own.max()) / 2, 700)))
+
+
+def _match(estimate: JointPMF, truth: JointPMF) -> tuple[Ints, float]:
+    from scipy.optimize import linear_sum_assignment
+
+    schema, ours, theirs = _on_one_schema(estimate, truth)
+    if estimate.rank != truth.rank:
+        raise InputError(
+            f"Classes can be matched only at equal ranks, not {estimate.rank} and {truth.rank}. "
+            "Use mre, which takes any."
+        )
+    scales = np.append(np.full(len(ours) - 1, (len(schema) * truth.rank) ** -0.5), 1)[:, None]
+    ours, theirs = ours * scales, theirs * scales
+    order = linear_sum_assignment(theirs.T @ ours, maximize=True)[1].astype(np.int64)
+    return order, float(np.square(ours[:, order] - theirs).sum())
+
+
+def _on_one_schema(estimate: JointPMF, truth: JointPMF) -> tuple[Schema, Floats, Floats]:
+    """Stack both models alike; a level that one lacks has probability zero there."""
+    if not (isinstance(estimate, JointPMF) and isinstance(truth, JointPMF)):
+        raise InputTypeError("Both arguments must be JointPMF models.")
+    if estimate._schema.variables == truth._schema.variables:
+        return truth._schema, estimate._params, truth._params
+    if odd := set(estimate.variables) ^ set(truth.variables):
+        raise InputError(
+            f"Only one of the models has {listing(odd)}. Give both the same variables."
+        )
+    schema = truth._schema.union(estimate._schema)
+
+    def moved(model: JointPMF) -> Floats:
+        params = np.zeros((schema.offsets[-1] + 1, model.rank))
+        params[np.append(schema.locate(model._schema), -1)] = model._params
+        return params
+
+    return schema, moved(estimate), moved(truth)

@@ -1,0 +1,53 @@
+"""Every example in the README and the docs runs."""
+
+import doctest
+import re
+import runpy
+import shlex
+
+import pytest
+
+from fastpmf._cli.main import main
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    blocks = re.findall(r"^```(python|pycon|sh)\n(.*?)^```", page.read_text(), re.M | re.S)
+    return [
+        (kind, code) for kind, code in blocks if kind != "sh" or re.search("^fastpmf ", code, re.M)
+    ]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+)
+def test_examples(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for kind, code in examples(page):
+        if kind == "python":
+            exec(compile(code, page.name, "exec"), names)
+        elif kind == "pycon":
+            example = doctest.DocTestParser().get_doctest(code, names, page.name, page.name, 0)
+            report = []
+            runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+            assert not runner.run(example, out=report.append, clear_globs=False).failed, "".join(
+                report
+            )
+            names = example.globs
+        else:
+            for command in re.findall(r"^fastpmf (.*)", code, re.M):
+                assert main(shlex.split(command, comments=True)) == 0, command
+
+
+def test_the_demo(capsys):
+    runpy.run_path(str(ROOT / "docs" / "demo.py"))
+    assert "'age': '60+'" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
