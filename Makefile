@@ -2,12 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-bounds lint
+# NumPy's baselines get one thread and their fastest kernels.
+TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS=1
+BENCH ?= .
 
-# Each extra is installed once, when a target first needs it.
+.PHONY: demo test test-bounds lint bench bench-smoke bench-compare bench-site bench-ratios \
+	bench-peers reproduce asv-machine
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
+# Each extra is installed once, when a target first needs it.
 $(VENV)/.has-core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
@@ -19,10 +24,10 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 demo: $(VENV)/.has-core
 	$(BIN)/python docs/demo.py
 
-test: $(VENV)/.has-test
+test: $(VENV)/.has-dev
 	$(BIN)/python -m pytest --numprocesses 2
 
-test-bounds: $(VENV)/.has-test
+test-bounds: $(VENV)/.has-dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest tests/test_kernels.py tests/test_queries.py
 
 lint: $(VENV)/.has-dev
@@ -30,3 +35,29 @@ lint: $(VENV)/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+asv-machine: $(VENV)/.has-dev
+	$(BIN)/asv machine --yes > /dev/null
+
+bench: asv-machine
+	$(TIMED) $(BIN)/asv run --show-stderr --bench '$(BENCH)' 'HEAD^!'
+
+bench-smoke: asv-machine
+	FASTPMF_BENCH_SMALL=1 $(BIN)/asv run --python=same --quick --dry-run --show-stderr
+
+bench-compare: asv-machine
+	$(if $(BASE),,$(error Name the commit to compare with: make bench-compare BASE=<commit>))
+	$(TIMED) $(BIN)/python -m bench.compare --bench '$(BENCH)' $(BASE)
+
+bench-site: $(VENV)/.has-dev
+	$(BIN)/asv publish
+
+bench-ratios: $(VENV)/.has-bench
+	$(TIMED) $(BIN)/python -m bench.ratios $(ONLY)
+
+bench-peers: $(VENV)/.has-bench
+	$(TIMED) $(BIN)/python -m bench.peers
+	$(TIMED) $(BIN)/python -m bench.peers.whole_fits
+
+reproduce: $(VENV)/.has-bench
+	$(TIMED) $(BIN)/python -m bench.reproduce $(if $(QUICK),--quick)

@@ -107,8 +107,9 @@ def test_the_objective_is_that_of_the_model(rows):
 def test_one_pass_is_one_em_step(truth, rows, smoothing):
     posterior = naive.e_step(truth, rows.to_codes())[1]
     model = fit(rows, init=truth, max_iter=1, smoothing=smoothing)
-    order = np.argsort(-posterior.sum(axis=0))
-    assert_allclose(model.weights, posterior.mean(axis=0)[order])
+    sizes = posterior.sum(axis=0) + smoothing
+    order = np.argsort(-sizes)
+    assert_allclose(model.weights, sizes[order] / sizes.sum())
     hot = naive.one_hot(rows.to_codes()[:, :1], [4])
     marginal = (hot.sum(axis=0) + 0.5) / (hot.sum() + 2)
     counts = hot.T @ posterior + smoothing * marginal[:, None]

@@ -3,7 +3,8 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from threading import get_ident
 from typing import Self, TypeVar
 
 from fastpmf._base.checks import check_integer
@@ -25,26 +26,38 @@ def count_threads(n_threads: int | None) -> int:
 
 
 class Pool:
-    """Threads that start when there is work for them, and end with the `with` block."""
+    """Threads that start when there is work for them, and end with the `with` block.
+
+    A task may call `map` again. That runs on the task's own thread, and is where a task learns
+    that the block has ended, as it does on Ctrl-C.
+    """
 
     def __init__(self, n_threads: int | None) -> None:
         self.n_threads = count_threads(n_threads)
         self._executor: ThreadPoolExecutor | None = None
+        self._workers: set[int] = set()
+        self._closing = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._closing = True
         if self._executor:
             self._executor.shutdown(cancel_futures=True)
-            self._executor = None
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Yield the results in order, holding only a few at a time."""
-        if self.n_threads == 1 or len(items) < 2:
-            yield from map(function, items)
+        if self.n_threads == 1 or len(items) < 2 or get_ident() in self._workers:
+            for item in items:
+                if self._closing:
+                    raise CancelledError
+                yield function(item)
             return
-        self._executor = self._executor or ThreadPoolExecutor(self.n_threads, "fastpmf")
+        if self._executor is None:
+            self._executor = ThreadPoolExecutor(
+                self.n_threads, "fastpmf", initializer=lambda: self._workers.add(get_ident())
+            )
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(self._executor.submit(function, item))
@@ -52,3 +65,8 @@ class Pool:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+    def for_starts(self, function: Callable[[slice], None], n_starts: int, size: int) -> None:
+        """Call `function` on successive slices of at most `size` starts."""
+        size = max(size, 1)
+        deque(self.map(function, [slice(s, s + size) for s in range(0, n_starts, size)]), maxlen=0)

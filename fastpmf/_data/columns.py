@@ -23,7 +23,7 @@ from fastpmf._data.labels import (
     sort_order,
 )
 from fastpmf._data.schema import Spelling
-from fastpmf._kernels.counts import look_up, mark_used
+from fastpmf._kernels.counts import find_rows, look_up
 
 # Whole numbers within this range index a table directly, with no sorting or hashing.
 _DIRECT_RANGE = 2**16
@@ -50,9 +50,9 @@ class Column:
 
     def used(self) -> NDArray[np.bool_]:
         """Tell which labels occur."""
-        used = np.zeros(len(self.labels) + 1, np.uint16)
-        mark_used(self.index, used)
-        return used[1:] > 0
+        rows = np.zeros(len(self.labels) + 1, np.uint32)
+        find_rows(self.index, rows)
+        return rows[1:] > 0
 
     def counts(self) -> Ints:
         """Count each label's rows."""
@@ -93,6 +93,12 @@ def from_distinct(
     labels: Sequence[Label], codes: Array, *, categorical: bool = False, ordered: bool = False
 ) -> Column:
     """Build from a library's own factorisation, in which -1 is a gap."""
+    index = np.add(codes, 1, dtype=np.uint32, casting="unsafe")
+    return _arrange(labels, index, categorical, ordered)
+
+
+def _arrange(labels: Sequence[Label], index: Array, categorical: bool, ordered: bool) -> Column:
+    """Merge equal labels, turn missing ones into gaps, and sort the rest unless `ordered`."""
     labels = [plain(label) for label in labels]
     firsts: dict[Hashable, Label] = {}
     for label in labels:
@@ -102,7 +108,6 @@ def from_distinct(
     kept = kept if ordered else [kept[i] for i in sort_order(kept)]
     places = {key(label): place for place, label in enumerate(kept, 1)}
     table = [0, *(0 if is_missing(label) else places[key(label)] for label in labels)]
-    index = np.add(codes, 1, dtype=np.uint32, casting="unsafe")
     if table != list(range(len(table))):
         index = np.array(table, np.uint32).take(index)
     return Column(label_array(kept), index, categorical)
@@ -180,7 +185,21 @@ def from_pandas(series: Any, name: Name) -> Column:
     return from_distinct(list(distinct), codes)
 
 
-def from_arrow(array: Any, name: Name, *, ordered: bool = False) -> Column:
+def from_polars(series: Any, name: Name) -> Column:
+    """Factorise a polars series."""
+    kind = type(series.dtype).__name__
+    if kind not in ("Categorical", "Enum") or series.null_count() == len(series):
+        return from_arrow(series.to_arrow(), name)
+    # The categories may be shared by all columns everywhere, so look only at those in use.
+    physical = from_arrow(series.to_physical().to_arrow(), name)
+    rows = np.zeros(len(physical.labels) + 1, np.uint32)
+    find_rows(physical.index, rows)
+    labels = series.gather(np.maximum(rows[1:], 1) - 1).to_list()
+    labels = [label if row else None for label, row in zip(labels, rows[1:], strict=True)]
+    return _arrange(labels, physical.index, categorical=True, ordered=kind == "Enum")
+
+
+def from_arrow(array: Any, name: Name) -> Column:
     """Factorise a pyarrow array."""
     import pyarrow as pa
 
@@ -198,7 +217,7 @@ def from_arrow(array: Any, name: Name, *, ordered: bool = False) -> Column:
         return from_objects(array.to_pylist(), name)
     codes = encoded.indices
     codes = codes.cast(pa.int32()).fill_null(-1) if codes.null_count else codes
-    labels, ordered = encoded.dictionary.to_pylist(), ordered or encoded.type.ordered
+    labels, ordered = encoded.dictionary.to_pylist(), encoded.type.ordered
     return from_distinct(labels, codes.to_numpy(), categorical=categorical, ordered=ordered)
 
 
@@ -220,7 +239,7 @@ def as_column(values: Any, name: Name) -> Column:
     if library == "pyarrow":
         return from_arrow(values, name)
     if library == "polars" and str(values.dtype) != "Object":
-        return from_arrow(values.to_arrow(), name, ordered=str(values.dtype).startswith("Enum"))
+        return from_polars(values, name)
     return from_objects(values, name)
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._data.blocks import Block, Dense, Sparse, merge_duplicates
 from fastpmf._kernels import counts, em, fusion, queries
+from fastpmf._kernels.vector import LANES
 
 Cells: TypeAlias = NDArray[np.uint32]
 
-# Limits on the states of one group and of all groups, which keep the table in the L2 cache.
+# Limits on the states of one group and on all fused rows, which keep the table in the L2 cache.
 _GROUP_STATES = 256
-_TABLE_STATES = 4096
+_TABLE_ROWS = 2600
 # A pair of groups has a histogram of this many states squared.
 _PAIR_STATES = 128
 _PROBE_ROWS = 2048
@@ -32,15 +33,17 @@ class Fused(NamedTuple):
     weights: Floats
 
 
-@dataclass(frozen=True)
+@dataclass
 class Statistics:
     """What an EM pass sums over rows, for each start."""
 
     counts: Floats
     log_likelihoods: Floats
 
-    def __add__(self, other: "Statistics") -> "Statistics":
-        return Statistics(self.counts + other.counts, self.log_likelihoods + other.log_likelihoods)
+    def __iadd__(self, other: "Statistics") -> Self:
+        self.counts += other.counts
+        self.log_likelihoods += other.log_likelihoods
+        return self
 
 
 def fuse(block: Block) -> Fused:
@@ -68,7 +71,9 @@ def fuse_for_sums(block: Block) -> Fused:
 def expected_counts(rows: Fused, params: Floats) -> Statistics:
     """Run one EM pass for each start."""
     result = Statistics(np.empty(params.shape), np.empty(len(params)))
-    em.em_pass(*rows, params, result.counts, result.log_likelihoods)
+    # NumPy asks for huge pages, which a table of many levels needs; Numba's allocator does not.
+    space = np.empty((2, (len(rows.left) * -(-params.shape[2] // LANES) + 1) * LANES))
+    em.em_pass(*rows, params, space, result.counts, result.log_likelihoods)
     return result
 
 
@@ -147,6 +152,6 @@ def _plan(radices: tuple[int, ...], most_states: int) -> tuple[Ints, Ints, int]:
             borders.append(n)
             states.append(radix)
         n_fused += states[-1]
-    if sum(states) > _TABLE_STATES and most_states >= 32:
+    if n_fused > _TABLE_ROWS and most_states >= 32:
         return _plan(radices, most_states // 2)
     return np.array([*borders, len(radices)]), np.array(states), n_fused

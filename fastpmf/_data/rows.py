@@ -13,7 +13,7 @@ from fastpmf._data.schema import Schema
 
 # Cells times vectors of classes in one kernel call: some tenths of a millisecond, so that
 # handing it to a thread pays, and far below the second that Ctrl-C may wait.
-_TASK_WORK = 2**20
+_TASK_WORK = 2**19
 _TASK_TRIPLE_ROWS = 2**27
 
 
@@ -38,6 +38,10 @@ class Rows:
     def pass_cells(self) -> int:
         """The table look-ups of one pass, a measure of its cost."""
         return int(self._fused.sums(_look_ups)[0])
+
+    def pass_work(self, rank: int) -> int:
+        """Estimate one start's EM step, in table look-ups. Updating a parameter costs about ten."""
+        return self.pass_cells * -(-rank // 8) + 10 * int(self.schema.offsets[-1]) * rank
 
     @cached_property
     def level_counts(self) -> Floats:

@@ -77,6 +77,8 @@ class Variable:
         """Find the level of each label, or -1."""
         if self.edges is not None and labels.dtype.kind in "iuf":
             return np.searchsorted(self.edges, labels)
+        if labels.dtype == self.array.dtype != object and np.array_equal(labels, self.array):
+            return np.arange(len(labels))
         return np.array([self.position(label) for label in labels.tolist()], np.int64)
 
     def require(self, label: Label) -> int:

@@ -16,12 +16,12 @@ from fastpmf._data.marginals import Marginals
 from fastpmf._data.observations import Observations
 from fastpmf._data.schema import ReadOnly, Schema
 from fastpmf._data.training import is_column_name, open_rows
-from fastpmf._fit import holdout, starts
+from fastpmf._fit import starts
 from fastpmf._fit.chain import Chain, average, last_solver
+from fastpmf._fit.choose import Task, choose
 from fastpmf._fit.health import check_classes
 from fastpmf._fit.monitor import Monitor, State
 from fastpmf._fit.problem import Problem
-from fastpmf._fit.search import search
 from fastpmf._fit.settings import check_settings
 from fastpmf._model.pmf import JointPMF
 from fastpmf._model.report import Report
@@ -129,21 +129,16 @@ def fit(
     )
     with (
         Monitor(progress, callback) as monitor,
-        open_problem(data, sample_weight, target, n_threads) as (problem, _),
+        open_problem(data, sample_weight, target, n_threads) as (given, observations),
     ):
         for name in (*(settings.split or ()), *([] if target is None else [target])):
-            problem.schema.index(name)
+            given.schema.index(name)
+        choice = choose(given, settings, Task(observations, validation, target), monitor)
+        problem, settings = choice.problem, choice.settings
         if isinstance(settings.init, JointPMF):
             start = JointPMF._of(problem.schema, starts.given_start(problem, settings.init))
             settings = replace(settings, init=start)
-        if settings.smoothing is None:
-            settings = replace(settings, smoothing=float(last_solver(problem, settings) == "em"))
-        settings = replace(settings, n_average=settings.n_average or 1)
-        if settings.rank is None:
-            rng = np.random.default_rng(settings.seed)
-            folds = holdout.split_rows(problem, problem.rows.sample(50_000, rng), target, rng)
-            settings = search(folds, settings)
-        run = Chain(problem, settings, monitor).run()
+        run = Chain(problem, settings, monitor).run(choice.start)
         params = average(run.params)
         params = np.ascontiguousarray(params[:, np.argsort(-params[-1], kind="stable")])
         if rank != "auto" and len(run.params) == 1 and run.n_iter:
@@ -163,6 +158,7 @@ def fit(
         objective=run.trace,
         log_likelihood=log_likelihood,
         settings=ReadOnly(arguments),
+        search=choice.trials,
     )
     return JointPMF._of(problem.schema, params, report)
 

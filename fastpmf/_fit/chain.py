@@ -6,9 +6,10 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, check_memory
 from fastpmf._base.errors import InputError
-from fastpmf._fit import priors, starts
+from fastpmf._fit import starts
 from fastpmf._fit.monitor import Monitor
 from fastpmf._fit.problem import Problem
+from fastpmf._fit.scale import SharedScale
 from fastpmf._fit.settings import Settings
 from fastpmf._kernels.simplex import normalise
 from fastpmf._model.pmf import JointPMF
@@ -21,7 +22,7 @@ from fastpmf._solvers.iterate import Budget, Run, Step, iterate
 _BUDGETS = {"em": Budget(5000, 1e-9), "cnmf": Budget(2000, 1e-7), "ctd": Budget(500, 1e-6)}
 _PAIRS_START = Budget(60, 1e-4)
 _SAMPLE_START = Budget(120, 1e-6, finalists=2)
-_TILT_PASSES = 15
+_TILT_PASSES = 6
 _LEAST = 1e-12
 
 # The automatic number of starts is what fits into this many operations per pass.
@@ -101,15 +102,15 @@ class Chain:
 
     def _em(self, points: Floats) -> tuple[EM, Floats]:
         """Build the EM step. A shared prior is learnt first, and then held while EM converges."""
-        rows, smoothing = self._problem.rows, self._settings.smoothing or 0.0
-        if self._settings.prior != "shared" or not smoothing:
-            return EM(rows, priors.marginal_prior(self._problem, smoothing)), points
-        scale = priors.SharedScale(self._problem, smoothing)
-        for _ in range(1 if self._monitor.stopped else _TILT_PASSES):
-            counts = rows.expected_counts(points).counts
-            prior = scale.estimate(counts)
-            points = EM(rows).maximise(points, counts, prior)
-        return EM(rows, prior), points
+        problem, smoothing = self._problem, self._settings.smoothing
+        if not smoothing:
+            return EM(problem.rows), points
+        if self._settings.prior != "shared":
+            prior = np.tile(smoothing * problem.pseudo_row[:, None], (1, 1, points.shape[2]))
+            return EM(problem.rows, prior), points
+        scale, n_passes = SharedScale(problem), 1 if self._monitor.stopped else _TILT_PASSES
+        prior, points = scale.learn(points, smoothing, n_passes)
+        return EM(problem.rows, prior), points
 
     def _spa(self) -> Run:
         problem, rank = self._problem, self._rank
@@ -148,6 +149,8 @@ class Chain:
             "Lower rank, n_init or n_average.",
         )
         points = starts.random_starts(problem, rank, count, self._rng)
+        if settings.prior == "shared":
+            SharedScale(problem).lean(points, self._rng)
         if isinstance(settings.init, JointPMF):
             points[0] = starts.given_start(problem, settings.init)
         elif settings.init == "spa" or (settings.init == "auto" and self._pairs_pay(count)):
@@ -160,11 +163,10 @@ class Chain:
     def _affordable_starts(self) -> int:
         if self._rank == 1:
             return 1
-        problem, vectors = self._problem, -(-self._rank // 8)
-        if self._solver == "em":
-            work = problem.rows.pass_cells * vectors + 4 * len(problem.profile) * self._rank
-            return int(np.clip(_STARTS_WORK // work, _FEWEST_STARTS, _MOST_STARTS))
-        return _FEWEST_STARTS
+        affordable = (
+            _STARTS_WORK // self._problem.rows.pass_work(self._rank) if self._solver == "em" else 0
+        )
+        return int(np.clip(affordable, _FEWEST_STARTS, _MOST_STARTS))
 
     def _pairs_pay(self, n_starts: int) -> bool:
         """Tell whether a start from the pairs costs no more than the fit that follows it."""
@@ -178,13 +180,12 @@ class Chain:
     def _smooth(self, fits: Floats) -> Floats:
         """Add pseudo-rows to the counts that a fit to marginals implies, as an M-step would."""
         problem = self._problem
-        prior = priors.marginal_prior(problem, self._settings.smoothing or 0)
         if problem.exact:
             return fits
         # Least squares leaves exact zeros, which would call rows of the sample impossible.
         smoothed = np.maximum(fits, _LEAST)
-        if prior is not None:
+        if smoothing := self._settings.smoothing:
             smoothed[:, :-1] *= problem.variable_sums(problem.level_counts)[:, None] * fits[:, -1:]
-            smoothed[:, :-1] += prior
+            smoothed[:, :-1] += smoothing * problem.profile[:, None]
         normalise(smoothed, problem.schema.offsets)
         return smoothed

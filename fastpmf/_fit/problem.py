@@ -54,6 +54,11 @@ class Problem:
         counts = self.level_counts + (1e-9 if self.exact else 0.5)
         return counts / self.variable_sums(counts)
 
+    @cached_property
+    def pseudo_row(self) -> Floats:
+        """What one pseudo-row adds to a class: the profile to its factors, and 1 to its weight."""
+        return np.append(self.profile, 1.0)
+
     def variable_sums(self, stacked: Floats) -> Floats:
         """Sum over each variable's levels, and repeat the sum for each of them."""
         sums = np.add.reduceat(stacked, self.schema.offsets[:-1])

@@ -1,6 +1,6 @@
 """The choices that define a fit, checked before any work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,12 +63,20 @@ def check_settings(**given: Any) -> Settings:
                 f"rank is {values['rank']}, but init has {start.rank} classes. Leave rank out."
             )
         values["rank"] = start.rank
+        if start.report and start.report.method == "em" and values.get("method") in ("auto", "em"):
+            _inherit_prior(values, start.report.settings)
     settings = Settings(**values)
     if settings.method == "spa" and settings.init not in ("auto", "spa"):
         raise InputError("method='spa' takes no start. Leave init out, or choose another method.")
     if settings.prior == "shared" and settings.method not in ("auto", "em"):
         raise InputError("prior='shared' needs EM. Leave prior out, or use method='em'.")
     return settings
+
+
+def _inherit_prior(values: dict[str, Any], earlier: Mapping[str, Any]) -> None:
+    """Let a warm start continue under the prior that it was fitted with."""
+    if values.get("smoothing") is None and values.get("prior") is None:
+        values.update(smoothing=earlier.get("smoothing"), prior=earlier.get("prior"))
 
 
 def _is_auto(value: Any) -> bool:

@@ -10,6 +10,7 @@ from fastpmf._kernels.jit import (
     Floats1,
     Ints1,
     Ints2,
+    OutCells1,
     OutCodes1,
     OutFloats1,
     OutFloats2,
@@ -20,10 +21,10 @@ from fastpmf._kernels.vector import LANES, add_to, load, n_vectors, scratch, spl
 
 
 @kernel
-def mark_used(index: Cells1, used: OutCodes1) -> None:
-    """Set `used` to 1 at every value of `index`."""
+def find_rows(index: Cells1, rows: OutCells1) -> None:
+    """Set `rows[value]` to 1 + the last place of `value` in `index`, for each value there."""
     for row in range(len(index)):
-        used[index[row]] = 1
+        rows[index[row]] = row + 1
 
 
 @kernel
@@ -59,36 +60,48 @@ def count_fused_pairs(
 
     Group `g` has `sizes[g]` states, from table row `firsts[g]` on.
     """
-    n_levels, ones = len(counts), len(counts) + 1
+    ones = len(counts) + 1
     largest = 0
     for size in sizes:
         largest = max(largest, size)
     width = n_vectors(largest)
     histogram, partial = scratch(largest * width), scratch((largest + 1) * width)
+    rows, places = np.empty(cells.shape[1] + 1, np.uint32), np.empty(cells.shape[1] + 1, np.uint32)
     for g in range(len(sizes)):
         lowest, highest = _level_range(firsts[g], sizes[g], left, right, ones)
+        # Rows in which the group holds only gaps count for nothing, so list the others once.
+        blank = firsts[g] if _level_range(firsts[g], 1, left, right, ones)[1] < 0 else -1
+        n_rows = np.uint64(0)
+        for row, cell in enumerate(cells[g]):
+            rows[n_rows], places[n_rows] = row, cell - firsts[g]
+            n_rows += np.uint64(cell != blank)
         for h in range(g, len(sizes)):
             width = n_vectors(sizes[h])
-            _histogram(cells[g], cells[h], firsts[g], firsts[h], width, row_weights, histogram)
+            across, stride = cells[h], width * LANES
+            first = firsts[h]
+            for i in range(n_rows):
+                weight = row_weights[rows[i]] if len(row_weights) else 1.0
+                histogram[np.uint64(places[i] * stride + across[rows[i]] - first)] += weight
             # Unfold g's states into its levels, a whole row of h's states at a time.
             for state in range(sizes[g]):
                 at = firsts[g] + state
                 while at != ones:
-                    if right[at] < n_levels:
+                    if right[at] != ones:
+                        source, target = state * width, (right[at] - lowest) * width
                         for i in range(width):
-                            mass = load(histogram, state * width + i)
-                            add_to(partial, (right[at] - lowest) * width + i, mass)
+                            add_to(partial, target + i, load(histogram, source + i))
                     at = left[at]
-                _clear(histogram, state * width, width)
             for state in range(sizes[h]):
-                at = firsts[h] + state
+                at = first + state
                 while at != ones:
-                    if right[at] < n_levels:
-                        for level in range(lowest, min(highest, right[at]) + 1):
-                            count = partial[(level - lowest) * width * LANES + state]
-                            counts[level, right[at]] += count
+                    column = right[at]
+                    if column != ones:
+                        for level in range(lowest, min(highest, column) + 1):
+                            count = partial[np.uint64((level - lowest) * stride + state)]
+                            counts[np.uint64(level), column] += count
                     at = left[at]
-            _clear(partial, 0, (highest + 1 - lowest) * width)
+            _clear(histogram, sizes[g] * width)
+            _clear(partial, (highest + 1 - lowest) * width)
 
 
 @helper
@@ -104,25 +117,8 @@ def _level_range(first: int, size: int, left: Cells1, right: Cells1, ones: int) 
 
 
 @helper
-def _histogram(
-    down: Cells1,
-    across: Cells1,
-    first_down: int,
-    first_across: int,
-    width: int,
-    row_weights: Floats1,
-    histogram: OutFloats1,
-) -> None:
-    stride = width * LANES
-    origin = first_down * stride + first_across
-    for row in range(len(down)):
-        weight = row_weights[row] if len(row_weights) else 1.0
-        histogram[np.uint64(down[row] * stride + across[row] - origin)] += weight
-
-
-@helper
-def _clear(vectors: OutFloats1, first: int, size: int) -> None:
-    for i in range(first, first + size):
+def _clear(vectors: OutFloats1, size: int) -> None:
+    for i in range(size):
         store(vectors, i, splat(0.0))
 
 

@@ -1,4 +1,6 @@
-"""The EM pass: expected counts and log-likelihood over a chunk of rows."""
+"""The EM pass over a chunk of rows, and the prior's part in the step."""
+
+import math
 
 import numpy as np
 
@@ -6,16 +8,18 @@ from fastpmf._kernels.jit import (
     Cells1,
     Floats1,
     Floats3,
+    Ints1,
     OutFloats1,
     OutFloats2,
     OutFloats3,
     helper,
     kernel,
 )
-from fastpmf._kernels.joint import BLOCK, build_table, multiply_rows
+from fastpmf._kernels.joint import BLOCK, build_table, locate, multiply_rows
 from fastpmf._kernels.vector import (
     LANES,
     add_to,
+    aligned,
     load,
     log,
     n_vectors,
@@ -35,15 +39,17 @@ def em_pass(
     right: Cells1,
     row_weights: Floats1,
     params: Floats3,
+    space: OutFloats2,
     counts: OutFloats3,
     log_likelihoods: OutFloats1,
 ) -> None:
     """Write each start's expected counts, shaped like its parameters, and log-likelihood.
 
-    Empty `row_weights` give every row a weight of 1.
+    Empty `row_weights` give every row a weight of 1. Each row of `space` has room for the
+    table and one more vector.
     """
     height, weights_row, n_slabs = len(left), params.shape[1] - 1, n_vectors(params.shape[2])
-    table, sums = scratch(n_slabs * height), scratch(n_slabs * height)
+    table, sums = aligned(space[0]), aligned(space[1])
     joint = scratch(n_slabs * BLOCK)
     norms, shifts = scratch(n_vectors(BLOCK)), scratch(n_vectors(BLOCK))
     scales = scratch(n_vectors(BLOCK))
@@ -79,7 +85,8 @@ def _add_posteriors(
 ) -> None:
     n_slabs = len(sums) // (height * LANES)
     for slab in range(0, n_slabs, 2):
-        base, paired = slab * height, slab + 1 < n_slabs
+        base, step = locate(slab, n_slabs, height)
+        paired = step == 2
         low_mass = high_mass = splat(0.0)
         for row in range(len(bounds) - 1):
             low = high = load(joint, slab * BLOCK + row) * splat(scales[row])
@@ -87,13 +94,13 @@ def _add_posteriors(
                 high = load(joint, (slab + 1) * BLOCK + row) * splat(scales[row])
             low_mass, high_mass = low_mass + low, high_mass + high
             for k in range(bounds[row], bounds[row + 1]):
-                at = base + cells[k]
+                at = base + step * cells[k]
                 add_to(sums, at, low)
                 if paired:
-                    add_to(sums, at + height, high)
-        add_to(sums, base + weights_row, low_mass)
+                    add_to(sums, at + 1, high)
+        add_to(sums, base + step * weights_row, low_mass)
         if paired:
-            add_to(sums, base + height + weights_row, high_mass)
+            add_to(sums, base + step * weights_row + 1, high_mass)
 
 
 @helper
@@ -101,14 +108,38 @@ def _unfold(sums: OutFloats1, left: Cells1, right: Cells1, counts: OutFloats2) -
     """Hand each fused row's sum to the two rows it was made from, and leave `sums` zeroed."""
     ones, rank = counts.shape
     for slab in range(n_vectors(rank)):
-        base = slab * len(left)
+        base, step = locate(slab, n_vectors(rank), len(left))
         for row in range(len(left) - 1, ones, -1):
-            mass = load(sums, base + row)
-            add_to(sums, base + left[row], mass)
-            add_to(sums, base + right[row], mass)
-            store(sums, base + row, splat(0.0))
+            mass = load(sums, base + step * row)
+            add_to(sums, base + step * left[row], mass)
+            add_to(sums, base + step * right[row], mass)
+            store(sums, base + step * row, splat(0.0))
         classes = range(min(LANES, rank - slab * LANES))
         for row in range(ones):
+            at = base + step * row
             for lane in classes:
-                counts[row, slab * LANES + lane] = sums[np.uint64((base + row) * LANES + lane)]
-            store(sums, base + row, splat(0.0))
+                counts[row, np.uint64(slab * LANES + lane)] = sums[np.uint64(at * LANES + lane)]
+            store(sums, at, splat(0.0))
+
+
+@kernel
+def add_prior(
+    priors: Floats3, starts: Ints1, params: Floats3, counts: OutFloats3, objectives: OutFloats1
+) -> None:
+    """Add each start's prior to its counts, and `-sum(prior * log(params))` to its objective.
+
+    Start `s` has `priors[starts[s]]`, unless one prior serves all.
+    """
+    for start in range(len(params)):
+        prior = priors[starts[start] if len(priors) > 1 else 0].ravel()
+        point, mass = params[start].ravel(), counts[start].ravel()
+        terms = splat(0.0)
+        for i in range(len(prior) // LANES):
+            pseudo = load(prior, i)
+            add_to(mass, i, pseudo)
+            terms = terms + where_positive(pseudo, pseudo * log(load(point, i)), splat(0.0))
+        objectives[start] -= total(terms)
+        for i in range(len(prior) // LANES * LANES, len(prior)):
+            if prior[i] > 0:
+                mass[i] += prior[i]
+                objectives[start] -= prior[i] * math.log(point[i])

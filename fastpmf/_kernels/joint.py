@@ -1,8 +1,8 @@
 """Each row's joint probability with each class: the half that EM and the queries share.
 
 Tables are stored in *slabs* of eight classes, so that the slab in use stays in cache.
-Vector `slab * height + row` of a table holds that row for those classes. The hot loops
-take slabs in pairs, which halves the cost of finding each cell.
+The hot loops take slabs in pairs, which halves the cost of finding each cell, so a pair's
+vectors alternate in memory.
 """
 
 import math
@@ -12,7 +12,8 @@ import numpy as np
 from fastpmf._kernels.jit import Cells1, Floats1, Floats2, OutFloats1, helper
 from fastpmf._kernels.vector import LANES, LOG_2, load, n_vectors, splat, split, store, total
 
-BLOCK = 256
+# Rows per block. It is no power of two, so that the slabs of `joint` share no cache sets.
+BLOCK = 504
 
 # Above this, a class that underflowed holds under 1e-50 of the row.
 _SAFE = 1e-250
@@ -21,18 +22,27 @@ _LONG = np.uint32(256)
 
 
 @helper
+def locate(slab: int, n_slabs: int, height: int) -> tuple[int, int]:
+    """Return `base` and `step`: a slab's table row `r` is vector `base + step * r`."""
+    first = slab - slab % 2
+    return first * height + slab % 2, 2 if first + 1 < n_slabs else 1
+
+
+@helper
 def build_table(params: Floats2, left: Cells1, right: Cells1, table: OutFloats1) -> None:
     """Fill `table` with the parameters, the row of ones and the fused products."""
     ones, rank = params.shape
     for slab in range(n_vectors(rank)):
-        base = slab * len(left)
+        base, step = locate(slab, n_vectors(rank), len(left))
         classes = range(min(LANES, rank - slab * LANES))
         for row in range(ones):
+            at = (base + step * row) * LANES
             for lane in classes:
-                table[np.uint64((base + row) * LANES + lane)] = params[row, slab * LANES + lane]
-        store(table, base + ones, splat(1.0))
+                table[np.uint64(at + lane)] = params[row, np.uint64(slab * LANES + lane)]
+        store(table, base + step * ones, splat(1.0))
         for row in range(ones + 1, len(left)):
-            store(table, base + row, load(table, base + left[row]) * load(table, base + right[row]))
+            product = load(table, base + step * left[row]) * load(table, base + step * right[row])
+            store(table, base + step * row, product)
 
 
 @helper
@@ -53,19 +63,20 @@ def multiply_rows(
     """
     n_slabs = len(table) // (height * LANES)
     for slab in range(0, n_slabs, 2):
-        base, paired = slab * height, slab + 1 < n_slabs
+        base, step = locate(slab, n_slabs, height)
+        paired = step == 2
         for row in range(len(bounds) - 1):
             begin, end = bounds[row], bounds[row + 1]
             low = high = splat(0.0)
             if end - begin <= _LONG:
-                low = load(table, base + weights_row)
+                low = load(table, base + step * weights_row)
                 if paired:
-                    high = load(table, base + height + weights_row)
+                    high = load(table, base + step * weights_row + 1)
                 for k in range(begin, end):
-                    at = base + cells[k]
+                    at = base + step * cells[k]
                     low = low * load(table, at)
                     if paired:
-                        high = high * load(table, at + height)
+                        high = high * load(table, at + 1)
             store(joint, slab * BLOCK + row, low)
             if paired:
                 store(joint, (slab + 1) * BLOCK + row, high)
@@ -88,9 +99,10 @@ def _rescaled_row(
     n_slabs = len(table) // (height * LANES)
     exponents = np.empty(n_slabs * LANES)
     for slab in range(n_slabs):
-        product, exponent = split(load(table, slab * height + weights_row))
+        base, step = locate(slab, n_slabs, height)
+        product, exponent = split(load(table, base + step * weights_row))
         for k in range(len(cells)):
-            product, power = split(product * load(table, slab * height + cells[k]))
+            product, power = split(product * load(table, base + step * cells[k]))
             exponent = exponent + power
         store(joint, slab * BLOCK + row, product)
         store(exponents, slab, exponent)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastpmf._kernels.jit import Cells1, Floats2, OutFloats1, OutFloats2, kernel
-from fastpmf._kernels.joint import BLOCK, build_table, multiply_rows
+from fastpmf._kernels.joint import BLOCK, build_table, locate, multiply_rows
 from fastpmf._kernels.vector import LANES, load, log, n_vectors, scratch, splat, store, total
 
 
@@ -28,7 +28,8 @@ def score_rows(
     # The weights sum to 1 only to rounding; dividing by this gives an empty row exactly 0.
     mass = splat(0.0)
     for slab in range(n_vectors(rank)):
-        mass = mass + load(table, slab * height + weights_row)
+        base, step = locate(slab, n_vectors(rank), height)
+        mass = mass + load(table, base + step * weights_row)
     certain = splat(total(mass))
     for first in range(0, len(log_probs), BLOCK):
         block = bounds[first : first + BLOCK + 1]

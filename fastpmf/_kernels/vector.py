@@ -171,10 +171,15 @@ def n_vectors(size: int) -> int:
 
 
 @helper
-def scratch(size: int) -> NDArray[np.float64]:
-    """Allocate `size` zeroed vectors, each on its own cache line."""
-    buffer = np.empty((size + 1) * LANES)
-    for index in range(size + 1):
+def aligned(buffer: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Zero `buffer`, and give up one vector of it so that each other has its own cache line."""
+    for index in range(len(buffer) // LANES):
         store(buffer, index, splat(0.0))
     skip = (LANES - np.int64(buffer.ctypes.data) // 8) % LANES
-    return buffer[skip : skip + size * LANES]
+    return buffer[skip : len(buffer) - LANES + skip]
+
+
+@helper
+def scratch(size: int) -> NDArray[np.float64]:
+    """Allocate `size` zeroed, aligned vectors."""
+    return aligned(np.empty((size + 1) * LANES))

@@ -54,8 +54,7 @@ class CoupledNMF:
                 self._slabs, params[batch], begin, end, gradient[batch], divergence[batch]
             )
 
-        size = max(1, _TASK_WORK // ((end - begin) * params[0].size))
-        list(self._pool.map(work, [slice(s, s + size) for s in range(0, len(params), size)]))
+        self._pool.for_starts(work, len(params), _TASK_WORK // ((end - begin) * params[0].size))
         if len(self._isolated):
             gradient[:, self._isolated] = 1
         return gradient, divergence

@@ -11,8 +11,8 @@ from fastpmf._kernels.vector import LANES
 
 # Sweeps over a factor's columns, each solved exactly, per visit to that factor.
 _COLUMN_SWEEPS = 3
-# Entries of the tables per sweep above which starts are worth a thread each.
-_THREAD_WORK = 2**17
+# Entries of the tables that one task sweeps.
+_TASK_WORK = 2**18
 
 
 class CoupledTensors:
@@ -27,51 +27,51 @@ class CoupledTensors:
         counts = np.concatenate([table.ravel() for table in triples.values()])
         self._tables = counts / np.repeat(np.add.reduceat(counts, starts), sizes)
         self._squared_norm = np.square(self._tables).sum()
-        self._pool = pool if len(counts) > _THREAD_WORK else Pool(1)
+        self._pool = pool
 
         strides = np.stack([shapes[:, 1] * shapes[:, 2], shapes[:, 2], np.ones_like(sizes)], axis=1)
         axes = np.stack([places, offsets[places], shapes, strides], axis=2)
         terms = [
-            np.column_stack([starts, strides[:, own], axes[:, k], axes[:, m]])
+            np.column_stack([starts, np.full_like(starts, own), strides[:, own], axes[:, k], axes[:, m]])
             for own, k, m in ((0, 1, 2), (1, 0, 2), (2, 0, 1))
         ]
-        n_variables = len(offsets) - 1
-        self._terms = _by_variable(np.vstack(terms), places.T.ravel(), n_variables)
-        self._leading_terms = _by_variable(terms[0], places[:, 0], n_variables)
+        self._terms = _by_variable(np.vstack(terms), places.T.ravel(), len(offsets) - 1)
 
     def __call__(self, params: Floats, starts: Ints) -> tuple[Floats, Floats]:
-        objectives, moved = zip(*self._pool.map(self._sweep, list(params)), strict=True)
-        return np.array(objectives), np.array(moved)
+        objectives, moved = np.empty(len(params)), np.empty(params.shape)
+
+        def work(batch: slice) -> None:
+            for start in range(len(params))[batch]:
+                objectives[start], moved[start] = self._sweep(params[start])
+
+        self._pool.for_starts(work, len(params), _TASK_WORK // len(self._tables))
+        return objectives, moved
 
     def _sweep(self, params: Floats) -> tuple[float, Floats]:
-        """Update the weights, then each factor. Also return the objective before that."""
+        """Update each factor, then the weights. Also return the objective before that."""
         rank, width = params.shape[1], params.shape[1] + -params.shape[1] % LANES
         padded = np.zeros((len(params), width))
         padded[:, :rank] = params
-        factors, weights = np.split(padded[:-1], self._offsets[1:-1]), params[-1].copy()
-        grams = np.array([factor.T @ factor for factor in factors])
-
-        def products(terms: Ints, n: int) -> tuple[Floats, Floats]:
-            side, gram = np.zeros(factors[n].shape), np.zeros((width, width))
-            contract(self._tables, terms, padded, grams, side, gram)
-            return side, gram
-
-        side, gram = np.zeros(width), np.zeros((width, width))
-        for n, terms in self._leading_terms.items():
-            own_side, own_gram = products(terms, n)
-            side += (own_side * factors[n]).sum(axis=0)
-            gram += own_gram * grams[n]
-        side, gram = side[:rank], gram[:rank, :rank].copy()
-        objective = self._squared_norm - 2 * side @ weights + weights @ gram @ weights
-        solve_weights(gram, side, weights)
-        # Going only halfway spares a class whose factors have not had their turn yet.
-        padded[-1, :rank] = (params[-1] + weights) / 2
-
-        outer = np.outer(padded[-1], padded[-1])
+        factors, weights = np.split(padded[:-1], self._offsets[1:-1]), padded[-1]
+        old_grams = np.array([factor.T @ factor for factor in factors])
+        old, grams, outer = padded[:-1].copy(), old_grams.copy(), np.outer(weights, weights)
+        sides, own_grams = np.zeros((3, *old.shape)), np.zeros((len(factors), 3, width, width))
         for n, terms in self._terms.items():
-            side, gram = products(terms, n)
-            solve_factor(gram * outer, side * padded[-1], factors[n], _COLUMN_SWEEPS)
+            side = np.zeros((3, *factors[n].shape))
+            contract(self._tables, terms, padded, grams, side, own_grams[n])
+            gram = own_grams[n].sum(axis=0) * outer
+            solve_factor(gram, side.sum(axis=0) * weights, factors[n], _COLUMN_SWEEPS)
             grams[n] = factors[n].T @ factors[n]
+            sides[:, self._offsets[n] : self._offsets[n + 1]] = side
+
+        # A triple's first variable met only old factors, and its last one only new ones.
+        side, gram = (sides[0] * old).sum(axis=0), (own_grams[:, 0] * old_grams).sum(axis=0)
+        objective = self._squared_norm - 2 * side @ weights + weights @ gram @ weights
+        side, gram = (sides[2] * padded[:-1]).sum(axis=0), (own_grams[:, 2] * grams).sum(axis=0)
+        best = params[-1].copy()
+        solve_weights(gram[:rank, :rank].copy(), side[:rank], best)
+        # Going only halfway keeps a weight from reaching zero, where its class would be lost.
+        weights[:rank] = (params[-1] + best) / 2
         return max(objective, 0.0), padded[:, :rank]
 
 

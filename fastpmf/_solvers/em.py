@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._data.rows import Rows
+from fastpmf._kernels.em import add_prior
 from fastpmf._kernels.simplex import normalise
+
+# Parameters that one task updates.
+_TASK_WORK = 2**16
 
 
 @dataclass(frozen=True)
 class EM:
-    """Minimises `-log_likelihood - sum(prior * log(factors))`.
+    """Minimises `-log_likelihood - sum(prior * log(params))`.
 
-    `prior` has shape (starts, stacked levels, rank), or 1 along the first or last axis.
-    The variable whose stacked levels are `fixed` keeps its factor.
+    `prior` holds pseudo-counts shaped like the parameters: one set, or one for each start.
+    The variable whose stacked levels are `fixed` keeps its factor, and must have no prior.
     """
 
     rows: Rows
@@ -23,21 +25,14 @@ class EM:
 
     def __call__(self, params: Floats, starts: Ints) -> tuple[Floats, Floats]:
         statistics = self.rows.expected_counts(params)
-        objective = -statistics.log_likelihoods
-        prior = self.prior if self.prior is None or len(self.prior) == 1 else self.prior[starts]
-        if prior is not None:
-            with np.errstate(divide="ignore"):
-                logs = np.log(params[:, :-1])
-            if self.fixed:
-                logs[:, self.fixed] = 0
-            objective -= np.einsum("slf,slf->s", logs, np.broadcast_to(prior, logs.shape))
-        return objective, self.maximise(params, statistics.counts, prior)
+        counts, objective = statistics.counts, -statistics.log_likelihoods
 
-    def maximise(self, params: Floats, counts: Floats, prior: Floats | None) -> Floats:
-        """Turn expected counts into the next parameters, in place."""
-        if prior is not None:
-            counts[:, :-1] += prior
-        if self.fixed:
-            counts[:, self.fixed] = params[:, self.fixed]
-        normalise(counts, self.rows.schema.offsets)
-        return counts
+        def maximise(batch: slice) -> None:
+            if self.prior is not None:
+                add_prior(self.prior, starts[batch], params[batch], counts[batch], objective[batch])
+            if self.fixed:
+                counts[batch, self.fixed] = params[batch, self.fixed]
+            normalise(counts[batch], self.rows.schema.offsets)
+
+        self.rows.pool.for_starts(maximise, len(params), _TASK_WORK // params[0].size)
+        return objective, counts

@@ -1,0 +1,1 @@
+"""Benchmarks: the asv suite, the speed ratios, the peers and the experiments."""

@@ -1,0 +1,1 @@
+"""The comparison with other libraries. Run it with `make bench-peers`."""

@@ -1,0 +1,198 @@
+"""The speed ratios of docs/performance.md: `python -m bench.ratios [NAME ...]`.
+
+Each ratio comes from one run, through the public API, with compilation excluded.
+"""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+import fastpmf
+from bench import baselines
+from bench.reproduce import public
+from bench.workloads import WORKLOADS, best_times, hardware, peak_resident, sparse_codes, timed
+
+ROWS = 200_000
+
+
+def observe(workload, n_rows=ROWS):
+    return fastpmf.Observations.from_codes(workload.codes(n_rows), workload.n_levels)
+
+
+def passes(data, rank, method="em", n_threads=1):
+    """Return fits of 120 and of 20 passes; a pass is a hundredth of their difference."""
+    options = {"method": method, "init": "random", "tol": 0, "n_threads": n_threads}
+    return [partial(fastpmf.fit, data, rank, smoothing=0, max_iter=n, **options) for n in (120, 20)]
+
+
+def per_pass(long, short):
+    return (long - short) / 100
+
+
+def spawned(n_workers=1, **options):
+    return ProcessPoolExecutor(n_workers, multiprocessing.get_context("spawn"), **options)
+
+
+def em():
+    """EM pass against the plain Numba loop."""
+    for name, workload in WORKLOADS.items():
+        weights, factors = workload.model()
+        logs, first_rows = np.log(np.vstack(factors)), np.arange(len(factors)) * workload.n_levels
+        arrays = workload.codes(ROWS), first_rows, np.log(weights), logs, np.zeros_like(logs)
+        plain = partial(baselines.plain_em_pass, *arrays)
+        fits = passes(observe(workload), workload.rank)
+        slow, *fast = best_times(plain, *fits, repeats=1 if name == "binary" else 5)
+        yield name, f"{slow / per_pass(*fast):.1f}x ({per_pass(*fast) / ROWS * 1e9:.1f} ns per row)"
+
+
+def pairs():
+    """Pair counts against the one-hot matrix product."""
+    for name, workload in WORKLOADS.items():
+        slow, fast = best_times(
+            partial(baselines.one_hot_pairs, workload.codes(ROWS), workload.n_levels),
+            partial(fastpmf.count_marginals, observe(workload), n_threads=1),
+        )
+        yield name, f"{slow / fast:.1f}x ({fast * 1e3:.1f} ms)"
+
+
+def cnmf():
+    """CNMF-OPT against 1,000 NumPy multiplicative updates, to the divergence that they reach."""
+    for name, workload in WORKLOADS.items():
+        counts = baselines.one_hot_pairs(workload.codes(ROWS), workload.n_levels)
+        tables, start = baselines.pair_tables(counts, workload.n_levels), workload.model(seed=1)
+        plain = partial(baselines.multiplicative_updates, tables, *start, 1000)
+        options = {"method": "cnmf", "init": fastpmf.JointPMF(*start), "tol": 0, "n_threads": 1}
+        fit = partial(fastpmf.fit, fastpmf.count_marginals(observe(workload)), **options)
+        reached = np.flatnonzero(fit(max_iter=3000).report.objective <= plain() * (1 + 1e-12))
+        if not len(reached):
+            yield name, "ends in a worse local minimum"
+            continue
+        slow, fast = best_times(plain, partial(fit, max_iter=reached[0] + 1))
+        yield name, f"{slow / fast:.1f}x ({reached[0] + 1} passes, {fast * 1e3:.1f} ms)"
+
+
+def ctd():
+    """A whole CTD sweep against one einsum per triple and mode."""
+    for name, workload in list(WORKLOADS.items())[:3]:
+        marginals = fastpmf.count_marginals(observe(workload), order=3)
+        triples = {key: marginals[key] for key in marginals if len(key) == 3}
+        plain = partial(baselines.einsum_sides, triples, workload.model()[1])
+        slow, *fast = best_times(plain, *passes(marginals, workload.rank, "ctd"), repeats=3)
+        yield name, f"{slow / per_pass(*fast):.1f}x ({per_pass(*fast) * 1e3:.2f} ms)"
+
+
+def queries():
+    """log_prob, posterior and predict_proba, in EM passes."""
+    for name, workload in WORKLOADS.items():
+        data, model = observe(workload), fastpmf.JointPMF(*workload.model())
+        calls = model.log_prob, model.posterior, partial(model.predict_proba, target=0)
+        calls = [partial(call, data, n_threads=1) for call in calls]
+        *times, long, short = best_times(*calls, *passes(data, workload.rank), repeats=2)
+        yield name, ", ".join(f"{time / per_pass(long, short):.1f}" for time in times)
+
+
+def ingest():
+    """A frame of 10^6 x 20 to Observations, against pandas.factorize on each column."""
+    codes = WORKLOADS["complete"].codes(10**6).astype(np.int64)
+    integers = pd.DataFrame({f"q{n}": column.copy() for n, column in enumerate(codes.T)})
+    names = ["never", "rarely", "often", "always"]
+    categoricals = integers.apply(lambda column: pd.Categorical.from_codes(column, names))
+    for kind, frame in ("integers", integers), ("categoricals", categoricals):
+        theirs, *ours = best_times(
+            lambda frame=frame: [pd.factorize(frame[name]) for name in frame],
+            partial(fastpmf.Observations.from_table, frame),
+            partial(fastpmf.Observations.from_table, pl.from_pandas(frame)),
+        )
+        yield kind, f"pandas {theirs / ours[0]:.1f}x, polars {theirs / ours[1]:.1f}x as fast"
+
+
+def _survey_pass(n_threads, barrier=None):
+    fits = passes(observe(WORKLOADS["survey"], 10**6), 10, n_threads=n_threads)
+    fits[1]()
+    if barrier:
+        barrier.wait()
+    return per_pass(*best_times(*fits, repeats=2))
+
+
+def threads():
+    """Two threads on 10^6 survey rows, against two separate processes."""
+    with multiprocessing.Manager() as manager, spawned(2) as pool:
+        separate = list(pool.map(_survey_pass, [1, 1], [manager.Barrier(2)] * 2))
+    yield "throughput", f"{1 / _survey_pass(2) / sum(1 / time for time in separate):.0%}"
+
+
+def growth():
+    """From 10^5 to 10^6 rows: time per pass, and the memory that a fit adds."""
+    for name, workload in list(WORKLOADS.items())[:3]:
+        small, large = observe(workload, 10**5), observe(workload, 10**6)
+        times = best_times(*passes(small, workload.rank), *passes(large, workload.rank), repeats=3)
+        tracemalloc.start()
+        fastpmf.fit(large, workload.rank, n_threads=1)
+        added = tracemalloc.get_traced_memory()[1] / len(large) / workload.n_variables
+        tracemalloc.stop()
+        yield (
+            name,
+            f"{per_pass(*times[2:]) / per_pass(*times[:2]):.1f}x, {added:.1f} bytes per cell",
+        )
+
+
+def _sparse_fit(n_variables):
+    data = fastpmf.Observations.from_codes(sparse_codes(10**6, n_variables), 5)
+    fastpmf.fit(data, 16, method="em", max_iter=20, n_threads=1)
+    return per_pass(*best_times(*passes(data, 16), repeats=1)), peak_resident()
+
+
+def sparse():
+    """EM on 10^6 rows that each observe 20 of 10^4 variables, and of twice as many."""
+    with spawned(max_tasks_per_child=1) as pool:
+        (narrow, peak), (wide, _) = pool.map(_sparse_fit, [10_000, 20_000])
+    yield "10^4 variables", f"{narrow * 1e3:.0f} ms per pass, peak {peak / 1e9:.2f} GB"
+    yield "twice as many", f"{wide / narrow:.2f}x"
+
+
+def startup():
+    """Import, and the first fit of votes in a new process."""
+    fit = f"import fastpmf; fastpmf.fit({str(public.find('uci/votes.csv'))!r})"
+    with tempfile.TemporaryDirectory() as cache:
+        environment = {**os.environ, "NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
+
+        def python(code):
+            return partial(
+                subprocess.run, [sys.executable, "-c", code], env=environment, check=True
+            )
+
+        ours, numba = best_times(python("from fastpmf import fit"), python("import numba"))
+        yield "import", f"{ours / numba:.2f}x import numba"
+        yield "empty cache", f"{timed(python(fit))[0]:.1f} s"
+        yield "later process", f"{best_times(python(fit), repeats=2)[0]:.1f} s"
+
+
+MEASURES = em, pairs, cnmf, ctd, queries, ingest, threads, growth, sparse, startup
+
+
+def main(measures, names):
+    """Run the named measures, or all of them."""
+    known = {measure.__name__: measure for measure in measures}
+    if unknown := set(names) - set(known):
+        sys.exit(f"Unknown measures {sorted(unknown)}. Choose from {list(known)}.")
+    print(hardware())
+    for name in names or known:
+        print(f"\n{name}: {known[name].__doc__}")
+        try:
+            for case, figure in known[name]():
+                print(f"  {case:16}{figure}", flush=True)
+        except public.AbsentError as error:
+            print(f"  skipped: {error}")
+
+
+if __name__ == "__main__":
+    main(MEASURES, sys.argv[1:])

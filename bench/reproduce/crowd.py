@@ -1,0 +1,36 @@
+"""Merge crowd labels, beside majority vote and crowd-kit's Dawid-Skene."""
+
+from functools import partial
+
+import pandas as pd
+from crowdkit.aggregation import DawidSkene, MajorityVote
+from fastpmf.crowd import aggregate
+
+from bench.reproduce import public
+from bench.reproduce.common import run, table
+from bench.workloads import best_times
+
+# The best errors in Zhang, Chen, Zhou and Jordan (2014).
+PUBLISHED = {"bluebird": 10.09, "rte": 7.12, "web": 15.74}
+
+
+def row(name, repeats):
+    votes = public.read(f"crowd/{name}.csv")
+    gold = public.read(f"crowd/{name}_truth.csv").set_index("task")["label"]
+    theirs, ours = partial(DawidSkene().fit_predict, votes), partial(aggregate, votes)
+    result = ours()
+    answers = pd.Series(result.labels, result.tasks), theirs(), MajorityVote().fit_predict(votes)
+    errors = [f"{100 * (own.reindex(gold.index) != gold).mean():.2f}" for own in answers]
+    slow, fast = best_times(theirs, ours, repeats=repeats)
+    return name, *errors, PUBLISHED[name], f"{fast * 1e3:.1f} ms", f"{slow / fast:.0f}x"
+
+
+def main(quick):
+    header = "", "fastpmf", "Dawid-Skene", "majority", "Zhang et al.", "time", "speed-up"
+    table(
+        "Error against the gold labels, %", header, (row(n, 1 if quick else 5) for n in PUBLISHED)
+    )
+
+
+if __name__ == "__main__":
+    run(main)

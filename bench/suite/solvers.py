@@ -1,0 +1,81 @@
+"""Counting and fitting. Each solver's time stands beside the error that it reached."""
+
+import fastpmf
+
+from .cases import CASES, Case, sizes
+
+
+class Counting(Case):
+    params = sizes(*(case for case in CASES if case != "rank x4"))
+
+    def warm(self, few):
+        fastpmf.count_marginals(few)
+
+    def time_pairs(self, case):
+        fastpmf.count_marginals(self.data)
+
+    def peakmem_pairs(self, case):
+        fastpmf.count_marginals(self.data)
+
+
+class Triples(Case):
+    params = sizes("small", "survey")
+
+    def warm(self, few):
+        fastpmf.count_marginals(few, order=3)
+
+    def time_triples(self, case):
+        fastpmf.count_marginals(self.data, order=3)
+
+    def peakmem_triples(self, case):
+        fastpmf.count_marginals(self.data, order=3)
+
+
+class _Solver(Case):
+    params = sizes("small", "survey")
+    options = {}
+
+    def warm(self, few):
+        self.fit(few)
+
+    def fit(self, data):
+        return fastpmf.fit(data, **{"rank": self.truth.rank, **self.options})
+
+    def time_fit(self, case):
+        self.fit(self.data)
+
+    def peakmem_fit(self, case):
+        self.fit(self.data)
+
+    def track_divergence(self, case):
+        return self.divergence(self.fit(self.data))
+
+    track_divergence.unit = "nats"
+
+
+class EM(_Solver):
+    """A fixed number of passes, so that the time is that of the pass."""
+
+    params = sizes(*CASES)
+    options = {"method": "em", "init": "random", "smoothing": 1, "max_iter": 40, "tol": 0}
+
+
+class SPA(_Solver):
+    options = {"method": "spa"}
+
+
+class CNMF(_Solver):
+    options = {"method": "cnmf", "init": "spa", "max_iter": 300}
+
+
+class CTD(_Solver):
+    options = {"method": "ctd", "init": "random", "max_iter": 60}
+
+
+class GivenRank(_Solver):
+    """All defaults but the rank."""
+
+
+class Default(_Solver):
+    params = sizes("small")
+    options = {"rank": "auto"}
