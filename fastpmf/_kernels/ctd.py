@@ -38,14 +38,24 @@ def contract(
             for b in range(k_size):
                 down = load(factors, (k_first + b) * n_slabs + slab)
                 for c in range(m_size):
-                    store(products, b * m_size + c, down * load(factors, (m_first + c) * n_slabs + slab))
+                    store(
+                        products,
+                        b * m_size + c,
+                        down * load(factors, (m_first + c) * n_slabs + slab),
+                    )
                     places[np.uint64(b * m_size + c)] = start + b * k_stride + c * m_stride
             # Five levels at a time keep the multipliers busy. Past the last, it is repeated.
             for a in range(0, n_levels, 5):
                 last = np.uint64((n_levels - 1) * stride)
                 o0 = np.uint64(a * stride)
-                o1, o2 = min(np.uint64((a + 1) * stride), last), min(np.uint64((a + 2) * stride), last)
-                o3, o4 = min(np.uint64((a + 3) * stride), last), min(np.uint64((a + 4) * stride), last)
+                o1, o2 = (
+                    min(np.uint64((a + 1) * stride), last),
+                    min(np.uint64((a + 2) * stride), last),
+                )
+                o3, o4 = (
+                    min(np.uint64((a + 3) * stride), last),
+                    min(np.uint64((a + 4) * stride), last),
+                )
                 s0 = s1 = s2 = s3 = s4 = splat(0.0)
                 for i in range(k_size * m_size):
                     at, product = places[i], load(products, i)

@@ -15,7 +15,14 @@ from fastpmf._kernels.jit import (
     helper,
     kernel,
 )
-from fastpmf._kernels.joint import BLOCK, build_table, locate, multiply_rows
+from fastpmf._kernels.joint import (
+    BLOCK,
+    CACHED_ROWS,
+    build_table,
+    locate,
+    look_ahead,
+    multiply_rows,
+)
 from fastpmf._kernels.vector import (
     LANES,
     add_to,
@@ -89,6 +96,8 @@ def _add_posteriors(
         paired = step == 2
         low_mass = high_mass = splat(0.0)
         for row in range(len(bounds) - 1):
+            if height > CACHED_ROWS:
+                look_ahead(sums, base, step, cells, bounds[row], bounds[row + 1])
             low = high = load(joint, slab * BLOCK + row) * splat(scales[row])
             if paired:
                 high = load(joint, (slab + 1) * BLOCK + row) * splat(scales[row])

@@ -10,11 +10,24 @@ import math
 import numpy as np
 
 from fastpmf._kernels.jit import Cells1, Floats1, Floats2, OutFloats1, helper
-from fastpmf._kernels.vector import LANES, LOG_2, load, n_vectors, splat, split, store, total
+from fastpmf._kernels.vector import (
+    LANES,
+    LOG_2,
+    load,
+    n_vectors,
+    prefetch,
+    splat,
+    split,
+    store,
+    total,
+)
 
 # Rows per block. It is no power of two, so that the slabs of `joint` share no cache sets.
 BLOCK = 504
 
+# A taller table does not fit the L2 cache.
+CACHED_ROWS = 8192
+_AHEAD = 48
 # Above this, a class that underflowed holds under 1e-50 of the row.
 _SAFE = 1e-250
 # Rows with more cells than this are likely to underflow, so they skip the plain product.
@@ -26,6 +39,14 @@ def locate(slab: int, n_slabs: int, height: int) -> tuple[int, int]:
     """Return `base` and `step`: a slab's table row `r` is vector `base + step * r`."""
     first = slab - slab % 2
     return first * height + slab % 2, 2 if first + 1 < n_slabs else 1
+
+
+@helper
+def look_ahead(table: Floats1, base: int, step: int, cells: Cells1, begin: int, end: int) -> None:
+    """Prefetch for the cells that come some way after `begin` to `end`."""
+    for k in range(begin + _AHEAD, min(end + _AHEAD, len(cells))):
+        prefetch(table, base + step * cells[np.uint64(k)])
+        prefetch(table, base + step * cells[np.uint64(k)] + step - 1)
 
 
 @helper
@@ -67,6 +88,8 @@ def multiply_rows(
         paired = step == 2
         for row in range(len(bounds) - 1):
             begin, end = bounds[row], bounds[row + 1]
+            if height > CACHED_ROWS:
+                look_ahead(table, base, step, cells, begin, end)
             low = high = splat(0.0)
             if end - begin <= _LONG:
                 low = load(table, base + step * weights_row)

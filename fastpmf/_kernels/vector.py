@@ -102,6 +102,19 @@ def add_to(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @_primitive
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start bringing vector `index` of `array` into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 2, 1))])  # Read, to L2, data.
+
+    return types.void(array, types.int64), emit
+
+
+@_primitive
 def splat(_: Any, value: Any) -> Any:
     """Put one number in every lane."""
 

@@ -32,7 +32,9 @@ class CoupledTensors:
         strides = np.stack([shapes[:, 1] * shapes[:, 2], shapes[:, 2], np.ones_like(sizes)], axis=1)
         axes = np.stack([places, offsets[places], shapes, strides], axis=2)
         terms = [
-            np.column_stack([starts, np.full_like(starts, own), strides[:, own], axes[:, k], axes[:, m]])
+            np.column_stack(
+                [starts, np.full_like(starts, own), strides[:, own], axes[:, k], axes[:, m]]
+            )
             for own, k, m in ((0, 1, 2), (1, 0, 2), (2, 0, 1))
         ]
         self._terms = _by_variable(np.vstack(terms), places.T.ravel(), len(offsets) - 1)
