@@ -4,12 +4,16 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fastpmf import datasets, metrics
+    from fastpmf import crowd, datasets, diagnostics, metrics, recommender
+    from fastpmf._analysis.imputation import impute_many
+    from fastpmf._analysis.selection import select_rank
     from fastpmf._base.errors import FastPMFError, FastPMFWarning
-    from fastpmf._data.files import read_csv
+    from fastpmf._data.files.reader import read_csv
     from fastpmf._data.marginals import Marginals, count_marginals
     from fastpmf._data.observations import Observations
     from fastpmf._fit.api import fit
+    from fastpmf._fit.many import fit_many
+    from fastpmf._kernels.ahead import compile_kernels
     from fastpmf._model.load import load
     from fastpmf._model.pmf import JointPMF
 
@@ -21,12 +25,19 @@ __all__ = [
     "JointPMF",
     "Marginals",
     "Observations",
+    "compile_kernels",
     "count_marginals",
+    "crowd",
     "datasets",
+    "diagnostics",
     "fit",
+    "fit_many",
+    "impute_many",
     "load",
     "metrics",
     "read_csv",
+    "recommender",
+    "select_rank",
 ]
 
 # Names are imported on first use, so that importing the package does not load Numba.
@@ -36,12 +47,16 @@ _HOMES = {
     "JointPMF": "_model.pmf",
     "Marginals": "_data.marginals",
     "Observations": "_data.observations",
+    "compile_kernels": "_kernels.ahead",
     "count_marginals": "_data.marginals",
     "fit": "_fit.api",
+    "fit_many": "_fit.many",
+    "impute_many": "_analysis.imputation",
     "load": "_model.load",
-    "read_csv": "_data.files",
+    "read_csv": "_data.files.reader",
+    "select_rank": "_analysis.selection",
 }
-_MODULES = ("datasets", "metrics")
+_MODULES = ("crowd", "datasets", "diagnostics", "estimators", "metrics", "plot", "recommender")
 
 if not TYPE_CHECKING:
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastpmf._analysis.distances import match_params
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, InputTypeError, listing
 from fastpmf._data.schema import Schema
@@ -71,18 +72,13 @@ def mre(estimate: JointPMF, truth: JointPMF) -> float:
 
 
 def _match(estimate: JointPMF, truth: JointPMF) -> tuple[Ints, float]:
-    from scipy.optimize import linear_sum_assignment
-
     schema, ours, theirs = _on_one_schema(estimate, truth)
     if estimate.rank != truth.rank:
         raise InputError(
             f"Classes can be matched only at equal ranks, not {estimate.rank} and {truth.rank}. "
             "Use mre, which takes any."
         )
-    scales = np.append(np.full(len(ours) - 1, (len(schema) * truth.rank) ** -0.5), 1)[:, None]
-    ours, theirs = ours * scales, theirs * scales
-    order = linear_sum_assignment(theirs.T @ ours, maximize=True)[1].astype(np.int64)
-    return order, float(np.square(ours[:, order] - theirs).sum())
+    return match_params(ours, theirs, len(schema))
 
 
 def _on_one_schema(estimate: JointPMF, truth: JointPMF) -> tuple[Schema, Floats, Floats]:

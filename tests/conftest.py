@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from fastpmf import datasets
 
+os.environ.setdefault("MPLBACKEND", "agg")
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -17,6 +18,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
 DATA = Path(os.environ.get("FASTPMF_DATA", ROOT.parent / "shared" / "data")).resolve()
 
 

@@ -10,7 +10,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastpmf import FastPMFError, JointPMF, fit, load
+from fastpmf import FastPMFError, JointPMF, Marginals, fit, load
+from fastpmf.recommender import Recommender
+from tests.conftest import FIXTURES
 
 
 def saved(model):
@@ -100,3 +102,17 @@ def edited(model, header=(), **arrays):
 def test_a_bad_file_is_told_apart(truth, damage, message):
     with pytest.raises(FastPMFError, match=message):
         load(io.BytesIO(damage(truth)))
+
+
+def test_files_of_every_released_format_still_open():
+    model = load(FIXTURES / "model-v1.npz")
+    expected = json.loads((FIXTURES / "expected-v1.json").read_text())
+    assert model.log_prob(FIXTURES / "survey.csv").sum() == pytest.approx(
+        expected["log_likelihood"]
+    )
+    assert model.levels["Joined"] == (dt.date(2024, 2, 13), dt.date(2024, 3, 1))
+    assert model.report.search[0]["rank"] == 2
+    marginals = Marginals.load(FIXTURES / "marginals-v1.npz")
+    assert marginals.counts("Age", "Happy", "Pets?: Cat").tolist() == expected["counts"]
+    recommender = Recommender.load(FIXTURES / "recommender-v1.npz")
+    assert recommender.predict(["u1"], [30])[0] == pytest.approx(expected["rating"])

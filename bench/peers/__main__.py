@@ -75,7 +75,7 @@ def main():
     args = parser.parse_args()
     print(hardware())
     print(
-        f"{'':22}{'ns/row/pass':>12}{'x fastpmf':>11}{'peak MB':>9}  log-likelihood/row at pass 4"
+        f"{'':22}{'ns/row/pass':>12}{'x fastpmf':>11}{'peak MB':>9}  log-likelihood/row at pass 3"
     )
     results = {}
     for library in "fastpmf", *PEERS:

@@ -3,6 +3,7 @@
 import json
 import sys
 import warnings
+from functools import partial
 
 from bench.peers import adapters
 from bench.workloads import WORKLOADS, peak_resident, timed
@@ -16,11 +17,12 @@ def main(library, name, n_rows):
     run = adapter(codes, workload.n_levels, workload.rank)
     # The difference of two fits leaves out what a library does once. Ours needs more passes
     # for that difference to stand clear of the noise.
-    few, many = (20, 120) if library == "fastpmf" else (1, 4)
-    repeats = 1 if name == "binary" else 3
-    short, long = (min(timed(lambda n=n: run(n))[0] for _ in range(repeats)) for n in (few, many))
+    few, many = (20, 120) if library == "fastpmf" else (1, 3)
+    runs = [[timed(partial(run, n)) for n in (few, many)] for _ in range(2)]
+    short, long = (min(time for time, _ in own) for own in zip(*runs, strict=True))
     result = {"seconds": (long - short) / (many - few), "bytes": peak_resident()}
-    print(json.dumps({**result, "log_likelihood": run(4)() / len(codes)}))
+    score = run(3) if library == "fastpmf" else runs[-1][1][1]
+    print(json.dumps({**result, "log_likelihood": score() / len(codes)}))
 
 
 if __name__ == "__main__":

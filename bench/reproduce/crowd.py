@@ -4,11 +4,11 @@ from functools import partial
 
 import pandas as pd
 from crowdkit.aggregation import DawidSkene, MajorityVote
-from fastpmf.crowd import aggregate
 
 from bench.reproduce import public
 from bench.reproduce.common import run, table
 from bench.workloads import best_times
+from fastpmf.crowd import aggregate
 
 # The best errors in Zhang, Chen, Zhou and Jordan (2014).
 PUBLISHED = {"bluebird": 10.09, "rte": 7.12, "web": 15.74}

@@ -8,12 +8,12 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from fastpmf.recommender import Recommender
 from surprise import SVD, Dataset, Reader
 
 from bench.reproduce import public
 from bench.reproduce.common import REAL_DATA_METHODS, run, seconds, spread, table
 from bench.workloads import timed
+from fastpmf.recommender import Recommender
 
 FOLDER = os.environ.get("FASTPMF_MOVIELENS", "ml-latest-small")
 _ROWS = *list(REAL_DATA_METHODS)[:4], "BMF", "global average", "user average", "movie average"

@@ -1,16 +1,18 @@
 """A thread pool that lives for one call, so nothing is left to survive a fork."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from threading import get_ident
 from typing import Self, TypeVar
 
 from fastpmf._base.checks import check_integer
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_worker = threading.local()
 
 
 def count_threads(n_threads: int | None) -> int:
@@ -28,36 +30,35 @@ def count_threads(n_threads: int | None) -> int:
 class Pool:
     """Threads that start when there is work for them, and end with the `with` block.
 
-    A task may call `map` again. That runs on the task's own thread, and is where a task learns
-    that the block has ended, as it does on Ctrl-C.
+    A task may call `map` again, on this pool or another. That runs on the task's own thread,
+    and is where the task learns that the block has ended, as it does on Ctrl-C.
     """
 
     def __init__(self, n_threads: int | None) -> None:
         self.n_threads = count_threads(n_threads)
         self._executor: ThreadPoolExecutor | None = None
-        self._workers: set[int] = set()
-        self._closing = False
+        self._closing = threading.Event()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closing = True
+        self._closing.set()
         if self._executor:
             self._executor.shutdown(cancel_futures=True)
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Yield the results in order, holding only a few at a time."""
-        if self.n_threads == 1 or len(items) < 2 or get_ident() in self._workers:
+        closing = getattr(_worker, "closing", None)
+        if self.n_threads == 1 or len(items) < 2 or closing:
             for item in items:
-                if self._closing:
+                if closing and closing.is_set():
                     raise CancelledError
                 yield function(item)
             return
-        if self._executor is None:
-            self._executor = ThreadPoolExecutor(
-                self.n_threads, "fastpmf", initializer=lambda: self._workers.add(get_ident())
-            )
+        self._executor = self._executor or ThreadPoolExecutor(
+            self.n_threads, "fastpmf", setattr, (_worker, "closing", self._closing)
+        )
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(self._executor.submit(function, item))

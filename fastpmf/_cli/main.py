@@ -1,65 +1,52 @@
-"""Fit and query models of CSV files."""
+"""Run one command, and end cleanly whatever happens."""
 
-import argparse
-import csv
-import io
+import os
 import sys
+import warnings
 from collections.abc import Sequence
-from typing import Any
 
-import fastpmf
-from fastpmf._base.atomic import write_atomically
+from fastpmf._base.errors import FastPMFError, FastPMFWarning
+from fastpmf._cli.arguments import parse
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return the exit status."""
-    parser = argparse.ArgumentParser("fastpmf", description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    fit = commands.add_parser("fit", help="fit a model to a file")
-    fit.add_argument("file")
-    fit.add_argument("--rank", type=int)
-    fit.add_argument("--method", default="auto")
-    fit.add_argument("-o", "--output")
-    commands.add_parser("show", help="describe a model").add_argument("model")
-    for name, job in ("predict", "predict a column or the class"), ("impute", "fill the gaps"):
-        query = commands.add_parser(name, help=job)
-        query.add_argument("model")
-        query.add_argument("file")
-        query.add_argument("-o", "--output")
-    commands.choices["predict"].add_argument("--target")
+    """Run the command line, and return the exit status."""
     try:
-        _run(parser.parse_args(argv))
-    except (fastpmf.FastPMFError, OSError) as error:
-        sys.stderr.write(f"fastpmf: error: {error}\n")
-        return 1
+        args = parse(argv)
+        # Only now, so that --help and a mistyped option do not wait for Numba.
+        from fastpmf._cli import commands
+
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", FastPMFWarning)
+            getattr(commands, args.command)(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except FastPMFError as error:
+        return _fail(str(error))
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(
+            f"{where}{error.strerror or error}. Check the path, its permissions and the disk."
+        )
+    except MemoryError:
+        return _fail("out of memory. Use fewer rows, columns or classes.")
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        _say("warning", message)
     return 0
 
 
-def _run(args: argparse.Namespace) -> None:
-    if args.command == "fit":
-        model = fastpmf.fit(
-            args.file, "auto" if args.rank is None else args.rank, method=args.method
-        )
-        if args.output:
-            model.save(args.output)
-    else:
-        model = fastpmf.load(args.model)
-    if args.command in ("fit", "show"):
-        sys.stdout.write(f"{model}\n")
-    elif args.command == "impute":
-        _write(model.impute(args.file).to_table(), args.output)
-    elif args.target:
-        _write({args.target: model.predict(args.file, args.target)}, args.output)
-    else:
-        posterior = model.posterior(args.file)
-        _write({"class": posterior.argmax(axis=1), "posterior": posterior.max(axis=1)}, args.output)
+def _fail(message: str) -> int:
+    _say("error", message)
+    return 1
 
 
-def _write(columns: dict[str, Any], path: str | None) -> None:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([columns, *zip(*columns.values(), strict=True)])
-    if path is None:
-        sys.stdout.write(text.getvalue())
-    else:
-        with write_atomically(path) as stream:
-            stream.write(text.getvalue().encode())
+def _say(kind: str, message: str) -> None:
+    line = "".join(character if character.isprintable() else " " for character in message)
+    sys.stderr.write(f"fastpmf: {kind}: {line}\n")

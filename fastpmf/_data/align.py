@@ -1,6 +1,5 @@
 """Match rows to a model's schema: columns by name, and values by label."""
 
-import os
 import sys
 from collections.abc import Collection
 from dataclasses import replace
@@ -9,19 +8,28 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import check_choice
-from fastpmf._base.errors import InputError, listing, warn
-from fastpmf._data.blocks import SPARSE_SHARE, Block, Dense, occurring
+from fastpmf._base.errors import InputError, InputTypeError, listing, warn
+from fastpmf._data.blocks import SPARSE_SHARE, Block, Dense, concatenate, occurring
 from fastpmf._data.encode import Rules
-from fastpmf._data.files import read_like
+from fastpmf._data.files.reader import naming, open_table
 from fastpmf._data.labels import Label, Name, object_array
 from fastpmf._data.observations import Observations, observe
 from fastpmf._data.schema import Schema
-from fastpmf._data.tables import Table, as_table, from_columns, is_one_row, is_sparse
+from fastpmf._data.streams.parts import is_dask, is_in_parts, read_parts
+from fastpmf._data.tables import Table, as_table, from_columns, is_one_row, is_path, is_sparse
 
 
 def align(data: Any, schema: Schema, unknown: str, skip: Collection[Name] = ()) -> Block:
     """Encode any rows under `schema`. The cells of `skip` may hold anything afterwards."""
     check_choice("unknown", unknown, ("warn", "ignore", "error"))
+    if is_dask(data):
+        data = data.compute()
+    elif is_in_parts(data):
+        blocks = []
+        for part, table in read_parts(data):
+            with naming(part):
+                blocks.append(align(table, schema, unknown, skip))
+        return concatenate(blocks)
     if is_sparse(data):
         data = observe(data, Rules())
     if isinstance(data, Observations):
@@ -37,16 +45,28 @@ def align(data: Any, schema: Schema, unknown: str, skip: Collection[Name] = ()) 
 
 def query_table(data: Any, schema: Schema) -> Table:
     """View any rows, or one row, as a table."""
+    if not is_dask(data) and is_in_parts(data):
+        raise InputTypeError("This takes one table at a time. Call it on each part, or use Dask.")
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(data, pandas.Series):
         data = data.to_dict()
     if is_one_row(data):
         return from_columns({name: object_array([label]) for name, label in data.items()})
-    if isinstance(data, str | os.PathLike):
-        return read_like(data, schema)
+    if is_path(data):
+        with open_table(data, schema=schema) as table:
+            return ready(table, schema)
     if is_sparse(data):
         data = observe(data, Rules())
     return data._table() if isinstance(data, Observations) else as_table(data)
+
+
+def ready(table: Table, schema: Schema) -> Table:
+    """Factorise now, and once, the columns that a model reads."""
+    sources = match_columns(table.names, table.named, schema).values()
+    columns = {source: table.column(source) for source in sources}
+    return replace(
+        table, values=lambda name: columns[name] if name in columns else table.values(name)
+    )
 
 
 def match_columns(names: tuple[Name, ...], named: bool, schema: Schema) -> dict[Name, Name]:

@@ -24,7 +24,11 @@ MAX_HEADER_BYTES = 2**28
 MAX_BYTES = 2**33
 
 _FORMAT = "fastpmf"
-_OPENERS = {"model": "fastpmf.load"}
+_OPENERS = {
+    "model": "fastpmf.load",
+    "marginals": "Marginals.load",
+    "recommender": "Recommender.load",
+}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
 _NONSENSE = (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError)
 
@@ -44,7 +48,7 @@ def write_archive(
 
 
 @contextmanager
-def read_archive(file: Any, *kinds: str) -> Iterator[tuple[dict[str, Any], dict[str, Floats]]]:
+def read_archive(file: Any, wanted: str) -> Iterator[tuple[dict[str, Any], dict[str, Floats]]]:
     """Yield the header and arrays. What fails in the block is reported as inconsistency."""
     is_path = _is_path(file, "read")
     name = os.fspath(file) if is_path else getattr(file, "name", "The file")
@@ -53,9 +57,9 @@ def read_archive(file: Any, *kinds: str) -> Iterator[tuple[dict[str, Any], dict[
         header, arrays = _read_members(
             stream if stream.seekable() else io.BytesIO(stream.read()), name
         )
-    if (kind := header.get("kind")) not in kinds:
+    if (kind := header.get("kind")) != wanted:
         opener = _OPENERS.get(str(kind), "a newer fastpmf")
-        raise InputError(f"{name} holds no {kinds[0]} but {kind!r}. Open it with {opener}.")
+        raise InputError(f"{name} holds no {wanted} but {kind!r}. Open it with {opener}.")
     try:
         yield header, arrays
     except _NONSENSE as error:

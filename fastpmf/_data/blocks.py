@@ -12,7 +12,7 @@ from fastpmf._base.checks import Floats, Ints, check_memory
 # Below this share of observed cells, listing them is smaller and faster than fusing columns.
 SPARSE_SHARE = 0.15
 
-_CHUNK_CELLS = 2**20
+CHUNK_CELLS = 2**20
 
 Codes: TypeAlias = NDArray[np.uint16]
 Selection: TypeAlias = slice | NDArray[np.integer]
@@ -186,7 +186,7 @@ def concatenate(blocks: Sequence[Block]) -> Block:
 def chunk_slices(block: Block, most_rows: int | None = None) -> list[slice]:
     """Cut rows into chunks of like size. The borders depend on the data, never on the threads."""
     # A chunk pays once for a table of all the levels, so it must be much larger than that.
-    count = -(-(block.n_cells + len(block)) // max(_CHUNK_CELLS, 64 * int(block.offsets[-1])))
+    count = -(-(block.n_cells + len(block)) // max(CHUNK_CELLS, 64 * int(block.offsets[-1])))
     count = max(count, -(-len(block) // most_rows) if most_rows else 1)
     count = min(count if count < 3 else -(-count // 4) * 4, max(len(block), 1))
     return [slice(len(block) * i // count, len(block) * (i + 1) // count) for i in range(count)]

@@ -46,7 +46,8 @@ class Column:
 
     def take(self, rows: Selection) -> "Column":
         """Select rows."""
-        return replace(self, index=np.ascontiguousarray(self.index[rows]))
+        index = self.index[rows] if isinstance(rows, slice) else self.index.take(rows)
+        return replace(self, index=np.ascontiguousarray(index))
 
     def used(self) -> NDArray[np.bool_]:
         """Tell which labels occur."""
@@ -245,6 +246,8 @@ def as_column(values: Any, name: Name) -> Column:
 
 def is_sequence(value: Any) -> bool:
     """Tell a column or a row from a single label."""
+    if isinstance(value, Column):
+        return True
     if isinstance(value, str | bytes | dict | set | frozenset) or getattr(value, "ndim", 1) == 0:
         return False
     return hasattr(value, "__len__") and hasattr(value, "__getitem__")

@@ -1,6 +1,6 @@
 """Learn a schema from a table, and turn its cells into codes."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._data import guesses
 from fastpmf._data.blocks import Block, Dense, best_layout
-from fastpmf._data.columns import Column, as_column
+from fastpmf._data.columns import Column, as_column, is_sequence
 from fastpmf._data.labels import Label, Name
 from fastpmf._data.schema import Schema, Variable, check_level_count, declare
 from fastpmf._data.tables import Table
@@ -81,14 +81,19 @@ def learn_variable(name: Name, column: Column, rules: Rules, counts: Any = None)
     guess = not (variable or column.categorical or name in rules.exact)
     if guess and len(labels) > guesses.MAX_UNBINNED:
         counts = (column.counts() if counts is None else counts)[used]
-        if rules.drop_identifiers and guesses.is_identifier(labels, counts):
+        if rules.drop_identifiers and guesses.is_identifier(labels, len(labels), counts.sum()):
             return None
         if rules.bin_numbers and guesses.needs_bins(labels):
             variable = guesses.bin_by_quantiles(name, labels, counts)
     if variable is None:
         check_level_count(name, len(labels))
         variable = Variable(name, tuple(labels.tolist()))
-    return replace(variable, spelling=column.spelling) if column.spelling else variable
+    if column.spelling is None:
+        return variable
+    if variable.edges is not None:
+        return replace(variable, spelling=replace(column.spelling, texts=()))
+    spelt = Variable(name, tuple(column.labels.tolist()), spelling=column.spelling)
+    return replace(spelt.with_labels(variable.labels), declared=variable.declared)
 
 
 def known_positions(variable: Variable, column: Column) -> Any:
@@ -146,3 +151,10 @@ def check_weights(weights: Any, n_rows: int) -> Floats:
             "and not negative or missing; give 0 to ignore a row."
         )
     return np.asarray(numbers)
+
+
+def is_column_name(sample_weight: Any) -> bool:
+    """Tell the name of a weight column from the weights themselves."""
+    return isinstance(sample_weight, Hashable) and not (
+        sample_weight is None or is_sequence(sample_weight)
+    )

@@ -10,9 +10,9 @@ from fastpmf._base.checks import Ints, check_choice
 from fastpmf._base.errors import InputError, InputTypeError, warn
 from fastpmf._data.blocks import Block, Dense, Sparse, best_layout
 from fastpmf._data.columns import Column, from_array
-from fastpmf._data.encode import Rules, check_shape, undeclared
+from fastpmf._data.encode import Rules, check_shape, known_positions, undeclared
 from fastpmf._data.labels import Array, Name
-from fastpmf._data.schema import Schema, Variable, check_names, declare_all
+from fastpmf._data.schema import Schema, Variable, check_names, declare, declare_all
 from fastpmf._data.tables import Table, from_columns, is_sparse
 
 
@@ -72,23 +72,26 @@ def _encode(
         distinct, inverse = np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
     else:
         distinct, inverse = np.unique(keys, return_inverse=True)
-    borders = np.searchsorted(distinct, np.arange(len(names) + 1) * width)
-    shared = None if isinstance(rules.levels, Mapping) else rules.declared("each variable")
-
-    schema_variables, stacked, offset = [], np.full(len(distinct), -1), 0
-    for name, (begin, end) in zip(names, pairwise(borders.tolist()), strict=True):
-        own = Column(cells.labels, (distinct[begin:end] % width).astype(np.uint32))
-        index = own.without(rules.gaps(name)).index
-        labels = cells.labels[index[index > 0] - 1]
-        declared = shared or rules.declared(name)
-        levels = declared.labels if declared else tuple(labels.tolist())
-        variable = Variable(name, levels, spelling=cells.spelling, declared=bool(declared))
-        positions = declared.positions(labels) if declared else np.arange(len(labels))
-        if (positions < 0).any():
-            raise undeclared(variable, labels[positions < 0].tolist())
-        stacked[begin:end][index > 0] = offset + positions
-        offset += len(levels)
-        schema_variables.append(variable)
+    owners, index = np.divmod(distinct, width)
+    stacked = np.full(len(distinct), -1)
+    if rules.levels is not None and rules.missing is None and not isinstance(rules.levels, Mapping):
+        shared = declare("each variable", rules.levels)
+        positions = np.append(-1, known_positions(shared, cells))[index]
+        stacked = np.where(index > 0, owners * len(shared.labels) + positions, -1)
+        schema_variables = [Variable(name, shared.labels, declared=True) for name in names]
+    else:
+        schema_variables, offset = [], 0
+        borders = np.searchsorted(owners, np.arange(len(names) + 1)).tolist()
+        for name, (begin, end) in zip(names, pairwise(borders), strict=True):
+            own = Column(cells.labels, index[begin:end].astype(np.uint32)).without(rules.gaps(name))
+            labels = cells.labels[own.index[own.index > 0] - 1]
+            variable = rules.declared(name) or Variable(name, tuple(labels.tolist()))
+            positions = variable.positions(labels)
+            if (positions < 0).any():
+                raise undeclared(variable, labels[positions < 0].tolist())
+            stacked[begin:end][own.index > 0] = offset + positions
+            offset += len(variable.labels)
+            schema_variables.append(variable)
     schema = Schema(schema_variables)
     found = stacked[inverse]
     seen = found >= 0

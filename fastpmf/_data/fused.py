@@ -40,6 +40,9 @@ class Statistics:
     counts: Floats
     log_likelihoods: Floats
 
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(self.counts + other.counts, self.log_likelihoods + other.log_likelihoods)
+
     def __iadd__(self, other: "Statistics") -> Self:
         self.counts += other.counts
         self.log_likelihoods += other.log_likelihoods

@@ -14,9 +14,9 @@ _IDENTIFIER_VALUES = 100
 _IDENTIFIER_SHARE = 0.95
 
 
-def is_identifier(labels: Array, counts: Ints) -> bool:
+def is_identifier(labels: Array, n_distinct: float, n_values: float) -> bool:
     """Tell a text or integer column in which nearly every value is distinct."""
-    if counts.sum() < _IDENTIFIER_VALUES or len(labels) < _IDENTIFIER_SHARE * counts.sum():
+    if n_values < _IDENTIFIER_VALUES or n_distinct < _IDENTIFIER_SHARE * n_values:
         return False
     if labels.dtype == object:
         return all(isinstance(label, str | bytes | int) for label in labels.tolist())

@@ -66,6 +66,16 @@ def sort_order(labels: Sequence[Label]) -> list[int]:
         return sorted(range(len(labels)), key=lambda i: (kinds[i], repr(labels[i])))
 
 
+def merge_order(
+    ours: Sequence[Label], theirs: Sequence[Label], new: Sequence[Label]
+) -> list[Label]:
+    """Add their `new` labels to ours. The result is sorted if both sides were."""
+    labels = [*ours, *new]
+    if new and all(sort_order(own) == list(range(len(own))) for own in (ours, theirs)):
+        return [labels[i] for i in sort_order(labels)]
+    return labels
+
+
 def object_array(items: Iterable[Any]) -> Array:
     """Make a 1-D array of objects, even of tuples."""
     return np.fromiter(items, object)

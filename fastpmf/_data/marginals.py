@@ -12,9 +12,11 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints, check_integer, check_memory
 from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError
 from fastpmf._data import crosstabs
+from fastpmf._data.archive import File, read_archive, write_archive
 from fastpmf._data.labels import Label, Name
 from fastpmf._data.rows import Rows
 from fastpmf._data.schema import Schema
+from fastpmf._data.schema_json import read_schema, write_schema
 from fastpmf._data.training import open_rows
 
 Triples: TypeAlias = dict[tuple[int, ...], Floats]
@@ -98,6 +100,48 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
                 "were observed together, or three and order=3."
             )
         return table.copy()
+
+    def save(self, file: File) -> None:
+        """Write the counts, and no rows, as one `.npz`, which `Marginals.load` reads.
+
+        Parameters
+        ----------
+        file : path or binary file
+            As in `JointPMF.save`.
+        """
+        header = {
+            **write_schema(self._schema),
+            "exact": self._exact,
+            "triples": list(self._triples),
+        }
+        triples = np.concatenate([np.empty(0), *(own.ravel() for own in self._triples.values())])
+        write_archive(file, "marginals", header, {"pairs": self._pairs, "triples": triples})
+
+    @classmethod
+    def load(cls, file: File) -> "Marginals":
+        """Read marginals that `save` wrote.
+
+        Parameters
+        ----------
+        file : path or binary file
+            The saved marginals.
+
+        Returns
+        -------
+        Marginals
+        """
+        with read_archive(file, "marginals") as (header, arrays):
+            schema, pairs, flat = read_schema(header), arrays["pairs"], arrays["triples"]
+            places = np.array(header["triples"], np.int64).reshape(-1, 3)
+            if not (
+                pairs.shape == (schema.offsets[-1],) * 2
+                and np.array_equal(pairs, pairs.T)
+                and (np.diff(places, prepend=-1) > 0).all()
+                and flat.shape == (schema.sizes[places].prod(axis=1).sum(),)
+                and all(((own >= 0) & (own < 1e100)).all() for own in (pairs, flat))
+            ):
+                raise ValueError("its counts do not match its levels")
+            return cls(schema, pairs, _cut(flat, places, schema), bool(header["exact"]))
 
     def __getitem__(self, variables: tuple[Name, ...]) -> Floats:
         table = self.counts(*variables) if isinstance(variables, tuple) else self.counts(variables)
@@ -220,7 +264,11 @@ def choose_triples(schema: Schema, most: int | None = None, seed: int = 0) -> In
 
 def count_triples(rows: Rows, triples: Ints) -> Triples:
     """Count `triples`, and leave out those that no row observes."""
-    counts, shapes = rows.triple_counts(triples), rows.schema.sizes[triples]
+    return _cut(rows.triple_counts(triples), triples, rows.schema)
+
+
+def _cut(counts: Floats, triples: Ints, schema: Schema) -> Triples:
+    shapes = schema.sizes[triples]
     tables = np.split(counts, np.cumsum(shapes.prod(axis=1)))
     return {
         tuple(places): table.reshape(shape)

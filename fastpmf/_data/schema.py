@@ -18,6 +18,7 @@ from fastpmf._data.labels import (
     is_number,
     key,
     label_array,
+    merge_order,
     plain,
     sort_order,
     twin,
@@ -34,7 +35,7 @@ class Spelling:
 
     kind: str  # "text", "number", "date" or "tick"
     texts: tuple[str, ...] = ()  # One per label; none if the labels are bins.
-    decimal: str = "."
+    decimal: str | None = None
     day_first: bool | None = None
     missing: tuple[str, ...] = ()
 
@@ -63,8 +64,16 @@ class Variable:
         return all(map(is_number, self.labels))
 
     @cached_property
+    def texts(self) -> tuple[str, ...]:
+        """The labels as their file spelt them."""
+        spelt = self.spelling.texts if self.spelling else ()
+        return spelt if len(spelt) == len(self.labels) else tuple(map(str, self.labels))
+
+    @cached_property
     def _positions(self) -> dict[Hashable, int]:
-        return {key(label): position for position, label in enumerate(self.labels)}
+        # A frame of the same file may still hold as text what the reader parsed.
+        spelt = enumerate(self.texts if self.spelling else ())
+        return {key(label): place for place, label in (*spelt, *enumerate(self.labels))}
 
     def position(self, label: Label) -> int:
         """Find the level of `label`, or -1."""
@@ -101,7 +110,11 @@ class Variable:
 
     def with_labels(self, labels: Sequence[Label]) -> "Variable":
         """Return this variable with other levels."""
-        return replace(self, labels=tuple(labels))
+        spelling = self.spelling
+        if spelling is not None:
+            texts = dict(zip(map(key, self.labels), self.texts, strict=True))
+            spelling = replace(spelling, texts=tuple(texts.get(key(x), str(x)) for x in labels))
+        return replace(self, labels=tuple(labels), spelling=spelling)
 
 
 def check_level_count(name: Name, count: int) -> None:
@@ -233,10 +246,8 @@ class Schema:
                     f"{ours.name!r} is binned differently on the two sides. "
                     "Bin it yourself, with the same edges everywhere."
                 )
-            labels = [*ours.labels, *theirs.array[ours.positions(theirs.array) < 0].tolist()]
-            if all(sort_order(v.labels) == list(range(len(v.labels))) for v in (ours, theirs)):
-                labels = [labels[i] for i in sort_order(labels)]
-            merged[ours.name] = ours.with_labels(labels)
+            if new := theirs.array[ours.positions(theirs.array) < 0].tolist():
+                merged[ours.name] = ours.with_labels(merge_order(ours.labels, theirs.labels, new))
         return Schema(merged.values(), list(dict.fromkeys(self.columns + other.columns)))
 
 

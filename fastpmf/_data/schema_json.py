@@ -116,6 +116,13 @@ def _read_variable(saved: dict[str, Any]) -> Variable:
             k: tuple(v) if isinstance(v, list) else v for k, v in saved["spelling"].items()
         }
         spelling = Spelling(**fields)
+        lists = spelling.texts, spelling.missing
+        if not all(
+            isinstance(own, tuple) and all(isinstance(t, str) for t in own) for own in lists
+        ):
+            raise ValueError(f"the spellings of {name!r} are not text")
+        if spelling.decimal not in (None, ".", ","):
+            raise ValueError(f"the decimal mark of {name!r} is unknown")
     variable = Variable(name, labels, edges, spelling)
     if edges is not None and [*variable.positions(variable.array)] != [*range(len(edges) + 1)]:
         raise ValueError(f"the bins of {name!r} do not match its labels")

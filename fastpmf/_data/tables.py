@@ -1,5 +1,6 @@
 """Users' tables of every kind, seen as named columns."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -34,6 +35,11 @@ class Table:
                 raise InputError(
                     f"{what} names {name!r}, which is not a column. {suggestion(name, self.names)}"
                 )
+
+
+def is_path(data: Any) -> bool:
+    """Tell a file's path."""
+    return isinstance(data, str | os.PathLike)
 
 
 def is_sparse(table: Any) -> bool:
@@ -74,7 +80,7 @@ def from_columns(columns: Mapping[Name, Any]) -> Table:
     for name, values in columns.items():
         if not is_sequence(values):
             raise InputTypeError(
-                f"Column {name!r} is {values!r}, not a sequence. Give a list of labels for each."
+                f"Column {name!r} is {listing([values])}, not a sequence. Give a list of labels for each."
             )
     lengths = {len(values): name for name, values in columns.items()}
     if len(lengths) > 1:

@@ -1,7 +1,6 @@
 """Open whatever a user fits on as a source of weighted rows."""
 
-import os
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -9,14 +8,16 @@ from typing import Any
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._data.blocks import occurring, reweight
-from fastpmf._data.columns import is_sequence
-from fastpmf._data.encode import Rules, check_shape, check_weights
-from fastpmf._data.files import read_table
+from fastpmf._data.encode import Rules, check_shape, check_weights, is_column_name
+from fastpmf._data.files.reader import open_table
 from fastpmf._data.labels import Name
 from fastpmf._data.observations import Observations, observe
 from fastpmf._data.rows import Rows
 from fastpmf._data.schema import Schema
-from fastpmf._data.tables import as_table, is_sparse
+from fastpmf._data.streams.cluster import dask_rows
+from fastpmf._data.streams.disk import stream_rows
+from fastpmf._data.streams.parts import is_dask, is_in_parts, is_large
+from fastpmf._data.tables import as_table, is_path, is_sparse
 
 
 @contextmanager
@@ -25,23 +26,25 @@ def open_rows(
 ) -> Iterator[tuple[Rows, Observations | None]]:
     """Yield the rows, and if they are in memory the observations that they stand for."""
     with Pool(n_threads) as pool:
-        observations = weighted_observations(data, sample_weight, exact)
-        yield Rows.in_memory(observations._schema, observations._block, pool), observations
-
-
-def is_column_name(sample_weight: Any) -> bool:
-    """Tell the name of a weight column from the weights themselves."""
-    return isinstance(sample_weight, Hashable) and not (
-        sample_weight is None or is_sequence(sample_weight)
-    )
+        if is_dask(data):
+            yield dask_rows(data, sample_weight, exact, pool), None
+        elif is_in_parts(data) or is_large(data):
+            with stream_rows(data, sample_weight, exact, pool) as rows:
+                yield rows, None
+        else:
+            observations = weighted_observations(data, sample_weight, exact)
+            yield Rows.in_memory(observations._schema, observations._block, pool), observations
 
 
 def weighted_observations(
     data: Any, sample_weight: Any = None, exact: Collection[Name] = ()
 ) -> Observations:
     """Encode rows held in memory or in a file, without those of weight zero."""
-    if isinstance(data, str | os.PathLike):
-        data = read_table(data)
+    if is_path(data):
+        with open_table(
+            data, plain=[sample_weight] if is_column_name(sample_weight) else ()
+        ) as file:
+            return weighted_observations(file, sample_weight, exact)
     if isinstance(data, Observations) or is_sparse(data):
         observations = data if isinstance(data, Observations) else observe(data, Rules())
         if is_column_name(sample_weight):

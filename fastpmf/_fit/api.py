@@ -11,11 +11,12 @@ import numpy as np
 from fastpmf._base.checks import Seed
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._base.threads import Pool
+from fastpmf._data.encode import is_column_name
 from fastpmf._data.labels import Name
 from fastpmf._data.marginals import Marginals
 from fastpmf._data.observations import Observations
 from fastpmf._data.schema import ReadOnly, Schema
-from fastpmf._data.training import is_column_name, open_rows
+from fastpmf._data.training import open_rows
 from fastpmf._fit import starts
 from fastpmf._fit.chain import Chain, average, last_solver
 from fastpmf._fit.choose import Task, choose
@@ -56,8 +57,9 @@ def fit(
     Parameters
     ----------
     data : rows or Marginals
-        `Observations`, anything that `Observations.from_table` takes, a file's path, or
-        `Marginals`, which EM cannot use.
+        `Observations`, anything that `Observations.from_table` takes, or a file's path.
+        For data past memory: a memory-mapped array, a folder of Parquet files, a function
+        that returns an iterator of tables, or a Dask collection. Or `Marginals`, but not for EM.
     rank : int or "auto", default "auto"
         The number of classes. "auto" gives the best predictor on held-out data. What any
         "auto" chooses may change between releases.
@@ -154,6 +156,7 @@ def fit(
         method=last_solver(problem, settings),
         converged=run.converged,
         n_iter=run.n_iter,
+        n_best=run.n_best,
         seconds=time.perf_counter() - began,
         objective=run.trace,
         log_likelihood=log_likelihood,

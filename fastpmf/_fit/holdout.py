@@ -55,18 +55,23 @@ def cell_fold(problem: Problem, given: Block, held: Sparse, target: Name | None)
 
 
 def split_rows(
-    problem: Problem, block: Block, target: Name | None, rng: np.random.Generator
+    problem: Problem,
+    block: Block,
+    target: Name | None,
+    rng: np.random.Generator,
+    n_folds: int | None = None,
 ) -> list[Fold]:
-    """Hold out a fifth of the rows, once or several times. A weight of 3 splits as three rows."""
+    """Cut rows into `n_folds`, or hold out fifths as needed. A weight of 3 is three rows."""
     if isinstance(block, Dense) and len(block) <= 10 * _ENOUGH_ROWS:
         block = merge_duplicates(block)
-    weights = weights_of(block)
+    weights, n_parts = weights_of(block), n_folds or _PARTS
     whole = np.floor(np.minimum(weights, 1e15))
-    parts = rng.multinomial(whole.astype(np.int64), np.full(_PARTS, 1 / _PARTS)).astype(np.float64)
-    parts[np.arange(len(block)), rng.integers(_PARTS, size=len(block))] += weights - whole
-    size = min(weights.sum(), 4 * len(block))
+    parts = rng.multinomial(whole.astype(np.int64), np.full(n_parts, 1 / n_parts)).astype(
+        np.float64
+    )
+    parts[np.arange(len(block)), rng.integers(n_parts, size=len(block))] += weights - whole
     folds = []
-    for part in range(_n_folds(size, _ENOUGH_ROWS)):
+    for part in range(n_folds or _n_folds(min(weights.sum(), 4 * len(block)), _ENOUGH_ROWS)):
         held, rest = parts[:, part], np.delete(parts, part, axis=1).sum(axis=1)
         if held.any() and rest.any():
             folds.append(row_fold(problem.on(reweight(block, rest)), reweight(block, held), target))

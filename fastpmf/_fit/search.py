@@ -21,6 +21,8 @@ _EM_RANKS = (2, 4, 8, 16, 32, 64, 128, 256, 512)
 _MARGINAL_RANKS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 # A move must gain this share of all that was gained over one class, and this many nats in total.
 _WORTH, _NOISE = 0.002, 0.5
+# The shared prior assumes more, so it must gain more nats than that.
+_PRIOR_NOISE = 3.0
 _PATIENCE = 2
 _SEARCH_AVERAGE, _SEARCH_PASSES = 4, 45
 # The most operations in one pass of one fit, which bounds the rank on large data.
@@ -149,6 +151,8 @@ class Search:
     def _challenge(self, best: Trial, trial: Trial) -> Trial:
         """Prefer `trial` only for a gain that is neither a flat stretch nor noise."""
         margin = max(_WORTH * (best.score - self._baseline), _NOISE / self._weight)
+        if trial.settings.prior != best.settings.prior:
+            margin = max(margin, _PRIOR_NOISE / self._weight)
         return trial if trial.score - best.score > margin else best
 
     def _try(self, settings: Settings, starts: list[Floats] | None = None) -> Trial:

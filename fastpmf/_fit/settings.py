@@ -73,6 +73,12 @@ def check_settings(**given: Any) -> Settings:
     return settings
 
 
+def settings_of(model: JointPMF) -> Settings:
+    """Recover a model's settings; maximum likelihood if it has no report."""
+    saved = model.report.settings if model.report else {"rank": model.rank, "smoothing": 0}
+    return check_settings(**{name: saved[name] for name in vars(Settings()) if name in saved})
+
+
 def _inherit_prior(values: dict[str, Any], earlier: Mapping[str, Any]) -> None:
     """Let a warm start continue under the prior that it was fitted with."""
     if values.get("smoothing") is None and values.get("prior") is None:

@@ -66,10 +66,9 @@ def spa_splits(problem: Problem, settings: Settings, rng: np.random.Generator) -
                 "Name some but not all of the variables, or leave split out."
             )
         return [split]
-    partners = pairs.available.sum(axis=1)
-    orders = [np.lexsort((-pairs.sizes, -partners))]
+    orders = [spa.split_order(pairs)]
     if settings.method == "spa":
-        orders += [rng.permutation(len(partners)) for _ in range((settings.n_init or 1) - 1)]
+        orders += [rng.permutation(len(pairs.sizes)) for _ in range((settings.n_init or 1) - 1)]
     return [side for order in orders for side in spa.balanced_split(pairs, order) if len(side)]
 
 

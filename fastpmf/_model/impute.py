@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
-from fastpmf._data.align import align_table, match_columns
+from fastpmf._data.align import align_table, match_columns, ready
 from fastpmf._data.fill import Patch
 from fastpmf._data.labels import Name
 from fastpmf._data.schema import Schema
@@ -25,11 +25,10 @@ def patches(
     check_choice("how", how, ("mode", "mean", "sample"))
     check_choice("unknown", unknown, ("warn", "ignore", "error"))
     sources = match_columns(table.names, table.named, schema)
-    columns = {source: table.column(source) for source in sources.values()}
-    table = Table(table.names, table.n_rows, columns.__getitem__, table.named)
+    table = ready(table, schema)
     block = align_table(table, schema, unknown)
     found = {
-        n: np.flatnonzero(columns[sources[n]].index == 0) for n in schema.names if n in sources
+        n: np.flatnonzero(table.column(sources[n]).index == 0) for n in schema.names if n in sources
     }
     gaps = {name: rows for name, rows in found.items() if len(rows)}
     if how == "sample":

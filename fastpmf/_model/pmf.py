@@ -1,14 +1,13 @@
 """The model that every method returns."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Seed, check_integer, check_memory, check_seed
+from fastpmf._base.checks import Floats, Ints, Seed, check_integer, check_memory, check_seed
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._data.align import align, query_table
 from fastpmf._data.archive import File, write_archive
@@ -18,8 +17,11 @@ from fastpmf._data.fill import fill
 from fastpmf._data.labels import Array, Label, Name
 from fastpmf._data.observations import Observations, observe
 from fastpmf._data.schema import ReadOnly, Schema, check_distinct
+from fastpmf._data.streams.cluster import map_rows, map_tables
+from fastpmf._data.streams.parts import is_dask
+from fastpmf._data.tables import is_path
 from fastpmf._model import file as model_file
-from fastpmf._model import impute, parameters, queries, summary
+from fastpmf._model import html, impute, parameters, queries, summary
 from fastpmf._model.report import Report
 
 
@@ -31,7 +33,8 @@ class JointPMF:
     Row queries take any rows that `fit` takes, or one `{name: label}` row. They match
     columns by name and values by label, and sum out what is missing. They share two
     options. `unknown` is "warn", "ignore" or "error": what a label unseen in training gets,
-    besides being ignored as evidence. `n_threads` is as in `fit`.
+    besides being ignored as evidence. `n_threads` is as in `fit`. A Dask collection gets
+    a lazy result.
 
     Parameters
     ----------
@@ -119,6 +122,9 @@ class JointPMF:
     def __str__(self) -> str:
         return summary.summarise(self._schema, self._params, self._report)
 
+    def _repr_html_(self) -> str:
+        return html.fragment(self._schema, self._params, self._report, most_variables=20)
+
     def log_prob(self, data: Any, *, unknown: str = "warn", n_threads: int | None = None) -> Floats:
         """Compute the log-probability of each row's observed cells.
 
@@ -131,7 +137,9 @@ class JointPMF:
         -------
         ndarray of shape (rows,)
         """
-        return queries.log_prob(align(data, self._schema, unknown), self._params, n_threads)
+        return self._on_rows(
+            data, unknown, n_threads, partial(queries.log_prob, params=self._params)
+        )
 
     def posterior(
         self, data: Any, *, unknown: str = "warn", n_threads: int | None = None
@@ -147,9 +155,8 @@ class JointPMF:
         -------
         ndarray of shape (rows, rank)
         """
-        return queries.read_out(
-            align(data, self._schema, unknown), self._params, n_threads, np.asarray
-        )
+        query = partial(queries.read_out, params=self._params, function=np.asarray)
+        return self._on_rows(data, unknown, n_threads, query)
 
     def predict_proba(
         self, data: Any, target: Name, *, unknown: str = "warn", n_threads: int | None = None
@@ -215,8 +222,25 @@ class JointPMF:
         span = self._schema.span(target)
         factor, blind = self._params[span].T.copy(), self._params.copy()
         blind[span] = 1
-        block = align(data, self._schema, unknown, skip=(target,))
-        return queries.read_out(block, blind, n_threads, lambda p: function(p @ factor))
+        query = partial(queries.read_out, params=blind, function=lambda p: function(p @ factor))
+        return self._on_rows(data, unknown, n_threads, query, skip=(target,))
+
+    def _on_rows(
+        self,
+        data: Any,
+        unknown: str,
+        n_threads: int | None,
+        query: Callable[..., Array],
+        skip: tuple[Name, ...] = (),
+    ) -> Array:
+        schema = self._schema
+        if is_dask(data):
+            lazy: Array = map_rows(
+                data,
+                lambda part: query(align(part, schema, unknown, skip), n_threads=n_threads or 1),
+            )
+            return lazy
+        return query(align(data, schema, unknown, skip), n_threads=n_threads)
 
     def marginal(self, *variables: Name) -> Floats:
         """Compute the joint table of some variables.
@@ -290,8 +314,16 @@ class JointPMF:
             A copy of `data`, of the same type, with observed cells untouched. A file
             comes back as `Observations`.
         """
+        if is_dask(data):
+            each, base = (
+                partial(self.impute, how=how, unknown=unknown, n_threads=n_threads or 1),
+                check_seed(seed),
+            )
+            return map_tables(
+                data, lambda part, n: each(part, seed=np.random.default_rng([base, n]))
+            )
         table = query_table(data, self._schema)
-        if isinstance(data, str | os.PathLike):
+        if is_path(data):
             data = observe(table, Rules(exact=self._schema.names, quiet=True))
         patches = impute.patches(
             table,
@@ -318,6 +350,9 @@ class JointPMF:
         -------
         Observations
         """
+        return self._draw(n_rows, seed)[0]
+
+    def _draw(self, n_rows: int, seed: Seed) -> tuple[Observations, Ints]:
         n_rows = check_integer("n_rows", n_rows, 0)
         check_memory(
             n_rows * (2 * len(self._schema) + 48), f"{n_rows:,} rows", "Draw them in parts."
@@ -327,7 +362,7 @@ class JointPMF:
         codes = np.empty((len(self._schema), n_rows), np.uint16)
         for column, factor in zip(codes, self.factors.values(), strict=True):
             column[:] = queries.draw(factor, classes, rng) + 1
-        return Observations(self._schema, Dense(self._schema.offsets, codes))
+        return Observations(self._schema, Dense(self._schema.offsets, codes)), classes
 
     def save(self, file: File) -> None:
         """Write the model as one `.npz`, which `fastpmf.load` reads.

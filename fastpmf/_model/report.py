@@ -19,6 +19,8 @@ class Report:
         Whether it met `tol` before `max_iter` or a callback stopped it.
     n_iter : int
         The winning start's passes in the last solver.
+    n_best : int
+        The starts that ended within a millionth of the best objective.
     seconds : float
         The whole fit's wall time.
     objective : ndarray
@@ -35,6 +37,7 @@ class Report:
     method: str
     converged: bool
     n_iter: int
+    n_best: int
     seconds: float
     objective: Floats = field(repr=False)
     log_likelihood: float | None

@@ -27,6 +27,8 @@ def level_text(variable: Variable, level: int) -> str:
     """Write a level as its label, or a bin as its range."""
     edges, label = variable.edges, variable.labels[level]
     if not edges:
+        if label == "":
+            return "(blank)"
         return f"{label:.10g}" if isinstance(label, float) else str(label)
     if level == 0:
         return f"up to {edges[0]:.10g}"
@@ -45,6 +47,14 @@ def traits(schema: Schema, params: Floats, f: int, most: int = _TRAITS) -> list[
         text = level_text(schema.variables[n], row - schema.offsets[n])
         found.setdefault(n, Trait(schema.names[n], text, params[row, f], overall[row]))
     return list(found.values())
+
+
+def telling_variables(schema: Schema, params: Floats) -> list[int]:
+    """Rank the variables by how much they say about the class."""
+    stacked = np.maximum(params[:-1], 1e-300)
+    information = stacked * np.log(stacked / (stacked @ params[-1:].T)) @ params[-1]
+    totals = np.add.reduceat(np.append(information, 0), schema.offsets)[:-1]
+    return list(np.argsort(-totals, kind="stable").tolist())
 
 
 def headline(schema: Schema, params: Floats) -> str:

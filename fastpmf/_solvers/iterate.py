@@ -19,6 +19,7 @@ Watch: TypeAlias = Callable[[int, float, Floats], bool]
 # Two plain steps give the direction, and the third pass tries a leap along it.
 _CYCLE = 3
 _ROUNDING = 1e-13
+_SAME = 1e-6
 _FIRST_CULL = 15
 
 
@@ -40,6 +41,15 @@ class Run:
     trace: Floats
     n_iter: int
     converged: bool
+
+    @property
+    def n_best(self) -> int:
+        """The number of starts that ended as well as the best."""
+        return int(
+            np.count_nonzero(
+                self.objectives <= self.objectives[0] + _SAME * abs(self.objectives[0])
+            )
+        )
 
 
 class _Walkers:

@@ -11,6 +11,11 @@ from fastpmf._solvers.pairs import Pairs
 _HALF_TRUST = 10.0
 
 
+def split_order(pairs: Pairs) -> Ints:
+    """Put first the variables with the most pairs, and among those the most levels."""
+    return np.lexsort((-pairs.sizes, -pairs.available.sum(axis=1)))
+
+
 def balanced_split(pairs: Pairs, order: Ints) -> tuple[Ints, Ints]:
     """Grow two sides of like size, trying variables in `order`, with every pair across present."""
     sides: tuple[list[int], list[int]] = [], []

@@ -1,0 +1,64 @@
+"""The rank of the map from parameters to the probabilities of observable rows."""
+
+import numpy as np
+
+from fastpmf._data import fused
+from fastpmf._data.blocks import Block, Dense
+from fastpmf._model import queries
+from fastpmf._model.pmf import JointPMF
+
+MAX_PARAMETERS = 1500
+
+_FEWEST_ROWS = 4000
+# This share of a probing row's cells is drawn evenly, to reach levels that its class avoids.
+_EVEN = 0.3
+
+
+def jacobian_rank(model: JointPMF, data: Block | None) -> int:
+    """Take the rank over probing rows that cover every class and level, with the gaps of `data`."""
+    schema, rank = model._schema, model.rank
+    rows = _probing_rows(model, data)
+    # The floor lets a posterior be divided by a factor that is zero: it cancels.
+    params = np.maximum(model._params, 1e-30)
+    posterior = fused.score(rows, params, with_posterior=True)[1]
+    by_weight = posterior / params[-1]
+    columns = [by_weight[:, :-1] - by_weight[:, -1:]]
+    for variable, codes in zip(schema, rows.codes, strict=True):
+        levels, seen = codes.astype(np.int64) - 1, np.flatnonzero(codes)
+        slopes = np.zeros((len(rows), len(variable.labels), rank))
+        slopes[seen, levels[seen]] = (
+            posterior[seen] / params[schema.span(variable.name)][levels[seen]]
+        )
+        columns.append((slopes[:, :-1] - slopes[:, -1:]).reshape(len(rows), -1))
+    jacobian = np.hstack(columns)
+    if not jacobian.size:
+        return 0
+    jacobian /= np.maximum(np.abs(jacobian).max(axis=1, keepdims=True), 1.0)
+    return int(np.linalg.matrix_rank(jacobian, tol=1e-9 * max(float(np.linalg.norm(jacobian)), 1)))
+
+
+def _probing_rows(model: JointPMF, data: Block | None) -> Dense:
+    schema, rng = model._schema, np.random.default_rng(0)
+    n_targets = int(schema.offsets[-1]) * model.rank
+    # Each row is aimed at one class and one stacked level.
+    targets, classes = np.divmod(
+        np.arange(max(_FEWEST_ROWS, 2 * n_targets)) % n_targets, model.rank
+    )
+    owners = np.repeat(np.arange(len(schema)), schema.sizes)[targets]
+    mixed = [(1 - _EVEN) * factor + _EVEN / len(factor) for factor in model.factors.values()]
+    codes = np.array([queries.draw(factor, classes, rng) + 1 for factor in mixed], np.uint16)
+    codes[owners, np.arange(len(targets))] = targets - schema.offsets[owners] + 1
+    if data is not None:
+        observed = data.dense().codes > 0
+        fullness = observed.sum(axis=0)
+        for n, column in enumerate(observed):
+            # A complete row says all that a row with gaps does, so it is used where there is one.
+            donors = np.flatnonzero(
+                fullness == len(schema) if fullness.max() == len(schema) else column
+            )
+            aimed = np.flatnonzero(owners == n)
+            if len(donors):
+                codes[:, aimed] *= observed[:, rng.choice(donors, len(aimed))]
+            else:
+                codes[:, aimed] = 0
+    return Dense(schema.offsets, codes)

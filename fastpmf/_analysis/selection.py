@@ -1,0 +1,194 @@
+"""Choose the number of classes as latent class analysts do."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from fastpmf._analysis.ratio_test import bootstrap_p_value
+from fastpmf._analysis.training import distinct_rows, encode_once, rows_of
+from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, check_seed
+from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._base.progress import track
+from fastpmf._base.threads import Pool
+from fastpmf._data.blocks import Block, weights_of
+from fastpmf._data.labels import Array
+from fastpmf._data.observations import Observations
+from fastpmf._data.rows import Rows
+from fastpmf._data.schema import ReadOnly
+from fastpmf._fit import holdout
+from fastpmf._fit.api import fit
+from fastpmf._fit.chain import Chain
+from fastpmf._fit.problem import Problem
+from fastpmf._fit.settings import settings_of
+from fastpmf._model import queries
+from fastpmf._model.pmf import JointPMF
+
+CRITERIA = ("bic", "aic", "sabic", "caic", "cv")
+
+# Each rank gets as many starts as fit into this many cells, within the bounds.
+_STARTS_CELLS, _STARTS = 2**20, (10, 100)
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Fits of several ranks, side by side. Printing it shows the table.
+
+    Attributes
+    ----------
+    best : JointPMF
+        The model that `criterion` prefers.
+    models : mapping
+        From rank to model.
+    table : dict of arrays
+        One entry per rank; see `select_rank`.
+    criterion : str
+        What chose `best`.
+    """
+
+    best: JointPMF
+    models: Mapping[int, JointPMF] = field(repr=False)
+    table: dict[str, Array] = field(repr=False)
+    criterion: str
+
+    def __str__(self) -> str:
+        columns = [
+            [name, *(_format(name, v) for v in own.tolist())] for name, own in self.table.items()
+        ]
+        widths = [max(map(len, column)) for column in columns]
+        lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
+        return "\n".join([*lines, f"{self.criterion.upper()} prefers rank {self.best.rank}."])
+
+
+def select_rank(
+    data: Any,
+    ranks: Iterable[int],
+    *,
+    criterion: str = "bic",
+    n_folds: int | None = None,
+    n_bootstrap: int | None = None,
+    seed: Seed = 0,
+    n_threads: int | None = None,
+    progress: bool = False,
+    **fit_options: Any,
+) -> Selection:
+    """Fit each rank by maximum likelihood, and compare the fits.
+
+    The table has `rank`, `log_likelihood`, `n_parameters`, `aic`, `bic`, `sabic`, `caic`,
+    `entropy` (1 for classes that are certain), `smallest_class`, `n_starts`, and `n_best`, the
+    starts that reached the best optimum. Only for data without gaps, it has `g2` and `chi2`,
+    against the full table, and their `df`.
+
+    Parameters
+    ----------
+    data : rows
+        A table in memory, or a file.
+    ranks : iterable of int
+        The numbers of classes to try.
+    criterion : {"bic", "aic", "sabic", "caic", "cv"}, default "bic"
+        What chooses the best. "cv" implies five folds.
+    n_folds : int, optional
+        Add `cv`, the total log-likelihood of rows held out in this many folds.
+    n_bootstrap : int, optional
+        Add `p_value`, the bootstrap likelihood-ratio test of one class fewer against each
+        rank, from this many draws. Rank 1 has no such test, and gets NaN.
+    seed, n_threads, progress
+        As in `fit`.
+    **fit_options
+        Passed to `fit`. By default `smoothing` is 0, and `n_init` is 10 to 100.
+
+    Returns
+    -------
+    Selection
+    """
+    if check_choice("criterion", criterion, CRITERIA) == "cv" and n_folds is None:
+        n_folds = 5
+    if not isinstance(ranks, Iterable):
+        raise InputTypeError(f"ranks must list the ranks to try, as in range(1, 6), not {ranks!r}.")
+    ranks, seed = sorted({check_integer("Each rank", rank, 1) for rank in ranks}), check_seed(seed)
+    if not ranks or fit_options.get("n_average", 1) not in (1, "auto"):
+        raise InputError("select_rank needs at least one rank, and compares no averaged models.")
+    n_folds = None if n_folds is None else check_integer("n_folds", n_folds, 2)
+    n_bootstrap = None if n_bootstrap is None else check_integer("n_bootstrap", n_bootstrap, 1)
+    observations, options = encode_once(data, fit_options)
+    # This fit settles the schema, so that any warning about it is given once.
+    first = fit(observations, 1, smoothing=0, n_threads=n_threads)
+    block = distinct_rows(rows_of(first, observations))
+    n_starts = int(np.clip(_STARTS_CELLS // max(block.n_cells, 1), *_STARTS))
+    options = {"smoothing": 0, "n_init": n_starts, **options, "seed": seed, "n_threads": n_threads}
+    encoded = Observations(first._schema, rows_of(first, observations))
+
+    models, rows = {}, []
+    with Pool(n_threads) as pool:
+        problem = Problem(Rows.in_memory(first._schema, block, pool), pool)
+        for rank in track(ranks, len(ranks), "select", progress):
+            models[rank] = model = fit(encoded, rank, **options)
+            rows.append(_indices(model, block))
+            if n_folds:
+                rows[-1]["cv"] = _cross_validate(problem, block, model, n_folds)
+            if n_bootstrap:
+                rows[-1]["p_value"] = bootstrap_p_value(
+                    problem, block, model, n_bootstrap, progress
+                )
+    table = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    best = np.argmin(-table["cv"] if criterion == "cv" else table[criterion])
+    return Selection(models[ranks[best]], ReadOnly(models), table, criterion)
+
+
+def _indices(model: JointPMF, block: Block) -> dict[str, Any]:
+    """Describe one fit on distinct, weighted rows."""
+    assert model.report is not None
+    weights, k, rank = weights_of(block), model.n_parameters, model.rank
+    log_probs, size = queries.log_prob(block, model._params, 1), weights.sum()
+    deviance = -2 * (weights @ log_probs)
+    doubt = weights @ queries.read_out(block, model._params, 1, _entropies)
+    indices = {
+        "rank": rank,
+        "log_likelihood": -deviance / 2,
+        "n_parameters": k,
+        "aic": deviance + 2 * k,
+        "bic": deviance + k * math.log(size),
+        "sabic": deviance + k * math.log((size + 2) / 24),
+        "caic": deviance + k * (math.log(size) + 1),
+        "entropy": 1 - doubt / (size * math.log(rank)) if rank > 1 else 1.0,
+    }
+    if block.sparse().n_cells == len(block) * len(model.variables):
+        log_ratios = np.log(weights / size) - log_probs
+        indices["g2"] = 2 * weights @ log_ratios
+        indices["chi2"] = weights @ np.exp(np.minimum(log_ratios, 600)) - size
+        indices["df"] = degrees_of_freedom(model)
+    starts = {"n_starts": model.report.settings["n_init"], "n_best": model.report.n_best}
+    if not isinstance(starts["n_starts"], int):
+        del starts["n_starts"]
+    return {**indices, "smallest_class": model.weights.min(), **starts}
+
+
+def degrees_of_freedom(model: JointPMF) -> int | float:
+    """Count the joint table's free cells, less the parameters. A huge count is a float."""
+    count = math.prod(model._schema.sizes.tolist()) - 1 - model.n_parameters
+    return count if count < 2**53 else float(min(count, 10**308))
+
+
+def _entropies(posterior: Floats) -> Floats:
+    return np.asarray(-(posterior * np.log(np.maximum(posterior, 1e-300))).sum(axis=1))
+
+
+def _cross_validate(problem: Problem, block: Block, model: JointPMF, n_folds: int) -> float:
+    settings = replace(settings_of(model), n_init=None)
+    folds = holdout.split_rows(problem, block, None, np.random.default_rng(settings.seed), n_folds)
+    if not folds:
+        raise InputError("There are too few rows to hold any out. Leave n_folds out.")
+    return sum(
+        problem.pool.map(lambda f: f.score(Chain(f.problem, settings).run().params[0]), folds)
+    )
+
+
+def _format(name: str, value: float) -> str:
+    if isinstance(value, int):
+        return str(value)
+    if math.isnan(value):
+        return "-"
+    share = name in ("entropy", "smallest_class", "p_value")
+    return f"{value:.3f}" if share else f"{value:.2f}" if abs(value) < 1e12 else f"{value:.3g}"

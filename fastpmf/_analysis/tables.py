@@ -1,0 +1,61 @@
+"""A model's parameters as labelled tables."""
+
+import numpy as np
+
+from fastpmf._analysis.training import check_model
+from fastpmf._analysis.uncertainty import Estimate, Uncertainty
+from fastpmf._data.labels import Array, label_array
+from fastpmf._model.pmf import JointPMF
+
+
+def weight_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) -> dict[str, Array]:
+    """List the classes' sizes, ready for a data frame.
+
+    Parameters
+    ----------
+    model : JointPMF
+        The model.
+    uncertainty : Uncertainty, optional
+        Its `bootstrap`, which adds `standard_error`, `low` and `high`.
+
+    Returns
+    -------
+    dict of arrays
+        `class` and `weight`.
+    """
+    table = {"class": np.arange(check_model(model).rank), "weight": model.weights.copy()}
+    return table | _error_columns([uncertainty.weights] if uncertainty else [])
+
+
+def profile_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) -> dict[str, Array]:
+    """List each level's probability in each class, ready for a data frame.
+
+    Parameters
+    ----------
+    model, uncertainty
+        As in `weight_table`.
+
+    Returns
+    -------
+    dict of arrays
+        `variable`, `level`, `class` and `probability`, with one entry per level and class.
+    """
+    schema, rank = check_model(model)._schema, model.rank
+    table = {
+        "variable": label_array(schema.names).repeat(schema.sizes * rank),
+        "level": label_array([label for variable in schema for label in variable.labels]).repeat(
+            rank
+        ),
+        "class": np.tile(np.arange(rank), schema.offsets[-1]),
+        "probability": model._params[:-1].flatten(),
+    }
+    return table | _error_columns(
+        [uncertainty.factors[n] for n in schema.names] if uncertainty else []
+    )
+
+
+def _error_columns(estimates: list[Estimate]) -> dict[str, Array]:
+    names = ("standard_error", "low", "high") if estimates else ()
+    return {
+        name: np.concatenate([getattr(own, name).ravel() for own in estimates]) for name in names
+    }

@@ -1,0 +1,80 @@
+"""The rows behind a model, for analyses that go back to them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._data.align import align, query_table
+from fastpmf._data.blocks import Block, Dense, merge_duplicates, reweight, weights_of
+from fastpmf._data.encode import check_shape, check_weights, is_column_name
+from fastpmf._data.marginals import Marginals, count_marginals
+from fastpmf._data.observations import Observations
+from fastpmf._data.training import weighted_observations
+from fastpmf._model.pmf import JointPMF
+from fastpmf._model.summary import n_averaged
+
+
+def encode_once(data: Any, fit_options: Mapping[str, Any]) -> tuple[Observations, dict[str, Any]]:
+    """Encode rows for many fits, and return the options that are still to be applied."""
+    if isinstance(data, Marginals):
+        raise InputTypeError("This needs rows, not Marginals. Pass the table that they count.")
+    options = dict(fit_options)
+    exact = () if options.get("target") is None else (options["target"],)
+    return weighted_observations(data, options.pop("sample_weight", None), exact), options
+
+
+def rows_of(model: JointPMF, data: Any, sample_weight: Any = None) -> Block:
+    """Encode weighted rows under a model's schema. A weight column of its fit applies again."""
+    block = align(data, check_model(model)._schema, "warn")
+    check_shape(len(block), 1)
+    if sample_weight is None and model.report and not isinstance(data, Observations):
+        sample_weight = model.report.settings.get("sample_weight")
+    if is_column_name(sample_weight):
+        table = query_table(data, model._schema)
+        table.require([sample_weight], "sample_weight")
+        sample_weight = table.column(sample_weight)
+    if sample_weight is None:
+        return block
+    block = reweight(block, weights_of(block) * check_weights(sample_weight, len(block)))
+    if not len(block):
+        raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
+    return block
+
+
+def marginals_of(model: JointPMF, data: Any, sample_weight: Any = None) -> Marginals:
+    """Count rows under a model's schema, or move marginals to it."""
+    schema = check_model(model)._schema
+    if isinstance(data, Marginals):
+        return replace(data, _triples={})._recode(schema)
+    return count_marginals(Observations(schema, rows_of(model, data, sample_weight)))
+
+
+def distinct_rows(block: Block) -> Block:
+    """Merge equal rows where the layout allows, and give every row a weight."""
+    if isinstance(block, Dense):
+        return merge_duplicates(block)
+    return replace(block, weights=weights_of(block))
+
+
+def check_model(model: Any, *, interpretable: bool = False) -> JointPMF:
+    """Refuse what is not a model, or if asked, a model whose classes mean nothing."""
+    if not isinstance(model, JointPMF):
+        raise InputTypeError(
+            f"The first argument must be a JointPMF, not a {type(model).__name__}."
+        )
+    if interpretable and n_averaged(model.report) > 1:
+        raise InputError(
+            "This model is an average of fits, whose classes are not for interpreting. "
+            "Fit with an integer rank, or use select_rank."
+        )
+    return model
+
+
+def resample(block: Block, rng: np.random.Generator) -> Block:
+    """Draw as many rows as there are, with replacement. Weights are frequencies."""
+    weights = weights_of(block)
+    size = int(np.clip(round(weights.sum()), 1, 10**15))
+    return reweight(block, rng.multinomial(size, weights / weights.sum()).astype(np.float64))

@@ -1,0 +1,231 @@
+"""The commands' arguments and help."""
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from fastpmf import __version__
+
+# Rules of the reader that a --no-... flag turns off.
+RULES = {
+    "skip_empty_rows": "keep rows in which every cell is blank",
+    "trim": "keep the spaces around cells",
+    "fold_case": "keep Yes and yes apart",
+    "parse_numbers": "keep numbers as text",
+    "parse_dates": "keep dates as text",
+    "tick_boxes": "read blanks beside a single label as gaps",
+    "bin_numbers": "keep every distinct number as a level",
+    "drop_identifiers": "model columns of nearly all distinct values",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Parse the command line."""
+    parser = _Parser(
+        "fastpmf",
+        description="Learn the joint distribution of a table's columns, and query it.",
+        epilog="example: fastpmf fit survey.csv --rank 3 -o model.npz",
+    )
+    parser.add_argument("--version", action="version", version=f"fastpmf {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, job: str, example: str, *groups: Callable[[Any], None]) -> Any:
+        own = commands.add_parser(
+            name,
+            help=job,
+            description=f"{job[0].upper()}{job[1:]}. A file named - is stdin or stdout.",
+            epilog=f"example:\n  fastpmf {name} {example}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        own.add_argument("--seed", type=int, default=0, help="the same seed gives the same result")
+        own.add_argument("--threads", type=int, metavar="N", help="default: all usable cores")
+        for add in groups:
+            add(own)
+        return own
+
+    fit = command(
+        "fit", "fit a model to a file", "survey.csv --rank 3 -o model.npz", _file, _training, _json
+    )
+    fit.add_argument(
+        "--rank",
+        type=_auto(int),
+        default="auto",
+        metavar="N",
+        help="classes; by default, the best predictor",
+    )
+    fit.add_argument("--method", choices=["auto", "spa", "cnmf", "em", "ctd"], default="auto")
+    fit.add_argument("--target", metavar="COLUMN", help="the column whose prediction matters")
+    fit.add_argument("--validation", metavar="FILE", help="rows to choose on, and not to train on")
+    fit.add_argument(
+        "--smoothing", type=_auto(float), default="auto", help="0 is maximum likelihood"
+    )
+    fit.add_argument(
+        "--n-init", type=_auto(int), default="auto", metavar="N", help="the number of starts"
+    )
+    fit.add_argument("--max-iter", type=int, metavar="N", help="the most passes")
+    fit.add_argument("--max-triples", type=int, metavar="N", help="a cap for --method ctd")
+    fit.add_argument("-o", "--output", metavar="MODEL", help="where to save the model")
+
+    select = command(
+        "select", "compare numbers of classes", "survey.csv --ranks 1-6", _file, _training, _json
+    )
+    select.add_argument(
+        "--ranks", type=_ranks, nargs="+", default=[range(1, 7)], help="default: 1-6"
+    )
+    select.add_argument("--criterion", choices=["bic", "aic", "sabic", "caic", "cv"], default="bic")
+    select.add_argument("--folds", type=int, metavar="N", help="add the cross-validated likelihood")
+    select.add_argument(
+        "--bootstrap", type=int, metavar="N", help="add the likelihood-ratio test, with N draws"
+    )
+    select.add_argument("-o", "--output", metavar="MODEL", help="where to save the best model")
+
+    show = command(
+        "show", "describe a model's classes", "model.npz --html model.html", _model, _json
+    )
+    show.add_argument("--html", metavar="FILE", help="write one self-contained page")
+
+    query = _model, _file, _queries
+    example = "model.npz new.csv --target vote"
+    predict = command("predict", "add a prediction to each row", example, *query, _output)
+    predict.add_argument("--target", metavar="COLUMN", help="default: the class, and its posterior")
+    predict.add_argument(
+        "--proba", action="store_true", help="add the probability of every outcome"
+    )
+
+    impute = command(
+        "impute", "fill a file's gaps", "model.npz survey.csv -o filled.csv", *query, _output
+    )
+    impute.add_argument("--how", choices=["mode", "mean", "sample"], default="mode")
+
+    score = command(
+        "score", "give a file's log-likelihood", "model.npz new.csv --json", *query, _json
+    )
+    score.add_argument("--target", metavar="COLUMN", help="also give the accuracy on this column")
+    score.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
+
+    sample = command("sample", "draw rows from a model", "model.npz -n 1000", _model, _output)
+    sample.add_argument("-n", "--rows", type=int, default=10, metavar="N", help="default: 10")
+
+    example = "answers.csv --gold known.csv"
+    aggregate = command("aggregate", "merge crowd labels", example, _file, _output, _json)
+    _long(aggregate, "TASK", "WORKER", "LABEL")
+    aggregate.add_argument("--gold", metavar="FILE", help="tasks and their true labels")
+
+    example = "ratings.csv --user 42 -n 5"
+    recommend = command(
+        "recommend",
+        "list items for users, from ratings or a saved recommender",
+        example,
+        _file,
+        _output,
+        _json,
+    )
+    _long(recommend, "USER", "ITEM", "RATING")
+    recommend.add_argument(
+        "--user", nargs="+", action="extend", metavar="ID", help="default: every user"
+    )
+    recommend.add_argument("-n", "--top", type=int, default=10, metavar="N", help="default: 10")
+    recommend.add_argument("--by", choices=["rating", "likes"], default="rating")
+    recommend.add_argument("--rank", type=_auto(int), default="auto", metavar="N")
+    recommend.add_argument(
+        "--save", metavar="FILE", help="save the recommender, to pass as FILE later"
+    )
+    return parser.parse_args(argv)
+
+
+def _model(parser: Any) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a file that fit -o wrote")
+
+
+def _json(parser: Any) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _output(parser: Any) -> None:
+    parser.add_argument("-o", "--output", default="-", metavar="FILE", help="default: stdout")
+
+
+def _file(parser: Any) -> None:
+    parser.add_argument(
+        "file", metavar="FILE", help="CSV or other delimited text, Parquet or .xlsx"
+    )
+    group = parser.add_argument_group("reading (detected by default)")
+    many = {"nargs": "+", "action": "extend", "metavar": "CODE"}
+    group.add_argument(
+        "--sep",
+        type=lambda text: "\t" if text in ("tab", r"\t") else text,
+        help="a character, or tab",
+    )
+    group.add_argument("--encoding", help="such as utf-8 or cp1252")
+    group.add_argument("--header", type=int, choices=[0, 1, 2], help="the number of header rows")
+    group.add_argument(
+        "--no-header", dest="header", action="store_const", const=0, help="columns are 0, 1, ..."
+    )
+    group.add_argument("--skip-rows", type=int, metavar="N", help="lines above the header")
+    group.add_argument("--missing", **many, help="more codes that mean a gap, such as 99")
+    group.add_argument("--not-missing", **many, help="markers that are answers, such as NA")
+    group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
+    group.add_argument(
+        "--day-first", action=argparse.BooleanOptionalAction, help="how to read 01/02/2024"
+    )
+    group.add_argument(
+        "--duplicates",
+        choices=["error", "last"],
+        default="error",
+        help="a cell given twice in long format",
+    )
+    for rule, job in RULES.items():
+        group.add_argument(
+            f"--no-{rule.replace('_', '-')}", dest=rule, action="store_false", help=job
+        )
+
+
+def _long(parser: Any, *names: str) -> None:
+    job = (
+        "one cell per line, in these columns"
+        if names[0] == "ROW"
+        else "the columns; by default, found by name or the first three"
+    )
+    parser.add_argument("--long", nargs=3, metavar=names, help=job)
+
+
+def _training(parser: Any) -> None:
+    many = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
+    parser.add_argument("--columns", **many, help="use only these")
+    parser.add_argument("--drop", **many, help="leave these out")
+    parser.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
+    _long(parser, "ROW", "VARIABLE", "VALUE")
+
+
+def _queries(parser: Any) -> None:
+    parser.add_argument(
+        "--unknown",
+        choices=["warn", "ignore", "error"],
+        default="warn",
+        help="for labels unseen in training",
+    )
+    _long(parser, "ROW", "VARIABLE", "VALUE")
+
+
+def _auto(kind: type) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        return text if text == "auto" else kind(text)
+
+    return number
+
+
+def _ranks(text: str) -> Sequence[int]:
+    if span := re.fullmatch(r"(\d{1,4})(?:-|\.\.|:)(\d{1,4})", text):
+        return range(int(span[1]), int(span[2]) + 1)
+    if not re.fullmatch(r"\d{1,4}(,\d{1,4})*", text):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a rank, a list like 2,3 or a span like 1-6"
+        )
+    return [int(part) for part in text.split(",")]

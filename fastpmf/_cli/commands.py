@@ -1,0 +1,283 @@
+"""The commands."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+import fastpmf
+from fastpmf._base.errors import InputError, listing, warn
+from fastpmf._base.progress import track
+from fastpmf._cli import streams
+from fastpmf._data.align import align_table, match_columns, query_table, ready
+from fastpmf._data.encode import check_weights
+from fastpmf._data.files.reader import naming, open_table
+from fastpmf._data.files.sheet import Sheet
+from fastpmf._data.files.source import Source
+from fastpmf._data.files.writer import rewrite, write_table
+from fastpmf._data.labels import Array
+from fastpmf._data.observations import Observations
+from fastpmf._data.schema import Variable
+from fastpmf._data.tables import Table
+from fastpmf._model import html, summary
+from fastpmf._model import impute as imputation
+from fastpmf._model.pmf import JointPMF
+
+
+def fit(args: Namespace) -> None:
+    """Fit a model, save it, and describe it."""
+    target = streams.column_name(args.target, args)
+    options = {
+        name: getattr(args, name)
+        for name in ("method", "smoothing", "n_init", "max_iter", "max_triples")
+    }
+    if streams.can_stream(args):
+        data, options["sample_weight"] = args.file, args.weight
+    else:
+        exact = [] if target is None else [target]
+        data = streams.read_rows(args, streams.open_source(args.file, args), exact)
+        target = next((name for name in data.variables if str(name) == args.target), target)
+    options["validation"] = args.validation
+    if args.validation and isinstance(data, Observations):
+        source = streams.open_source(args.validation, args)
+        if args.long:
+            options["validation"] = streams.read_rows(args, source)
+        else:
+            with open_table(source, streams.file_options(args), data._schema) as table:
+                options["validation"] = ready(table, data._schema)
+    with naming(_shown(args.file)):
+        model = fastpmf.fit(data, args.rank, target=target, **options, **_common(args))
+    _deliver(args, model, _described(model) if args.json else _summary(model))
+
+
+def select(args: Namespace) -> None:
+    """Compare ranks, and save the best model."""
+    data = streams.read_rows(args, streams.open_source(args.file, args))
+    tests = {"criterion": args.criterion, "n_folds": args.folds, "n_bootstrap": args.bootstrap}
+    with naming(_shown(args.file)):
+        found = fastpmf.select_rank(data, chain(*args.ranks), **tests, **_common(args))
+    figures = {"criterion": found.criterion, "best": found.best.rank, "table": found.table}
+    _deliver(args, found.best, figures if args.json else str(found))
+
+
+def show(args: Namespace) -> None:
+    """Describe a saved model."""
+    model = streams.open_model(args)
+    if args.html:
+        streams.write_text(html.page(model._schema, model._params, model.report), args.html)
+    if args.json:
+        streams.write_json(_described(model))
+    elif not args.html:
+        streams.write_text(_summary(model))
+
+
+def predict(args: Namespace) -> None:
+    """Copy a file, with a prediction added to each row."""
+    model = streams.open_model(args)
+    target = None if args.target is None else streams.variable_name(args.target, model)
+    options: dict[str, Any] = {"unknown": args.unknown, "n_threads": args.threads}
+    added: dict[str, tuple[Array, Variable | None]] = {}
+    with _query(args, model) as (table, sheet):
+        if target is None:
+            chances, outcomes = (
+                model.posterior(table, **options),
+                [f"class_{f}" for f in range(model.rank)],
+            )
+            added["latent_class"] = chances.argmax(axis=1), None
+            added["posterior"] = chances.max(axis=1).round(6), None
+        else:
+            variable = model._schema[target]
+            chances, outcomes = model.predict_proba(table, target, **options), list(variable.texts)
+            added[f"predicted_{target}"] = variable.array[chances.argmax(axis=1)], variable
+        if args.proba:
+            added |= {f"p_{own}": (chances[:, n].round(6), None) for n, own in enumerate(outcomes)}
+        added = {_unused(name, table): column for name, column in added.items()}
+        with streams.output(args.output) as stream:
+            if sheet:
+                rewrite(stream, sheet, model._schema, {}, added)
+            else:
+                write_table(
+                    stream, {args.long[0]: table.row_ids, **{n: own[0] for n, own in added.items()}}
+                )
+
+
+def impute(args: Namespace) -> None:
+    """Copy a file, with its gaps filled. Long data comes out wide."""
+    model = streams.open_model(args)
+    options: dict[str, Any] = {
+        "how": args.how,
+        "seed": args.seed,
+        "unknown": args.unknown,
+        "n_threads": args.threads,
+    }
+    with _query(args, model) as (table, sheet), streams.output(args.output) as stream:
+        if sheet:
+            patches = imputation.patches(table, model._schema, model._params, **options)
+            rewrite(stream, sheet, model._schema, patches, {})
+        else:
+            filled = model.impute(
+                {name: table.column(name).values() for name in table.names}, **options
+            )
+            write_table(stream, {args.long[0]: table.row_ids, **filled}, model._schema)
+
+
+def score(args: Namespace) -> None:
+    """Give a file's log-likelihood, and perhaps the accuracy on one column."""
+    model = streams.open_model(args)
+    schema = model._schema
+    with _query(args, model) as (table, _):
+        weights = np.ones(table.n_rows)
+        if (weight := streams.column_name(args.weight, args)) is not None:
+            table.require([weight], "--weight")
+            weights = check_weights(table.column(weight), table.n_rows)
+        if not weights.any():
+            raise InputError("every row's weight is zero. Give at least one a positive weight.")
+        rows = Observations(schema, align_table(table, schema, args.unknown))
+        total = weights[weights > 0] @ model.log_prob(rows, n_threads=args.threads)[weights > 0]
+        figures = {
+            "rows": table.n_rows,
+            "log_likelihood": total,
+            "mean_log_likelihood": total / weights.sum(),
+        }
+        if args.target is not None:
+            target = streams.variable_name(args.target, model)
+            source = match_columns(table.names, table.named, schema).get(target)
+            labelled = weights * (0 if source is None else table.column(source).index > 0)
+            if not labelled.any():
+                raise InputError(
+                    f"it has no values of {target!r} to score against. Leave --target out."
+                )
+            guesses = model.predict_proba(rows, target, n_threads=args.threads).argmax(axis=1)
+            right = guesses + 1 == rows._block.dense().codes[schema.index(target)]
+            figures["accuracy"] = np.average(right, weights=labelled)
+    if args.json:
+        streams.write_json(figures)
+    else:
+        streams.write_text("\n".join(f"{name}: {value:.10g}" for name, value in figures.items()))
+
+
+def sample(args: Namespace) -> None:
+    """Draw rows."""
+    model = streams.open_model(args)
+    rows = model.sample(args.rows, seed=args.seed)
+    with streams.output(args.output) as stream:
+        write_table(stream, rows.to_table(), model._schema)
+
+
+def aggregate(args: Namespace) -> None:
+    """Merge crowd labels."""
+    from fastpmf import crowd
+
+    source, gold = streams.open_source(args.file, args), None
+    cells = streams.read_cells(args, source, ("task", "worker", "label"))
+    if args.gold:
+        tasks, labels = streams.read_cells(
+            args, streams.open_source(args.gold, args), ("task", "label")
+        )
+        gold = dict(zip(tasks.values().tolist(), labels.values().tolist(), strict=True))
+    with naming(source.name):
+        found = crowd.aggregate(*cells, gold=gold, n_threads=args.threads)
+    columns = {
+        "task": found.tasks,
+        "label": found.labels,
+        "probability": found.proba.max(axis=1).round(6),
+    }
+    _write_columns(args, columns, {"classes": found.classes, "confusion": found.confusion})
+
+
+def recommend(args: Namespace) -> None:
+    """List each user's best items."""
+    from fastpmf.recommender import Recommender
+
+    source = streams.open_source(args.file, args)
+    if source.format == "xlsx" and _holds_our_header(source):
+        with source.open() as stream:
+            recommender = Recommender.load(stream)
+    else:
+        cells = streams.read_cells(args, source, ("user", "item", "rating"))
+        with naming(source.name):
+            recommender = Recommender(rank=args.rank, **_common(args)).fit(
+                *cells, duplicates=args.duplicates
+            )
+    if args.save:
+        streams.save(recommender, args.save)
+    known = {str(user): user for user in recommender._state.user_ids}
+    if strangers := [user for user in args.user or () if user not in known]:
+        warn(f"No ratings by {listing(strangers)}, who get what suits everyone.")
+    columns: dict[str, list[Any]] = {"user": [], "item": [], "predicted_rating": []}
+    users = [known.get(user, user) for user in args.user or known]
+    for user in track(users, len(users), "recommend", sys.stderr.isatty()):
+        items = recommender.recommend(user, args.top, by=args.by)
+        columns["user"] += [user] * len(items)
+        columns["item"] += items
+        columns["predicted_rating"] += (
+            recommender.predict([user] * len(items), items).round(3).tolist()
+        )
+    _write_columns(args, columns, {})
+
+
+@contextmanager
+def _query(args: Namespace, model: JointPMF) -> Iterator[tuple[Table, Sheet | None]]:
+    """Yield a file's rows as the model reads them and, unless it is long, its sheet."""
+    source = streams.open_source(args.file, args)
+    with naming(source.name):
+        if args.long:
+            yield query_table(streams.read_rows(args, source), model._schema), None
+            return
+        sheet = Sheet(source, streams.file_options(args), model._schema)
+        yield ready(sheet.table(), model._schema), sheet
+        sheet.report()
+
+
+def _common(args: Namespace) -> dict[str, Any]:
+    return {"seed": args.seed, "n_threads": args.threads, "progress": sys.stderr.isatty()}
+
+
+def _shown(path: str) -> str:
+    return "stdin" if path == "-" else path
+
+
+def _deliver(args: Namespace, model: JointPMF, description: Any) -> None:
+    """Save the model if asked, and print the description unless the model took stdout."""
+    if args.output:
+        streams.save(model, args.output)
+    if args.output != "-":
+        (streams.write_json if args.json else streams.write_text)(description)
+
+
+def _summary(model: JointPMF) -> str:
+    return summary.summarise(model._schema, model._params, model.report, most=model.rank)
+
+
+def _described(model: JointPMF) -> dict[str, Any]:
+    variables = [
+        {"name": v.name, "levels": v.labels, "edges": v.edges, "factor": model.factors[v.name]}
+        for v in model._schema
+    ]
+    report = model.report and vars(model.report)
+    sizes = {"rank": model.rank, "n_parameters": model.n_parameters, "weights": model.weights}
+    return {**sizes, "variables": variables, "report": report}
+
+
+def _unused(name: str, table: Table) -> str:
+    while name in table.names:
+        name += "_"
+    return name
+
+
+def _write_columns(args: Namespace, columns: Mapping[str, Any], more: Mapping[str, Any]) -> None:
+    if args.json:
+        streams.write_json({**columns, **more}, args.output)
+    else:
+        with streams.output(args.output) as stream:
+            write_table(stream, columns)
+
+
+def _holds_our_header(source: Source) -> bool:
+    """Tell our archives from workbooks, which are zip files too."""
+    with source.open() as stream:
+        return b"header.npy" in stream.read(64)

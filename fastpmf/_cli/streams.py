@@ -1,0 +1,138 @@
+"""The command line's files: what it reads, and how it writes."""
+
+import gzip
+import json
+import math
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO, cast
+
+import numpy as np
+
+from fastpmf._base.atomic import write_atomically
+from fastpmf._base.errors import InputError
+from fastpmf._data.columns import Column
+from fastpmf._data.encode import Rules
+from fastpmf._data.files.options import FileOptions
+from fastpmf._data.files.reader import open_table, read_observations
+from fastpmf._data.files.source import Source
+from fastpmf._data.labels import Name
+from fastpmf._data.observations import Observations
+from fastpmf._data.streams.parts import is_in_parts, is_large
+from fastpmf._model.load import load
+from fastpmf._model.pmf import JointPMF
+
+
+def file_options(args: Namespace) -> FileOptions:
+    """Collect the reading options."""
+    return FileOptions(**{name: getattr(args, name) for name in vars(FileOptions())})
+
+
+def open_source(path: str, args: Namespace) -> Source:
+    """Open a file, or stdin."""
+    encoding = file_options(args).encoding
+    return Source(sys.stdin.buffer, encoding, "stdin") if path == "-" else Source(path, encoding)
+
+
+def open_model(args: Namespace) -> JointPMF:
+    """Load the model from a file, or stdin."""
+    if args.model == getattr(args, "file", None) == "-":
+        raise InputError("The model and the file cannot both come from stdin. Give one a path.")
+    return load(sys.stdin.buffer if args.model == "-" else args.model)
+
+
+def column_name(text: str | None, args: Namespace) -> Name:
+    """Read a column's name, which is a number in a file with no header."""
+    return int(text) if text is not None and args.header == 0 and text.isdecimal() else text
+
+
+def variable_name(text: str, model: JointPMF) -> Name:
+    """Find the model's variable that is written as `text`."""
+    name = next((name for name in model.variables if str(name) == text), text)
+    return model._schema[name].name
+
+
+def read_rows(args: Namespace, source: Source, exact: Sequence[Name] = ()) -> Observations:
+    """Read a file to train on, or a long one to query."""
+
+    def names(option: str) -> list[Name] | None:
+        texts = getattr(args, option, None)
+        return None if texts is None else [column_name(text, args) for text in texts]
+
+    rules = Rules(bin_numbers=args.bin_numbers, drop_identifiers=args.drop_identifiers, exact=exact)
+    weight = column_name(getattr(args, "weight", None), args)
+    chosen = names("columns"), names("drop") or (), weight, names("long"), args.duplicates
+    return read_observations(source, file_options(args), rules, *chosen)
+
+
+def can_stream(args: Namespace) -> bool:
+    """Tell a folder or a large file that needs none of the options of `read_csv`."""
+    if args.file == "-" or not (is_in_parts(args.file) or is_large(args.file)):
+        return False
+    choosing = (
+        args.columns or args.drop or args.long or not (args.bin_numbers and args.drop_identifiers)
+    )
+    return not choosing and file_options(args) == FileOptions()
+
+
+def read_cells(args: Namespace, source: Source, usual: Sequence[str]) -> list[Column]:
+    """Read the columns of a list: as given, under their `usual` names, or else the first ones."""
+    given = (
+        [column_name(text, args) for text in args.long] if args.long and len(usual) == 3 else None
+    )
+    with open_table(source, file_options(args), ticks=False) as table:
+        by_name = {str(name).casefold(): name for name in table.names}
+        names = given or (
+            [by_name[n] for n in usual] if set(usual) <= set(by_name) else table.names
+        )
+        if len(names) < len(usual):
+            raise InputError(
+                f"it needs {len(usual)} columns: {', '.join(usual)}. Add those that it lacks."
+            )
+        table.require(names, "--long")
+        return [table.column(name) for name in names[: len(usual)]]
+
+
+@contextmanager
+def output(path: str) -> Iterator[BinaryIO]:
+    """Yield stdout, or a file that appears only once it is whole."""
+    if path.lower().endswith((".parquet", ".xlsx")):
+        raise InputError(f"{path}: output is delimited text. Name it .csv, or .csv.gz.")
+    if path == "-":
+        yield sys.stdout.buffer
+    elif path.endswith(".gz"):
+        with write_atomically(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as stream:
+            yield cast(BinaryIO, stream)
+    else:
+        with write_atomically(path) as file:
+            yield file
+
+
+def save(thing: Any, path: str) -> None:
+    """Save a model or a recommender, to a file or stdout."""
+    thing.save(sys.stdout.buffer if path == "-" else path)
+
+
+def write_text(text: str, path: str = "-") -> None:
+    """Write a line or more, as UTF-8."""
+    with output(path) as stream:
+        stream.write(f"{text}\n".encode(errors="backslashreplace"))
+
+
+def write_json(value: Any, path: str = "-") -> None:
+    """Write strict JSON, with null for what is not finite."""
+    write_text(json.dumps(_plain(value), allow_nan=False), path)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(name): _plain(own) for name, own in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)

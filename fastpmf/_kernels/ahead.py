@@ -1,0 +1,13 @@
+"""Compile every kernel ahead of time."""
+
+from fastpmf._kernels import cnmf, counts, ctd, em, fusion, queries, simplex, spa  # noqa: F401
+from fastpmf._kernels.jit import COMPILERS
+
+
+def compile_kernels() -> None:
+    """Compile every kernel now, or load it from the cache, so that no later call has to.
+
+    Run it while building a container image, with `NUMBA_CACHE_DIR` set, or before forking.
+    """
+    for compile_one in COMPILERS:
+        compile_one()

@@ -1,0 +1,88 @@
+"""A model as HTML: a fragment for notebooks, and a self-contained page."""
+
+from collections.abc import Iterator
+from html import escape
+
+from fastpmf._base.checks import Floats
+from fastpmf._data.schema import Schema
+from fastpmf._model import summary
+from fastpmf._model.report import Report
+
+_MOST_CLASSES, _MOST_LEVELS = 30, 60
+
+_STYLE = """<style>
+.fastpmf { font: 14px/1.4 system-ui, sans-serif; overflow-wrap: anywhere; }
+.fastpmf .classes { display: flex; flex-wrap: wrap; gap: 12px; margin: 16px 0; }
+.fastpmf section { flex: 1 1 260px; border: 1px solid #8886; border-radius: 6px; padding: 0 14px; }
+.fastpmf section ul { padding-left: 18px; }
+.fastpmf table { border-collapse: collapse; }
+.fastpmf th, .fastpmf td { padding: 2px 10px; text-align: right; }
+.fastpmf tbody { border-top: 1px solid #8886; }
+.fastpmf tbody th { text-align: left; font-weight: normal; max-width: 26em; min-width: 5em; }
+.fastpmf tbody th[rowspan] { font-weight: 600; vertical-align: top; }
+.fastpmf td, .fastpmf thead th { min-width: 4em; white-space: nowrap; }
+.fastpmf td { background: linear-gradient(to left, #3b75af55 var(--p), transparent var(--p)); }
+.fastpmf thead th { position: sticky; top: 0; background: Canvas; }
+</style>"""
+
+
+def fragment(schema: Schema, params: Floats, report: Report | None, most_variables: int) -> str:
+    """Describe the classes, and tabulate the variables that best tell them apart."""
+    parts = [f"<h2>{summary.headline(schema, params)}</h2>"]
+    parts += [f"<p>{escape(note)}</p>" for note in summary.fit_notes(report)]
+    if summary.n_averaged(report) == 1:
+        rank = min(params.shape[1], _MOST_CLASSES)
+        shown = sorted(summary.telling_variables(schema, params)[:most_variables])
+        parts += [
+            '<div class="classes">',
+            *(_card(schema, params, f) for f in range(rank)),
+            "</div>",
+        ]
+        if len(shown) < len(schema) or rank < params.shape[1]:
+            parts.append(
+                f"<p>Shown: {rank} classes, and the {len(shown)} most telling variables.</p>"
+            )
+        parts += _table(schema, params, shown, rank)
+    return "\n".join([_STYLE, '<div class="fastpmf">', *parts, "</div>"])
+
+
+def page(schema: Schema, params: Floats, report: Report | None) -> str:
+    """Wrap the whole model in a page that loads nothing else."""
+    return (
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{summary.headline(schema, params)}</title>\n"
+        '<body style="max-width: 72em; margin: 2em auto; padding: 0 1em">\n'
+        f"{fragment(schema, params, report, len(schema))}\n</body>\n</html>\n"
+    )
+
+
+def _text(value: object) -> str:
+    # Notebooks typeset whatever stands between two dollar signs of one element.
+    return escape(summary.shorten(value, 300)).replace("$", "<span>$</span>")
+
+
+def _card(schema: Schema, params: Floats, f: int) -> str:
+    items = "".join(
+        f"<li>{_text(trait.variable)} = <b>{_text(trait.level)}</b>: {trait.within:.0%} "
+        f"({trait.overall:.0%} overall)</li>"
+        for trait in summary.traits(schema, params, f)
+    )
+    return f"<section><h3>Class {f}: {params[-1, f]:.1%}</h3><ul>{items}</ul></section>"
+
+
+def _table(schema: Schema, params: Floats, shown: list[int], rank: int) -> Iterator[str]:
+    heads = "".join(f"<th>Class {f}</th>" for f in range(rank))
+    yield f"<table><thead><tr><th></th><th></th>{heads}<th>Overall</th></tr></thead>"
+    for n in shown:
+        variable = schema.variables[n]
+        factor, rows = params[schema.span(variable.name)], []
+        for level, shares in enumerate(factor[:_MOST_LEVELS]):
+            cells = [*shares[:rank], shares @ params[-1]]
+            text = "".join(f'<td style="--p: {share:.0%}">{share:.0%}</td>' for share in cells)
+            rows.append(f"<th>{_text(summary.level_text(variable, level))}</th>{text}")
+        if len(factor) > _MOST_LEVELS:
+            rows.append(f"<th>and {len(factor) - _MOST_LEVELS:,} more</th>")
+        name = f'<th rowspan="{len(rows)}">{_text(variable.name)}</th>'
+        yield f"<tbody><tr>{name}{'</tr><tr>'.join(rows)}</tr></tbody>"
+    yield "</table>"

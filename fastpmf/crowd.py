@@ -1,0 +1,190 @@
+"""Merge crowd labels. Tasks are rows, workers are variables, and the classes are the labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base.checks import Floats
+from fastpmf._base.errors import InputError, InputTypeError, listing, warn
+from fastpmf._base.threads import Pool
+from fastpmf._data.blocks import Block, Sparse
+from fastpmf._data.columns import Column, as_column
+from fastpmf._data.labels import Array, Label, Name, key
+from fastpmf._data.observations import Observations
+from fastpmf._data.rows import Rows
+from fastpmf._data.schema import ReadOnly, Schema, Variable
+from fastpmf._data.tables import as_table, from_columns
+from fastpmf._model import queries
+from fastpmf._model.pmf import JointPMF
+from fastpmf._solvers.em import EM
+from fastpmf._solvers.iterate import Budget, iterate
+
+__all__ = ["Aggregate", "aggregate"]
+
+# Each worker gets this many pseudo-answers per true label, from the crowd's mean confusion matrix.
+_PRIOR_ANSWERS = 1.0
+# That matrix starts with a vote for the diagonal.
+_DIAGONAL = 1.0
+_BUDGET = Budget(max_iter=300, tol=1e-6)
+
+
+@dataclass(frozen=True, eq=False)
+class Aggregate:
+    """The crowd's verdicts.
+
+    Attributes
+    ----------
+    tasks : ndarray of shape (tasks,)
+        The tasks' ids, sorted.
+    labels : ndarray of shape (tasks,)
+        Each task's most probable label.
+    proba : ndarray of shape (tasks, classes)
+        Each task's distribution over `classes`.
+    classes : ndarray
+        The labels that exist.
+    confusion : mapping
+        From worker to a matrix whose entry (i, j) is the chance of answering `classes[j]`
+        when the truth is `classes[i]`.
+    model : JointPMF
+        Of the workers' answers. Its class `f` is `classes[f]`.
+    """
+
+    tasks: Array
+    labels: Array
+    proba: Floats = field(repr=False)
+    classes: Array
+    confusion: Mapping[Name, Floats] = field(repr=False)
+    model: JointPMF
+
+
+def aggregate(
+    tasks: Any,
+    workers: Any = None,
+    labels: Any = None,
+    *,
+    gold: Any = None,
+    n_threads: int | None = None,
+) -> Aggregate:
+    """Find each task's true label, and how each worker errs.
+
+    Parameters
+    ----------
+    tasks, workers, labels : sequence
+        One entry per answer. Or give one frame with the columns `task`, `worker` and `label`.
+        If a worker answers a task twice, the last answer counts, with a warning.
+    gold : mapping or pandas Series, optional
+        The true labels of some tasks.
+    n_threads : int, optional
+        As in `fastpmf.fit`.
+
+    Returns
+    -------
+    Aggregate
+    """
+    if workers is None and labels is None:
+        table = as_table(tasks)
+        table.require(("task", "worker", "label"), "aggregate")
+    else:
+        table = from_columns({"task": tasks, "worker": workers, "label": labels})
+    answers, truths = table.column("label"), _gold(gold)
+    classes = _classes(answers, truths)
+    data = Observations.from_long(
+        table.column("task"),
+        table.column("worker"),
+        answers,
+        levels=classes.labels,
+        duplicates="warn",
+    )
+    votes, n_levels = data._block.sparse(), data._schema.offsets[-1]
+    schema, block = _with_gold(data, classes, truths) if truths else (data._schema, data._block)
+
+    start, prior = _start_and_prior(votes, len(classes.labels), bool(truths))
+    with Pool(n_threads) as pool:
+        fixed = slice(n_levels, -1) if truths else None
+        step = EM(Rows.in_memory(schema, block, pool), prior[None], fixed)
+        params = iterate(step, start[None], schema.offsets, _BUDGET).params[0]
+    if not truths:
+        params = _match_labels(params, votes)
+    proba = queries.read_out(block, params, n_threads, np.asarray)
+    model = JointPMF._of(data._schema, np.vstack([params[:n_levels], params[-1]]))
+    confusion = ReadOnly({worker: factor.T for worker, factor in model.factors.items()})
+    verdicts = classes.array[queries.mode(proba)]
+    return Aggregate(data.row_ids, verdicts, proba, classes.array, confusion, model)
+
+
+def _gold(gold: Any) -> dict[Label, Label]:
+    if gold is None:
+        return {}
+    if not hasattr(gold, "items") or hasattr(gold, "columns"):
+        raise InputTypeError("gold must be a dict or a pandas Series, from task to true label.")
+    tasks, labels = [task for task, _ in gold.items()], [label for _, label in gold.items()]
+    known = as_column(labels, "gold").index > 0
+    return {task: label for task, label, kept in zip(tasks, labels, known, strict=True) if kept}
+
+
+def _classes(answers: Column, truths: dict[Label, Label]) -> Variable:
+    used = Variable("label", tuple(answers.labels[answers.used()].tolist()))
+    if not used.labels:
+        raise InputError("There are no answers. Give at least one task, worker and label.")
+    given = as_column(list(truths.values()), "gold").labels
+    if new := given[used.positions(given) < 0].tolist():
+        warn(f"No worker used the gold labels {listing(new)}. They become classes of their own.")
+    return Schema([used]).union(Schema([used.with_labels(new)])).variables[0]
+
+
+def _with_gold(
+    data: Observations, classes: Variable, truths: dict[Label, Label]
+) -> tuple[Schema, Block]:
+    """Add the gold labels as one more variable."""
+    rows = {key(task): row for row, task in enumerate(data.row_ids.tolist())}
+    if absent := [task for task in truths if key(task) not in rows]:
+        if len(absent) == len(truths):
+            raise InputError(
+                f"No gold task ({listing(absent)}) has an answer. Check the ids' types."
+            )
+        warn(f"Gold labels of tasks that have no answer are ignored: {listing(absent)}.")
+    known = {
+        rows[key(task)]: classes.require(label)
+        for task, label in truths.items()
+        if key(task) in rows
+    }
+    votes, schema = (
+        data._block.sparse(),
+        Schema([*data._schema, Variable(object(), classes.labels)]),
+    )
+    owners = np.append(votes.rows(), list(known))
+    cells = np.append(votes.cells, votes.offsets[-1] + np.array(list(known.values())))
+    order = np.argsort(owners, kind="stable")
+    return schema, Sparse.from_entries(schema.offsets, len(votes), owners[order], cells[order])
+
+
+def _start_and_prior(votes: Sparse, n_classes: int, with_gold: bool) -> tuple[Floats, Floats]:
+    """Take each task's vote shares as its posterior, and count the answers under it."""
+    rows, n_levels = votes.rows(), votes.offsets[-1]
+    tallies = np.bincount(
+        rows * n_classes + votes.cells % n_classes, minlength=len(votes) * n_classes
+    )
+    shares = tallies.reshape(-1, n_classes) / np.maximum(np.diff(votes.bounds), 1)[:, None]
+    counts = np.stack([np.bincount(votes.cells, own[rows], n_levels) for own in shares.T], axis=1)
+    counts = counts.reshape(-1, n_classes, n_classes)
+    pooled = counts.sum(axis=0) + 1 + _DIAGONAL * np.eye(n_classes)
+    pseudo = np.broadcast_to(_PRIOR_ANSWERS * pooled / pooled.sum(axis=0), counts.shape)
+    factors = (counts + pseudo) / (counts + pseudo).sum(axis=1, keepdims=True)
+    sizes, gold = shares.sum(axis=0) + 1, np.eye(n_classes)[: n_classes * with_gold]
+    return np.vstack([*factors, gold, sizes / sizes.sum()]), np.vstack(
+        [*pseudo, 0 * gold, np.ones(n_classes)]
+    )
+
+
+def _match_labels(params: Floats, votes: Sparse) -> Floats:
+    """Give each label the class in which the crowd answers it most."""
+    n_classes = params.shape[1]
+    answers = np.bincount(votes.variables(), minlength=len(votes.offsets) - 1)
+    pooled = np.tensordot(answers, params[:-1].reshape(-1, n_classes, n_classes), 1)
+    if (pooled.argmax(axis=1) == np.arange(n_classes)).all():
+        return params
+    from scipy.optimize import linear_sum_assignment
+
+    return np.ascontiguousarray(params[:, linear_sum_assignment(pooled, maximize=True)[1]])

@@ -1,0 +1,163 @@
+"""Figures. Each function draws on `ax`, or on a new pyplot figure, and returns the axes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastpmf._analysis.selection import Selection
+from fastpmf._analysis.training import check_model
+from fastpmf._base.checks import check_integer
+from fastpmf._base.errors import InputError, import_extra
+from fastpmf._data.labels import Name
+from fastpmf._model.pmf import JointPMF
+from fastpmf._model.summary import level_text, shorten, telling_variables
+
+_pyplot = import_extra("matplotlib.pyplot", "plot")
+
+__all__ = ["convergence", "criteria", "profiles", "residuals"]
+
+_MOST_LEVELS, _MOST_CLASSES = 48, 30
+_ROW_INCHES = 0.22
+_BLUE, _ORANGE = "#3b75af", "#d95f02"
+
+
+def profiles(model: JointPMF, *, variables: Sequence[Name] | None = None, ax: Any = None) -> Any:
+    """Draw each level's probability in each class.
+
+    Parameters
+    ----------
+    model : JointPMF
+        A fit of a given rank. Its first 30 classes are drawn.
+    variables : sequence of names, optional
+        By default, those that best tell the classes apart, up to 48 levels in all.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    schema = check_model(model, interpretable=True)._schema
+    if variables is None:
+        ranked = telling_variables(schema, model._params)
+        fitting = int(np.count_nonzero(np.cumsum(schema.sizes[ranked]) <= _MOST_LEVELS)) or 1
+        variables = [schema.names[n] for n in sorted(ranked[:fitting])]
+    if not len(variables):
+        raise InputError("variables is empty. Name at least one, or leave it out.")
+    factors = [model.factors[name][:_MOST_LEVELS, :_MOST_CLASSES] for name in variables]
+    shares, weights = np.vstack(factors), model.weights[:_MOST_CLASSES]
+    borders = np.cumsum([0, *map(len, factors)]) - 0.5
+    ax = ax or _new_axes(6.5 + 0.55 * len(weights), 1.4 + _ROW_INCHES * len(shares))
+    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, f), share in np.ndenumerate(shares):
+        colour = "white" if share > 0.55 else "black"
+        ax.text(f, row, f"{share:.0%}", ha="center", va="center", size=8, color=colour)
+    ax.hlines(borders, -0.5, len(weights) - 0.5, color="black", linewidth=0.6)
+    names = [shorten(name, 48) for name in variables]
+    ax.set_yticks((borders[:-1] + borders[1:]) / 2, names, parse_math=False, size=9)
+    levels = [
+        level_text(schema[n], i)
+        for n, own in zip(variables, factors, strict=True)
+        for i in range(len(own))
+    ]
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(
+        range(len(shares)), [shorten(text, 32) for text in levels], parse_math=False, size=8
+    )
+    ax.set_xticks(
+        range(len(weights)), [f"{f}\n{weight:.0%}" for f, weight in enumerate(weights)], size=9
+    )
+    ax.tick_params(length=0, labeltop=True, labelbottom=False)
+    some = f"\n{len(variables)} of {len(schema)} variables" * (len(variables) < len(schema))
+    ax.set_title(f"Classes, their sizes and their answers{some}", size=10)
+    return ax
+
+
+def criteria(selection: Selection, *, ax: Any = None) -> Any:
+    """Draw the information criteria against the rank, and ring each one's choice.
+
+    Parameters
+    ----------
+    selection : Selection
+        What `select_rank` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    ax, table = ax or _new_axes(6, 4), selection.table
+    curves = {name.upper(): table[name] for name in ("aic", "sabic", "bic", "caic")}
+    for name, values in (curves | ({"-2 CV": -2 * table["cv"]} if "cv" in table else {})).items():
+        (line,) = ax.plot(table["rank"], values, ".-", label=name)
+        best = values.argmin()
+        ax.plot(table["rank"][best], values[best], "o", ms=11, mfc="none", color=line.get_color())
+    ax.set(xlabel="Classes", ylabel="Criterion (lower is better)")
+    ax.locator_params(axis="x", integer=True)
+    ax.ticklabel_format(useOffset=False)
+    ax.legend(frameon=False)
+    return ax
+
+
+def residuals(table: Mapping[str, Any], *, n_pairs: int = 15, ax: Any = None) -> Any:
+    """Draw the pairs that a model explains worst.
+
+    Parameters
+    ----------
+    table : dict of arrays
+        What `diagnostics.bivariate_residuals` returned.
+    n_pairs : int, default 15
+        How many pairs.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    values = np.asarray(table["residual"])[: check_integer("n_pairs", n_pairs, 1)]
+    pairs = zip(table["first"][:n_pairs], table["second"][:n_pairs], strict=True)
+    ax = ax or _new_axes(9, 1.2 + 1.2 * _ROW_INCHES * len(values))
+    ax.barh(range(len(values)), values, color=np.where(values > 4, _ORANGE, _BLUE))
+    labels = [f"{shorten(first, 34)}  &  {shorten(second, 34)}" for first, second in pairs]
+    ax.set_yticks(range(len(values)), labels, parse_math=False, size=9)
+    ax.axvline(4, color="black", linewidth=0.8, linestyle="--")
+    ax.set(xlabel="Bivariate residual (over 4 is poor)", ylim=(len(values) - 0.4, -0.6))
+    return ax
+
+
+def convergence(model: JointPMF, *, ax: Any = None) -> Any:
+    """Draw how far the objective was from its last value, pass by pass.
+
+    Parameters
+    ----------
+    model : JointPMF
+        A model that `fit` returned.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    report = check_model(model).report
+    if report is None:
+        raise InputError("This model was not fitted, so it has no trace. Pass one from fit.")
+    ax, gaps = ax or _new_axes(6, 4), report.objective - report.objective[-1]
+    passes = np.flatnonzero(gaps > 0)
+    ax.plot(passes + 1, gaps[passes], ".-", color=_BLUE)
+    ending = "converged" if report.converged else "stopped"
+    ax.set(
+        xlabel="Pass",
+        ylabel="Objective above its last value",
+        yscale="log" if len(passes) else "linear",
+    )
+    ax.set_title(f"{report.method.upper()} {ending} at pass {report.n_iter}", size=10)
+    ax.locator_params(axis="x", integer=True)
+    return ax
+
+
+def _new_axes(width: float, height: float) -> Any:
+    return _pyplot.subplots(figsize=(width, height), layout="constrained")[1]

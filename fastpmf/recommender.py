@@ -1,0 +1,287 @@
+"""Predict ratings and recommend items. Users are rows, and items are variables."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints, check_choice, check_integer
+from fastpmf._base.errors import InputError, warn
+from fastpmf._data import guesses
+from fastpmf._data.archive import File, read_archive, write_archive
+from fastpmf._data.blocks import Sparse
+from fastpmf._data.columns import Column, as_column
+from fastpmf._data.labels import Label, key
+from fastpmf._data.observations import Observations
+from fastpmf._data.schema import Variable, check_names
+from fastpmf._data.schema_json import read_label, write_label
+from fastpmf._data.tables import from_columns
+from fastpmf._fit.api import fit
+from fastpmf._model import queries
+from fastpmf._model.pmf import JointPMF
+
+__all__ = ["Recommender"]
+
+_BATCH_NUMBERS = 2**20
+
+
+class Recommender:
+    """A recommender on explicit ratings, with any ids and any numeric scale.
+
+    An unknown user gets each item's marginal, and an unknown item that of all ratings.
+
+    Parameters
+    ----------
+    **fit_options
+        Passed to `fastpmf.fit`. Here `validation` is `(users, items, ratings)`: held-out
+        ratings by the same users.
+    """
+
+    def __init__(self, **fit_options: Any) -> None:
+        self._options = fit_options
+        self._fitted: _Fitted | None = None
+
+    def fit(self, users: Any, items: Any, ratings: Any, *, duplicates: str = "error") -> Self:
+        """Learn from ratings.
+
+        Parameters
+        ----------
+        users, items, ratings : sequence
+            One entry per rating. Over 32 distinct ratings are cut into ten bins.
+        duplicates : {"error", "last", "warn"}, default "error"
+            As in `Observations.from_long`.
+
+        Returns
+        -------
+        Recommender
+            Itself.
+        """
+        data, scale = _observe(users, items, ratings, None, duplicates)
+        options = dict(self._options)
+        if isinstance(held := options.get("validation"), tuple | list):
+            if len(held) != 3:
+                raise InputError("validation must be three sequences: (users, items, ratings).")
+            options["validation"] = _observe(held[0], held[1], held[2], scale, duplicates)[0]
+        self._fitted = _Fitted(fit(data, **options), data.row_ids.tolist(), data._block.sparse())
+        return self
+
+    @property
+    def model(self) -> JointPMF:
+        """The fitted model."""
+        return self._state.model
+
+    @property
+    def scale(self) -> Floats:
+        """The possible ratings, in the order of `predict_proba`."""
+        return self._state.scale.numbers()
+
+    def predict_proba(self, users: Any, items: Any) -> Floats:
+        """Compute the distribution of each rating, given the user's other ratings.
+
+        Parameters
+        ----------
+        users : sequence or mapping
+            One user per item, or a new user's `{item: rating}` for all items.
+        items : sequence
+            The items.
+
+        Returns
+        -------
+        ndarray of shape (pairs, ratings)
+            In the order of `scale`.
+        """
+        state = self._state
+        if isinstance(users, Mapping):
+            places = _find(as_column(items, "items"), state.items)
+            return state.distributions(state.new_user(users), np.zeros_like(places), places)
+        table = from_columns({"users": users, "items": items})
+        rows, owners = np.unique(_find(table.column("users"), state.users), return_inverse=True)
+        return state.distributions(
+            state.rated.take(rows), owners, _find(table.column("items"), state.items)
+        )
+
+    def predict(self, users: Any, items: Any) -> Floats:
+        """Compute the mean of each rating, given the user's other ratings.
+
+        Parameters
+        ----------
+        users, items
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (pairs,)
+        """
+        return self.predict_proba(users, items) @ self.scale
+
+    def recommend(self, user: Any, n: int = 10, *, by: str = "rating") -> list[Label]:
+        """List the best items that a user has not rated.
+
+        Parameters
+        ----------
+        user : id or mapping
+            A known user, or a new one's `{item: rating}`, which needs no refit.
+        n : int, default 10
+            How many items, at most.
+        by : {"rating", "likes"}, default "rating"
+            "rating" is the predicted rating less its standard error, so that a few votes
+            cannot put an item on top. "likes" is the item's popularity times the chance of
+            a rating above the overall mean, which better predicts what the user will pick.
+
+        Returns
+        -------
+        list
+            Item ids, best first.
+        """
+        state, scale = self._state, self.scale
+        check_choice("by", by, ("rating", "likes"))
+        if isinstance(user, Mapping):
+            rated = state.new_user(user)
+        else:
+            rated = state.rated.take(_find(as_column([user], "user"), state.users))
+        chances = state.factors @ state.posterior(rated)[0]
+        mean = state.overall @ scale
+        if by == "rating":
+            spread = np.sqrt(state.overall @ (scale - mean) ** 2)
+            scores = chances @ scale - spread / np.sqrt(np.maximum(state.popularity, 1))
+        else:
+            scores = state.popularity * (chances @ (scale >= mean))
+        order = np.argsort(-scores, kind="stable")
+        best = order[~np.isin(order, rated.variables())][: check_integer("n", n, 0)]
+        return [state.model.variables[place] for place in best]
+
+    def save(self, file: File) -> None:
+        """Write the model and the users' ratings as one `.npz`, without the fit options.
+
+        Parameters
+        ----------
+        file : path or binary file
+            As in `JointPMF.save`.
+        """
+        state = self._state
+        header, arrays = state.model._pack()
+        header["users"] = [write_label(user) for user in state.user_ids]
+        arrays["bounds"] = state.rated.bounds[:-1].astype(np.float64)
+        arrays["cells"] = state.rated.cells.astype(np.float64)
+        write_archive(file, "recommender", header, arrays)
+
+    @classmethod
+    def load(cls, file: File) -> Self:
+        """Read a recommender that `save` wrote.
+
+        Parameters
+        ----------
+        file : path or binary file
+            The saved recommender.
+
+        Returns
+        -------
+        Recommender
+        """
+        with read_archive(file, "recommender") as (header, arrays):
+            model, users = (
+                JointPMF._unpack(header, arrays),
+                check_names(map(read_label, header["users"])),
+            )
+            bounds, cells, schema = arrays["bounds"], arrays["cells"], model._schema
+            if not (
+                bounds.shape == (len(users) + 1,)
+                and cells.shape == (bounds[-1],)
+                and bounds[0] == 0
+                and (np.diff(bounds) >= 0).all()
+                and ((cells >= 0) & (cells < schema.offsets[-1])).all()
+                and len({variable.labels for variable in schema}) == 1
+                and schema.variables[0].numeric
+            ):
+                raise ValueError("its ratings do not match its users and items")
+        loaded = cls()
+        rated = Sparse(schema.offsets, bounds.astype(np.int64), cells.astype(np.uint32))
+        loaded._fitted = _Fitted(model, list(users), rated)
+        return loaded
+
+    @property
+    def _state(self) -> "_Fitted":
+        if self._fitted is None:
+            raise InputError("This Recommender is not fitted yet. Call fit(users, items, ratings).")
+        return self._fitted
+
+
+class _Fitted:
+    """A model whose items all have the same levels, and who rated what."""
+
+    def __init__(self, model: JointPMF, user_ids: list[Label], rated: Sparse) -> None:
+        self.model, self.user_ids = model, user_ids
+        # One more row, with no ratings, is where an unknown user's -1 leads.
+        self.rated = Sparse(rated.offsets, np.append(rated.bounds, rated.n_cells), rated.cells)
+        self.users = {key(user): row for row, user in enumerate(user_ids)}
+        self.items = {key(item): place for place, item in enumerate(model.variables)}
+        self.scale = model._schema.variables[0]
+        counts = np.bincount(rated.cells, minlength=rated.offsets[-1]).reshape(len(self.items), -1)
+        self.popularity, self.overall = (
+            counts.sum(axis=1),
+            counts.sum(axis=0) / max(counts.sum(), 1),
+        )
+
+    @property
+    def factors(self) -> Floats:
+        """Items by ratings by classes."""
+        return self.model._params[:-1].reshape(len(self.items), -1, self.model.rank)
+
+    def posterior(self, rated: Sparse) -> Floats:
+        return queries.read_out(rated, self.model._params, 1, np.asarray)
+
+    def new_user(self, ratings: Mapping[Label, Any]) -> Sparse:
+        """Encode one user, with each rating at the nearest on the scale."""
+        places = _find(as_column(list(ratings), "items"), self.items)
+        values = as_column(list(ratings.values()), "ratings").numbers("Ratings")
+        known = (places >= 0) & ~np.isnan(values)
+        cells = self.rated.offsets[places[known]] + _nearest(self.scale, values[known])
+        return Sparse(self.rated.offsets, np.array([0, len(cells)]), cells.astype(np.uint32))
+
+    def distributions(self, rated: Sparse, owners: Ints, places: Ints) -> Floats:
+        """Predict item `places[i]` for row `owners[i]` of `rated`."""
+        posterior, factors = self.posterior(rated), self.factors
+        keys = np.append(rated.rows() * len(factors) + rated.variables(), np.iinfo(np.int64).max)
+        order, cells = np.argsort(keys), np.append(rated.cells, 0)
+        result = np.tile(self.overall, (len(places), 1))
+        known = np.flatnonzero(places >= 0)
+        for batch in np.array_split(known, len(known) * factors[0].size // _BATCH_NUMBERS + 1):
+            classes, wanted = posterior[owners[batch]], owners[batch] * len(factors) + places[batch]
+            found = order[np.searchsorted(keys, wanted, sorter=order)]
+            # A rating that was trained on is no evidence for itself.
+            own = keys[found] == wanted
+            classes[own] /= np.maximum(self.model._params[cells[found[own]]], 1e-300)
+            chances = np.einsum("prf,pf->pr", factors[places[batch]], classes)
+            result[batch] = chances / chances.sum(axis=1, keepdims=True)
+        return result
+
+
+def _observe(
+    users: Any, items: Any, ratings: Any, scale: Variable | None, duplicates: str
+) -> tuple[Observations, Variable]:
+    """Encode ratings with every item on one scale, which is learnt if it is not given."""
+    table = from_columns({"users": users, "items": items, "ratings": ratings})
+    column = table.column("ratings")
+    values = column.numbers("Ratings")
+    rated = np.flatnonzero(~np.isnan(values))
+    if not len(rated) or np.isinf(values).any():
+        raise InputError("Ratings must be finite numbers, and there must be at least one.")
+    if scale is None:
+        labels, counts = column.labels[column.used()], column.counts()[column.used()]
+        scale = Variable("ratings", tuple(labels.tolist()))
+        if guesses.needs_bins(labels):
+            warn(f"There are {len(labels):,} distinct ratings, so they are binned by quantiles.")
+            scale = guesses.bin_by_quantiles("ratings", labels, counts)
+    snapped = Column(scale.array, (_nearest(scale, values[rated]) + 1).astype(np.uint32))
+    ids = table.column("users").take(rated), table.column("items").take(rated)
+    return Observations.from_long(*ids, snapped, levels=scale.labels, duplicates=duplicates), scale
+
+
+def _nearest(scale: Variable, values: Floats) -> Ints:
+    points = scale.numbers()
+    return np.searchsorted((points[:-1] + points[1:]) / 2, values, side="right")
+
+
+def _find(ids: Column, places: Mapping[Any, int]) -> Ints:
+    """Find each id's place, or -1."""
+    return np.array([-1, *(places.get(key(label), -1) for label in ids.labels.tolist())])[ids.index]

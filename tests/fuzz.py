@@ -1,0 +1,139 @@
+"""Damage files at random, and read them: `python -m tests.fuzz SECONDS` for a long run."""
+
+import gzip
+import io
+import itertools
+import json
+import random
+import sys
+import time
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+import fastpmf
+from fastpmf._data.align import ready
+from fastpmf._data.files.options import FileOptions
+from fastpmf._data.files.sheet import Sheet
+from fastpmf._data.files.source import Source
+from fastpmf._data.files.writer import rewrite
+from fastpmf._model import html, impute
+from fastpmf.recommender import Recommender
+
+FIXTURES = Path(__file__).parent / "fixtures"
+TEXTS = [
+    (FIXTURES / "survey.csv").read_bytes(),
+    b'sep=;\nTitle\n\na;b;c\n"x\ny";1,5;01/02/2024\nNA;1.000;2024-02-13\n;;\n=1;-3;?\n',
+    b"age\tpet\n" + b"".join(b"%d.5\t%d\n" % (n, n % 3) for n in range(120)),
+]
+PIECES = [
+    *(bytes([byte]) for byte in b'",;\t|\n\r\0 #-.e019'),
+    b"\xff\xfe",
+    b"\xef\xbb\xbf",
+    b"\xc3",
+    b"1e999",
+]
+VALUES = [
+    None,
+    True,
+    -1,
+    0,
+    2**70,
+    1.5,
+    "",
+    "x",
+    [],
+    [[]],
+    {},
+    {"float": "nan"},
+    {"date": 1},
+    [0, 0, 9],
+]
+
+
+def damage(data, rng):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 5, 20])):
+        at = rng.randrange(len(data) + 1)
+        new = rng.choice([b"", rng.choice(PIECES), rng.randbytes(1), data[max(0, at - 30) : at]])
+        data[at : at + rng.choice([0, 0, 1, 1, 8, 10**6 * (rng.random() < 0.2)])] = new
+    return bytes(data)
+
+
+def damage_inside(data, rng):
+    """Change one value of the header or one array, and keep the archive sound."""
+    members = dict(np.load(io.BytesIO(data)))
+    node = header = json.loads(members.pop("header").tobytes())
+    if rng.random() < 0.2:
+        name = rng.choice(list(members))
+        own = members[name]
+        members[name] = rng.choice(
+            [own[1:], own.T, -own, own + 0.5, own * np.nan, own[None], own.sum()]
+        )
+    else:
+        while True:
+            place = rng.choice(list(node) if isinstance(node, dict) else range(len(node)))
+            if not (isinstance(node[place], dict | list) and node[place] and rng.random() < 0.85):
+                break
+            node = node[place]
+        node[place] = rng.choice(VALUES)
+    stream = io.BytesIO()
+    np.savez(stream, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **members)
+    return stream.getvalue()
+
+
+def fill(model, data):
+    sheet, schema = Sheet(Source(io.BytesIO(data)), FileOptions(), model._schema), model._schema
+    options = {"how": "mode", "seed": 0, "unknown": "warn", "n_threads": 1}
+    patches = impute.patches(ready(sheet.table(), schema), schema, model._params, **options)
+    rewrite(io.BytesIO(), sheet, schema, patches, {})
+
+
+def try_text(rng):
+    data = rng.choice(TEXTS)
+    form = rng.choice(
+        [bytes, bytes, bytes, gzip.compress, lambda own: own.decode("latin-1").encode("utf-16")]
+    )
+    data = form(damage(data, rng)) if rng.random() < 0.8 else damage(form(data), rng)
+    fill(fastpmf.fit(fastpmf.read_csv(io.BytesIO(data)), 1, smoothing=1), data)
+
+
+def try_archive(rng):
+    kind = rng.choice(["model", "model", "marginals", "recommender"])
+    data = (FIXTURES / f"{kind}-v1.npz").read_bytes()
+    stream = io.BytesIO(rng.choice([damage, damage_inside, damage_inside])(data, rng))
+    if kind == "marginals":
+        dict(fastpmf.Marginals.load(stream))
+    elif kind == "recommender":
+        Recommender.load(stream).recommend("u1")
+    else:
+        model = fastpmf.load(stream)
+        html.page(model._schema, model._params, model.report)
+        model.log_prob(model.sample(3))
+        model.save(io.BytesIO())
+        fill(model, TEXTS[0])
+
+
+def run(seeds):
+    outcomes = Counter()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fastpmf.FastPMFWarning)
+        for seed in seeds:
+            try:
+                (try_archive if seed % 2 else try_text)(random.Random(seed))
+                outcomes["result"] += 1
+            except fastpmf.FastPMFError:
+                outcomes["error"] += 1
+            except Exception as error:
+                error.add_note(f"fuzz seed {seed}")
+                raise
+    return outcomes
+
+
+if __name__ == "__main__":
+    end = time.monotonic() + float(sys.argv[1])
+    sys.stdout.write(
+        f"{run(itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()))}\n"
+    )

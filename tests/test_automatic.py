@@ -1,0 +1,106 @@
+"""What `fit` chooses by itself, and the functions that fit many times."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from fastpmf import FastPMFError, Marginals, datasets, fit, fit_many, impute_many, metrics
+
+
+def chosen(model):
+    (trial,) = (trial for trial in model.report.search if trial["chosen"])
+    return trial
+
+
+def test_the_default_comes_near_the_truth_and_says_what_it_tried(truth, rows):
+    model, test = fit(rows), truth.sample(20_000, seed=9)
+    assert truth.log_prob(test).mean() - model.log_prob(test).mean() < 0.03
+    assert chosen(model)["rank"] == model.report.settings["rank"] >= 3
+    assert chosen(model)["score"] > model.report.search[0]["score"]
+
+
+def test_validation_rows_are_scored_and_never_trained_on(rows):
+    train, held = rows[:2000], rows[2000:]
+    model = fit(train, validation=held, target=0)
+    assert_array_equal(fit(train, **model.report.settings)._params, model._params)
+    seen = held.to_codes()[:, 0]
+    plain = np.log(fit(train, 1, smoothing=1).marginal(0))[seen[seen >= 0]].mean()
+    assert_allclose(model.report.search[0]["score"], plain, rtol=1e-5)
+    with pytest.raises(FastPMFError, match="target is observed"):
+        fit(train, validation={0: [None], 1: [1]}, target=0)
+
+
+@pytest.mark.parametrize(("n_rows", "n_variables", "rank"), [(1000, 20, 1), (30, 50, 3)])
+def test_it_does_not_overfit(n_rows, n_variables, rank):
+    for seed in range(3):
+        truth = datasets.make_model(n_variables, 4, rank, draw="columns", seed=seed)
+        train, test = truth.sample(n_rows, seed=1), truth.sample(3000, seed=2)
+        marginals = fit(train, 1, smoothing=1e12)
+        assert fit(train).log_prob(test).mean() >= 1.01 * marginals.log_prob(test).mean()
+
+
+def test_an_integer_rank_is_kept_and_well_smoothed():
+    truth = datasets.make_model(15, 10, 10)
+    model = fit(datasets.make_observations(truth, 1000), 10)
+    assert model.rank == 10
+    assert metrics.mse(model, truth) < 0.05
+
+
+def test_the_shared_scale_is_used_only_where_it_helps(rows):
+    rng = np.random.default_rng(0)
+    stars = rng.normal(size=(300, 1)) + rng.normal(size=60) / 2 + rng.normal(size=(300, 60)) / 2
+    stars = np.where(rng.random(stars.shape) < 0.2, np.round(stars + 3).clip(1, 5), np.nan)
+    assert fit(stars).report.settings["prior"] == "shared"
+    assert fit(rows).report.settings["prior"] == "marginal"
+    with pytest.raises(FastPMFError, match="same levels"):
+        fit([["a", 1], ["b", 2]], 1, prior="shared")
+
+
+def test_cross_tabs_of_unequal_samples_with_absent_pairs():
+    truth, rng = datasets.make_model(6, 5, 2, draw="columns"), np.random.default_rng(0)
+    sizes = {
+        (j, k): 30 if k == j + 1 else 10**5 for j in range(6) for k in range(j + 1, min(j + 5, 6))
+    }
+    tables = {
+        p: rng.multinomial(n, truth.marginal(*p).ravel()).reshape(5, 5) for p, n in sizes.items()
+    }
+    marginals = Marginals.from_tables(tables)
+    errors = [
+        np.abs(fit(marginals, 2, pair_weights=own).marginal(0, 5) - truth.marginal(0, 5)).max()
+        for own in ("auto", "equal")
+    ]
+    assert errors[0] < 0.003 < errors[1]
+    with pytest.raises(FastPMFError, match=r"fit\(marginals, 5\)"):
+        fit(marginals)
+
+
+def test_fit_many_equals_separate_fits(rows):
+    frame = rows.to_table("pandas").assign(group=np.arange(len(rows)) % 3, w=1.5)
+    models = fit_many(frame, 2, by="group", sample_weight="w", n_threads=2)
+    for group, part in frame.groupby("group"):
+        alone = fit(part.drop(columns="group"), 2, sample_weight="w")
+        assert_array_equal(models[group]._params, alone._params)
+    assert list(fit_many(frame, 1, by=["group", "w"])) == [(0, 1.5), (1, 1.5), (2, 1.5)]
+
+
+def test_fit_many_raises_or_returns_failures(rows):
+    with pytest.raises(FastPMFError, match=r"In 'bad'.*no rows"):
+        fit_many({"good": rows, "bad": []}, 2)
+    results = fit_many([rows, []], 2, errors="return")
+    assert (results[0].rank, isinstance(results[1], FastPMFError)) == (2, True)
+
+
+def test_multiple_imputation_removes_the_bias_and_varies():
+    rng = np.random.default_rng(0)
+    group = rng.random(2000) < 0.5
+    answer = rng.random(2000) < np.where(group, 0.9, 0.1)
+    frame = pd.DataFrame(
+        {"group": group, "answer": np.where(group & (rng.random(2000) < 0.8), np.nan, answer)}
+    )
+    tables = impute_many(frame, 10, n_threads=2)
+    shares = [table.answer.mean() for table in tables]
+    assert abs(np.mean(shares) - answer.mean()) < 0.03 < abs(frame.answer.mean() - answer.mean())
+    assert len(set(shares)) > 5
+    assert all(table.where(frame.notna()).equals(frame) for table in tables)
+    assert impute_many(frame, 10, n_threads=1)[9].equals(tables[9])
