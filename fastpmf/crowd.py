@@ -16,6 +16,8 @@ from fastpmf._data.observations import Observations
 from fastpmf._data.rows import Rows
 from fastpmf._data.schema import ReadOnly, Schema, Variable
 from fastpmf._data.tables import as_table, from_columns
+from fastpmf._fit.workers import vote_counts, worker_prior
+from fastpmf._kernels.simplex import normalise
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF
 from fastpmf._solvers.em import EM
@@ -23,10 +25,8 @@ from fastpmf._solvers.iterate import Budget, iterate
 
 __all__ = ["Aggregate", "aggregate"]
 
-# Each worker gets this many pseudo-answers per true label, from the crowd's mean confusion matrix.
-_PRIOR_ANSWERS = 1.0
-# That matrix starts with a vote for the diagonal.
-_DIAGONAL = 1.0
+# The prior is refitted for this many passes, and then held.
+_PRIOR_PASSES = 5
 _BUDGET = Budget(max_iter=300, tol=1e-6)
 
 
@@ -99,12 +99,8 @@ def aggregate(
     )
     votes, n_levels = data._block.sparse(), data._schema.offsets[-1]
     schema, block = _with_gold(data, classes, truths) if truths else (data._schema, data._block)
-
-    start, prior = _start_and_prior(votes, len(classes.labels), bool(truths))
     with Pool(n_threads) as pool:
-        fixed = slice(n_levels, -1) if truths else None
-        step = EM(Rows.in_memory(schema, block, pool), prior[None], fixed)
-        params = iterate(step, start[None], schema.offsets, _BUDGET).params[0]
+        params = _solve(Rows.in_memory(schema, block, pool), votes, len(classes.labels))
     if not truths:
         params = _match_labels(params, votes)
     proba = queries.read_out(block, params, n_threads, np.asarray)
@@ -160,22 +156,20 @@ def _with_gold(
     return schema, Sparse.from_entries(schema.offsets, len(votes), owners[order], cells[order])
 
 
-def _start_and_prior(votes: Sparse, n_classes: int, with_gold: bool) -> tuple[Floats, Floats]:
-    """Take each task's vote shares as its posterior, and count the answers under it."""
-    rows, n_levels = votes.rows(), votes.offsets[-1]
-    tallies = np.bincount(
-        rows * n_classes + votes.cells % n_classes, minlength=len(votes) * n_classes
-    )
-    shares = tallies.reshape(-1, n_classes) / np.maximum(np.diff(votes.bounds), 1)[:, None]
-    counts = np.stack([np.bincount(votes.cells, own[rows], n_levels) for own in shares.T], axis=1)
-    counts = counts.reshape(-1, n_classes, n_classes)
-    pooled = counts.sum(axis=0) + 1 + _DIAGONAL * np.eye(n_classes)
-    pseudo = np.broadcast_to(_PRIOR_ANSWERS * pooled / pooled.sum(axis=0), counts.shape)
-    factors = (counts + pseudo) / (counts + pseudo).sum(axis=1, keepdims=True)
-    sizes, gold = shares.sum(axis=0) + 1, np.eye(n_classes)[: n_classes * with_gold]
-    return np.vstack([*factors, gold, sizes / sizes.sum()]), np.vstack(
-        [*pseudo, 0 * gold, np.ones(n_classes)]
-    )
+def _solve(rows: Rows, votes: Sparse, n_classes: int) -> Floats:
+    """Run EM from the vote shares. A variable beyond the workers is gold, and is always right."""
+    n_levels, offsets = votes.offsets[-1], rows.schema.offsets
+    gold = np.eye(n_classes)[: offsets[-1] - n_levels]
+    answers, sizes = vote_counts(votes, n_classes)
+    for number in range(_PRIOR_PASSES):
+        prior = np.vstack([worker_prior(answers), 0 * gold, np.ones(n_classes)])[None]
+        params = np.vstack([answers, gold, sizes]) + prior
+        normalise(params, offsets)
+        if number + 1 < _PRIOR_PASSES:
+            counts = rows.expected_counts(params).counts[0]
+            answers, sizes = counts[:n_levels], counts[-1]
+    step = EM(rows, prior, slice(n_levels, -1) if len(gold) else None)
+    return np.asarray(iterate(step, params, offsets, _BUDGET).params[0])
 
 
 def _match_labels(params: Floats, votes: Sparse) -> Floats:

@@ -244,6 +244,8 @@ n_threads
         if not labelled.any():
             raise InputError("Input y contains NaN or None in every row. Label at least one.")
         known = np.array(y[labelled].tolist()) if y.dtype.kind == "O" else y[labelled]
+        if known.dtype.kind == "f" and np.isinf(known).any():
+            raise InputError("Input y contains infinity, which is no class. Use NaN for no label.")
         if multiclass.type_of_target(known, input_name="y") == "continuous":
             raise InputError("Unknown label type: continuous. Bin y, or use JointPMF.expect.")
         target = "target"

@@ -44,7 +44,7 @@ def column(*texts, sep=",", **options):
         (CLEAN.replace("\n", "\r\n"), ""),
         (CLEAN.replace("\n", "\r"), ""),
         (CLEAN.rstrip(), ""),
-        (gzip.compress(CLEAN.encode()), ""),
+        (gzip.compress(CLEAN.encode(), mtime=0), ""),
         *((CLEAN.encode(name), "") for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")),
         (CLEAN.encode("cp1252"), "Windows-1252"),
         ("My survey\n\n" + CLEAN, "above the header"),
@@ -194,7 +194,7 @@ def test_faults_name_their_line(row, message, far):
         ("", {}, "no header and no rows"),
         ("a,b\n", {}, "no rows"),
         ("a,b\n1,2,3\n2,3,4\n1,2,3\n", {}, "line 2: this row has 3 cells"),
-        (gzip.compress(CLEAN.encode())[:-9], {}, "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "cut short"),
         (b"PAR1 not really", {}, "as Parquet"),
         (b"PK\x03\x04 not really", {}, "as an Excel workbook"),
         (CLEAN, {"encoding": "ascii"}, "line 1: this is not ascii"),
@@ -284,7 +284,7 @@ def test_random_tables_in_random_dialects(levels, sep, ending, encoding, quoting
     with pytest.MonkeyPatch.context() as patch:
         # Tiny chunks put a border inside every kind of cell.
         patch.setattr(source, "_READ", int(rng.choice([64, 2**18])))
-        patch.setattr(cells, "_CHUNK_BYTES", 1)
+        patch.setattr(cells, "_CHUNK_BYTES", int(rng.choice([1, 40])))
         patch.setattr(cells, "_BYTES_PER_COLUMN", 1)
         assert read(gzip.compress(content) if packed else content)[0] == table
 

@@ -38,6 +38,20 @@ def small():
     yield "log-likelihood", f"{ours().report.log_likelihood:.4f} against {reached:.4f}"
 
 
+def bootstrap():
+    """500 bootstrap refits of election with 3 classes, per refit, against 20 of StepMix's."""
+    table = public.read("lca/election.csv").iloc[:, :12].dropna()
+    codes = fastpmf.Observations.from_table(table).to_codes()
+    theirs = StepMix(3, measurement="categorical", random_state=0, progress_bar=0).fit(codes)
+    model = fastpmf.fit(table, 3, smoothing=0)
+    slow, fast = best_times(
+        partial(theirs.bootstrap, codes, n_repetitions=20, progress_bar=False),
+        partial(fastpmf.diagnostics.bootstrap, model, table, n_draws=500, n_threads=1),
+        repeats=1,
+    ) / (20, 500)
+    yield "time", f"{slow / fast:.0f}x ({fast * 1e3:.2f} ms against {slow * 1e3:.0f} ms)"
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main((large, small), sys.argv[1:])
+    main((large, small, bootstrap), sys.argv[1:])

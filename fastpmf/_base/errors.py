@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from types import FrameType, ModuleType
 from typing import Any
 
+_INSIDE = "fastpmf", "contextlib"
+
 
 class FastPMFError(Exception):
     """Base class of the library's errors. Bad input is also a ValueError or a TypeError."""
@@ -39,7 +41,7 @@ def warn(message: str) -> None:
     """Warn, pointing at the nearest caller outside the library."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "fastpmf":
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _INSIDE:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FastPMFWarning, stacklevel=level)
 

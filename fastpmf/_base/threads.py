@@ -70,4 +70,7 @@ class Pool:
     def for_starts(self, function: Callable[[slice], None], n_starts: int, size: int) -> None:
         """Call `function` on successive slices of at most `size` starts."""
         size = max(size, 1)
+        if n_starts <= size:
+            function(slice(None))
+            return
         deque(self.map(function, [slice(s, s + size) for s in range(0, n_starts, size)]), maxlen=0)

@@ -45,7 +45,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
             allow_abbrev=False,
         )
         own.add_argument("--seed", type=int, default=0, help="the same seed gives the same result")
-        own.add_argument("--threads", type=int, metavar="N", help="default: all usable cores")
+        own.add_argument(
+            "--threads", dest="n_threads", type=int, metavar="N", help="default: all usable cores"
+        )
         for add in groups:
             add(own)
         return own

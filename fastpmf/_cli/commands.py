@@ -79,7 +79,7 @@ def predict(args: Namespace) -> None:
     """Copy a file, with a prediction added to each row."""
     model = streams.open_model(args)
     target = None if args.target is None else streams.variable_name(args.target, model)
-    options: dict[str, Any] = {"unknown": args.unknown, "n_threads": args.threads}
+    options: dict[str, Any] = {"unknown": args.unknown, "n_threads": args.n_threads}
     added: dict[str, tuple[Array, Variable | None]] = {}
     with _query(args, model) as (table, sheet):
         if target is None:
@@ -112,7 +112,7 @@ def impute(args: Namespace) -> None:
         "how": args.how,
         "seed": args.seed,
         "unknown": args.unknown,
-        "n_threads": args.threads,
+        "n_threads": args.n_threads,
     }
     with _query(args, model) as (table, sheet), streams.output(args.output) as stream:
         if sheet:
@@ -137,7 +137,7 @@ def score(args: Namespace) -> None:
         if not weights.any():
             raise InputError("every row's weight is zero. Give at least one a positive weight.")
         rows = Observations(schema, align_table(table, schema, args.unknown))
-        total = weights[weights > 0] @ model.log_prob(rows, n_threads=args.threads)[weights > 0]
+        total = weights[weights > 0] @ model.log_prob(rows, n_threads=args.n_threads)[weights > 0]
         figures = {
             "rows": table.n_rows,
             "log_likelihood": total,
@@ -151,7 +151,7 @@ def score(args: Namespace) -> None:
                 raise InputError(
                     f"it has no values of {target!r} to score against. Leave --target out."
                 )
-            guesses = model.predict_proba(rows, target, n_threads=args.threads).argmax(axis=1)
+            guesses = model.predict_proba(rows, target, n_threads=args.n_threads).argmax(axis=1)
             right = guesses + 1 == rows._block.dense().codes[schema.index(target)]
             figures["accuracy"] = np.average(right, weights=labelled)
     if args.json:
@@ -180,7 +180,7 @@ def aggregate(args: Namespace) -> None:
         )
         gold = dict(zip(tasks.values().tolist(), labels.values().tolist(), strict=True))
     with naming(source.name):
-        found = crowd.aggregate(*cells, gold=gold, n_threads=args.threads)
+        found = crowd.aggregate(*cells, gold=gold, n_threads=args.n_threads)
     columns = {
         "task": found.tasks,
         "label": found.labels,
@@ -234,7 +234,7 @@ def _query(args: Namespace, model: JointPMF) -> Iterator[tuple[Table, Sheet | No
 
 
 def _common(args: Namespace) -> dict[str, Any]:
-    return {"seed": args.seed, "n_threads": args.threads, "progress": sys.stderr.isatty()}
+    return {"seed": args.seed, "n_threads": args.n_threads, "progress": sys.stderr.isatty()}
 
 
 def _shown(path: str) -> str:

@@ -1,8 +1,10 @@
 """The command line's files: what it reads, and how it writes."""
 
 import gzip
+import io
 import json
 import math
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
@@ -101,10 +103,11 @@ def output(path: str) -> Iterator[BinaryIO]:
     if path.lower().endswith((".parquet", ".xlsx")):
         raise InputError(f"{path}: output is delimited text. Name it .csv, or .csv.gz.")
     if path == "-":
-        yield sys.stdout.buffer
+        with _stdout() as stream:
+            yield stream
     elif path.endswith(".gz"):
-        with write_atomically(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as stream:
-            yield cast(BinaryIO, stream)
+        with write_atomically(path) as file, gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+            yield cast(BinaryIO, packed)
     else:
         with write_atomically(path) as file:
             yield file
@@ -112,7 +115,18 @@ def output(path: str) -> Iterator[BinaryIO]:
 
 def save(thing: Any, path: str) -> None:
     """Save a model or a recommender, to a file or stdout."""
-    thing.save(sys.stdout.buffer if path == "-" else path)
+    with _stdout() if path == "-" else write_atomically(path) as stream:
+        thing.save(stream)
+
+
+@contextmanager
+def _stdout() -> Iterator[BinaryIO]:
+    if not isinstance(sys.stdout.buffer, io.RawIOBase):
+        yield sys.stdout.buffer
+        return
+    # Unbuffered, a write may take only part of its bytes.
+    with os.fdopen(sys.stdout.fileno(), "wb", closefd=False) as stream:
+        yield stream
 
 
 def write_text(text: str, path: str = "-") -> None:

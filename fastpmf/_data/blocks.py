@@ -188,7 +188,7 @@ def chunk_slices(block: Block, most_rows: int | None = None) -> list[slice]:
     # A chunk pays once for a table of all the levels, so it must be much larger than that.
     count = -(-(block.n_cells + len(block)) // max(CHUNK_CELLS, 64 * int(block.offsets[-1])))
     count = max(count, -(-len(block) // most_rows) if most_rows else 1)
-    count = min(count if count < 3 else -(-count // 4) * 4, max(len(block), 1))
+    count = min(count if count < 3 else -(-count // 4) * 4, len(block)) or 1
     return [slice(len(block) * i // count, len(block) * (i + 1) // count) for i in range(count)]
 
 

@@ -20,6 +20,8 @@ _TABLE_ROWS = 2600
 # A pair of groups has a histogram of this many states squared.
 _PAIR_STATES = 128
 _PROBE_ROWS = 2048
+# So few rows are always merged, which also makes weights and copies agree to the last bit.
+_FEW_ROWS = 256
 _UNIT_WEIGHTS = np.empty(0)
 
 
@@ -61,7 +63,7 @@ def fuse(block: Block) -> Fused:
 
 def fuse_for_sums(block: Block) -> Fused:
     """Prepare rows for many passes in which their order does not matter."""
-    if isinstance(block, Dense) and _has_many_duplicates(block):
+    if isinstance(block, Dense) and _worth_merging(block):
         block = merge_duplicates(block)
     rows = fuse(block)
     order, bounds = np.empty(len(block), np.uint32), np.empty_like(rows.bounds)
@@ -116,9 +118,11 @@ def _weights(block: Block) -> Floats:
     return _UNIT_WEIGHTS if block.weights is None else np.ascontiguousarray(block.weights)
 
 
-def _has_many_duplicates(block: Dense) -> bool:
+def _worth_merging(block: Dense) -> bool:
     if len(block.codes) > 64:
         return False
+    if len(block) <= _FEW_ROWS:
+        return True
     probe = block.take(slice(None, None, max(1, len(block) // _PROBE_ROWS)))
     # Any fixed odd multipliers will do: a collision only makes us try to merge.
     mixers = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, len(block.codes) + 1, dtype=np.uint64)

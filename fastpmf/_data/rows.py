@@ -53,10 +53,13 @@ class Rows:
         """Run one EM pass for each start."""
         work = self.pass_cells // len(self.blocks) * -(-params.shape[2] // 8)
         size = max(1, _TASK_WORK // work)
+        if len(params) <= size:
+            whole: fused.Statistics = self._fused.sums(
+                partial(fused.expected_counts, params=params)
+            )[0]
+            return whole
         batches = [params[first : first + size] for first in range(0, len(params), size)]
         sums = self._fused.sums(*(partial(fused.expected_counts, params=p) for p in batches))
-        if len(sums) == 1:
-            return sums[0]  # type: ignore[no-any-return]
         counts = np.concatenate([part.counts for part in sums])
         return fused.Statistics(counts, np.concatenate([part.log_likelihoods for part in sums]))
 

@@ -80,7 +80,7 @@ def from_columns(columns: Mapping[Name, Any]) -> Table:
     for name, values in columns.items():
         if not is_sequence(values):
             raise InputTypeError(
-                f"Column {name!r} is {listing([values])}, not a sequence. Give a list of labels for each."
+                f"Column {name!r} is {listing([values])}, not a sequence. Give a list of labels."
             )
     lengths = {len(values): name for name, values in columns.items()}
     if len(lengths) > 1:

@@ -9,6 +9,7 @@ from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._data.blocks import occurring, reweight
 from fastpmf._data.encode import Rules, check_shape, check_weights, is_column_name
+from fastpmf._data.files.options import FileOptions
 from fastpmf._data.files.reader import open_table
 from fastpmf._data.labels import Name
 from fastpmf._data.observations import Observations, observe
@@ -32,17 +33,19 @@ def open_rows(
             with stream_rows(data, sample_weight, exact, pool) as rows:
                 yield rows, None
         else:
-            observations = weighted_observations(data, sample_weight, exact)
+            observations = weighted_observations(data, sample_weight, exact, n_threads)
             yield Rows.in_memory(observations._schema, observations._block, pool), observations
 
 
 def weighted_observations(
-    data: Any, sample_weight: Any = None, exact: Collection[Name] = ()
+    data: Any, sample_weight: Any = None, exact: Collection[Name] = (), n_threads: int | None = None
 ) -> Observations:
     """Encode rows held in memory or in a file, without those of weight zero."""
     if is_path(data):
         with open_table(
-            data, plain=[sample_weight] if is_column_name(sample_weight) else ()
+            data,
+            FileOptions(n_threads=n_threads),
+            plain=[sample_weight] if is_column_name(sample_weight) else (),
         ) as file:
             return weighted_observations(file, sample_weight, exact)
     if isinstance(data, Observations) or is_sparse(data):

@@ -28,6 +28,7 @@ _LEAST = 1e-12
 # The automatic number of starts is what fits into this many operations per pass.
 _STARTS_WORK = 2**21
 _FEWEST_STARTS, _MOST_STARTS, _FINALISTS = 4, 96, 4
+_MANY_STARTS, _TINY_CELLS = 16, 2000
 # Starts compete on this many rows when there are over twice as many.
 _SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLASS = 16_000, 400
 
@@ -175,6 +176,8 @@ class Chain:
         if self._solver != "em":
             return self._solver == "cnmf" or len(self._problem.profile) <= 2000
         rows, n_levels = self._problem.rows, len(self._problem.profile)
+        if n_starts >= _MANY_STARTS and rows.pass_cells < _TINY_CELLS:
+            return False  # Python's overhead alone would double the time.
         return n_levels <= 4000 and n_levels**2 <= 2**14 + 2 * rows.pass_cells * n_starts
 
     def _smooth(self, fits: Floats) -> Floats:

@@ -25,8 +25,8 @@ _AMPLE_CELLS = 300
 # The search sees a sample of about this many stored cells.
 _RANK_SAMPLE_CELLS, _PRIOR_SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 4_000_000, 500_000, 5000
 # The final model averages as many fits as these operations per pass and classes allow.
-_AVERAGE_WORK, _AVERAGE_CLASSES = 2**27, 4096
-_AVERAGED = 4, 20
+_AVERAGE_WORK, _MOST_CLASSES = 2**27, 4096
+_AVERAGED, _USUAL_AVERAGE = (4, 64), 20
 _FINAL_PASSES = 150
 
 
@@ -139,7 +139,9 @@ def _for_all_rows(problem: Problem, asked: Settings, best: Settings) -> Settings
     rank, n_average = best.rank or 1, best.n_average or 1
     if asked.n_average is None and n_average > 1:
         by_work = _AVERAGE_WORK // problem.rows.pass_work(rank)
-        n_average = int(np.clip(min(by_work, _AVERAGE_CLASSES // rank), *_AVERAGED))
+        # Small fits are cheap to keep, so there may be more of them than usual.
+        by_size = max(min(_USUAL_AVERAGE, _MOST_CLASSES // rank), _MOST_CLASSES // 2 // rank)
+        n_average = int(np.clip(min(by_work, by_size), *_AVERAGED))
     return replace(
         best,
         n_average=n_average,

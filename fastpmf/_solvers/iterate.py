@@ -68,7 +68,8 @@ class _Walkers:
     def leap(self) -> None:
         target = np.empty_like(self.point)
         extrapolate(self._previous, self.point, self._proposal, self._offsets, self._reach, target)
-        self._reach = np.where(self._move(target), self._reach * 2, self._reach / 4).clip(2, 1024)
+        better, reach = self._move(target), self._reach
+        self._reach = np.where(better, np.minimum(2 * reach, 1024), np.maximum(reach / 4, 2))
 
     def keep(self, kept: NDArray[np.bool_]) -> None:
         self.numbers, self.point, self.value = (
@@ -81,9 +82,13 @@ class _Walkers:
     def _move(self, target: Floats) -> Any:
         value, proposal = self._step(target, self.numbers)
         better = value <= self.value + _ROUNDING * np.abs(self.value)
-        if not better.all():
-            target = np.where(better[:, None, None], target, self.point)
-            value[~better], proposal[~better] = self.value[~better], self._proposal[~better]
+        if np.count_nonzero(better) < len(better):
+            kept = better[:, None, None]
+            target, proposal = (
+                np.where(kept, target, self.point),
+                np.where(kept, proposal, self._proposal),
+            )
+            value = np.where(better, value, self.value)
         self._previous, self.point, self.value, self._proposal = self.point, target, value, proposal
         return better
 

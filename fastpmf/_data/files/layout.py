@@ -11,7 +11,7 @@ from fastpmf._data.files import headers
 from fastpmf._data.files.options import FileOptions
 from fastpmf._data.files.records import OpenQuoteError, Record, count_lines, split_records
 from fastpmf._data.files.source import Source
-from fastpmf._data.files.text import clean
+from fastpmf._data.files.text import clean, is_number_text
 from fastpmf._data.labels import Name
 
 MAX_COLUMNS = 100_000
@@ -201,6 +201,7 @@ def _count_titles(
     if first and options.header != 0:
         above, body = rows[first - 1], [row for row in rows[first + 1 :] if len(row) == width]
         # If the data starts here, the row above was the header after all, however odd.
-        if len(above) > 1 and (not body or headers.looks_like_data(rows[first], body)):
+        numeric = sum(map(bool, above)) > 1 and all(map(is_number_text, rows[first]))
+        if len(above) > 1 and (not body or numeric or headers.looks_like_data(rows[first], body)):
             return first - 1
     return first

@@ -1,7 +1,7 @@
 """What a user may say about a file."""
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fastpmf._base.checks import check_choice, check_integer
@@ -26,6 +26,7 @@ class FileOptions:
     parse_numbers: bool = True
     parse_dates: bool = True
     tick_boxes: bool = True
+    n_threads: int | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         sep = self.sep

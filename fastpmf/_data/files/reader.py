@@ -42,6 +42,7 @@ def read_csv(
     tick_boxes: bool = True,
     bin_numbers: bool = True,
     drop_identifiers: bool = True,
+    n_threads: int | None = None,
 ) -> Observations:
     """Read a delimited file, a Parquet file or a workbook, with no cleaning needed.
 
@@ -86,6 +87,8 @@ def read_csv(
         In a column with one label and blanks, take blank ("") as a second level.
     bin_numbers, drop_identifiers : bool, default True
         As in `Observations.from_table`.
+    n_threads : int, optional
+        As in `fit`.
 
     Returns
     -------

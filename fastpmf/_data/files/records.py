@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 _PLAIN_LINE = re.compile(rb'([^"\r\n]*+)(\r\n|\n|\r|\Z)')
 _LINE_END = re.compile(rb"\r\n|\n|\r|\Z")
 _BLANK = re.compile(rb"(?:[\s\x1a\xa0]|\xc2\xa0)*+")
@@ -39,10 +41,12 @@ def is_blank(cell: bytes) -> bool:
     return _BLANK.fullmatch(cell) is not None
 
 
-def count_lines(data: bytes) -> int:
+def count_lines(data: bytes | memoryview) -> int:
     """Count line endings of any kind."""
-    returns = data.count(b"\r")
-    return data.count(b"\n") + (returns and returns - data.count(b"\r\n"))
+    codes = np.frombuffer(data, np.uint8)
+    feeds, returns = codes == ord("\n"), codes == ord("\r")
+    n_pairs = np.count_nonzero(returns[:-1] & feeds[1:])
+    return int(np.count_nonzero(feeds) + np.count_nonzero(returns) - n_pairs)
 
 
 def split_records(data: bytes, sep: bytes, *, final: bool, at: int = 0) -> Iterator[Record]:

@@ -23,22 +23,26 @@ from fastpmf._data.tables import Table
 
 
 class _Gathered:
-    """One column's distinct cells, and its rows as indices no wider than they need be."""
+    """One column's distinct cells, and its chunks with the place of each of their cells."""
 
     def __init__(self) -> None:
         self.places: dict[bytes, int] = {}
-        self._parts: list[Array] = []
+        self._chunks: list[tuple[Array, Array, Array]] = []
 
     def add(self, column: RawColumn) -> None:
         places = [self.places.setdefault(cell, len(self.places)) for cell in column.cells]
-        self._parts.append(
-            np.array(places, np.min_scalar_type(len(self.places))).take(column.places)
-        )
+        self._chunks.append((np.array(places), column.counts, column.places))
 
-    def index(self) -> Array:
-        if len(self._parts) > 1:
-            self._parts = [np.concatenate(self._parts)]
-        return self._parts[0]
+    def counts(self) -> list[int]:
+        counts = np.zeros(len(self.places), np.int64)
+        for places, own, _ in self._chunks:
+            counts[places] += own
+        return list(counts.tolist())
+
+    def spread(self, labelled: Column) -> Column:
+        """Give every row the label that `labelled` gives its cell."""
+        parts = [labelled.index[places].take(rows) for places, _, rows in self._chunks]
+        return replace(labelled, index=np.concatenate(parts))
 
 
 class Sheet:
@@ -58,7 +62,7 @@ class Sheet:
             known.get(name, name) if isinstance(name, str) else name for name in layout.names
         )
         self.labeller = Labeller(source, options, layout.sep)
-        self._splitter = Splitter(source, layout, options.skip_empty_rows)
+        self._splitter = Splitter(source, layout, options)
         self._blank_names: list[Name] = []
 
     def chunks(self) -> Iterator[list[RawColumn]]:
@@ -83,14 +87,13 @@ class Sheet:
         labelled: dict[Name, Column] = {}
 
         def values(name: Name) -> Column:
-            cells, index = list(columns[name].places), columns[name].index()
+            cells = list(columns[name].places)
             if name not in labelled and self._schema is not None and name in self._schema:
                 labelled[name] = self.labeller.like(self._schema[name], cells)
             elif name not in labelled:
-                counts = np.bincount(index, minlength=len(cells)).tolist()
                 ticks = name not in plain and self._schema is None
-                labelled[name] = self.labeller.learn(name, cells, counts, ticks)
-            return labelled[name].take(index)
+                labelled[name] = self.labeller.learn(name, cells, columns[name].counts(), ticks)
+            return columns[name].spread(labelled[name])
 
         return Table(names, n_rows, values, named=bool(self.layout.header))
 

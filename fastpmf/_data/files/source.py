@@ -65,8 +65,13 @@ class Source:
         """Open the file as it is stored."""
         return self._path.open("rb") if self._path else io.BytesIO(self._data)
 
-    def blocks(self) -> Iterator[bytes]:
-        """Yield the text in pieces, without a byte order mark."""
+    def blocks(self, skip: int = 0) -> Iterator[bytes]:
+        """Yield the text in pieces, without a byte order mark or the first `skip` bytes."""
+        for block in self._text():
+            yield block[skip:]
+            skip = max(0, skip - len(block))
+
+    def _text(self) -> Iterator[bytes]:
         decoder = codecs.getincrementaldecoder(self.encoding)() if self.encoding else None
         skip, line = len(self.bom), 1
         try:

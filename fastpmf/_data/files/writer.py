@@ -93,9 +93,9 @@ def rewrite(
 
 
 def _batches(sheet: Sheet) -> Iterator[list[Record]]:
-    pending, skip, sep = b"", len(sheet.layout.top), sheet.layout.sep
-    for block in sheet.source.blocks():
-        pending, skip = pending + block[skip:], max(0, skip - len(block))
+    pending, sep = b"", sheet.layout.sep
+    for block in sheet.source.blocks(len(sheet.layout.top)):
+        pending += block
         if records := list(split_records(pending, sep, final=False)):
             pending = pending[records[-1].end :]
             yield records

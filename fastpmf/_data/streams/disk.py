@@ -55,7 +55,11 @@ def stream_rows(
 ) -> Iterator[Rows]:
     """Parse `data` once, and yield its rows, which last as long as the block."""
     is_file = not callable(data) and not isinstance(data, np.memmap) and Path(data).is_file()
-    text = _Text(Source(data), sample_weight) if is_file and Source(data).format == "text" else None
+    text = (
+        _Text(Source(data), sample_weight, pool.n_threads)
+        if is_file and Source(data).format == "text"
+        else None
+    )
     with _disk("The first chunk"):
         temporary = tempfile.TemporaryDirectory(prefix="fastpmf-")
     # The pool ends first, so that no task writes to the folder while it is removed.
@@ -78,15 +82,15 @@ def stream_rows(
 class _Text:
     """A delimited file, whose cells stay raw until all of a column's spellings are known."""
 
-    def __init__(self, source: Source, sample_weight: Any) -> None:
-        self._sheet = Sheet(source, FileOptions())
+    def __init__(self, source: Source, sample_weight: Any, n_threads: int) -> None:
+        self._sheet = Sheet(source, FileOptions(n_threads=n_threads))
         self._weight = [sample_weight] if is_column_name(sample_weight) else []
 
     def parts(self) -> Iterator[tuple[str, Table]]:
         sheet, first = self._sheet, 0
         for chunk in sheet.chunks():
             columns = {}
-            for name, (cells, index) in zip(sheet.names, chunk, strict=True):
+            for name, (cells, index, _) in zip(sheet.names, chunk, strict=True):
                 if name in self._weight:
                     columns[name] = sheet.labeller.learn(name, cells, [1] * len(cells), False).take(
                         index
