@@ -123,6 +123,8 @@ DAY = dt.date(2024, 2, 13)
     ("texts", "options", "expected", "said"),
     [
         (["yes", "Yes", "YES", "Yes", "no"], {}, ["Yes"] * 4 + ["no"], "spellings"),
+        (["don't", "don\u2019t", "don't", "x"], {}, ["don't"] * 3 + ["x"], "spellings"),
+        (["\uff12", "#DIV/0!", "3"], {}, [2, None, 3], ""),
         (["A", "a"], {}, ["A", "a"], ""),
         (["yes", "Yes", "no"], {"fold_case": False}, ["yes", "Yes", "no"], ""),
         ([" a", "a"], {"trim": False}, [" a", "a"], ""),
@@ -159,6 +161,7 @@ def test_spellings(texts, options, expected, said):
 
 def test_a_word_among_many_numbers_is_pointed_out():
     assert "because of 'refused'" in column(*range(40), "refused")[1]
+    assert "because of 'about 2'" in column(*[1, 2] * 50, "about 2")[1]
 
 
 def test_choosing_columns_weights_and_long_format():

@@ -4,6 +4,7 @@ import datetime as dt
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,21 @@ from fastpmf._data.columns import Column, from_distinct
 from fastpmf._data.encode import Rules
 from fastpmf._data.files.options import FileOptions
 from fastpmf._data.files.source import Source
-from fastpmf._data.files.text import MARKERS, Number, clean, read_date, read_number
+from fastpmf._data.files.text import (
+    MARKERS,
+    Number,
+    caseless,
+    clean,
+    is_number_text,
+    read_date,
+    read_number,
+)
 from fastpmf._data.guesses import MAX_UNBINNED
 from fastpmf._data.labels import Label, Name, is_number, key
 from fastpmf._data.schema import Spelling, Variable
 
+# So few words, or so rare, among numbers are more likely faults than answers.
+_STRAY_WORDS, _STRAY_SHARE = 3, 0.01
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -124,21 +135,16 @@ class Labeller:
     def _interpret(self, name: Name, tally: Counter[str]) -> tuple[dict[str, Label], Spelling]:
         options, texts = self._options, list(tally)
         if options.parse_numbers:
-            n_words = 0
-            for text in texts:
-                n_words += read_number(text) == (None, None)
-                if n_words > 3 or len(texts) > 1000:
-                    break
-            if n_words <= 3:
+            words = list(islice(filterfalse(is_number_text, texts), _STRAY_WORDS + 1))
+            if not words:
                 numbers = self._numbers(name, texts, None)
-                if len(numbers) == len(texts):
-                    return numbers, Spelling("number", decimal=self._decimals.get(name))
-                if len(numbers) > max(MAX_UNBINNED, len(texts) - 4):
-                    words = listing(text for text in texts if text not in numbers)
-                    words = words.replace("{", "{{").replace("}", "}}")
-                    self._notes[f"read {{}} as text because of {words} (see the missing option)"][
-                        name
-                    ] = None
+                return numbers, Spelling("number", decimal=self._decimals.get(name))
+            rare = sum(tally[word] for word in words) <= _STRAY_SHARE * tally.total()
+            if len(words) <= _STRAY_WORDS and (rare or len(texts) - len(words) > MAX_UNBINNED):
+                quoted = listing(words).replace("{", "{{").replace("}", "}}")
+                self._notes[f"read {{}} as text because of {quoted} (see the missing option)"][
+                    name
+                ] = None
             if {text.casefold() for text in texts} == set(_TRUTHS):
                 return {text: _TRUTHS[text.casefold()] for text in texts}, Spelling("text")
         if options.parse_dates and texts and all(read_date(text) != (None, None) for text in texts):
@@ -154,7 +160,7 @@ class Labeller:
         return labels if len(commonest) > 1 else {text: text for text in texts}, Spelling("text")
 
     def _fold(self, text: str) -> Hashable:
-        folded = _fold(text) if self._options.parse_numbers else text.casefold()
+        folded = _fold(text) if self._options.parse_numbers else caseless(text)
         return folded if self._options.fold_case or not isinstance(folded, str) else text
 
     def _numbers(self, name: Name, texts: list[str], earlier: str | None) -> dict[str, Number]:
@@ -224,4 +230,4 @@ def _fold(text: str) -> Hashable:
         and value == int(value)
     ):
         return int(value)
-    return text.casefold()
+    return caseless(text)

@@ -8,14 +8,19 @@ from typing import TypeAlias
 
 Number: TypeAlias = int | float
 
-MARKERS = frozenset({"", "?", "na", "n/a", "nan", "null", "#n/a"})
+_SPREADSHEET_ERRORS = "#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"
+MARKERS = frozenset({"", "?", "na", "n/a", "nan", "null", *_SPREADSHEET_ERRORS})
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _ODD_SPACES = {0xA0: " ", 0x2007: " ", 0x2009: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
+_TYPOGRAPHY = {
+    **str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--"),
+    **{wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)},
+}
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(\.[0-9]{1,2}|\.[0-9]{4,})?")
 _NUMBERS = {
     decimal: re.compile(
-        rf"([+-]?)(0|[1-9][0-9]*|[1-9][0-9]{{0,2}}([{group} '\u2019])(?:[0-9]{{2,3}}\3)*[0-9]{{3}}|"
+        rf"([+-]?)(0|[1-9][0-9]*|[1-9][0-9]{{0,2}}([{group} '])(?:[0-9]{{2,3}}\3)*[0-9]{{3}}|"
         rf"(?=[{decimal}][0-9]))(?:[{decimal}]([0-9]+))?([eE][+-]?[0-9]{{1,3}})?"
     )
     for decimal, group in (".,", ",.")
@@ -44,13 +49,18 @@ def clean(text: str) -> str:
     return trimmed[1:] if trimmed[:1] == "'" and trimmed[1:].startswith(FORMULA_STARTS) else trimmed
 
 
+def caseless(text: str) -> str:
+    """Drop a label's case, and what word processors and wide keyboards do to its characters."""
+    return (text if text.isascii() else text.translate(_TYPOGRAPHY)).casefold()
+
+
 def read_number(text: str) -> tuple[Number | None, Number | None]:
     """Read a text with a decimal point, and with a decimal comma. Leading zeros mean a code."""
     if len(text) > 40:
         return None, None
     if plain := _PLAIN_NUMBER.fullmatch(text):
         return (float(text), None) if plain[1] else (int(text),) * 2
-    text = text.replace("\u2212", "-")
+    text = text.translate(_TYPOGRAPHY).replace("\u2212", "-")
     return _number(_NUMBERS["."].fullmatch(text)), _number(_NUMBERS[","].fullmatch(text))
 
 
