@@ -5,9 +5,10 @@ BIN := $(VENV)/bin
 # NumPy's baselines get one thread and their fastest kernels.
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS=1
 BENCH ?= .
+JOBS ?= 2
 
-.PHONY: demo test test-bounds lint bench bench-smoke bench-compare bench-site bench-ratios \
-	bench-peers reproduce asv-machine
+.PHONY: demo test test-bounds test-matrix fuzz lint bench bench-smoke bench-compare bench-site bench-ratios \
+	bench-peers bench-scaling reproduce asv-machine
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -24,11 +25,24 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 demo: $(VENV)/.has-core
 	$(BIN)/python docs/demo.py
 
-test: $(VENV)/.has-dev
-	$(BIN)/python -m pytest --numprocesses 2
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest -n $(JOBS)
 
-test-bounds: $(VENV)/.has-dev
+test-bounds: $(VENV)/.has-test
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest tests/test_kernels.py tests/test_queries.py
+
+# The tests on each supported Python, on a CPU without AVX, and on the oldest dependencies allowed.
+test-matrix: matrix-3.11 matrix-3.13 matrix-generic matrix-oldest
+
+matrix-%: $(VENV)/.has-dev
+	$(BIN)/uv venv --quiet --clear --python $(if $(filter 3.13,$*),3.13,3.11) .venv-matrix/$*
+	$(BIN)/uv pip install --quiet --python .venv-matrix/$* --requirements pyproject.toml --extra test \
+		--extra dask --extra excel --extra plot --extra sklearn \
+		--resolution $(if $(filter oldest,$*),lowest-direct,highest)
+	$(if $(filter generic,$*),NUMBA_CPU_NAME=generic) .venv-matrix/$*/bin/python -m pytest -q -n $(JOBS)
+
+fuzz: $(VENV)/.has-test
+	$(BIN)/python -m tests.fuzz 600
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
@@ -54,6 +68,9 @@ bench-site: $(VENV)/.has-dev
 
 bench-ratios: $(VENV)/.has-bench
 	$(TIMED) $(BIN)/python -m bench.ratios $(ONLY)
+
+bench-scaling: $(VENV)/.has-bench
+	$(TIMED) $(BIN)/python -m bench.scaling $(ONLY)
 
 bench-peers: $(VENV)/.has-bench
 	$(TIMED) $(BIN)/python -m bench.peers

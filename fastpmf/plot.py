@@ -155,6 +155,7 @@ def convergence(model: JointPMF, *, ax: Any = None) -> Any:
         yscale="log" if len(passes) else "linear",
     )
     ax.set_title(f"{report.method.upper()} {ending} at pass {report.n_iter}", size=10)
+    ax.set_xlim(0, report.n_iter + 1)
     ax.locator_params(axis="x", integer=True)
     return ax
 

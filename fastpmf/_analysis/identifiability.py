@@ -146,7 +146,8 @@ def _verdict(
     model: JointPMF, freedom: float, rank: int | None, marginals_only: bool
 ) -> tuple[bool | None, str]:
     k = model.n_parameters
-    count = f"It has {k:,} parameters, which leaves {freedom:,.15g} degrees of freedom"
+    count = f"It has {k:,} parameters, which leaves {freedom:,.15g} degree{'s' * (freedom != 1)}"
+    count += " of freedom"
     if freedom < 0:
         return (
             False,
@@ -180,7 +181,7 @@ def _paragraphs(checks: tuple[theorems.Check, ...]) -> list[str]:
         if theorems.FAILS in statuses:
             head = "does not apply. Its conditions are only sufficient, so this rules nothing out."
         elif theorems.UNCHECKED in statuses:
-            head = "guarantees recovery if what is not checked holds too."
+            head = "settles nothing yet: it also needs what is not checked."
         else:
             head = "guarantees recovery from exact marginals."
         lines = [f"{c.hypothesis}: {c.status}{f' ({c.detail})' if c.detail else ''}." for c in own]

@@ -26,7 +26,7 @@ _AMPLE_CELLS = 300
 _RANK_SAMPLE_CELLS, _PRIOR_SAMPLE_CELLS, _FEWEST_SAMPLE_ROWS = 4_000_000, 500_000, 5000
 # The final model averages as many fits as these operations per pass and classes allow.
 _AVERAGE_WORK, _MOST_CLASSES = 2**27, 4096
-_AVERAGED, _USUAL_AVERAGE = (4, 64), 20
+_WANTED_AVERAGE, _FEWEST_AVERAGED = (10, 64), 4
 _FINAL_PASSES = 150
 
 
@@ -85,7 +85,9 @@ def choose(problem: Problem, asked: Settings, task: Task, monitor: Monitor) -> C
     if monitor.stopped:
         return Choice(searched, best.settings, trials, search.fits[0])
     final = searched if best.settings.prior == "shared" else problem
-    return Choice(final, _for_all_rows(final, asked, best.settings), trials)
+    return Choice(
+        final, _for_all_rows(final, asked, best.settings, search.fits_wanted(best)), trials
+    )
 
 
 def _needs_search(problem: Problem, asked: Settings, task: Task) -> bool:
@@ -132,16 +134,15 @@ def _folds(problem: Problem, asked: Settings, task: Task, ratings: bool) -> list
     return [holdout.require_evidence(holdout.row_fold(training, held, task.target))]
 
 
-def _for_all_rows(problem: Problem, asked: Settings, best: Settings) -> Settings:
-    """Average more fits than the search could afford, and stop each where the search did."""
+def _for_all_rows(problem: Problem, asked: Settings, best: Settings, wanted: float) -> Settings:
+    """Average as many fits as are `wanted` and affordable, and stop each where the search did."""
     if asked.rank is not None or last_solver(problem, asked) != "em":
         return best
     rank, n_average = best.rank or 1, best.n_average or 1
     if asked.n_average is None and n_average > 1:
         by_work = _AVERAGE_WORK // problem.rows.pass_work(rank)
-        # Small fits are cheap to keep, so there may be more of them than usual.
-        by_size = max(min(_USUAL_AVERAGE, _MOST_CLASSES // rank), _MOST_CLASSES // 2 // rank)
-        n_average = int(np.clip(min(by_work, by_size), *_AVERAGED))
+        affordable = max(min(by_work, _MOST_CLASSES // rank), _FEWEST_AVERAGED)
+        n_average = min(int(np.clip(wanted, *_WANTED_AVERAGE)), affordable)
     return replace(
         best,
         n_average=n_average,

@@ -71,7 +71,12 @@ def split_rows(
     )
     parts[np.arange(len(block)), rng.integers(n_parts, size=len(block))] += weights - whole
     folds = []
-    for part in range(n_folds or _n_folds(min(weights.sum(), 4 * len(block)), _ENOUGH_ROWS)):
+    # A joint score learns from every cell of a row, and a target's from one.
+    size = min(weights.sum(), 4 * len(block))
+    size *= (
+        max(1, problem.level_counts.sum() / problem.rows.total_weight / 2) if target is None else 1
+    )
+    for part in range(n_folds or _n_folds(size, _ENOUGH_ROWS)):
         held, rest = parts[:, part], np.delete(parts, part, axis=1).sum(axis=1)
         if held.any() and rest.any():
             folds.append(row_fold(problem.on(reweight(block, rest)), reweight(block, held), target))

@@ -23,6 +23,8 @@ _MARGINAL_RANKS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _WORTH, _NOISE = 0.002, 0.5
 # The shared prior assumes more, so it must gain more nats than that.
 _PRIOR_NOISE = 3.0
+# Averaging may leave about this share of the gain unclaimed.
+_LEFT_OVER = 0.004
 _PATIENCE = 2
 _SEARCH_AVERAGE, _SEARCH_PASSES = 4, 45
 # The most operations in one pass of one fit, which bounds the rank on large data.
@@ -77,6 +79,11 @@ class Search:
         with suppress(_StoppedError):
             return self._choose_rank() if self._asked.rank is None else self._choose_prior()
         return self.leader
+
+    def fits_wanted(self, trial: Trial) -> float:
+        """Estimate how many fits to average, from how much a few of them gained over one."""
+        gain = trial.score - self._baseline
+        return (trial.score - trial.alone) / (_LEFT_OVER * gain) if gain > 0 else 0.0
 
     def _choose_rank(self) -> Trial:
         asked = self._asked
