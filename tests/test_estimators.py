@@ -14,7 +14,7 @@ from fastpmf import FastPMFError
 from fastpmf.estimators import LatentClassModel, PMFClassifier, PMFImputer
 
 
-@parametrize_with_checks([LatentClassModel(2), PMFClassifier(), PMFImputer()])
+@parametrize_with_checks([LatentClassModel(), LatentClassModel(2), PMFClassifier(), PMFImputer()])
 @pytest.mark.filterwarnings("ignore::fastpmf.FastPMFWarning")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from fastpmf import FastPMFError, FastPMFWarning, fit, load, read_csv
 from fastpmf._data.files import cells, layout, source
 from tests import fuzz
+from tests.conftest import FIXTURES
 
 CLEAN = "café,n\nsí,1\nno,2\nsí,\n"
 TABLE = {"café": ["sí", "no", "sí"], "n": [1, 2, None]}
@@ -246,6 +247,13 @@ def test_a_query_file_is_read_as_the_training_file_was(tmp_path):
     (tmp_path / "new.csv").write_text("d;c;tick;b;a\n01/02/2024;99;;7,250;YES\n")
     row = {"a": "Yes", "b": 7.25, "tick": "", "d": dt.date(2024, 2, 1)}
     assert model.log_prob(tmp_path / "new.csv", unknown="error") == model.log_prob(row)
+
+
+def test_imputing_a_path_keeps_identifiers_and_unbinned_values():
+    filled = load(FIXTURES / "model-v1.npz").impute(FIXTURES / "survey.csv").to_table("pandas")
+    given = pd.read_csv(FIXTURES / "survey.csv", skiprows=[1])
+    assert filled.notna().all(axis=None)
+    assert filled[["id", "Height"]].where(given.notna()).equals(given[["id", "Height"]])
 
 
 def test_a_survey_export(public_data):

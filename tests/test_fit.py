@@ -47,6 +47,11 @@ def test_a_weight_column_is_not_modelled_and_zero_weights_add_no_level(wrap):
     assert model.report.settings["sample_weight"] == "w"
 
 
+def test_weights_that_are_shares_get_a_warning(rows):
+    with pytest.warns(FastPMFWarning, match="Weights are frequencies"):
+        fit(rows, 1, sample_weight=np.full(len(rows), 1 / len(rows)))
+
+
 def test_a_given_start_is_matched_by_label(truth, rows):
     flipped = JointPMF(
         truth.weights,
@@ -110,6 +115,13 @@ def test_no_complete_row_an_empty_row_and_odd_columns(rows, method):
 @pytest.mark.parametrize("table", [[[1]], [[1], [2]], [[1, None], [None, 2]], [["a", "b"]] * 3])
 def test_tiny_tables_fit(table):
     assert np.isfinite(fit(table).log_prob(table)).all()
+
+
+def test_levels_too_rare_for_the_sample_of_starts_stay_possible(truth):
+    codes = truth.sample(200_000, seed=0).to_codes()
+    codes[:20, 0] = np.arange(4, 24)
+    model = fit(Observations.from_codes(codes, [24, *[4] * 5]), 3, smoothing=0)
+    assert_allclose(model.marginal(0)[4:], 1 / 200_000, rtol=1e-3)
 
 
 def test_five_thousand_variables():

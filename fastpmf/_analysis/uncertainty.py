@@ -17,6 +17,7 @@ from fastpmf._data.schema import ReadOnly
 from fastpmf._fit.chain import Chain
 from fastpmf._fit.problem import Problem
 from fastpmf._fit.settings import settings_of
+from fastpmf._fit.starts import lift
 from fastpmf._model.pmf import JointPMF
 
 # A refit starts this far from the estimate, so that a zero in it can move.
@@ -98,12 +99,11 @@ def bootstrap(
     check_memory(3 * n_draws * params.nbytes, f"{n_draws:,} refits", "Lower n_draws.")
     block, settings = distinct_rows(rows_of(model, data, sample_weight)), settings_of(model)
     settings = replace(settings, tol=_TOLERANCE if settings.tol is None else settings.tol)
-    uniform = np.append(1 / np.repeat(schema.sizes, schema.sizes), 1 / model.rank)
-    start = (1 - _LIFT) * params + _LIFT * uniform[:, None]
 
     def refit(number: int) -> Floats:
         rows = Rows.in_memory(schema, resample(block, np.random.default_rng([seed, number])), pool)
-        found: Floats = Chain(Problem(rows, pool), settings).run(start[None].copy()).params[0]
+        problem = Problem(rows, pool)
+        found: Floats = Chain(problem, settings).run(lift(problem, params[None], _LIFT)).params[0]
         return found[:, match_params(found, params, len(schema))[0]]
 
     with Pool(n_threads) as pool:

@@ -20,7 +20,7 @@ from fastpmf._data.training import open_rows
 from fastpmf._fit import starts
 from fastpmf._fit.chain import Chain, average, last_solver
 from fastpmf._fit.choose import Task, choose
-from fastpmf._fit.health import check_classes
+from fastpmf._fit.health import check_classes, check_weight
 from fastpmf._fit.monitor import Monitor, State
 from fastpmf._fit.problem import Problem
 from fastpmf._fit.settings import check_settings
@@ -140,6 +140,8 @@ def fit(
         if isinstance(settings.init, JointPMF):
             start = JointPMF._of(problem.schema, starts.given_start(problem, settings.init))
             settings = replace(settings, init=start)
+        if problem.has_rows and settings.smoothing:
+            check_weight(problem)
         run = Chain(problem, settings, monitor).run(choice.start)
         params = average(run.params)
         params = np.ascontiguousarray(params[:, np.argsort(-params[-1], kind="stable")])

@@ -22,6 +22,7 @@ from fastpmf._solvers.iterate import Budget, Run, Step, iterate
 _BUDGETS = {"em": Budget(5000, 1e-9), "cnmf": Budget(2000, 1e-7), "ctd": Budget(500, 1e-6)}
 _PAIRS_START = Budget(60, 1e-4)
 _SAMPLE_START = Budget(120, 1e-6, finalists=2)
+_PAIRS_LIFT, _SAMPLE_LIFT = 0.02, 1e-3
 _TILT_PASSES = 6
 _LEAST = 1e-12
 
@@ -136,10 +137,7 @@ class Chain:
         if automatic and self._solver == "em" and rank > 1:
             size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_CLASS * rank, 4 * len(problem.profile))
             if problem.rows.n_rows > 2 * size:
-                chain = Chain(
-                    problem.on(problem.rows.sample(size, self._rng)), settings, self._monitor
-                )
-                return chain._solve("em", chain._starts(), _SAMPLE_START, "starts").params[:1]
+                return self._best_on_sample(size)
 
         count = max(
             settings.n_init or (self._affordable_starts() if automatic else 1), self._n_average
@@ -158,8 +156,16 @@ class Chain:
             points[0] = starts.spa_start(problem, settings, rank, self._rng)
             if settings.method == "auto" and self._solver == "em" and problem.pairs.available.any():
                 refined = self._solve("cnmf", points[:1], _PAIRS_START, "starts").params[0]
-                points[0] = 0.98 * refined + 0.02 * points[0]
+                points[0] = (1 - _PAIRS_LIFT) * refined + _PAIRS_LIFT * points[0]
         return points
+
+    def _best_on_sample(self, size: int) -> Floats:
+        problem = self._problem
+        sample = problem.on(problem.rows.sample(size, self._rng))
+        chain = Chain(sample, self._settings, self._monitor)
+        best = chain._solve("em", chain._starts(), _SAMPLE_START, "starts").params[:1]
+        # The sample may lack a rare level, which would then be impossible for good.
+        return starts.lift(problem, best, _SAMPLE_LIFT)
 
     def _affordable_starts(self) -> int:
         if self._rank == 1:

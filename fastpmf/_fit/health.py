@@ -1,4 +1,4 @@
-"""Warn about a fit that has more classes than its data supports."""
+"""Warn about a fit that its data does not support."""
 
 import numpy as np
 
@@ -7,6 +7,7 @@ from fastpmf._base.errors import warn
 from fastpmf._fit.problem import Problem
 
 _ALIKE = 1e-3
+_LIGHTEST = 0.02
 
 
 def check_classes(problem: Problem, params: Floats) -> None:
@@ -32,6 +33,16 @@ def check_classes(problem: Problem, params: Floats) -> None:
     warn(
         f"The data does not support {rank} classes: {cause}. The model is valid; try a lower rank."
     )
+
+
+def check_weight(problem: Problem) -> None:
+    """Warn about weights that look like shares, which a prior would drown."""
+    rows = problem.rows
+    if rows.total_weight < _LIGHTEST * rows.n_rows:
+        warn(
+            f"The weights of {rows.n_rows:,} rows add up to {rows.total_weight:.3g}. Weights are "
+            "frequencies, so the prior outweighs them. Scale them to add up to the number of rows."
+        )
 
 
 def _has_twins(factors: Floats) -> bool:

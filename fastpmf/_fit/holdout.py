@@ -12,6 +12,7 @@ from fastpmf._data.blocks import Block, Dense, Sparse, merge_duplicates, reweigh
 from fastpmf._data.labels import Name
 from fastpmf._data.rows import Rows
 from fastpmf._fit.problem import Problem
+from fastpmf._fit.starts import lift
 from fastpmf._model import queries
 
 _PARTS = 5
@@ -31,8 +32,7 @@ class Fold:
 
     def score(self, params: Floats) -> float:
         """Return the held-out log-likelihood of one model."""
-        marginals = np.append(self.problem.profile, 1 / params.shape[1])
-        return self.total((1 - _LIFT) * params + _LIFT * marginals[:, None])
+        return self.total(lift(self.problem, params, _LIFT))
 
 
 def row_fold(problem: Problem, held: Block, target: Name | None) -> Fold:

@@ -25,6 +25,12 @@ def random_starts(problem: Problem, rank: int, count: int, rng: np.random.Genera
     return starts
 
 
+def lift(problem: Problem, params: Floats, share: float) -> Floats:
+    """Mix in the marginals and equal weights, so that nothing is zero."""
+    marginals = np.append(problem.profile, 1 / params.shape[-1])
+    return (1 - share) * params + share * marginals[:, None]
+
+
 def given_start(problem: Problem, model: JointPMF) -> Floats:
     """Match a model to the data by name and label; what it lacks starts at the marginal."""
     found = model._schema.locate(problem.schema)

@@ -324,7 +324,8 @@ class JointPMF:
             )
         table = query_table(data, self._schema)
         if is_path(data):
-            data = observe(table, Rules(exact=self._schema.names, quiet=True))
+            unbinned = [variable.name for variable in self._schema if variable.edges is None]
+            data = observe(table, Rules(exact=unbinned, quiet=True))
         patches = impute.patches(
             table,
             self._schema,
