@@ -15,6 +15,7 @@ from fastpmf import (
     count_marginals,
     datasets,
     fit,
+    metrics,
 )
 
 METHODS = ["auto", "spa", "cnmf", "em", "ctd"]
@@ -50,6 +51,12 @@ def test_a_weight_column_is_not_modelled_and_zero_weights_add_no_level(wrap):
 def test_weights_that_are_shares_get_a_warning(rows):
     with pytest.warns(FastPMFWarning, match="Weights are frequencies"):
         fit(rows, 1, sample_weight=np.full(len(rows), 1 / len(rows)))
+
+
+def test_a_random_start_is_unrelated_to_a_truth_drawn_from_the_same_seed():
+    truth = datasets.make_model(15, 10, 10, seed=0)
+    start = fit(truth.sample(500), 10, init="random", smoothing=0, max_iter=0, seed=0)
+    assert metrics.mse(start, truth) > 0.1
 
 
 def test_a_given_start_is_matched_by_label(truth, rows):

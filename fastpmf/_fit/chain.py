@@ -25,6 +25,7 @@ _SAMPLE_START = Budget(120, 1e-6, finalists=2)
 _PAIRS_LIFT, _SAMPLE_LIFT = 0.02, 1e-3
 _TILT_PASSES = 6
 _LEAST = 1e-12
+_STREAM = 0x5EED
 
 # The automatic number of starts is what fits into this many operations per pass.
 _STARTS_WORK = 2**21
@@ -57,7 +58,9 @@ class Chain:
         self._problem, self._settings, self._monitor = problem, settings, monitor or Monitor()
         self._rank, self._n_average = settings.rank or 1, settings.n_average or 1
         self._solver = last_solver(problem, settings)
-        self._rng = np.random.default_rng(settings.seed)
+        # A stream of our own, or a simulation that drew its truth from the same seed would
+        # find that very truth as its random start.
+        self._rng = np.random.default_rng([settings.seed, _STREAM])
 
     def run(self, given: Floats | None = None) -> Run:
         """Return the best `n_average` fits, from the `given` starts or else from its own."""

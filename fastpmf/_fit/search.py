@@ -115,8 +115,7 @@ class Search:
         )
 
     def _first(self, settings: Settings, prior: str) -> Settings:
-        smoothing = FIRST_SMOOTHING[prior] if self._uses_em else 0.0
-        chosen = smoothing if self._asked.smoothing is None else self._asked.smoothing
+        chosen = FIRST_SMOOTHING[prior] if self._asked.smoothing is None else self._asked.smoothing
         return replace(settings, prior=prior, smoothing=chosen)
 
     def _grow(self, settings: Settings, best: Trial | None) -> Trial | None:
@@ -142,7 +141,7 @@ class Search:
     def _tune(self, settings: Settings, starts: list[Floats] | None = None) -> Trial:
         """Walk along the strengths of the prior while that pays."""
         first = best = self._try(settings, starts)
-        if self._asked.smoothing is not None or not self._uses_em:
+        if self._asked.smoothing is not None:
             return best
         place = _SMOOTHINGS.index(settings.smoothing or 0)
         for strengths in _SMOOTHINGS[place + 1 :], _SMOOTHINGS[:place][::-1]:

@@ -15,6 +15,8 @@ from fastpmf._data.labels import Array
 
 _CHUNK_BYTES, _BYTES_PER_COLUMN = 2**20, 2**12
 _CHUNKS_AT_ONCE = 8
+# No text holds this. It is not NUL, at which some versions of pyarrow stop seeing separators.
+_END = b"\xf8\x01\xf8"
 
 
 class RawColumn(NamedTuple):
@@ -114,7 +116,7 @@ class Splitter:
         names = list(map(str, range(self._width)))
         # A row that no text file holds comes out whole only if every quote before it was closed.
         # The first line break keeps pyarrow from taking a cell's first bytes for a byte order mark.
-        marked = b"\n".join([b"", data, self._layout.sep.join([b"\0"] * self._width), b""])
+        marked = b"\n".join([b"", data, self._layout.sep.join([_END] * self._width), b""])
         kinds = dict.fromkeys(names, pa.dictionary(pa.int32(), pa.binary()))
         try:
             table = csv.read_csv(
@@ -130,7 +132,7 @@ class Splitter:
             _raw(column.combine_chunks() if column.num_chunks > 1 else column.chunk(0))
             for column in table.columns
         ]
-        if any(cells[-1:] != [b"\0"] for cells, _ in columns):
+        if any(cells[-1:] != [_END] for cells, _ in columns):
             return None
         return [RawColumn.of(cells[:-1], places[:-1]) for cells, places in columns]
 
