@@ -19,7 +19,14 @@ import polars as pl
 import fastpmf
 from bench import baselines
 from bench.reproduce import public
-from bench.workloads import WORKLOADS, best_times, hardware, peak_resident, sparse_codes, timed
+from bench.suite.workloads import (
+    WORKLOADS,
+    best_times,
+    hardware,
+    peak_resident,
+    sparse_codes,
+    timed,
+)
 
 ROWS = 200_000
 

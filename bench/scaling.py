@@ -11,7 +11,7 @@ import pandas as pd
 
 import fastpmf
 from bench.ratios import main, spawned
-from bench.workloads import WORKLOADS, best_times, peak_resident, timed
+from bench.suite.workloads import WORKLOADS, best_times, peak_resident, timed
 
 SURVEY = WORKLOADS["survey"]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from bench.workloads import WORKLOADS, hardware
+from bench.suite.workloads import WORKLOADS, hardware
 
 ROOT = Path(__file__).parents[2]
 

@@ -6,7 +6,7 @@ import warnings
 from functools import partial
 
 from bench.peers import adapters
-from bench.workloads import WORKLOADS, peak_resident, timed
+from bench.suite.workloads import WORKLOADS, peak_resident, timed
 
 
 def main(library, name, n_rows):

@@ -10,7 +10,7 @@ import fastpmf
 from bench.peers.adapters import with_nan
 from bench.ratios import main
 from bench.reproduce import public
-from bench.workloads import WORKLOADS, best_times, timed
+from bench.suite.workloads import WORKLOADS, best_times, timed
 
 
 def large():

@@ -12,7 +12,7 @@ from sklearn.svm import SVC, LinearSVC
 
 from bench.reproduce import public
 from bench.reproduce.common import REAL_DATA_METHODS, run, seconds, spread, table
-from bench.workloads import timed
+from bench.suite.workloads import timed
 from fastpmf import fit
 
 STRENGTHS = 0.01, 0.1, 1, 10, 100

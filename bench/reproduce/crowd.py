@@ -7,7 +7,7 @@ from crowdkit.aggregation import DawidSkene, MajorityVote
 
 from bench.reproduce import public
 from bench.reproduce.common import run, table
-from bench.workloads import best_times
+from bench.suite.workloads import best_times
 from fastpmf.crowd import aggregate
 
 # The best errors in Zhang, Chen, Zhou and Jordan (2014).

@@ -4,7 +4,7 @@ import numpy as np
 
 from bench.reproduce import public
 from bench.reproduce.common import run, seconds, table
-from bench.workloads import WORKLOADS
+from bench.suite.workloads import WORKLOADS
 from fastpmf import JointPMF, Observations, datasets, fit
 
 

@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from bench.reproduce import public
 from bench.reproduce.common import run, seconds, spread, table
-from bench.workloads import timed
+from bench.suite.workloads import timed
 from fastpmf import Observations, fit, impute_many
 
 TABLES = {"bfi": ("survey", 25), "election": ("lca", 12), "soybean": ("uci", 35)}

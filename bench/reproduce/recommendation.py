@@ -12,7 +12,7 @@ from surprise import SVD, Dataset, Reader
 
 from bench.reproduce import public
 from bench.reproduce.common import REAL_DATA_METHODS, run, seconds, spread, table
-from bench.workloads import timed
+from bench.suite.workloads import timed
 from fastpmf.recommender import Recommender
 
 FOLDER = os.environ.get("FASTPMF_MOVIELENS", "ml-latest-small")

@@ -1,1 +1,1 @@
-"""The asv suite. asv puts `bench/` on the path, so `workloads` is a top-level module here."""
+"""The asv suite. asv imports it by itself, so it uses nothing else in `bench`."""

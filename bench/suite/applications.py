@@ -5,13 +5,13 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from workloads import WORKLOADS, Workload
 
 import fastpmf
 from fastpmf import crowd, diagnostics
 from fastpmf.recommender import Recommender
 
 from .cases import Timed
+from .workloads import WORKLOADS, Workload
 
 
 def cells(workload, n_rows):

@@ -3,9 +3,9 @@
 import os
 import warnings
 
-from workloads import WORKLOADS, Workload
-
 import fastpmf
+
+from .workloads import WORKLOADS, Workload
 
 ROWS = 100_000
 _SURVEY = WORKLOADS["survey"]

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import polars as pl
-from workloads import WORKLOADS
 
 import fastpmf
 
 from .cases import Timed, sizes
+from .workloads import WORKLOADS
 
 
 class Frames(Timed):
