@@ -14,9 +14,10 @@ from bench.ratios import main, spawned
 from bench.suite.workloads import WORKLOADS, best_times, peak_resident, timed
 
 SURVEY = WORKLOADS["survey"]
+_PART_ROWS = 250_000
 
 
-def _fit_passes(data, n_passes=12, **options):
+def _fit_passes(data, n_passes=6, **options):
     """Return the median seconds of a pass, and the seconds before the first."""
     stamps = [time.perf_counter()]
     fixed = {"method": "em", "init": "random", "smoothing": 0, "tol": 0, "max_iter": n_passes}
@@ -25,25 +26,29 @@ def _fit_passes(data, n_passes=12, **options):
 
 
 def _survey_file(path, n_rows):
-    """Write half-precision labels, with NaN for a gap, a million rows at a time."""
+    """Write codes, a million rows at a time."""
     with path.open("wb") as stream:
         for seed in range(n_rows // 10**6):
-            codes = SURVEY.codes(10**6, seed)
-            np.where(codes < 0, np.nan, codes).astype(np.float16).tofile(stream)
+            SURVEY.codes(10**6, seed).tofile(stream)
 
 
 def _from_disk(path, n_rows):
-    return *_fit_passes(np.memmap(path, np.float16, "r", shape=(n_rows, 15))), peak_resident()
+    def chunks():
+        for first in range(0, n_rows, _PART_ROWS):
+            codes = np.fromfile(path, np.int8, 15 * _PART_ROWS, offset=15 * first)
+            yield fastpmf.Observations.from_codes(codes.reshape(-1, 15), 10)
+
+    return *_fit_passes(chunks), peak_resident()
 
 
 def disk(n_rows=10**8):
-    """10^8 survey rows from a memory-mapped file, against 10^7 in memory."""
+    """10^8 survey rows from a file, against 10^7 in memory."""
     with tempfile.TemporaryDirectory() as folder, spawned() as pool:
         _survey_file(Path(folder, "rows"), n_rows)
         streamed, setup, peak = pool.submit(_from_disk, Path(folder, "rows"), n_rows).result()
     held = _fit_passes(fastpmf.Observations.from_codes(SURVEY.codes(n_rows // 10), 10), 30)[0]
     yield "pass", f"{streamed:.2f} s, {streamed / 10 / held:.2f}x the cost per row in memory"
-    yield "before the first", f"{setup:.0f} s"
+    yield "set-up", f"{setup:.0f} s"
     yield "peak resident", f"{peak / 1e6:.0f} MB"
 
 

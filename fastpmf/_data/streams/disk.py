@@ -1,9 +1,10 @@
 """Stream a source into chunks in a temporary folder."""
 
+import mmap
 import pickle
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -26,6 +27,9 @@ from fastpmf._data.schema import Schema, Variable
 from fastpmf._data.streams.parts import read_parts
 from fastpmf._data.streams.pieces import Piece, Summary, parse
 from fastpmf._data.tables import Table
+
+
+_ALIGNMENT = 64
 
 
 class DiskChunks(Chunks[Chunk]):
@@ -71,7 +75,8 @@ def stream_rows(
 
         def encode(file: Path) -> Block:
             piece: Piece = _load(file)
-            file.unlink()
+            with suppress(PermissionError):  # Windows keeps a mapped file until the end.
+                file.unlink()
             return piece.encode(schema, text.read if text else None)
 
         chunks = _even_chunks(pool.map(encode, files))
@@ -152,15 +157,29 @@ def _even_chunks(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def _save(value: object, folder: Path, part: str) -> Path:
+    """Write a pickle whose arrays follow it as they lie in memory, each aligned."""
+    buffers: list[pickle.PickleBuffer] = []
+    payload = pickle.dumps(value, 5, buffer_callback=buffers.append)
     with _disk(part), tempfile.NamedTemporaryFile(dir=folder, delete=False) as stream:
-        pickle.dump(value, stream, pickle.HIGHEST_PROTOCOL)
+        pickle.dump((payload, [buffer.raw().nbytes for buffer in buffers]), stream)
+        for buffer in buffers:
+            stream.write(bytes(-stream.tell() % _ALIGNMENT))
+            stream.write(buffer.raw())
     return Path(stream.name)
 
 
 def _load(file: Path) -> Any:
+    """Map a file, so that its arrays are read in place and let go of when they are dropped."""
     # Only this process wrote these files, in a folder that no other user can enter.
     with file.open("rb") as stream:
-        return pickle.load(stream)
+        (payload, sizes), at = pickle.load(stream), stream.tell()
+        view = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+    buffers = []
+    for size in sizes:
+        at += -at % _ALIGNMENT
+        buffers.append(view[at : at + size])
+        at += size
+    return pickle.loads(payload, buffers=buffers)
 
 
 @contextmanager

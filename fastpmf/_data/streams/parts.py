@@ -18,7 +18,8 @@ from fastpmf._data.tables import is_path, is_sparse
 # Larger files and memory-mapped arrays are streamed, and smaller ones read whole.
 LARGE_BYTES, LARGE_CELLS = 2**28, 2**25
 
-_PART_CELLS = 2**21
+# With the rows themselves, a part then just fills two chunks.
+_PART_CELLS = 1_800_000
 _GZIP_RATIO = 8
 
 
