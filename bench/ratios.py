@@ -103,7 +103,10 @@ def queries():
         data, model = observe(workload), fastpmf.JointPMF(*workload.model())
         calls = model.log_prob, model.posterior, partial(model.predict_proba, target=0)
         calls = [partial(call, data, n_threads=1) for call in calls]
-        *times, long, short = best_times(*calls, *passes(data, workload.rank), repeats=2)
+        # Each is repeated at once, or a virtual machine's first touch of the result's pages is
+        # what gets timed.
+        times = [best_times(call, repeats=3)[0] for call in calls]
+        long, short = best_times(*passes(data, workload.rank), repeats=1)
         yield name, ", ".join(f"{time / per_pass(long, short):.1f}" for time in times)
 
 

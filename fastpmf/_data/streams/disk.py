@@ -28,7 +28,6 @@ from fastpmf._data.streams.parts import read_parts
 from fastpmf._data.streams.pieces import Piece, Summary, parse
 from fastpmf._data.tables import Table
 
-
 _ALIGNMENT = 64
 
 
