@@ -115,10 +115,10 @@ def select_rank(
     observations, options = encode_once(data, fit_options)
     # This fit settles the schema, so that any warning about it is given once.
     first = fit(observations, 1, smoothing=0, n_threads=n_threads)
-    block = distinct_rows(rows_of(first, observations))
+    encoded = Observations(first._schema, rows_of(first, observations))
+    block = distinct_rows(encoded._block)
     n_starts = int(np.clip(_STARTS_CELLS // max(block.n_cells, 1), *_STARTS))
     options = {"smoothing": 0, "n_init": n_starts, **options, "seed": seed, "n_threads": n_threads}
-    encoded = Observations(first._schema, rows_of(first, observations))
 
     models, rows = {}, []
     with Pool(n_threads) as pool:

@@ -58,11 +58,9 @@ def stream_rows(
 ) -> Iterator[Rows]:
     """Parse `data` once, and yield its rows, which last as long as the block."""
     is_file = not callable(data) and not isinstance(data, np.memmap) and Path(data).is_file()
-    text = (
-        _Text(Source(data), sample_weight, pool.n_threads)
-        if is_file and Source(data).format == "text"
-        else None
-    )
+    text = None
+    if is_file and (source := Source(data)).format == "text":
+        text = _Text(source, sample_weight, pool.n_threads)
     with _disk("The first chunk"):
         temporary = tempfile.TemporaryDirectory(prefix="fastpmf-")
     # The pool ends first, so that no task writes to the folder while it is removed.
