@@ -13,7 +13,7 @@ from fastpmf import JointPMF, Observations, datasets
 from fastpmf._base.threads import Pool
 from fastpmf._data import fused
 from fastpmf._data.blocks import reweight
-from fastpmf._kernels import simplex
+from fastpmf._kernels import simplex, tall
 from fastpmf._kernels.spa import pick_anchors
 from fastpmf._solvers.cnmf import CoupledNMF
 from fastpmf._solvers.ctd import CoupledTensors
@@ -58,6 +58,20 @@ def test_em_pass_does_not_underflow(n_variables, n_levels):
     codes = naive.random_codes(rng, sizes, 20, 0.95)
     block = Observations.from_codes(codes, sizes)._block
     check_em_pass(sizes, codes, np.ones(20), block, naive.random_model(rng, sizes, 11))
+
+
+@pytest.mark.parametrize(("rank", "weighted"), [(1, False), (11, True), (24, False)])
+def test_em_pass_by_level(rank, weighted):
+    rng, sizes = np.random.default_rng(0), [30] * 300
+    # Empty rows, short ones, ones that underflow and long ones, drawn to fill over a block.
+    kinds = np.vstack([naive.random_codes(rng, sizes, 5, share) for share in (0, 0.02, 0.7, 1)])
+    drawn = rng.choice(20, tall.BLOCK + 11, p=np.repeat([0.01, 0.18, 0.005, 0.005], 5))
+    block = Observations.from_codes(kinds, sizes)._block.sparse().take(drawn)
+    weights = rng.random(len(drawn)) + 0.1 if weighted else np.ones(len(drawn))
+    block = reweight(block, weights) if weighted else block
+    assert isinstance(fused.fuse_for_sums(block), fused.ByLevel)
+    model = naive.random_model(rng, sizes, rank)
+    check_em_pass(sizes, kinds, np.bincount(drawn, weights), block, model)
 
 
 def test_a_class_far_behind_can_catch_up():

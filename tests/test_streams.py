@@ -23,7 +23,7 @@ from fastpmf import (
 )
 from fastpmf._data import blocks
 from fastpmf._data.files import cells
-from fastpmf._data.streams import disk, parts, tally
+from fastpmf._data.streams import parts, tally
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def small_chunks(monkeypatch, tmp_path):
     """Stream everything in many chunks, and check that no temporary file is left."""
     for module, name in (parts, "LARGE_BYTES"), (parts, "LARGE_CELLS"), (cells, "_CHUNK_BYTES"):
         monkeypatch.setattr(module, name, 0)
-    for module, name in (parts, "_PART_CELLS"), (disk, "CHUNK_CELLS"), (blocks, "CHUNK_CELLS"):
+    for module, name in (parts, "_PART_CELLS"), (blocks, "CHUNK_CELLS"):
         monkeypatch.setattr(module, name, 9000)
     monkeypatch.setattr("fastpmf._data.files.source._READ", 2**14)
     (tmp_path / "tmp").mkdir()

@@ -183,10 +183,14 @@ def concatenate(blocks: Sequence[Block]) -> Block:
     return Sparse(blocks[0].offsets, bounds, np.concatenate([p.cells for p in parts]), weights)
 
 
+def chunk_cells(offsets: Ints) -> int:
+    """Size a chunk. It pays once for a table of all the levels, so it must be much larger."""
+    return max(CHUNK_CELLS, 64 * int(offsets[-1]))
+
+
 def chunk_slices(block: Block, most_rows: int | None = None) -> list[slice]:
     """Cut rows into chunks of like size. The borders depend on the data, never on the threads."""
-    # A chunk pays once for a table of all the levels, so it must be much larger than that.
-    count = -(-(block.n_cells + len(block)) // max(CHUNK_CELLS, 64 * int(block.offsets[-1])))
+    count = -(-(block.n_cells + len(block)) // chunk_cells(block.offsets))
     count = max(count, -(-len(block) // most_rows) if most_rows else 1)
     count = min(count if count < 3 else -(-count // 4) * 4, len(block)) or 1
     return [slice(len(block) * i // count, len(block) * (i + 1) // count) for i in range(count)]

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._data.blocks import Block, Dense, Sparse, merge_duplicates
-from fastpmf._kernels import counts, em, fusion, queries
+from fastpmf._data.blocks import Block, Codes, Dense, Sparse, merge_duplicates
+from fastpmf._kernels import counts, em, fusion, queries, tall
+from fastpmf._kernels.joint import CACHED_ROWS
 from fastpmf._kernels.vector import LANES
 
 Cells: TypeAlias = NDArray[np.uint32]
@@ -33,6 +34,14 @@ class Fused(NamedTuple):
     left: Cells
     right: Cells
     weights: Floats
+
+
+class ByLevel(NamedTuple):
+    """Rows with their cells also in the order of the table; see `_kernels.tall`."""
+
+    rows: Fused
+    levels: Cells
+    owners: Codes
 
 
 @dataclass
@@ -61,11 +70,13 @@ def fuse(block: Block) -> Fused:
     return Fused(bounds, cells.ravel("F"), left, right, _weights(block))
 
 
-def fuse_for_sums(block: Block) -> Fused:
+def fuse_for_sums(block: Block) -> Fused | ByLevel:
     """Prepare rows for many passes in which their order does not matter."""
     if isinstance(block, Dense) and _worth_merging(block):
         block = merge_duplicates(block)
     rows = fuse(block)
+    if isinstance(block, Sparse) and len(rows.left) > CACHED_ROWS:
+        return _sort_by_level(rows)
     order, bounds = np.empty(len(block), np.uint32), np.empty_like(rows.bounds)
     cells = np.empty(len(rows.cells) + 1, np.uint32)
     fusion.pack(*rows[:4], int(block.offsets[-1]) + 1, order, bounds, cells)
@@ -73,12 +84,23 @@ def fuse_for_sums(block: Block) -> Fused:
     return Fused(bounds, cells[: bounds[-1]], rows.left, rows.right, weights)
 
 
-def expected_counts(rows: Fused, params: Floats) -> Statistics:
+def count_look_ups(prepared: Fused | ByLevel) -> int:
+    """Count the table look-ups of one pass."""
+    rows = prepared.rows if isinstance(prepared, ByLevel) else prepared
+    return len(rows.cells) + len(rows.bounds) + 2 * len(rows.left)
+
+
+def expected_counts(prepared: Fused | ByLevel, params: Floats) -> Statistics:
     """Run one EM pass for each start."""
     result = Statistics(np.empty(params.shape), np.empty(len(params)))
-    # NumPy asks for huge pages, which a table of many levels needs; Numba's allocator does not.
-    space = np.empty((2, (len(rows.left) * -(-params.shape[2] // LANES) + 1) * LANES))
-    em.em_pass(*rows, params, space, result.counts, result.log_likelihoods)
+    outputs, rank = (result.counts, result.log_likelihoods), params.shape[2]
+    if isinstance(prepared, ByLevel):
+        rows = prepared.rows
+        n_rows = min(-(-len(rows.bounds) // LANES) * LANES, tall.BLOCK)
+        spaces = _space(2, len(rows.left), rank), _space(1, n_rows, rank)[0]
+        tall.em_pass(*rows, prepared.levels, prepared.owners, params, *spaces, *outputs)
+    else:
+        em.em_pass(*prepared, params, _space(2, len(prepared.left), rank), *outputs)
     return result
 
 
@@ -116,6 +138,17 @@ def triple_counts(block: Block, triples: Ints, starts: Ints) -> Floats:
 
 def _weights(block: Block) -> Floats:
     return _UNIT_WEIGHTS if block.weights is None else np.ascontiguousarray(block.weights)
+
+
+def _space(n_tables: int, height: int, rank: int) -> Floats:
+    # NumPy asks for huge pages, which a table of many levels needs; Numba's allocator does not.
+    return np.empty((n_tables, (height * -(-rank // LANES) + 1) * LANES))
+
+
+def _sort_by_level(rows: Fused) -> ByLevel:
+    levels, owners = np.empty_like(rows.cells), np.empty(len(rows.cells), np.uint16)
+    tall.sort_cells(rows.bounds, rows.cells, len(rows.left), levels, owners)
+    return ByLevel(rows, levels, owners)
 
 
 def _worth_merging(block: Dense) -> bool:

@@ -31,13 +31,13 @@ class Rows:
         return cls(schema, MemoryChunks([block.take(s) for s in chunk_slices(block)], pool), pool)
 
     @cached_property
-    def _fused(self) -> Chunks[fused.Fused]:
+    def _fused(self) -> Chunks[fused.Fused | fused.ByLevel]:
         return self.blocks.map(fused.fuse_for_sums)
 
     @cached_property
     def pass_cells(self) -> int:
         """The table look-ups of one pass, a measure of its cost."""
-        return int(self._fused.sums(_look_ups)[0])
+        return int(self._fused.sums(fused.count_look_ups)[0])
 
     def pass_work(self, rank: int) -> int:
         """Estimate one start's EM step, in table look-ups. Updating a parameter costs about ten."""
@@ -103,10 +103,6 @@ class Rows:
 
 def _measure(block: Block) -> Floats:
     return np.array([len(block), block.n_cells, weights_of(block).sum()])
-
-
-def _look_ups(rows: fused.Fused) -> int:
-    return len(rows.cells) + len(rows.bounds) + 2 * len(rows.left)
 
 
 def _draw(block: Block, share: float, seed: int) -> Block:

@@ -1,6 +1,16 @@
 """Compile every kernel ahead of time."""
 
-from fastpmf._kernels import cnmf, counts, ctd, em, fusion, queries, simplex, spa  # noqa: F401
+from fastpmf._kernels import (  # noqa: F401
+    cnmf,
+    counts,
+    ctd,
+    em,
+    fusion,
+    queries,
+    simplex,
+    spa,
+    tall,
+)
 from fastpmf._kernels.jit import COMPILERS
 
 

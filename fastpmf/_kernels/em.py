@@ -25,6 +25,7 @@ from fastpmf._kernels.joint import (
 )
 from fastpmf._kernels.vector import (
     LANES,
+    Vector,
     add_to,
     aligned,
     load,
@@ -65,19 +66,33 @@ def em_pass(
         log_likelihood = splat(0.0)
         for first in range(0, len(bounds) - 1, BLOCK):
             block = bounds[first : first + BLOCK + 1]
-            n_rows = len(block) - 1
             multiply_rows(block, cells, table, height, weights_row, joint, norms, shifts)
-            store(scales, n_vectors(n_rows) - 1, splat(0.0))
-            for row in range(n_rows):
-                scales[row] = row_weights[first + row] if len(row_weights) else 1.0
-            for i in range(n_vectors(n_rows)):
-                weight, norm = load(scales, i), load(norms, i)
-                term = weight * (log(norm) + load(shifts, i))
-                log_likelihood = log_likelihood + where_positive(weight, term, splat(0.0))
-                store(scales, i, weight / norm)
+            own = row_weights[first : first + BLOCK]
+            log_likelihood = weigh_rows(own, len(block) - 1, norms, shifts, scales, log_likelihood)
             _add_posteriors(block, cells, joint, scales, height, weights_row, sums)
-        _unfold(sums, left, right, counts[start])
+        unfold(sums, left, right, counts[start])
         log_likelihoods[start] = total(log_likelihood)
+
+
+@helper
+def weigh_rows(
+    row_weights: Floats1,
+    n_rows: int,
+    norms: Floats1,
+    shifts: Floats1,
+    scales: OutFloats1,
+    log_likelihood: Vector,
+) -> Vector:
+    """Set `scales` to each row's weight over its norm, and add the rows to `log_likelihood`."""
+    store(scales, n_vectors(n_rows) - 1, splat(0.0))
+    for row in range(n_rows):
+        scales[row] = row_weights[row] if len(row_weights) else 1.0
+    for i in range(n_vectors(n_rows)):
+        weight, norm = load(scales, i), load(norms, i)
+        term = weight * (log(norm) + load(shifts, i))
+        log_likelihood = log_likelihood + where_positive(weight, term, splat(0.0))
+        store(scales, i, weight / norm)
+    return log_likelihood
 
 
 @helper
@@ -113,7 +128,7 @@ def _add_posteriors(
 
 
 @helper
-def _unfold(sums: OutFloats1, left: Cells1, right: Cells1, counts: OutFloats2) -> None:
+def unfold(sums: OutFloats1, left: Cells1, right: Cells1, counts: OutFloats2) -> None:
     """Hand each fused row's sum to the two rows it was made from, and leave `sums` zeroed."""
     ones, rank = counts.shape
     for slab in range(n_vectors(rank)):

@@ -31,7 +31,7 @@ _AHEAD = 48
 # Above this, a class that underflowed holds under 1e-50 of the row.
 _SAFE = 1e-250
 # Rows with more cells than this are likely to underflow, so they skip the plain product.
-_LONG = np.uint32(256)
+LONG = np.uint32(256)
 
 
 @helper
@@ -91,7 +91,7 @@ def multiply_rows(
             if height > CACHED_ROWS:
                 look_ahead(table, base, step, cells, begin, end)
             low = high = splat(0.0)
-            if end - begin <= _LONG:
+            if end - begin <= LONG:
                 low = load(table, base + step * weights_row)
                 if paired:
                     high = load(table, base + step * weights_row + 1)
@@ -103,10 +103,26 @@ def multiply_rows(
             store(joint, slab * BLOCK + row, low)
             if paired:
                 store(joint, (slab + 1) * BLOCK + row, high)
+    sum_classes(bounds, cells, table, height, weights_row, joint, norms, shifts)
+
+
+@helper
+def sum_classes(
+    bounds: Cells1,
+    cells: Cells1,
+    table: Floats1,
+    height: int,
+    weights_row: int,
+    joint: OutFloats1,
+    norms: OutFloats1,
+    shifts: OutFloats1,
+) -> None:
+    """Fill `norms` and `shifts` from the products in `joint`, and redo those that underflowed."""
+    n_slabs = len(table) // (height * LANES)
     for row in range(len(bounds) - 1):
         mass = load(joint, row)
         for slab in range(1, n_slabs):
-            mass = mass + load(joint, slab * BLOCK + row)
+            mass = mass + load(joint, slab * len(norms) + row)
         norms[row], shifts[row] = total(mass), 0.0
     for row in range(len(bounds) - 1):
         if norms[row] < _SAFE:
@@ -121,20 +137,21 @@ def _rescaled_row(
     """Multiply with one exponent per class, so that a class far behind can still catch up."""
     n_slabs = len(table) // (height * LANES)
     exponents = np.empty(n_slabs * LANES)
+    stride = len(joint) // len(exponents)
     for slab in range(n_slabs):
         base, step = locate(slab, n_slabs, height)
         product, exponent = split(load(table, base + step * weights_row))
         for k in range(len(cells)):
             product, power = split(product * load(table, base + step * cells[k]))
             exponent = exponent + power
-        store(joint, slab * BLOCK + row, product)
+        store(joint, slab * stride + row, product)
         store(exponents, slab, exponent)
     top = -math.inf
     for f in range(len(exponents)):
         top = max(top, exponents[f])
     norm = 0.0
     for f in range(len(exponents)):
-        at = (f // LANES * BLOCK + row) * LANES + f % LANES
+        at = (f // LANES * stride + row) * LANES + f % LANES
         behind = exponents[f] - top
         joint[at] *= math.exp(behind * LOG_2) if behind > -900 else 0.0
         norm += joint[at]

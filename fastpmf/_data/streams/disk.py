@@ -14,7 +14,7 @@ import numpy as np
 
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
-from fastpmf._data.blocks import CHUNK_CELLS, Block, chunk_slices, concatenate
+from fastpmf._data.blocks import Block, chunk_cells, chunk_slices, concatenate
 from fastpmf._data.chunks import Chunk, Chunks, Result
 from fastpmf._data.columns import Column
 from fastpmf._data.encode import is_column_name
@@ -146,7 +146,7 @@ def _even_chunks(blocks: Iterable[Block]) -> Iterator[Block]:
     for block in blocks:
         waiting.append(block)
         size += block.n_cells + len(block)
-        if size >= max(CHUNK_CELLS, 64 * block.offsets[-1]) * 0.8:
+        if size >= chunk_cells(block.offsets) * 0.8:
             joined, waiting, size = concatenate(waiting), [], 0
             yield from (joined.take(rows) for rows in chunk_slices(joined))
     if size:
