@@ -10,7 +10,7 @@ import sys
 import tempfile
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -35,10 +35,10 @@ def observe(workload, n_rows=ROWS):
     return fastpmf.Observations.from_codes(workload.codes(n_rows), workload.n_levels)
 
 
-def passes(data, rank, method="em", n_threads=1):
-    """Return fits of 120 and of 20 passes; a pass is a hundredth of their difference."""
+def passes(data, rank, method="em", n_threads=1, lengths=(120, 20)):
+    """Return a long and a short fit, whose difference in time is that of their passes alone."""
     options = {"method": method, "init": "random", "tol": 0, "n_threads": n_threads}
-    return [partial(fastpmf.fit, data, rank, smoothing=0, max_iter=n, **options) for n in (120, 20)]
+    return [partial(fastpmf.fit, data, rank, smoothing=0, max_iter=n, **options) for n in lengths]
 
 
 def per_pass(long, short):
@@ -125,19 +125,25 @@ def ingest():
         yield kind, f"pandas {theirs / ours[0]:.1f}x, polars {theirs / ours[1]:.1f}x as fast"
 
 
-def _survey_pass(n_threads, barrier=None):
-    fits = passes(observe(WORKLOADS["survey"], 10**6), 10, n_threads=n_threads)
-    fits[1]()
+@cache
+def _large_survey():
+    return observe(WORKLOADS["survey"], 10**6)
+
+
+def _throughput(n_threads, barrier=None):
+    fits = passes(_large_survey(), 10, n_threads=n_threads)
     if barrier:
         barrier.wait()
-    return per_pass(*best_times(*fits, repeats=2))
+    return 1 / per_pass(*(timed(fit)[0] for fit in fits))
 
 
 def threads():
     """Two threads on 10^6 survey rows, against two separate processes."""
     with multiprocessing.Manager() as manager, spawned(2) as pool:
-        separate = list(pool.map(_survey_pass, [1, 1], [manager.Barrier(2)] * 2))
-    yield "throughput", f"{1 / _survey_pass(2) / sum(1 / time for time in separate):.0%}"
+        separate = partial(pool.map, _throughput, [1, 1], [manager.Barrier(2)] * 2)
+        # Both cores are rarely at their best together, so take turns and report the median.
+        shares = [_throughput(2) / sum(separate()) for _ in range(10)][1:]
+    yield "throughput", f"{np.median(shares):.0%} (from {min(shares):.0%} to {max(shares):.0%})"
 
 
 def growth():
@@ -155,16 +161,21 @@ def growth():
         )
 
 
-def _sparse_fit(n_variables):
-    data = fastpmf.Observations.from_codes(sparse_codes(10**6, n_variables), 5)
-    fastpmf.fit(data, 16, method="em", max_iter=20, n_threads=1)
-    return per_pass(*best_times(*passes(data, 16), repeats=1)), peak_resident()
+def _sparse_rows(n_variables):
+    return fastpmf.Observations.from_codes(sparse_codes(10**6, n_variables), 5)
+
+
+def _sparse_peak():
+    fastpmf.fit(_sparse_rows(10_000), 16, method="em", max_iter=20, n_threads=1)
+    return peak_resident()
 
 
 def sparse():
     """EM on 10^6 rows that each observe 20 of 10^4 variables, and of twice as many."""
-    with spawned(max_tasks_per_child=1) as pool:
-        (narrow, peak), (wide, _) = pool.map(_sparse_fit, [10_000, 20_000])
+    with spawned() as pool:
+        peak = pool.submit(_sparse_peak).result()
+    fits = [fit for n in (10_000, 20_000) for fit in passes(_sparse_rows(n), 16, lengths=(12, 3))]
+    narrow, wide = -np.diff(best_times(*fits, repeats=3))[::2] / 9
     yield "10^4 variables", f"{narrow * 1e3:.0f} ms per pass, peak {peak / 1e9:.2f} GB"
     yield "twice as many", f"{wide / narrow:.2f}x"
 

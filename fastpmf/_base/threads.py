@@ -30,6 +30,7 @@ def count_threads(n_threads: int | None) -> int:
 class Pool:
     """Threads that start when there is work for them, and end with the `with` block.
 
+    The caller is one of them: if it only waited, each waking would take a core from a task.
     A task may call `map` again, on this pool or another. That runs on the task's own thread,
     and is where the task learns that the block has ended, as it does on Ctrl-C.
     """
@@ -57,15 +58,37 @@ class Pool:
                 yield function(item)
             return
         self._executor = self._executor or ThreadPoolExecutor(
-            self.n_threads, "fastpmf", setattr, (_worker, "closing", self._closing)
+            self.n_threads - 1, "fastpmf", setattr, (_worker, "closing", self._closing)
         )
-        pending: deque[Future[Result]] = deque()
+        pending: list[tuple[Item, Future[Result]]] = []
         for item in items:
-            pending.append(self._executor.submit(function, item))
+            pending.append((item, self._executor.submit(function, item)))
             if len(pending) > 2 * self.n_threads:
-                yield pending.popleft().result()
+                yield self._pop(function, pending)
         while pending:
-            yield pending.popleft().result()
+            yield self._pop(function, pending)
+
+    def _pop(
+        self, function: Callable[[Item], Result], pending: list[tuple[Item, Future[Result]]]
+    ) -> Result:
+        """Wait for the first result, and meanwhile run the tasks that no thread has begun."""
+        for i, (item, future) in enumerate(pending):
+            if pending[0][1].done():
+                break
+            if future.cancel():
+                pending[i] = item, self._run_here(function, item)
+        return pending.pop(0)[1].result()
+
+    def _run_here(self, function: Callable[[Item], Result], item: Item) -> Future[Result]:
+        outcome: Future[Result] = Future()
+        _worker.closing = self._closing
+        try:
+            outcome.set_result(function(item))
+        except Exception as error:  # Raised in its turn, so that threads cannot change which.
+            outcome.set_exception(error)
+        finally:
+            _worker.closing = None
+        return outcome
 
     def for_starts(self, function: Callable[[slice], None], n_starts: int, size: int) -> None:
         """Call `function` on successive slices of at most `size` starts."""
