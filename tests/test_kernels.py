@@ -196,3 +196,21 @@ def test_ctd_sweep_reports_its_error_and_lowers_it(marginal_case):
     error, moved = step(model._params[None], None)
     assert_allclose(error, naive.triple_error(model, marginals), rtol=1e-10)
     assert naive.triple_error(JointPMF._of(model._schema, moved[0]), marginals) < error
+
+
+@pytest.mark.parametrize("every", [1, 3, 10])
+def test_ctd_sweep_solves_each_factor_in_turn(marginal_case, every):
+    marginals, model = marginal_case
+    triples = dict(list(marginals._triples.items())[::-every])
+    factors, weights = [factor.copy() for factor in model.factors.values()], model.weights
+    for n in sorted(set().union(*triples)):
+        basis, targets = [], []
+        for key, table in triples.items():
+            if n in key:
+                k, m = (factors[other] for other in key if other != n)
+                basis.append((k[:, None] * m).reshape(-1, model.rank) * weights)
+                targets.append(np.moveaxis(table, key.index(n), 0).reshape(len(factors[n]), -1))
+        basis, targets = np.vstack(basis), np.hstack(targets) / table.sum()
+        simplex.solve_factor(basis.T @ basis, targets @ basis, factors[n], 3)
+    moved = CoupledTensors(triples, model._schema.offsets, Pool(1))(model._params[None], None)[1]
+    assert_allclose(moved[0, :-1], np.vstack(factors), atol=1e-10)

@@ -1,11 +1,13 @@
 """CTD: coupled decomposition of the triples by alternating least squares on simplices."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.threads import Pool
 from fastpmf._data.marginals import Triples
-from fastpmf._kernels.ctd import contract
+from fastpmf._kernels.ctd import contract_firsts, contract_halves, contract_pairs
 from fastpmf._kernels.simplex import solve_factor, solve_weights
 from fastpmf._kernels.vector import LANES
 
@@ -16,28 +18,29 @@ _TASK_WORK = 2**18
 
 
 class CoupledTensors:
-    """Minimises the sum over triples of `||X_jkl - [[weights, A_j, A_k, A_l]]||^2`."""
+    """Minimises the sum over triples of `||X_jkm - [[weights, A_j, A_k, A_m]]||^2`.
+
+    The factors are updated in order. So `j` meets the old `A_k` and `A_m`, while `k` and `m`
+    both meet the new `A_j` and share that product: a sweep reads each table twice.
+    """
 
     def __init__(self, triples: Triples, offsets: Ints, pool: Pool) -> None:
-        self._offsets = offsets
-        places = np.array(list(triples))
-        shapes = np.diff(offsets)[places]
-        sizes = shapes.prod(axis=1)
+        self._offsets, self._pool = offsets, pool
+        keys = sorted(triples, key=lambda key: (key[1:], key[0]))
+        places, n_levels = np.array(keys), np.diff(offsets)
+        sizes = n_levels[places].prod(axis=1)
         starts = np.cumsum(sizes) - sizes
-        counts = np.concatenate([table.ravel() for table in triples.values()])
+        counts = np.concatenate([triples[key].ravel() for key in keys])
         self._tables = counts / np.repeat(np.add.reduceat(counts, starts), sizes)
         self._squared_norm = np.square(self._tables).sum()
-        self._pool = pool
 
-        strides = np.stack([shapes[:, 1] * shapes[:, 2], shapes[:, 2], np.ones_like(sizes)], axis=1)
-        axes = np.stack([places, offsets[places], shapes, strides], axis=2)
-        terms = [
-            np.column_stack(
-                [starts, np.full_like(starts, own), strides[:, own], axes[:, k], axes[:, m]]
-            )
-            for own, k, m in ((0, 1, 2), (1, 0, 2), (2, 0, 1))
-        ]
-        self._terms = _by_variable(np.vstack(terms), places.T.ravel(), len(offsets) - 1)
+        self._firsts = places[:, 0].copy()
+        pairs, begins = np.unique(places[:, 1:], axis=0, return_index=True)
+        self._pairs = np.column_stack([pairs, starts[begins], begins, [*begins[1:], len(keys)]])
+        groups = np.split(self._pairs, np.searchsorted(pairs[:, 0], range(1, len(n_levels))))
+        self._by_middle = {n: groups[n] for n in np.unique(places).tolist()}
+        self._most_pairs = max(map(len, groups))
+        self._most_columns = int(np.bincount(pairs[:, 0], n_levels[pairs].prod(axis=1)).max())
 
     def __call__(self, params: Floats, starts: Ints) -> tuple[Floats, Floats]:
         objectives, moved = np.empty(len(params)), np.empty(params.shape)
@@ -54,30 +57,30 @@ class CoupledTensors:
         rank, width = params.shape[1], params.shape[1] + -params.shape[1] % LANES
         padded = np.zeros((len(params), width))
         padded[:, :rank] = params
-        factors, weights = np.split(padded[:-1], self._offsets[1:-1]), padded[-1]
-        old_grams = np.array([factor.T @ factor for factor in factors])
-        old, grams, outer = padded[:-1].copy(), old_grams.copy(), np.outer(weights, weights)
-        sides, own_grams = np.zeros((3, *old.shape)), np.zeros((len(factors), 3, width, width))
-        for n, terms in self._terms.items():
-            side = np.zeros((3, *factors[n].shape))
-            contract(self._tables, terms, padded, grams, side, own_grams[n])
-            gram = own_grams[n].sum(axis=0) * outer
-            solve_factor(gram, side.sum(axis=0) * weights, factors[n], _COLUMN_SWEEPS)
-            grams[n] = factors[n].T @ factors[n]
-            sides[:, self._offsets[n] : self._offsets[n + 1]] = side
+        stacked, weights, offsets = padded[:-1], padded[-1], self._offsets
+        levels = [slice(*bounds) for bounds in pairwise(offsets.tolist())]
+        grams = np.array([stacked[own].T @ stacked[own] for own in levels])
+        model, outer = (offsets, stacked, grams), np.outer(weights, weights)
 
-        # A triple's first variable met only old factors, and its last one only new ones.
-        side, gram = (sides[0] * old).sum(axis=0), (own_grams[:, 0] * old_grams).sum(axis=0)
+        sides, own_grams = np.zeros(stacked.shape), np.zeros(grams.shape)
+        contract_pairs(self._tables, self._pairs, self._firsts, *model, sides, own_grams)
+        side, gram = (sides * stacked).sum(axis=0), (own_grams * grams).sum(axis=0)
         objective = self._squared_norm - 2 * side @ weights + weights @ gram @ weights
-        side, gram = (sides[2] * padded[:-1]).sum(axis=0), (own_grams[:, 2] * grams).sum(axis=0)
+
+        # A triple's last variable meets only new factors, which is what the weights need.
+        last_sides, last_grams = np.zeros(stacked.shape), np.zeros(grams.shape)
+        halves = np.empty((self._most_pairs * width + self._most_columns) * width)
+        for n, pairs in self._by_middle.items():
+            contract_firsts(self._tables, pairs, self._firsts, *model, halves)
+            contract_halves(halves, pairs, 0, *model, sides, own_grams)
+            factor, side = stacked[levels[n]], (sides[levels[n]] + last_sides[levels[n]]) * weights
+            solve_factor((own_grams[n] + last_grams[n]) * outer, side, factor, _COLUMN_SWEEPS)
+            grams[n] = factor.T @ factor
+            contract_halves(halves, pairs, 1, *model, last_sides, last_grams)
+
+        side, gram = (last_sides * stacked).sum(axis=0), (last_grams * grams).sum(axis=0)
         best = params[-1].copy()
         solve_weights(gram[:rank, :rank].copy(), side[:rank], best)
         # Going only halfway keeps a weight from reaching zero, where its class would be lost.
         weights[:rank] = (params[-1] + best) / 2
         return max(objective, 0.0), padded[:, :rank]
-
-
-def _by_variable(terms: Ints, owners: Ints, n_variables: int) -> dict[int, Ints]:
-    order = np.argsort(owners, kind="stable")
-    groups = np.split(terms[order], np.searchsorted(owners[order], np.arange(1, n_variables)))
-    return {n: group for n, group in enumerate(groups) if len(group)}
