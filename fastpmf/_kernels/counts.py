@@ -77,11 +77,15 @@ def count_fused_pairs(
             n_rows += np.uint64(cell != blank)
         for h in range(g, len(sizes)):
             width = n_vectors(sizes[h])
-            across, stride = cells[h], width * LANES
-            first = firsts[h]
-            for i in range(n_rows):
-                weight = row_weights[rows[i]] if len(row_weights) else 1.0
-                histogram[np.uint64(places[i] * stride + across[rows[i]] - first)] += weight
+            across, stride, first = cells[h], width * LANES, firsts[h]
+            # Nearly all the time goes here, and the plain case saves a fifth of it.
+            if n_rows == len(across) and not len(row_weights):
+                for i in range(n_rows):
+                    histogram[np.uint64(places[i] * stride + across[i] - first)] += 1.0
+            else:
+                for i in range(n_rows):
+                    weight = row_weights[rows[i]] if len(row_weights) else 1.0
+                    histogram[np.uint64(places[i] * stride + across[rows[i]] - first)] += weight
             # Unfold g's states into its levels, a whole row of h's states at a time.
             for state in range(sizes[g]):
                 at = firsts[g] + state
