@@ -1,8 +1,11 @@
 """Counting and fitting. Each solver's time stands beside the error that it reached."""
 
+import warnings
+
 import fastpmf
 
-from .cases import CASES, Case, sizes
+from .cases import CASES, Case, Timed, sizes
+from .workloads import sparse_codes
 
 
 class Counting(Case):
@@ -58,6 +61,31 @@ class EM(_Solver):
 
     params = sizes(*CASES)
     options = {"method": "em", "init": "random", "smoothing": 1, "max_iter": 40, "tol": 0}
+
+
+class WideEM(Timed):
+    """Sparse rows over so many variables that the table outgrows the cache."""
+
+    params, param_names = sizes(2000, 10_000), ["variables"]
+
+    def setup(self, n_variables):
+        warnings.simplefilter("ignore", fastpmf.FastPMFWarning)
+        self.data = fastpmf.Observations.from_codes(sparse_codes(50_000, n_variables), 5)
+        self.fit(max_iter=1)
+
+    def fit(self, max_iter=10):
+        return fastpmf.fit(self.data, 16, **{**EM.options, "max_iter": max_iter})
+
+    def time_fit(self, n_variables):
+        self.fit()
+
+    def peakmem_fit(self, n_variables):
+        self.fit()
+
+    def track_loss(self, n_variables):
+        return -self.fit().report.log_likelihood / len(self.data)
+
+    track_loss.unit = "nats"
 
 
 class SPA(_Solver):
