@@ -2,11 +2,15 @@
 
 import json
 import sys
+import time
 import warnings
 from functools import partial
 
 from bench.peers import adapters
 from bench.suite.workloads import WORKLOADS, peak_resident, timed
+
+# Every library repeats for this long, so that its best time is not that of a busy spell.
+SECONDS = 20
 
 
 def main(library, name, n_rows):
@@ -18,10 +22,13 @@ def main(library, name, n_rows):
     # The difference of two fits leaves out what a library does once. Ours needs more passes
     # for that difference to stand clear of the noise.
     few, many = (20, 120) if library == "fastpmf" else (1, 3)
-    runs = [[timed(partial(run, n)) for n in (few, many)] for _ in range(2)]
-    short, long = (min(time for time, _ in own) for own in zip(*runs, strict=True))
+    times, until = [], time.monotonic() + SECONDS
+    while len(times) < 2 or time.monotonic() < until:
+        short, (long, score) = timed(partial(run, few))[0], timed(partial(run, many))
+        times.append((short, long))
+    short, long = map(min, zip(*times, strict=True))
     result = {"seconds": (long - short) / (many - few), "bytes": peak_resident()}
-    score = run(3) if library == "fastpmf" else runs[-1][1][1]
+    score = run(3) if library == "fastpmf" else score
     print(json.dumps({**result, "log_likelihood": score() / len(codes)}))
 
 

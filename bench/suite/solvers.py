@@ -2,10 +2,12 @@
 
 import warnings
 
+import numpy as np
+
 import fastpmf
 
 from .cases import CASES, Case, Timed, sizes
-from .workloads import sparse_codes
+from .workloads import sparse_codes, timed
 
 
 class Counting(Case):
@@ -61,6 +63,35 @@ class EM(_Solver):
 
     params = sizes(*CASES)
     options = {"method": "em", "init": "random", "smoothing": 1, "max_iter": 40, "tol": 0}
+
+
+class RelativeEM(Case):
+    """EM's time over that of fixed NumPy look-ups, taken in turns.
+
+    A busy machine slows both alike, so this shows a change that plain times lose in noise.
+    """
+
+    params = sizes("small", "survey", "ratings", "complete", "binary")
+
+    def warm(self, few):
+        self.fit(few)
+
+    def fit(self, data):
+        return fastpmf.fit(data, self.truth.rank, **EM.options)
+
+    def track_time(self, case):
+        rng, rows = np.random.default_rng(0), self.data[: len(self.data) // 4]
+        table, places = rng.random((2600, 16)), rng.integers(2600, size=2000)
+        found = table[places]
+
+        def look_up():
+            for _ in range(400):
+                np.square(table.take(places, 0, found, "clip"), found)
+
+        turns = [timed(lambda: self.fit(rows))[0] / timed(look_up)[0] for _ in range(40)]
+        return float(np.median(turns))
+
+    track_time.unit = "ratio"
 
 
 class WideEM(Timed):
