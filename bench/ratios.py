@@ -142,23 +142,28 @@ def threads():
     with multiprocessing.Manager() as manager, spawned(2) as pool:
         separate = partial(pool.map, _throughput, [1, 1], [manager.Barrier(2)] * 2)
         # Both cores are rarely at their best together, so take turns and report the median.
-        shares = [_throughput(2) / sum(separate()) for _ in range(10)][1:]
+        shares = [_throughput(2) / sum(separate()) for _ in range(22)][1:]
     yield "throughput", f"{np.median(shares):.0%} (from {min(shares):.0%} to {max(shares):.0%})"
+
+
+def _repeat(function, n_times):
+    return [function() for _ in range(n_times)]
 
 
 def growth():
     """From 10^5 to 10^6 rows: time per pass, and the memory that a fit adds."""
     for name, workload in list(WORKLOADS.items())[:3]:
         small, large = observe(workload, 10**5), observe(workload, 10**6)
-        times = best_times(*passes(small, workload.rank), *passes(large, workload.rank), repeats=3)
+        # Ten small fits last as long as a large one, so a quiet spell favours neither.
+        tenfold = [partial(_repeat, fit, 10) for fit in passes(small, workload.rank)]
+        fits = *tenfold, *passes(large, workload.rank)
+        turns = np.diff([[timed(fit)[0] for fit in fits] for _ in range(7)])
+        ratio = 10 * np.median(turns[:, 2] / turns[:, 0])
         tracemalloc.start()
         fastpmf.fit(large, workload.rank, n_threads=1)
         added = tracemalloc.get_traced_memory()[1] / len(large) / workload.n_variables
         tracemalloc.stop()
-        yield (
-            name,
-            f"{per_pass(*times[2:]) / per_pass(*times[:2]):.1f}x, {added:.1f} bytes per cell",
-        )
+        yield name, f"{ratio:.1f}x, {added:.1f} bytes per cell"
 
 
 def _sparse_rows(n_variables):
