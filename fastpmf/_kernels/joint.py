@@ -42,6 +42,12 @@ def locate(slab: int, n_slabs: int, height: int) -> tuple[int, int]:
 
 
 @helper
+def slab_stride(joint: Floats1, n_slabs: int) -> int:
+    """Count the rows that `joint` has room for, which is how far apart its slabs lie."""
+    return len(joint) // (n_slabs * LANES)
+
+
+@helper
 def look_ahead(table: Floats1, base: int, step: int, cells: Cells1, begin: int, end: int) -> None:
     """Prefetch for the cells that come some way after `begin` to `end`."""
     for k in range(begin + _AHEAD, min(end + _AHEAD, len(cells))):
@@ -119,10 +125,11 @@ def sum_classes(
 ) -> None:
     """Fill `norms` and `shifts` from the products in `joint`, and redo those that underflowed."""
     n_slabs = len(table) // (height * LANES)
+    stride = slab_stride(joint, n_slabs)
     for row in range(len(bounds) - 1):
         mass = load(joint, row)
         for slab in range(1, n_slabs):
-            mass = mass + load(joint, slab * len(norms) + row)
+            mass = mass + load(joint, slab * stride + row)
         norms[row], shifts[row] = total(mass), 0.0
     for row in range(len(bounds) - 1):
         if norms[row] < _SAFE:
@@ -137,7 +144,7 @@ def _rescaled_row(
     """Multiply with one exponent per class, so that a class far behind can still catch up."""
     n_slabs = len(table) // (height * LANES)
     exponents = np.empty(n_slabs * LANES)
-    stride = len(joint) // len(exponents)
+    stride = slab_stride(joint, n_slabs)
     for slab in range(n_slabs):
         base, step = locate(slab, n_slabs, height)
         product, exponent = split(load(table, base + step * weights_row))

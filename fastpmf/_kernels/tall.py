@@ -22,7 +22,7 @@ from fastpmf._kernels.jit import (
     helper,
     kernel,
 )
-from fastpmf._kernels.joint import LONG, build_table, locate, sum_classes
+from fastpmf._kernels.joint import LONG, build_table, locate, slab_stride, sum_classes
 from fastpmf._kernels.vector import (
     LANES,
     add_to,
@@ -80,7 +80,7 @@ def em_pass(
     """Do as `em.em_pass` does. `joint_space` has room for a block's rows and one more vector."""
     height, weights_row, n_slabs = len(left), params.shape[1] - 1, n_vectors(params.shape[2])
     table, sums, joint = aligned(space[0]), aligned(space[1]), aligned(joint_space)
-    stride = len(joint) // (n_slabs * LANES)
+    stride = slab_stride(joint, n_slabs)
     norms, shifts = scratch(n_vectors(stride)), scratch(n_vectors(stride))
     scales = scratch(n_vectors(stride))
     for start in range(len(params)):

@@ -26,6 +26,7 @@ class CoupledTensors:
 
     def __init__(self, triples: Triples, offsets: Ints, pool: Pool) -> None:
         self._offsets, self._pool = offsets, pool
+        self._levels = [slice(*bounds) for bounds in pairwise(offsets.tolist())]
         keys = sorted(triples, key=lambda key: (key[1:], key[0]))
         places, n_levels = np.array(keys), np.diff(offsets)
         sizes = n_levels[places].prod(axis=1)
@@ -57,10 +58,9 @@ class CoupledTensors:
         rank, width = params.shape[1], params.shape[1] + -params.shape[1] % LANES
         padded = np.zeros((len(params), width))
         padded[:, :rank] = params
-        stacked, weights, offsets = padded[:-1], padded[-1], self._offsets
-        levels = [slice(*bounds) for bounds in pairwise(offsets.tolist())]
+        stacked, weights, levels = padded[:-1], padded[-1], self._levels
         grams = np.array([stacked[own].T @ stacked[own] for own in levels])
-        model, outer = (offsets, stacked, grams), np.outer(weights, weights)
+        model, outer = (self._offsets, stacked, grams), np.outer(weights, weights)
 
         sides, own_grams = np.zeros(stacked.shape), np.zeros(grams.shape)
         contract_pairs(self._tables, self._pairs, self._firsts, *model, sides, own_grams)
