@@ -120,7 +120,7 @@ def test_reading_options(run):
     content = b"x,1,9,2\ny,2,1,3\nx,9,1,1\n"
     options = "--no-header", "--drop", 2, "--weight", 3, "--missing", 9, "--smoothing", 0
     run("fit", "-", "--rank", 1, *options, "-o", "m.npz", stdin=content)
-    assert load("m.npz").marginal(1) == pytest.approx([0.4, 0.6])
+    assert load("m.npz").marginal(1) == pytest.approx([0.4, 0.6], abs=1e-14)
     assert run("impute", "m.npz", "-", stdin=content) == content.replace(b"x,9", b"x,2")
 
 
