@@ -25,8 +25,8 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
 
 
-def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    """Parse the command line."""
+def build_parser() -> argparse.ArgumentParser:
+    """Describe every command and its flags."""
     parser = _Parser(
         "fastpmf",
         description="Learn the joint distribution of a table's columns, and query it.",
@@ -139,7 +139,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     recommend.add_argument(
         "--save", metavar="FILE", help="save the recommender, to pass as FILE later"
     )
-    return parser.parse_args(argv)
+    return parser
 
 
 def _model(parser: Any) -> None:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from fastpmf._base.errors import FastPMFError, FastPMFWarning
-from fastpmf._cli.arguments import parse
+from fastpmf._cli.arguments import build_parser
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
@@ -14,7 +14,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return the exit status."""
     try:
-        args = parse(argv)
+        args = build_parser().parse_args(argv)
         # Only now, so that --help and a mistyped option do not wait for Numba.
         from fastpmf._cli import commands
 
