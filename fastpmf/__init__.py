@@ -8,14 +8,14 @@ if TYPE_CHECKING:
     from fastpmf._analysis.imputation import impute_many
     from fastpmf._analysis.selection import select_rank
     from fastpmf._base.errors import FastPMFError, FastPMFWarning
-    from fastpmf._data.files.reader import read_csv
-    from fastpmf._data.marginals import Marginals, count_marginals
-    from fastpmf._data.observations import Observations
+    from fastpmf._files.reader import read_csv
     from fastpmf._fit.api import fit
     from fastpmf._fit.many import fit_many
     from fastpmf._kernels.ahead import compile_kernels
+    from fastpmf._marginals.marginals import Marginals, count_marginals
     from fastpmf._model.load import load
     from fastpmf._model.pmf import JointPMF
+    from fastpmf._tables.observations import Observations
 
 __version__ = "0.1.0"
 
@@ -45,15 +45,15 @@ _HOMES = {
     "FastPMFError": "_base.errors",
     "FastPMFWarning": "_base.errors",
     "JointPMF": "_model.pmf",
-    "Marginals": "_data.marginals",
-    "Observations": "_data.observations",
+    "Marginals": "_marginals.marginals",
+    "Observations": "_tables.observations",
     "compile_kernels": "_kernels.ahead",
-    "count_marginals": "_data.marginals",
+    "count_marginals": "_marginals.marginals",
     "fit": "_fit.api",
     "fit_many": "_fit.many",
     "impute_many": "_analysis.imputation",
     "load": "_model.load",
-    "read_csv": "_data.files.reader",
+    "read_csv": "_files.reader",
     "select_rank": "_analysis.selection",
 }
 _MODULES = ("crowd", "datasets", "diagnostics", "estimators", "metrics", "plot", "recommender")

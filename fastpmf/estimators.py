@@ -7,14 +7,14 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, import_extra
-from fastpmf._data.columns import as_column
-from fastpmf._data.encode import check_weights
-from fastpmf._data.fill import fill
-from fastpmf._data.labels import Array
-from fastpmf._data.tables import Table, as_table
 from fastpmf._fit.api import fit
 from fastpmf._model import impute
 from fastpmf._model.pmf import JointPMF
+from fastpmf._schema.labels import Array
+from fastpmf._tables.columns import as_column
+from fastpmf._tables.encode import check_weights
+from fastpmf._tables.fill import fill
+from fastpmf._tables.tables import Table, as_table
 
 import_extra("sklearn", "sklearn")
 

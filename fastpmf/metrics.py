@@ -5,8 +5,8 @@ import numpy as np
 from fastpmf._analysis.distances import match_params
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, InputTypeError, listing
-from fastpmf._data.schema import Schema
 from fastpmf._model.pmf import JointPMF
+from fastpmf._schema.schema import Schema
 
 __all__ = ["match_classes", "mre", "mse"]
 

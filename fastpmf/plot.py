@@ -9,9 +9,9 @@ from fastpmf._analysis.selection import Selection
 from fastpmf._analysis.training import check_model
 from fastpmf._base.checks import check_integer
 from fastpmf._base.errors import InputError, import_extra
-from fastpmf._data.labels import Name
 from fastpmf._model.pmf import JointPMF
 from fastpmf._model.summary import level_text, shorten, telling_variables
+from fastpmf._schema.labels import Name
 
 _pyplot = import_extra("matplotlib.pyplot", "plot")
 

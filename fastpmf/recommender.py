@@ -7,18 +7,18 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, check_choice, check_integer
 from fastpmf._base.errors import InputError, warn
-from fastpmf._data import guesses
-from fastpmf._data.archive import File, read_archive, write_archive
-from fastpmf._data.blocks import Sparse
-from fastpmf._data.columns import Column, as_column
-from fastpmf._data.labels import Label, key
-from fastpmf._data.observations import Observations
-from fastpmf._data.schema import Variable, check_names
-from fastpmf._data.schema_json import read_label, write_label
-from fastpmf._data.tables import from_columns
+from fastpmf._files.archive import File, read_archive, write_archive
 from fastpmf._fit.api import fit
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF
+from fastpmf._rows.blocks import Sparse
+from fastpmf._schema import guesses
+from fastpmf._schema.labels import Label, key
+from fastpmf._schema.schema import Variable, check_names
+from fastpmf._schema.schema_json import read_label, write_label
+from fastpmf._tables.columns import Column, as_column
+from fastpmf._tables.observations import Observations
+from fastpmf._tables.tables import from_columns
 
 __all__ = ["Recommender"]
 

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 
 import fastpmf
-from fastpmf._data.align import ready
-from fastpmf._data.files.options import FileOptions
-from fastpmf._data.files.sheet import Sheet
-from fastpmf._data.files.source import Source
-from fastpmf._data.files.writer import rewrite
+from fastpmf._files.options import FileOptions
+from fastpmf._files.sheet import Sheet
+from fastpmf._files.source import Source
+from fastpmf._files.writer import rewrite
+from fastpmf._inputs.align import ready
 from fastpmf._model import html, impute
 from fastpmf.recommender import Recommender
 

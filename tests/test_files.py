@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastpmf import FastPMFError, FastPMFWarning, fit, load, read_csv
-from fastpmf._data.files import cells, layout, source
+from fastpmf._files import cells, layout, source
 from tests import fuzz
 from tests.conftest import FIXTURES
 

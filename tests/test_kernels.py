@@ -11,10 +11,10 @@ from scipy.optimize import minimize
 
 from fastpmf import JointPMF, Observations, datasets
 from fastpmf._base.threads import Pool
-from fastpmf._data import fused
-from fastpmf._data.blocks import reweight
 from fastpmf._kernels import simplex, tall
 from fastpmf._kernels.spa import pick_anchors
+from fastpmf._rows import fused
+from fastpmf._rows.blocks import reweight
 from fastpmf._solvers.cnmf import CoupledNMF
 from fastpmf._solvers.ctd import CoupledTensors
 from fastpmf._solvers.pairs import Pairs

@@ -21,9 +21,9 @@ from fastpmf import (
     datasets,
     fit,
 )
-from fastpmf._data import blocks
-from fastpmf._data.files import cells
-from fastpmf._data.streams import parts, tally
+from fastpmf._files import cells
+from fastpmf._rows import blocks
+from fastpmf._streams import parts, tally
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +51,7 @@ def small_chunks(monkeypatch, tmp_path):
         monkeypatch.setattr(module, name, 0)
     for module, name in (parts, "_PART_CELLS"), (blocks, "CHUNK_CELLS"):
         monkeypatch.setattr(module, name, 9000)
-    monkeypatch.setattr("fastpmf._data.files.source._READ", 2**14)
+    monkeypatch.setattr("fastpmf._files.source._READ", 2**14)
     (tmp_path / "tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
     yield

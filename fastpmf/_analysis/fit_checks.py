@@ -7,11 +7,11 @@ import numpy as np
 from fastpmf._analysis.training import check_model, marginals_of, rows_of
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
-from fastpmf._data.blocks import weights_of
-from fastpmf._data.labels import Array, label_array
-from fastpmf._data.marginals import pair_totals
+from fastpmf._marginals.marginals import pair_totals
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF
+from fastpmf._rows.blocks import weights_of
+from fastpmf._schema.labels import Array, label_array
 from fastpmf._solvers.pairs import Pairs
 
 

@@ -12,12 +12,12 @@ from fastpmf._analysis import jacobian, theorems
 from fastpmf._analysis.selection import degrees_of_freedom
 from fastpmf._analysis.training import check_model, marginals_of, rows_of
 from fastpmf._base.checks import check_number
-from fastpmf._data.blocks import weights_of
-from fastpmf._data.crosstabs import empty_pairs
-from fastpmf._data.marginals import Marginals
-from fastpmf._data.observations import Observations
+from fastpmf._marginals.crosstabs import empty_pairs
+from fastpmf._marginals.marginals import Marginals
 from fastpmf._model.pmf import JointPMF
+from fastpmf._rows.blocks import weights_of
 from fastpmf._solvers.pairs import Pairs
+from fastpmf._tables.observations import Observations
 
 _EPSILON = 0.1
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastpmf._data import fused
-from fastpmf._data.blocks import Block, Dense
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF
+from fastpmf._rows import fused
+from fastpmf._rows.blocks import Block, Dense
 
 MAX_PARAMETERS = 1500
 

@@ -13,11 +13,6 @@ from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, chec
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
-from fastpmf._data.blocks import Block, weights_of
-from fastpmf._data.labels import Array
-from fastpmf._data.observations import Observations
-from fastpmf._data.rows import Rows
-from fastpmf._data.schema import ReadOnly
 from fastpmf._fit import holdout
 from fastpmf._fit.api import fit
 from fastpmf._fit.chain import Chain
@@ -25,6 +20,11 @@ from fastpmf._fit.problem import Problem
 from fastpmf._fit.settings import settings_of
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF
+from fastpmf._rows.blocks import Block, weights_of
+from fastpmf._rows.rows import Rows
+from fastpmf._schema.labels import Array
+from fastpmf._schema.schema import ReadOnly
+from fastpmf._tables.observations import Observations
 
 CRITERIA = ("bic", "aic", "sabic", "caic", "cv")
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from fastpmf._analysis.training import check_model
 from fastpmf._analysis.uncertainty import Estimate, Uncertainty
-from fastpmf._data.labels import Array, label_array
 from fastpmf._model.pmf import JointPMF
+from fastpmf._schema.labels import Array, label_array
 
 
 def weight_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) -> dict[str, Array]:

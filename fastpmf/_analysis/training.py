@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.errors import InputError, InputTypeError
-from fastpmf._data.align import align, query_table
-from fastpmf._data.blocks import Block, Dense, merge_duplicates, reweight, weights_of
-from fastpmf._data.encode import check_shape, check_weights, is_column_name
-from fastpmf._data.marginals import Marginals, count_marginals
-from fastpmf._data.observations import Observations
-from fastpmf._data.training import weighted_observations
+from fastpmf._inputs.align import align, query_table
+from fastpmf._inputs.training import weighted_observations
+from fastpmf._marginals.marginals import Marginals, count_marginals
 from fastpmf._model.pmf import JointPMF
 from fastpmf._model.summary import n_averaged
+from fastpmf._rows.blocks import Block, Dense, merge_duplicates, reweight, weights_of
+from fastpmf._tables.encode import check_shape, check_weights, is_column_name
+from fastpmf._tables.observations import Observations
 
 
 def encode_once(data: Any, fit_options: Mapping[str, Any]) -> tuple[Observations, dict[str, Any]]:

@@ -11,14 +11,14 @@ from fastpmf._analysis.training import check_model, distinct_rows, resample, row
 from fastpmf._base.checks import Floats, Seed, check_integer, check_memory, check_number, check_seed
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
-from fastpmf._data.labels import Name
-from fastpmf._data.rows import Rows
-from fastpmf._data.schema import ReadOnly
 from fastpmf._fit.chain import Chain
 from fastpmf._fit.problem import Problem
 from fastpmf._fit.settings import settings_of
 from fastpmf._fit.starts import lift
 from fastpmf._model.pmf import JointPMF
+from fastpmf._rows.rows import Rows
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import ReadOnly
 
 # A refit starts this far from the estimate, so that a zero in it can move.
 _LIFT = 1e-3

@@ -13,19 +13,19 @@ import fastpmf
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._base.progress import track
 from fastpmf._cli import streams
-from fastpmf._data.align import align_table, match_columns, query_table, ready
-from fastpmf._data.encode import check_weights
-from fastpmf._data.files.reader import naming, open_table
-from fastpmf._data.files.sheet import Sheet
-from fastpmf._data.files.source import Source
-from fastpmf._data.files.writer import rewrite, write_table
-from fastpmf._data.labels import Array
-from fastpmf._data.observations import Observations
-from fastpmf._data.schema import Variable
-from fastpmf._data.tables import Table
+from fastpmf._files.reader import naming, open_table
+from fastpmf._files.sheet import Sheet
+from fastpmf._files.source import Source
+from fastpmf._files.writer import rewrite, write_table
+from fastpmf._inputs.align import align_table, match_columns, query_table, ready
 from fastpmf._model import html, summary
 from fastpmf._model import impute as imputation
 from fastpmf._model.pmf import JointPMF
+from fastpmf._schema.labels import Array
+from fastpmf._schema.schema import Variable
+from fastpmf._tables.encode import check_weights
+from fastpmf._tables.observations import Observations
+from fastpmf._tables.tables import Table
 
 
 def fit(args: Namespace) -> None:

@@ -15,16 +15,16 @@ import numpy as np
 
 from fastpmf._base.atomic import write_atomically
 from fastpmf._base.errors import InputError
-from fastpmf._data.columns import Column
-from fastpmf._data.encode import Rules
-from fastpmf._data.files.options import FileOptions
-from fastpmf._data.files.reader import open_table, read_observations
-from fastpmf._data.files.source import Source
-from fastpmf._data.labels import Name
-from fastpmf._data.observations import Observations
-from fastpmf._data.streams.parts import is_in_parts, is_large
+from fastpmf._files.options import FileOptions
+from fastpmf._files.reader import open_table, read_observations
+from fastpmf._files.source import Source
 from fastpmf._model.load import load
 from fastpmf._model.pmf import JointPMF
+from fastpmf._schema.labels import Name
+from fastpmf._streams.parts import is_in_parts, is_large
+from fastpmf._tables.columns import Column
+from fastpmf._tables.encode import Rules
+from fastpmf._tables.observations import Observations
 
 
 def file_options(args: Namespace) -> FileOptions:

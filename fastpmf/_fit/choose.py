@@ -8,17 +8,17 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
-from fastpmf._data.align import align
-from fastpmf._data.labels import Name
-from fastpmf._data.observations import Observations
-from fastpmf._data.schema import ReadOnly
 from fastpmf._fit import holdout, scale
 from fastpmf._fit.chain import last_solver
 from fastpmf._fit.monitor import Monitor
 from fastpmf._fit.problem import Problem
 from fastpmf._fit.search import FIRST_SMOOTHING, Search, Trial, useful_tolerance
 from fastpmf._fit.settings import Settings
+from fastpmf._inputs.align import align
 from fastpmf._model.pmf import JointPMF
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import ReadOnly
+from fastpmf._tables.observations import Observations
 
 # With this many observed cells per parameter, no prior of a sensible strength matters.
 _AMPLE_CELLS = 300

@@ -10,12 +10,12 @@ from fastpmf._base.checks import check_choice, check_seed
 from fastpmf._base.errors import FastPMFError, InputError, InputTypeError, warn
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
-from fastpmf._data.encode import check_weights, is_column_name
-from fastpmf._data.files.reader import open_table
-from fastpmf._data.labels import Array, Name
-from fastpmf._data.observations import Observations
-from fastpmf._data.tables import Table, as_table, is_path
+from fastpmf._files.reader import open_table
 from fastpmf._fit.api import fit
+from fastpmf._schema.labels import Array, Name
+from fastpmf._tables.encode import check_weights, is_column_name
+from fastpmf._tables.observations import Observations
+from fastpmf._tables.tables import Table, as_table, is_path
 
 
 def fit_many(

@@ -8,8 +8,8 @@ from typing import Any, Self
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputTypeError
 from fastpmf._base.progress import open_bar
-from fastpmf._data.schema import Schema
 from fastpmf._model.pmf import JointPMF
+from fastpmf._schema.schema import Schema
 from fastpmf._solvers.iterate import Watch
 
 

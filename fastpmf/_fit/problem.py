@@ -7,10 +7,10 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
-from fastpmf._data.blocks import Block
-from fastpmf._data.marginals import Marginals, Triples, choose_triples, count_triples
-from fastpmf._data.rows import Rows
-from fastpmf._data.schema import Schema
+from fastpmf._marginals.marginals import Marginals, Triples, choose_triples, count_triples
+from fastpmf._rows.blocks import Block
+from fastpmf._rows.rows import Rows
+from fastpmf._schema.schema import Schema
 from fastpmf._solvers.pairs import Pairs
 
 

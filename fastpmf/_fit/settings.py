@@ -6,9 +6,9 @@ from typing import Any
 
 from fastpmf._base.checks import check_choice, check_integer, check_number, check_seed
 from fastpmf._base.errors import InputError
-from fastpmf._data.labels import Name
-from fastpmf._data.schema import check_names
 from fastpmf._model.pmf import JointPMF
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import check_names
 
 METHODS = ("auto", "spa", "cnmf", "em", "ctd")
 

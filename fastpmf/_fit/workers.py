@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._data.blocks import Sparse
+from fastpmf._rows.blocks import Sparse
 
 # Pseudo-answers per true label that each worker gets from the prior.
 _STRENGTH = 5.0

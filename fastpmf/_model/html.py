@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from html import escape
 
 from fastpmf._base.checks import Floats
-from fastpmf._data.schema import Schema
 from fastpmf._model import summary
 from fastpmf._model.report import Report
+from fastpmf._schema.schema import Schema
 
 _MOST_CLASSES, _MOST_LEVELS = 30, 60
 

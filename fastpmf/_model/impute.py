@@ -3,12 +3,12 @@
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
-from fastpmf._data.align import align_table, match_columns, ready
-from fastpmf._data.fill import Patch
-from fastpmf._data.labels import Name
-from fastpmf._data.schema import Schema
-from fastpmf._data.tables import Table
+from fastpmf._inputs.align import align_table, match_columns, ready
 from fastpmf._model import queries
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema
+from fastpmf._tables.fill import Patch
+from fastpmf._tables.tables import Table
 
 
 def patches(

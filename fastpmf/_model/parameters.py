@@ -7,7 +7,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, InputTypeError, listing
-from fastpmf._data.schema import Schema, check_names, declare_all
+from fastpmf._schema.schema import Schema, check_names, declare_all
 
 _TOLERANCE = 1e-6
 

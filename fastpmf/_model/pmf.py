@@ -9,20 +9,20 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Seed, check_integer, check_memory, check_seed
 from fastpmf._base.errors import InputError, InputTypeError
-from fastpmf._data.align import align, query_table
-from fastpmf._data.archive import File, write_archive
-from fastpmf._data.blocks import Dense, Sparse
-from fastpmf._data.encode import Rules
-from fastpmf._data.fill import fill
-from fastpmf._data.labels import Array, Label, Name
-from fastpmf._data.observations import Observations, observe
-from fastpmf._data.schema import ReadOnly, Schema, check_distinct
-from fastpmf._data.streams.cluster import map_rows, map_tables
-from fastpmf._data.streams.parts import is_dask
-from fastpmf._data.tables import is_path
+from fastpmf._files.archive import File, write_archive
+from fastpmf._inputs.align import align, query_table
 from fastpmf._model import file as model_file
 from fastpmf._model import html, impute, parameters, queries, summary
 from fastpmf._model.report import Report
+from fastpmf._rows.blocks import Dense, Sparse
+from fastpmf._schema.labels import Array, Label, Name
+from fastpmf._schema.schema import ReadOnly, Schema, check_distinct
+from fastpmf._streams.cluster import map_rows, map_tables
+from fastpmf._streams.parts import is_dask
+from fastpmf._tables.encode import Rules
+from fastpmf._tables.fill import fill
+from fastpmf._tables.observations import Observations, observe
+from fastpmf._tables.tables import is_path
 
 
 class JointPMF:

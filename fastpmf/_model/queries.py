@@ -8,9 +8,9 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints, check_memory
 from fastpmf._base.errors import warn
 from fastpmf._base.threads import Pool
-from fastpmf._data import fused
-from fastpmf._data.blocks import Block, chunk_slices
-from fastpmf._data.labels import Array
+from fastpmf._rows import fused
+from fastpmf._rows.blocks import Block, chunk_slices
+from fastpmf._schema.labels import Array
 
 # A chunk's posterior holds at most this many numbers, so that it stays in cache.
 _CHUNK_POSTERIORS = 2**19

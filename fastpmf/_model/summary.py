@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._data.labels import Name
-from fastpmf._data.schema import Schema, Variable
 from fastpmf._model.report import Report
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema, Variable
 
 _MOST_CLASSES = 12
 _TRAITS = 4

@@ -9,7 +9,7 @@ from fastpmf._kernels.simplex import mirror_step
 from fastpmf._kernels.vector import LANES
 from fastpmf._solvers.pairs import Pairs
 
-# Entries of X times classes in one kernel call; see `_data.rows`.
+# Entries of X times classes in one kernel call; see `_rows.rows`.
 _TASK_WORK = 2**21
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.threads import Pool
-from fastpmf._data.marginals import Triples
 from fastpmf._kernels.ctd import contract_firsts, contract_halves, contract_pairs
 from fastpmf._kernels.simplex import solve_factor, solve_weights
 from fastpmf._kernels.vector import LANES
+from fastpmf._marginals.marginals import Triples
 
 # Sweeps over a factor's columns, each solved exactly, per visit to that factor.
 _COLUMN_SWEEPS = 3

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._data.rows import Rows
 from fastpmf._kernels.em import add_prior
 from fastpmf._kernels.simplex import normalise
+from fastpmf._rows.rows import Rows
 
 # Parameters that one task updates.
 _TASK_WORK = 2**16

@@ -1,1 +1,0 @@
-"""Labelled data, and the rows and counts that solvers read."""

@@ -1,1 +1,0 @@
-"""Files as people have them. pyarrow splits the cells; the detection and the labels are ours."""

@@ -1,0 +1,1 @@
+"""Reading and writing files: tables as people have them, and our own archives."""

@@ -1,0 +1,207 @@
+"""Find a file's separator, and where its header lies."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from fastpmf._files import headers
+from fastpmf._files.options import FileOptions
+from fastpmf._files.records import OpenQuoteError, Record, count_lines, split_records
+from fastpmf._files.source import Source
+from fastpmf._files.text import clean, is_number_text
+from fastpmf._schema.labels import Name
+
+MAX_COLUMNS = 100_000
+MAX_RECORD_BYTES = 2**24
+
+# A tie goes to the first, as the one least likely to occur inside a cell.
+_SEPARATORS = b"\t", b";", b"|", b","
+_HEAD_BYTES, _HEAD_LINES, _HEAD_RECORDS, _HEAD_CELLS = 2**18, 30, 300, 100_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a file is laid out. `top` is every byte before the first row of data."""
+
+    sep: bytes
+    names: tuple[Name, ...]
+    unnamed: frozenset[Name]
+    header: tuple[Record, ...]
+    top: bytes
+    notes: tuple[str, ...]
+
+
+def find_layout(source: Source, options: FileOptions, known: Collection[str] = ()) -> Layout:
+    """Read a file's head. `known` names, from a model, settle what a few rows cannot."""
+    head, final = _read_head(source)
+    hint = re.match(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', head, re.IGNORECASE)
+    at = hint.end() if hint else 0
+    for skipped in islice(re.finditer(rb"\r\n|\n|\r|\Z", head), options.skip_rows or 0):
+        at = max(at, skipped.end())
+
+    def texts(record: Record) -> list[str]:
+        return [clean(source.decode(value)) for value in record.values()]
+
+    given = options.sep.encode() if options.sep else hint[1] if hint else None
+    samples = {sep: _sample(head, sep, final, at) for sep in ([given] if given else _SEPARATORS)}
+    sep = given or _choose_separator(samples, texts)
+    records = samples[sep]
+    if not records:
+        raise _nothing_found(source, head, sep, final, at)
+    width = _usual_width(records)
+    if max(width, len(records[0].cells)) > MAX_COLUMNS:
+        raise source.error(f"it has over {MAX_COLUMNS:,} columns, the limit. Use long format.")
+    rows = [texts(record) for record in records]
+    first = (
+        0 if options.skip_rows is not None else _count_titles(records, rows, width, options, known)
+    )
+    notes = [f"skipped {first} line{'s' * (first > 1)} above the header"] if first else []
+
+    if options.header == 0:
+        numbers = tuple(range(len(rows[first])))
+        return Layout(
+            sep, numbers, frozenset(numbers), (), head[: records[first].start], tuple(notes)
+        )
+    top, body = rows[first], [row for row in rows[first + 1 :] if len(row) == width]
+    # A separator at the end of every row but the header, or of the header alone, is harmless.
+    if not any(top[width:]) and not any(any(row[len(top) :]) for row in body):
+        top = (top + [""] * width)[:width]
+    below = [row for row in rows[first + 1 : first + 3] if len(row) == len(top)]
+    depth = headers.count_rows(top, below, body, options.header, known)
+    names, unnamed, said = headers.name_columns(top, below[0] if depth > 1 else None)
+    if options.header is None and depth == 1 and not known and headers.looks_like_data(top, body):
+        said.append(
+            "the first row looks like data, but is read as the header (see the header option)"
+        )
+    header = tuple(records[first : first + depth])
+    return Layout(sep, names, unnamed, header, head[: header[-1].end], (*notes, *said))
+
+
+def check_text(source: Source, data: bytes, first_line: int) -> None:
+    """Refuse binary data."""
+    if b"\0" in data:
+        line = first_line + count_lines(data[: data.index(b"\0")])
+        raise source.error("this is binary data, not text. Save it as CSV, Parquet or .xlsx.", line)
+
+
+def open_quote(source: Source, line: int) -> Exception:
+    """Make the error for a quote that is never closed."""
+    return source.error(
+        'a quote opens here and is never closed. Close it, or write it as "".', line
+    )
+
+
+def too_long(source: Source, line: int) -> Exception:
+    """Make the error for a record over the limit."""
+    return source.error(
+        f"a row runs past {MAX_RECORD_BYTES >> 20} MiB, the limit. "
+        "Check its line endings, and look for an unclosed quote.",
+        line,
+    )
+
+
+def _read_head(source: Source) -> tuple[bytes, bool]:
+    head, n_lines = bytearray(), 0
+    for block in source.blocks():
+        check_text(source, block, n_lines + 1)
+        head += block
+        n_lines += count_lines(block)
+        if len(head) > MAX_RECORD_BYTES or (len(head) >= _HEAD_BYTES and n_lines >= _HEAD_LINES):
+            return bytes(head), False
+    return bytes(head), True
+
+
+def _sample(head: bytes, sep: bytes, final: bool, at: int) -> list[Record]:
+    """Split the first records that are not empty."""
+    records: list[Record] = []
+    n_cells = 0
+    with suppress(OpenQuoteError):
+        for record in split_records(head, sep, final=final, at=at):
+            if len(record.cells) > MAX_COLUMNS:
+                return [record]
+            if not record.is_empty():
+                records.append(record)
+                n_cells += len(record.cells)
+            if len(records) >= (_HEAD_LINES if n_cells > _HEAD_CELLS else _HEAD_RECORDS):
+                break
+    return records
+
+
+def _nothing_found(source: Source, head: bytes, sep: bytes, final: bool, at: int) -> Exception:
+    try:
+        for _ in split_records(head, sep, final=True, at=at):
+            pass
+    except OpenQuoteError as error:
+        return open_quote(source, 1 + count_lines(head[: error.offset]))
+    if not final and not count_lines(head):
+        return too_long(source, 1)
+    return source.error("it has no header and no rows. Give a table.")
+
+
+def _usual_width(records: list[Record]) -> int:
+    """Find the commonest number of cells, leaving out any one-cell titles."""
+    widths = [len(record.cells) for record in records]
+    first = next((i for i, width in enumerate(widths) if width > 1), 0)
+    table = widths[first:]
+    usual, count = Counter(table).most_common(1)[0]
+    # One column with a few separators in its cells is not a table under many titles.
+    return usual if not first or (count >= max(2, 0.6 * len(table)) and first <= _HEAD_LINES) else 1
+
+
+def _choose_separator(
+    samples: dict[bytes, list[Record]], texts: Callable[[Record], list[str]]
+) -> bytes:
+    def merit(sep: bytes) -> tuple[float, int]:
+        records = samples[sep]
+        width = _usual_width(records) if records else 1
+        if width == 1:
+            return (0.5, 1) if records and len(records[0].cells) > 1 else (0, 0)
+        table = [record for record in records if len(record.cells) == width]
+        if len(records[0].cells) == 1 and headers.looks_like_data(
+            texts(table[0]), [*map(texts, table[1:])]
+        ):
+            return 0, 0  # It splits the data but not the header, as a decimal comma does.
+        whole = [all(c.strip()[-1:] == b'"' for c in r.cells if c[:1] == b'"') for r in table]
+        return (sum(whole) + 1) / (len(records) + 1) + 1, width
+
+    best = max(samples, key=merit)
+    if merit(best) > (0, 0):
+        return best
+    # One column: take a separator that splits nothing, if there is one.
+    return min(reversed(samples), key=lambda sep: sum(len(r.cells) > 1 for r in samples[sep]) > 1)
+
+
+def _count_titles(
+    records: list[Record],
+    rows: list[list[str]],
+    width: int,
+    options: FileOptions,
+    known: Collection[str],
+) -> int:
+    """Count the records above the header."""
+
+    def is_title(i: int) -> bool:
+        row = rows[i]
+        filled = sum(map(bool, row))
+        if any(cell in known for cell in row):
+            return False
+        if row[0].startswith("#") and (len(row) != width or row[0][1:2] in " #"):
+            return True
+        if len(row) < width or any(row[width:]):
+            return True
+        set_apart = records[i].end < records[i + 1].start and filled <= width / 2
+        return options.header != 0 and width > 1 and (set_apart or (filled == 1 and bool(row[0])))
+
+    first = 0
+    while first < min(len(rows) - 1, _HEAD_LINES) and is_title(first):
+        first += 1
+    if first and options.header != 0:
+        above, body = rows[first - 1], [row for row in rows[first + 1 :] if len(row) == width]
+        # If the data starts here, the row above was the header after all, however odd.
+        numeric = sum(map(bool, above)) > 1 and all(map(is_number_text, rows[first]))
+        if len(above) > 1 and (not body or numeric or headers.looks_like_data(rows[first], body)):
+            return first - 1
+    return first

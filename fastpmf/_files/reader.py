@@ -1,0 +1,169 @@
+"""Read a file of any format as a table, or as observations."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from fastpmf._base.errors import FastPMFError, InputError
+from fastpmf._files import formats
+from fastpmf._files.options import FileOptions
+from fastpmf._files.sheet import Sheet
+from fastpmf._files.source import Source
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema, check_names
+from fastpmf._tables.encode import Rules, check_weights
+from fastpmf._tables.observations import Observations, observe
+from fastpmf._tables.tables import Table, as_table
+
+
+def read_csv(
+    path: Any,
+    *,
+    columns: Sequence[Name] | None = None,
+    drop: Sequence[Name] = (),
+    weight: Name | None = None,
+    long: Sequence[Name] | None = None,
+    duplicates: str = "error",
+    levels: Any = None,
+    missing: Any = None,
+    not_missing: Any = None,
+    sep: str | None = None,
+    encoding: str | None = None,
+    header: int | None = None,
+    skip_rows: int | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    skip_empty_rows: bool = True,
+    trim: bool = True,
+    fold_case: bool = True,
+    parse_numbers: bool = True,
+    parse_dates: bool = True,
+    tick_boxes: bool = True,
+    bin_numbers: bool = True,
+    drop_identifiers: bool = True,
+    n_threads: int | None = None,
+) -> Observations:
+    """Read a delimited file, a Parquet file or a workbook, with no cleaning needed.
+
+    One warning says what was changed or left out. Options that default to None are detected.
+
+    Parameters
+    ----------
+    path : path or open file
+        The file, which may be gzipped.
+    columns, drop : sequence of names, optional
+        The columns to use, and those to leave out.
+    weight : name, optional
+        A column of row frequencies, which is then not a variable.
+    long : three names, optional
+        For one cell per line: the columns of the row id, the variable and the value.
+    duplicates : {"error", "last", "warn"}, default "error"
+        As in `Observations.from_long`.
+    levels : mapping or sequence, optional
+        As in `Observations.from_table`.
+    missing, not_missing : sequence or mapping, optional
+        More codes that mean a gap, such as 99, and markers that do not, such as "NA".
+        One list for all columns, or lists by name.
+    sep, encoding : str, optional
+        The character between cells, and the file's encoding.
+    header : {0, 1, 2}, optional
+        The number of header rows. With 0 or False, the columns are called 0, 1, ...
+    skip_rows : int, optional
+        The number of lines above the header.
+    decimal : {".", ","}, optional
+        The decimal mark, for numbers such as 1,234 that could be read either way.
+    day_first : bool, optional
+        Whether 01/02/2024 is in February.
+    skip_empty_rows : bool, default True
+        Leave out rows in which every cell is blank.
+    trim : bool, default True
+        Trim cells, and normalise their spaces and accents.
+    fold_case : bool, default True
+        Merge labels that differ only in case.
+    parse_numbers, parse_dates : bool, default True
+        Turn columns of numbers or of true and false, and columns of dates, into values.
+    tick_boxes : bool, default True
+        In a column with one label and blanks, take blank ("") as a second level.
+    bin_numbers, drop_identifiers : bool, default True
+        As in `Observations.from_table`.
+    n_threads : int, optional
+        As in `fit`.
+
+    Returns
+    -------
+    Observations
+    """
+    given = locals()
+    options = FileOptions(**{name: given[name] for name in vars(FileOptions())})
+    rules = Rules(levels, None, bin_numbers, drop_identifiers)
+    return read_observations(path, options, rules, columns, drop, weight, long, duplicates)
+
+
+def read_observations(
+    file: Any,
+    options: FileOptions,
+    rules: Rules,
+    columns: Sequence[Name] | None = None,
+    drop: Sequence[Name] = (),
+    weight: Name | None = None,
+    long: Sequence[Name] | None = None,
+    duplicates: str = "error",
+) -> Observations:
+    """Do the work of `read_csv`."""
+    if long is not None and (len(check_names(long)) != 3 or weight is not None or columns or drop):
+        raise InputError(
+            "long takes three names (row, variable, value), and no weight, columns or drop."
+        )
+    with open_table(file, options, plain=[weight], ticks=long is None) as table:
+        if long is not None:
+            table.require(long, "long")
+            cells = map(table.column, long)
+            return Observations.from_long(*cells, levels=rules.levels, duplicates=duplicates)
+        chosen = table.names if columns is None else check_names(columns)
+        table.require(chosen, "columns")
+        table.require(check_names(drop), "drop")
+        table.require([] if weight is None else [weight], "weight")
+        names = tuple(name for name in chosen if name not in drop and name != weight)
+        data = observe(replace(table, names=names), rules)
+        weights = None if weight is None else check_weights(table.column(weight), table.n_rows)
+    # A file without names is matched by position, so its unused columns still count.
+    schema = data._schema if table.named else Schema(data._schema, table.names)
+    return replace(data, _schema=schema, _block=replace(data._block, weights=weights))
+
+
+@contextmanager
+def open_table(
+    file: Any,
+    options: FileOptions | None = None,
+    schema: Schema | None = None,
+    plain: Collection[Name] = (),
+    ticks: bool = True,
+) -> Iterator[Table]:
+    """Yield a file's table. Errors in the block name the file, and its end reports the changes."""
+    options = options or FileOptions()
+    options = replace(options, tick_boxes=options.tick_boxes and ticks)
+    source = file if isinstance(file, Source) else Source(file, options.encoding)
+    with naming(source.name):
+        if source.format == "parquet":
+            table, rules = as_table(formats.read_parquet(source)), Rules(missing=options.missing)
+            yield replace(table, values=lambda name: table.column(name).without(rules.gaps(name)))
+            return
+        sheet = Sheet(source, options, schema)
+        table = sheet.table(plain)
+        for what in "missing", "not_missing":
+            if isinstance(option := getattr(options, what), Mapping):
+                table.require(option, what)
+        yield table
+        sheet.report()
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Put `name` at the front of any error of ours that lacks it."""
+    try:
+        yield
+    except FastPMFError as error:
+        if name in str(error):
+            raise
+        raise type(error)(f"{name}: {error}") from None

@@ -1,0 +1,125 @@
+"""A delimited file as a table."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base.checks import check_memory
+from fastpmf._base.errors import listing, warn
+from fastpmf._files import formats
+from fastpmf._files.cells import RawColumn, Splitter
+from fastpmf._files.labelling import Labeller
+from fastpmf._files.layout import find_layout
+from fastpmf._files.options import FileOptions
+from fastpmf._files.records import is_blank
+from fastpmf._files.source import Source
+from fastpmf._files.text import clean
+from fastpmf._schema.labels import Array, Name
+from fastpmf._schema.schema import Schema
+from fastpmf._tables.columns import Column
+from fastpmf._tables.tables import Table
+
+
+class _Gathered:
+    """One column's distinct cells, and its chunks with the place of each of their cells."""
+
+    def __init__(self) -> None:
+        self.places: dict[bytes, int] = {}
+        self._chunks: list[tuple[Array, Array, Array]] = []
+
+    def add(self, column: RawColumn) -> None:
+        places = [self.places.setdefault(cell, len(self.places)) for cell in column.cells]
+        self._chunks.append((np.array(places), column.counts, column.places))
+
+    def counts(self) -> list[int]:
+        counts = np.zeros(len(self.places), np.int64)
+        for places, own, _ in self._chunks:
+            counts[places] += own
+        return list(counts.tolist())
+
+    def spread(self, labelled: Column) -> Column:
+        """Give every row the label that `labelled` gives its cell."""
+        parts = [labelled.index[places].take(rows) for places, _, rows in self._chunks]
+        return replace(labelled, index=np.concatenate(parts))
+
+
+class Sheet:
+    """An open file whose layout is known. With a `schema`, it is read as that model's was."""
+
+    def __init__(self, source: Source, options: FileOptions, schema: Schema | None = None) -> None:
+        if source.format != "text":
+            source, options = formats.as_text(source), replace(options, sep=",", decimal=".")
+        self.source, self.options, self._schema = source, options, schema
+        known = {clean(str(name)): name for name in schema.columns} if schema else {}
+        layout = find_layout(source, options, known)
+        headless = schema is not None and schema.columns == tuple(range(len(layout.names)))
+        if headless and options.header is None and tuple(known) != layout.names:
+            layout = find_layout(source, replace(options, header=0))
+        self.layout = layout
+        self.names = tuple(
+            known.get(name, name) if isinstance(name, str) else name for name in layout.names
+        )
+        self.labeller = Labeller(source, options, layout.sep)
+        self._splitter = Splitter(source, layout, options)
+        self._blank_names: list[Name] = []
+
+    def chunks(self) -> Iterator[list[RawColumn]]:
+        """Yield the rows, as columns of cells."""
+        return (chunk for chunk in self._splitter.chunks() if len(chunk[0].places))
+
+    def table(self, plain: Collection[Name] = ()) -> Table:
+        """Read every row. Columns in `plain` are never tick boxes. Call `report` after use."""
+        columns, n_rows = {name: _Gathered() for name in self.names}, 0
+        for chunk in self.chunks():
+            for gathered, column in zip(columns.values(), chunk, strict=True):
+                gathered.add(column)
+            n_rows += len(chunk[0].places)
+            remedy = "Pass the path to fit, which streams it."
+            check_memory(4 * n_rows * len(columns), f"Reading {self.source.name}", remedy)
+        if not n_rows:
+            raise self.no_rows()
+        self.labeller.survey(list(gathered.places)[:200] for gathered in columns.values())
+        names = tuple(
+            name for name in self.names if not self.is_padding(name, columns[name].places)
+        )
+        labelled: dict[Name, Column] = {}
+
+        def values(name: Name) -> Column:
+            cells = list(columns[name].places)
+            if name not in labelled and self._schema is not None and name in self._schema:
+                labelled[name] = self.labeller.like(self._schema[name], cells)
+            elif name not in labelled:
+                ticks = name not in plain and self._schema is None
+                labelled[name] = self.labeller.learn(name, cells, columns[name].counts(), ticks)
+            return columns[name].spread(labelled[name])
+
+        return Table(names, n_rows, values, named=bool(self.layout.header))
+
+    def is_padding(self, name: Name, cells: Any) -> bool:
+        """Tell an empty column with no name, such as spreadsheets leave at the right."""
+        padding = (
+            bool(self.layout.header) and name in self.layout.unnamed and all(map(is_blank, cells))
+        )
+        self._blank_names += [name] * padding
+        return padding
+
+    def no_rows(self) -> Exception:
+        """Make the error for a header with nothing under it."""
+        return self.source.error(
+            "it has no rows under its header. Add some, or see the header option."
+        )
+
+    def report(self) -> None:
+        """Say, in one warning, what was changed or left out."""
+        # A query is laid out like the training file, which has been reported on.
+        notes = [] if self._schema else list(self.layout.notes)
+        if self.source.saw_windows and not self._schema:
+            notes.append("read as Windows-1252, since it is not UTF-8 (see the encoding option)")
+        if self._splitter.n_skipped:
+            notes.append(f"skipped empty rows ({self._splitter.n_skipped:,})")
+        if self._blank_names and not self._schema:
+            notes.append(f"skipped the empty {listing(self._blank_names, 3)}")
+        if notes := notes + self.labeller.notes():
+            warn(f"{self.source.name}: {'; '.join(notes)}.")

@@ -1,0 +1,118 @@
+"""Write a file again, byte for byte, but for the cells that are filled or added."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from fastpmf._files.records import Record, split_records
+from fastpmf._files.sheet import Sheet
+from fastpmf._files.text import FORMULA_STARTS, is_number_text
+from fastpmf._schema.labels import Array, Label, Name, is_number
+from fastpmf._schema.schema import Schema, Variable
+from fastpmf._tables.columns import as_column
+from fastpmf._tables.fill import Patch
+
+
+def spell(label: Label, variable: Variable | None = None, decimal: str = ".") -> str:
+    """Write a label as its file did, and so that a spreadsheet will not run it."""
+    if label is None:
+        return ""
+    if is_number(label):
+        text = str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
+        return text.replace(".", decimal)
+    place = -1 if variable is None else variable.position(label)
+    text = variable.texts[place] if variable is not None and place >= 0 else str(label)
+    return "'" + text if text.startswith(FORMULA_STARTS) and not is_number_text(text) else text
+
+
+def write_table(
+    stream: BinaryIO, columns: Mapping[Name, Any], schema: Schema | None = None
+) -> None:
+    """Write new columns as comma-separated UTF-8."""
+    text = io.StringIO()
+    texts = [_spell_all(values, _find(schema, name), ".") for name, values in columns.items()]
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([map(spell, columns), *zip(*texts, strict=True)])
+    stream.write(text.getvalue().encode(errors="replace"))
+
+
+def rewrite(
+    stream: BinaryIO,
+    sheet: Sheet,
+    schema: Schema,
+    patches: Mapping[Name, Patch],
+    added: Mapping[str, tuple[Array, Variable | None]],
+) -> None:
+    """Copy a sheet that has been read, with `patches` applied and columns `added` at the right."""
+    layout, source = sheet.layout, sheet.source
+
+    def cells(texts: Any) -> list[bytes]:
+        encoded = {text: _quote(source.encode(text), layout.sep) for text in set(texts)}
+        return [encoded[text] for text in texts]
+
+    named = dict(zip(sheet.names, sheet.names if layout.header else schema.columns, strict=False))
+    fills = []
+    for name, patch in patches.items():
+        texts = _spell_all(
+            patch.labels, _find(schema, named[name]), sheet.labeller.decimal(named[name])
+        )
+        fills.append(
+            (sheet.names.index(name), dict(zip(patch.rows.tolist(), cells(texts), strict=True)))
+        )
+    extras = [
+        cells(_spell_all(values, own, sheet.labeller.decimal(None)))
+        for values, own in added.values()
+    ]
+    padding, width = [b""] * len(added), len(layout.names)
+
+    top, at = bytearray(), 0
+    for number, record in enumerate(layout.header if added else ()):
+        own = (record.cells + [b""] * width)[:width]
+        new = padding if number else cells([spell(name) for name in added])
+        top += layout.top[at : record.start] + layout.sep.join(own + new) + record.ending
+        at = record.end
+    stream.write(source.bom + source.restore(bytes(top) + layout.top[at:]))
+
+    row = 0
+    for records in _batches(sheet):
+        lines = []
+        for record in records:
+            own, whole = record.cells, len(record.cells) == width and record.cells != [b""]
+            if whole and not (sheet.options.skip_empty_rows and record.is_empty()):
+                for place, texts_by_row in fills:
+                    own[place] = texts_by_row.get(row, own[place])
+                own += [column[row] for column in extras]
+                row += 1
+            elif whole:
+                own += padding
+            lines.append(layout.sep.join(own) + record.ending)
+        stream.write(source.restore(b"".join(lines)))
+
+
+def _batches(sheet: Sheet) -> Iterator[list[Record]]:
+    pending, sep = b"", sheet.layout.sep
+    for block in sheet.source.blocks(len(sheet.layout.top)):
+        pending += block
+        if records := list(split_records(pending, sep, final=False)):
+            pending = pending[records[-1].end :]
+            yield records
+    yield list(split_records(pending, sep, final=True))
+
+
+def _find(schema: Schema | None, name: Name) -> Variable | None:
+    return schema[name] if schema is not None and name in schema else None
+
+
+def _spell_all(values: Any, variable: Variable | None, decimal: str) -> list[str]:
+    column = as_column(values, "output")
+    texts = ["", *(spell(label, variable, decimal) for label in column.labels.tolist())]
+    return list(np.array(texts, object)[column.index])
+
+
+def _quote(cell: bytes, sep: bytes) -> bytes:
+    if any(special in cell for special in (sep, b'"', b"\r", b"\n")):
+        return b'"' + cell.replace(b'"', b'""') + b'"'
+    return cell

@@ -1,0 +1,1 @@
+"""Counts of pairs and triples of variables, from rows or from published tables."""

@@ -1,0 +1,1 @@
+"""Encoded rows, and the sums over them that solvers need."""

@@ -1,0 +1,116 @@
+"""The one source of rows that solvers read."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints, check_memory
+from fastpmf._base.threads import Pool
+from fastpmf._rows import fused
+from fastpmf._rows.blocks import Block, chunk_slices, concatenate, weights_of
+from fastpmf._rows.chunks import Chunks, MemoryChunks
+from fastpmf._schema.schema import Schema
+
+# Cells times vectors of classes in one kernel call: some tenths of a millisecond, so that
+# handing it to a thread pays, and far below the second that Ctrl-C may wait.
+_TASK_WORK = 2**19
+_TASK_TRIPLE_ROWS = 2**27
+
+
+class Rows:
+    """Encoded rows in chunks, with the sums that solvers need."""
+
+    def __init__(self, schema: Schema, blocks: Chunks[Block], pool: Pool) -> None:
+        self.schema, self.blocks, self.pool = schema, blocks, pool
+        totals = blocks.sums(_measure)[0]
+        self.n_rows, self.n_cells, self.total_weight = int(totals[0]), int(totals[1]), totals[2]
+
+    @classmethod
+    def in_memory(cls, schema: Schema, block: Block, pool: Pool) -> "Rows":
+        """Cut a block into chunks."""
+        return cls(schema, MemoryChunks([block.take(s) for s in chunk_slices(block)], pool), pool)
+
+    @cached_property
+    def _fused(self) -> Chunks[fused.Fused | fused.ByLevel]:
+        return self.blocks.map(fused.fuse_for_sums)
+
+    @cached_property
+    def pass_cells(self) -> int:
+        """The table look-ups of one pass, a measure of its cost."""
+        return int(self._fused.sums(fused.count_look_ups)[0])
+
+    def pass_work(self, rank: int) -> int:
+        """Estimate one start's EM step, in table look-ups. Updating a parameter costs about ten."""
+        return self.pass_cells * -(-rank // 8) + 10 * int(self.schema.offsets[-1]) * rank
+
+    @cached_property
+    def level_counts(self) -> Floats:
+        """The weight of the rows that observe each stacked level."""
+        ones = np.ones((1, self.schema.offsets[-1] + 1, 1))
+        return self.expected_counts(ones).counts[0, :-1, 0]
+
+    def expected_counts(self, params: Floats) -> fused.Statistics:
+        """Run one EM pass for each start."""
+        work = self.pass_cells // len(self.blocks) * -(-params.shape[2] // 8)
+        size = max(1, _TASK_WORK // work)
+        if len(params) <= size:
+            whole: fused.Statistics = self._fused.sums(
+                partial(fused.expected_counts, params=params)
+            )[0]
+            return whole
+        batches = [params[first : first + size] for first in range(0, len(params), size)]
+        sums = self._fused.sums(*(partial(fused.expected_counts, params=p) for p in batches))
+        counts = np.concatenate([part.counts for part in sums])
+        return fused.Statistics(counts, np.concatenate([part.log_likelihoods for part in sums]))
+
+    def log_likelihood(self, params: Floats) -> float:
+        """Return one model's weighted log-likelihood."""
+        return float(self.expected_counts(params[None]).log_likelihoods[0])
+
+    def pair_counts(self) -> Floats:
+        """Count every pair of stacked levels. The diagonal counts each level."""
+        size = int(self.schema.offsets[-1])
+        check_memory(
+            8 * size**2 * (2 + min(len(self.blocks), 2 * self.pool.n_threads)),
+            f"Counting the pairs of {size:,} levels",
+            "Use method='em', which needs no pairs, or fewer variables or levels.",
+        )
+        half: Floats = self.blocks.sums(fused.pair_counts)[0]
+        counts = half + half.T
+        np.fill_diagonal(counts, half.diagonal())
+        return counts
+
+    def triple_counts(self, triples: Ints) -> Floats:
+        """Count the tables of `triples`, one after the other."""
+        size = max(1, _TASK_TRIPLE_ROWS * len(self.blocks) // max(self.n_rows, 1))
+        tasks = []
+        for first in range(0, len(triples), size):
+            batch = triples[first : first + size]
+            starts = np.concatenate(([0], np.cumsum(self.schema.sizes[batch].prod(axis=1))))
+            tasks.append(partial(fused.triple_counts, triples=batch, starts=starts))
+        return np.concatenate([np.empty(0), *self.blocks.sums(*tasks)])
+
+    def sample(self, n_rows: int, rng: np.random.Generator) -> Block:
+        """Bring about `n_rows` random rows into memory, or all if there are no more."""
+        draw = partial(_draw, share=n_rows / self.n_rows, seed=int(rng.integers(2**63)))
+        return concatenate(list(self.blocks.apply(draw)))
+
+    def recode(self, schema: Schema) -> "Rows":
+        """Move to another schema by name and label; the levels that it lacks become gaps."""
+        recode = partial(_recode, found=schema.locate(self.schema), offsets=schema.offsets)
+        return Rows(schema, self.blocks.map(recode), self.pool)
+
+
+def _measure(block: Block) -> Floats:
+    return np.array([len(block), block.n_cells, weights_of(block).sum()])
+
+
+def _draw(block: Block, share: float, seed: int) -> Block:
+    if share >= 1:
+        return block
+    count = int(np.ceil(share * len(block)))
+    return block.take(np.sort(np.random.default_rng(seed).choice(len(block), count, replace=False)))
+
+
+def _recode(block: Block, found: Ints, offsets: Ints) -> Block:
+    return block.recode(found, offsets)

@@ -1,0 +1,1 @@
+"""What the variables are: names, labels and bins."""

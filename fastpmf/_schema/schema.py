@@ -1,0 +1,275 @@
+"""The schema: each variable's name, labels and encoder."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints, check_integer
+from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError, listing, suggestion
+from fastpmf._schema.labels import (
+    Array,
+    Label,
+    Name,
+    is_missing,
+    is_number,
+    key,
+    label_array,
+    merge_order,
+    plain,
+    sort_order,
+    twin,
+)
+
+MAX_LEVELS = 65_535
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a file wrote a column, so that later files are read and filled the same way."""
+
+    kind: str  # "text", "number", "date" or "tick"
+    texts: tuple[str, ...] = ()  # One per label; none if the labels are bins.
+    decimal: str | None = None
+    day_first: bool | None = None
+    missing: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One variable. If it is binned, bin `i` ends at `edges[i]` and `labels` are the medians."""
+
+    name: Name
+    labels: tuple[Label, ...]
+    edges: tuple[float, ...] | None = None
+    spelling: Spelling | None = None
+    declared: bool = field(default=False, compare=False)
+
+    def __post_init__(self) -> None:
+        check_level_count(self.name, len(self.labels))
+
+    @cached_property
+    def array(self) -> Array:
+        """The labels as an array."""
+        return label_array(self.labels)
+
+    @cached_property
+    def numeric(self) -> bool:
+        """Whether every label is a number."""
+        return all(map(is_number, self.labels))
+
+    @cached_property
+    def texts(self) -> tuple[str, ...]:
+        """The labels as their file spelt them."""
+        spelt = self.spelling.texts if self.spelling else ()
+        return spelt if len(spelt) == len(self.labels) else tuple(map(str, self.labels))
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        # A frame of the same file may still hold as text what the reader parsed.
+        spelt = enumerate(self.texts if self.spelling else ())
+        return {key(label): place for place, label in (*spelt, *enumerate(self.labels))}
+
+    def position(self, label: Label) -> int:
+        """Find the level of `label`, or -1."""
+        if self.edges is not None:
+            return int(np.searchsorted(self.edges, float(label))) if is_number(label) else -1
+        position = self._positions.get(key(label))
+        return self._positions.get(key(twin(label)), -1) if position is None else position
+
+    def positions(self, labels: Array) -> Ints:
+        """Find the level of each label, or -1."""
+        if self.edges is not None and labels.dtype.kind in "iuf":
+            return np.searchsorted(self.edges, labels)
+        if labels.dtype == self.array.dtype != object and np.array_equal(labels, self.array):
+            return np.arange(len(labels))
+        return np.array([self.position(label) for label in labels.tolist()], np.int64)
+
+    def require(self, label: Label) -> int:
+        """Find the level of `label`, which must exist."""
+        position = self.position(plain(label)) if isinstance(label, Hashable) else -1
+        if position < 0:
+            raise InputError(
+                f"{label!r} is not a level of {self.name!r}. {suggestion(label, self.labels)}"
+            )
+        return position
+
+    def numbers(self) -> Floats:
+        """Return the labels as floats; booleans count as 0 and 1."""
+        if not (self.numeric or self.array.dtype == bool):
+            raise InputError(
+                f"{self.name!r} has labels that are not numbers ({listing(self.labels, 3)}), "
+                "so it has no mean. Use predict or predict_proba."
+            )
+        return self.array.astype(np.float64)
+
+    def with_labels(self, labels: Sequence[Label]) -> "Variable":
+        """Return this variable with other levels."""
+        spelling = self.spelling
+        if spelling is not None:
+            texts = dict(zip(map(key, self.labels), self.texts, strict=True))
+            spelling = replace(spelling, texts=tuple(texts.get(key(x), str(x)) for x in labels))
+        return replace(self, labels=tuple(labels), spelling=spelling)
+
+
+def check_level_count(name: Name, count: int) -> None:
+    """Refuse more levels than a code can hold."""
+    if count > MAX_LEVELS:
+        raise InputError(
+            f"{name!r} has {count:,} levels, over the limit of {MAX_LEVELS:,}. "
+            "Group its rare levels, bin it, or leave it out."
+        )
+
+
+def declare(name: Name, levels: Any) -> Variable:
+    """Make a variable from a count of levels, or from its labels."""
+    if isinstance(levels, str | bytes) or not isinstance(levels, Iterable):
+        count = check_integer(f"The number of levels of {name!r}", levels, 1)
+        check_level_count(name, count)
+        return Variable(name, tuple(range(count)), declared=True)
+    labels = [plain(label) for label in levels]
+    if isinstance(levels, set | frozenset):
+        labels = [labels[i] for i in sort_order(labels)]
+    if not labels or any(map(is_missing, labels)):
+        raise InputError(f"The levels of {name!r} must be one or more labels, without None or NaN.")
+    check_distinct(labels, f"The levels of {name!r}")
+    return Variable(name, tuple(labels), declared=True)
+
+
+def check_distinct(items: Sequence[Any], what: str) -> None:
+    """Refuse repeated or unhashable names or labels."""
+    try:
+        counts = Counter(map(key, items))
+    except TypeError as error:
+        raise InputTypeError(
+            f"{what} must be values such as strings or numbers: {error}."
+        ) from None
+    if len(counts) < len(items):
+        repeated = dict.fromkeys(item for item in items if counts[key(item)] > 1)
+        raise InputError(f"{what} hold duplicates: {listing(repeated)}. Make each one distinct.")
+
+
+def check_names(names: Iterable[Any], count: int | None = None) -> tuple[Name, ...]:
+    """Return distinct, plain names, `count` of them if it is given."""
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise InputTypeError(f"variables must be a sequence of names, not {names!r}.")
+    checked = tuple(map(plain, names))
+    check_distinct(checked, "The column names")
+    if count is not None and len(checked) != count:
+        raise InputError(f"There are {len(checked)} names for {count} variables. Give one each.")
+    return checked
+
+
+def declare_all(names: Sequence[Name], levels: Any) -> list[Variable]:
+    """Make variables from one count for all, or from a count or labels for each."""
+    if isinstance(levels, Mapping):
+        if set(levels) != set(names):
+            raise InputError(
+                f"levels and the variables differ in {listing(set(levels) ^ set(names))}. "
+                "Give levels for each variable, under its name."
+            )
+        levels = [levels[name] for name in names]
+    elif isinstance(levels, str) or not isinstance(levels, Iterable):
+        shared = declare("each variable", levels).labels
+        return [Variable(name, shared, declared=True) for name in names]
+    levels = list(levels)
+    if len(levels) != len(names):
+        raise InputError(
+            f"levels has {len(levels)} entries for {len(names)} variables. "
+            "Give one count for all, or a count or labels for each."
+        )
+    return [declare(name, own) for name, own in zip(names, levels, strict=True)]
+
+
+class Schema:
+    """Variables in order. `columns` also names the table's columns that were left out."""
+
+    def __init__(
+        self, variables: Iterable[Variable], columns: Sequence[Name] | None = None
+    ) -> None:
+        self.variables = tuple(variables)
+        self.names = tuple(variable.name for variable in self.variables)
+        self.columns = self.names if columns is None else tuple(columns)
+        self.sizes: Ints = np.array([len(variable.labels) for variable in self.variables], np.int64)
+        self.offsets: Ints = np.concatenate(([0], np.cumsum(self.sizes)))
+        self._indices = {name: index for index, name in enumerate(self.names)}
+
+    def __len__(self) -> int:
+        return len(self.variables)
+
+    def __iter__(self) -> Iterator[Variable]:
+        return iter(self.variables)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, Hashable) and name in self._indices
+
+    def __getitem__(self, name: Name) -> Variable:
+        return self.variables[self.index(name)]
+
+    def index(self, name: Name) -> int:
+        """Find a variable's place."""
+        if name not in self:
+            raise AbsentKeyError(f"There is no variable {name!r}. {suggestion(name, self.names)}")
+        return self._indices[name]
+
+    def span(self, name: Name) -> slice:
+        """Return a variable's rows among the stacked levels."""
+        index = self.index(name)
+        return slice(int(self.offsets[index]), int(self.offsets[index + 1]))
+
+    def levels(self) -> Mapping[Name, tuple[Label, ...]]:
+        """Map each name to its labels."""
+        return ReadOnly({variable.name: variable.labels for variable in self})
+
+    def locate(self, other: "Schema") -> Ints:
+        """Find each of `other`'s stacked levels among ours by name and label, or -1."""
+        found = np.full(other.offsets[-1], -1)
+        for variable in other:
+            if variable.name in self:
+                own = self[variable.name].positions(variable.array)
+                first = self.span(variable.name).start
+                found[other.span(variable.name)] = np.where(own < 0, -1, first + own)
+        return found
+
+    def union(self, other: "Schema") -> "Schema":
+        """Merge by name and label. Labels stay sorted if both sides have them sorted."""
+        merged = {variable.name: variable for variable in self}
+        for theirs in other:
+            ours = merged.setdefault(theirs.name, theirs)
+            if ours.edges != theirs.edges:
+                raise InputError(
+                    f"{ours.name!r} is binned differently on the two sides. "
+                    "Bin it yourself, with the same edges everywhere."
+                )
+            if new := theirs.array[ours.positions(theirs.array) < 0].tolist():
+                merged[ours.name] = ours.with_labels(merge_order(ours.labels, theirs.labels, new))
+        return Schema(merged.values(), list(dict.fromkeys(self.columns + other.columns)))
+
+
+class ReadOnly(Mapping[Any, Value], Generic[Value]):
+    """A mapping that cannot be changed, and that pickles."""
+
+    def __init__(self, items: Mapping[Any, Value]) -> None:
+        self._items: dict[Any, Value] = dict(items)
+
+    def __getitem__(self, name: Any) -> Value:
+        if name not in self._items:
+            raise AbsentKeyError(f"There is no {name!r}. {suggestion(name, self._items)}")
+        return self._items[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._items
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        return repr(self._items)

@@ -1,0 +1,129 @@
+"""A schema and its typed labels as JSON."""
+
+import datetime as dt
+import math
+import uuid
+import zoneinfo
+from collections.abc import Callable
+from dataclasses import asdict
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._schema.labels import Label, is_missing, plain
+from fastpmf._schema.schema import Schema, Spelling, Variable, check_distinct, check_names
+
+
+def _pandas() -> Any:
+    try:
+        import pandas as pd
+    except ImportError:
+        raise InputError("it has pandas labels, so pandas must be installed") from None
+    return pd
+
+
+def _write_datetime(value: dt.datetime) -> list[str | None]:
+    return [value.isoformat(), getattr(value.tzinfo, "key", None)]
+
+
+def _read_datetime(value: dt.datetime, zone: str | None) -> dt.datetime:
+    return value.astimezone(zoneinfo.ZoneInfo(zone)) if zone else value
+
+
+# A label that JSON has no type for is saved as {type name: content}.
+_TYPES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Label]]] = {
+    "float": (repr, float),
+    "bytes": (bytes.hex, bytes.fromhex),
+    "tuple": (lambda v: [*map(write_label, v)], lambda v: tuple(map(read_label, v))),
+    "date": (dt.date.isoformat, dt.date.fromisoformat),
+    "time": (dt.time.isoformat, dt.time.fromisoformat),
+    "datetime": (_write_datetime, lambda v: _read_datetime(dt.datetime.fromisoformat(v[0]), v[1])),
+    "timedelta": (lambda v: [v.days, v.seconds, v.microseconds], lambda v: dt.timedelta(*v)),
+    "Decimal": (str, Decimal),
+    "Fraction": (lambda v: [v.numerator, v.denominator], lambda v: Fraction(v[0], v[1])),
+    "UUID": (str, uuid.UUID),
+    "Timestamp": (_write_datetime, lambda v: _read_datetime(_pandas().Timestamp(v[0]), v[1])),
+    "Timedelta": (lambda v: v.value, lambda v: _pandas().Timedelta(v)),
+    "Period": (
+        lambda v: [v.ordinal, v.freqstr],
+        lambda v: _pandas().Period(ordinal=v[0], freq=v[1]),
+    ),
+    "Interval": (
+        lambda v: write_label((v.left, v.right, v.closed)),
+        lambda v: _pandas().Interval(*read_label(v)),
+    ),
+}
+
+
+def write_label(label: Label) -> Any:
+    """Turn a label or a name into JSON."""
+    label = plain(label)
+    kind = type(label)
+    if label is None or kind in (str, int, bool) or (kind is float and math.isfinite(label)):
+        return label
+    if kind.__name__ not in _TYPES:
+        raise InputTypeError(
+            f"The label {label!r}, of type {kind.__name__}, cannot be saved. Use strings, "
+            "numbers, booleans, dates, times or tuples of those, or pickle the model."
+        )
+    return {kind.__name__: _TYPES[kind.__name__][0](label)}
+
+
+def read_label(saved: Any) -> Label:
+    """Undo `write_label`."""
+    if isinstance(saved, list):
+        raise TypeError("a label is a list")
+    if not isinstance(saved, dict):
+        return saved
+    ((kind, content),) = saved.items()
+    return _TYPES[kind][1](content)
+
+
+def write_schema(schema: Schema) -> dict[str, Any]:
+    """Turn a schema into JSON."""
+    variables = []
+    for variable in schema:
+        saved = {"name": write_label(variable.name), "labels": [*map(write_label, variable.labels)]}
+        if variable.edges is not None:
+            saved["edges"] = [*map(write_label, variable.edges)]
+        if variable.spelling is not None:
+            saved["spelling"] = asdict(variable.spelling)
+        variables.append(saved)
+    return {"variables": variables, "columns": [*map(write_label, schema.columns)]}
+
+
+def read_schema(saved: dict[str, Any]) -> Schema:
+    """Undo `write_schema`, checking all that queries rely on."""
+    variables = [_read_variable(variable) for variable in saved["variables"]]
+    names = check_names(variable.name for variable in variables)
+    columns = check_names(map(read_label, saved["columns"]))
+    if not set(names) <= set(columns):
+        raise ValueError("a variable is not among the columns")
+    return Schema(variables, columns)
+
+
+def _read_variable(saved: dict[str, Any]) -> Variable:
+    name, labels = read_label(saved["name"]), tuple(map(read_label, saved["labels"]))
+    check_distinct(labels, f"The levels of {name!r}")
+    if not isinstance(saved["labels"], list) or any(map(is_missing, labels)):
+        raise ValueError(f"the labels of {name!r} are not a list of values")
+    edges = spelling = None
+    if "edges" in saved:
+        edges = tuple(float(read_label(edge)) for edge in saved["edges"])
+    if "spelling" in saved:
+        fields: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in saved["spelling"].items()
+        }
+        spelling = Spelling(**fields)
+        lists = spelling.texts, spelling.missing
+        if not all(
+            isinstance(own, tuple) and all(isinstance(t, str) for t in own) for own in lists
+        ):
+            raise ValueError(f"the spellings of {name!r} are not text")
+        if spelling.decimal not in (None, ".", ","):
+            raise ValueError(f"the decimal mark of {name!r} is unknown")
+    variable = Variable(name, labels, edges, spelling)
+    if edges is not None and [*variable.positions(variable.array)] != [*range(len(edges) + 1)]:
+        raise ValueError(f"the bins of {name!r} do not match its labels")
+    return variable

@@ -1,0 +1,1 @@
+"""Users' frames and arrays: encoded on the way in, and filled on the way out."""

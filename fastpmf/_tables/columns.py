@@ -1,0 +1,253 @@
+"""One column of any kind as its distinct labels and an index into them."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._kernels.counts import find_rows, look_up
+from fastpmf._rows.blocks import Codes, Selection
+from fastpmf._schema.labels import (
+    Array,
+    Label,
+    Name,
+    is_missing,
+    is_number,
+    key,
+    label_array,
+    object_array,
+    plain,
+    sort_order,
+)
+from fastpmf._schema.schema import Spelling
+
+# Whole numbers within this range index a table directly, with no sorting or hashing.
+_DIRECT_RANGE = 2**16
+
+
+@dataclass(frozen=True)
+class Column:
+    """Row `r` is missing if `index[r]` is 0, and otherwise holds `labels[index[r] - 1]`.
+
+    Labels are distinct and in their final order, but some may be unused.
+    """
+
+    labels: Array
+    index: NDArray[np.uint32]
+    categorical: bool = False
+    spelling: Spelling | None = None
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, rows: Selection) -> "Column":
+        """Select rows."""
+        index = self.index[rows] if isinstance(rows, slice) else self.index.take(rows)
+        return replace(self, index=np.ascontiguousarray(index))
+
+    def used(self) -> NDArray[np.bool_]:
+        """Tell which labels occur."""
+        rows = np.zeros(len(self.labels) + 1, np.uint32)
+        find_rows(self.index, rows)
+        return rows[1:] > 0
+
+    def counts(self) -> Ints:
+        """Count each label's rows."""
+        return np.bincount(self.index, minlength=len(self.labels) + 1)[1:]
+
+    def write_codes(self, positions: Ints, codes: Codes) -> None:
+        """Write the dense code of each row, given each label's level or -1."""
+        look_up(self.index, np.concatenate(([0], positions + 1)).astype(np.uint16), codes)
+
+    def without(self, missing: Iterable[Label]) -> "Column":
+        """Turn some labels into gaps."""
+        keys = {key(plain(label)) for label in missing}
+        if not keys:
+            return self
+        kept = np.array([True, *(key(label) not in keys for label in self.labels.tolist())])
+        return replace(self, index=self.index * kept[self.index])
+
+    def values(self) -> Array:
+        """Return the rows' labels, with NaN in a column of floats and None in any other."""
+        if self.index.all():
+            return self.labels[self.index - 1]
+        if self.labels.dtype.kind == "f":
+            return np.concatenate(([np.nan], self.labels))[self.index]
+        return object_array([None, *self.labels.tolist()])[self.index]
+
+    def numbers(self, what: str) -> Floats:
+        """Return the rows as floats, with NaN for gaps."""
+        labels = self.labels
+        if labels.dtype == object:
+            labels = np.where(self.used(), labels, 0)
+            for label in labels.tolist():
+                if not is_number(label):
+                    raise InputError(f"{what} must be numbers, but one is {label!r}. Correct it.")
+        return np.concatenate(([np.nan], labels.astype(np.float64)))[self.index]
+
+
+def from_distinct(
+    labels: Sequence[Label], codes: Array, *, categorical: bool = False, ordered: bool = False
+) -> Column:
+    """Build from a library's own factorisation, in which -1 is a gap."""
+    index = np.add(codes, 1, dtype=np.uint32, casting="unsafe")
+    return _arrange(labels, index, categorical, ordered)
+
+
+def _arrange(labels: Sequence[Label], index: Array, categorical: bool, ordered: bool) -> Column:
+    """Merge equal labels, turn missing ones into gaps, and sort the rest unless `ordered`."""
+    labels = [plain(label) for label in labels]
+    firsts: dict[Hashable, Label] = {}
+    for label in labels:
+        if not is_missing(label):
+            firsts.setdefault(key(label), label)
+    kept = list(firsts.values())
+    kept = kept if ordered else [kept[i] for i in sort_order(kept)]
+    places = {key(label): place for place, label in enumerate(kept, 1)}
+    table = [0, *(0 if is_missing(label) else places[key(label)] for label in labels)]
+    if table != list(range(len(table))):
+        index = np.array(table, np.uint32).take(index)
+    return Column(label_array(kept), index, categorical)
+
+
+def from_objects(values: Iterable[Any], name: Name) -> Column:
+    """Factorise Python objects."""
+    values = list(values)
+    kinds = set(map(type, values))
+    if not kinds <= {str, int, float, type(None)}:
+        values = [None if value is np.ma.masked else plain(value) for value in values]
+    keys = list(map(key, values)) if kinds & {bool, np.bool_} else values
+    try:
+        firsts = dict(zip(reversed(keys), reversed(values), strict=True))
+    except TypeError as error:
+        raise InputTypeError(
+            f"Column {name!r} holds a value that cannot be a label ({error}): each argument must "
+            "be a string, a number or another hashable value. Convert it, or drop the column."
+        ) from None
+    places = {own: place for place, own in enumerate(firsts)}
+    codes = np.fromiter(map(places.__getitem__, keys), np.int64, len(keys))
+    return from_distinct(list(firsts.values()), codes)
+
+
+def from_array(values: Array, name: Name, gaps: NDArray[np.bool_] | None = None) -> Column:
+    """Factorise a 1-D array, of which `gaps` are missing whatever they hold."""
+    if isinstance(values, np.ma.MaskedArray):
+        values, gaps = values.data, np.ma.getmaskarray(values)
+    kind = values.dtype.kind
+    if kind == "c":
+        raise InputError(
+            f"Complex data not supported, as in column {name!r}. Convert it to labels."
+        )
+    if kind in "fMm":
+        gaps = np.isnan(values) if gaps is None else gaps | np.isnan(values)
+    if gaps is not None and gaps.any():
+        seen = np.flatnonzero(~gaps)
+        observed = from_array(values[seen], name)
+        index = np.zeros(len(values), np.uint32)
+        index[seen] = observed.index
+        return replace(observed, index=index)
+    if kind not in "biufMmUS" or not len(values):
+        return from_objects(values.tolist(), name)
+    if kind in "iuf":
+        values = np.ascontiguousarray(values)
+        low, high = values.min().item(), values.max().item()
+        small = high - low < min(_DIRECT_RANGE, 16 * len(values)) and max(-low, high) < 2**31
+        if small and (kind != "f" or np.array_equal(values, np.floor(values))):
+            # The wrap-around of 32-bit integers cancels in the subtraction.
+            index = values.astype(np.int32).view(np.uint32)
+            index -= np.uint32((int(low) - 1) % 2**32)
+            labels = np.arange(int(low), int(high) + 1)
+            return Column(labels.astype(np.float64) if kind == "f" else labels, index)
+    distinct, codes = np.unique(values, return_inverse=True)
+    if kind in "if":
+        labels = distinct.astype(np.int64 if kind == "i" else np.float64)
+        return Column(labels, (codes + 1).astype(np.uint32))
+    return from_distinct(list(distinct), codes)
+
+
+def from_pandas(series: Any, name: Name) -> Column:
+    """Factorise a pandas series, which may hold types that no other library has."""
+    if series.dtype.name == "category":
+        kind = series.dtype
+        codes = series.array.codes
+        return from_distinct(list(kind.categories), codes, categorical=True, ordered=kind.ordered)
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biufc":
+        return from_array(series.to_numpy(), name)
+    try:
+        codes, distinct = series.factorize()
+    except (TypeError, NotImplementedError):
+        return from_objects(series, name)
+    if series.dtype == object and any(label in (0, 1) for label in distinct):
+        return from_objects(series, name)  # pandas may have merged True with 1.
+    return from_distinct(list(distinct), codes)
+
+
+def from_polars(series: Any, name: Name) -> Column:
+    """Factorise a polars series."""
+    kind = type(series.dtype).__name__
+    if kind not in ("Categorical", "Enum") or series.null_count() == len(series):
+        return from_arrow(series.to_arrow(), name)
+    # The categories may be shared by all columns everywhere, so look only at those in use.
+    physical = from_arrow(series.to_physical().to_arrow(), name)
+    rows = np.zeros(len(physical.labels) + 1, np.uint32)
+    find_rows(physical.index, rows)
+    labels = series.gather(np.maximum(rows[1:], 1) - 1).to_list()
+    labels = [label if row else None for label, row in zip(labels, rows[1:], strict=True)]
+    return _arrange(labels, physical.index, categorical=True, ordered=kind == "Enum")
+
+
+def from_arrow(array: Any, name: Name) -> Column:
+    """Factorise a pyarrow array."""
+    import pyarrow as pa
+
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
+        if not array.null_count:
+            return from_array(array.to_numpy(), name)
+        gaps = array.is_null().to_numpy(zero_copy_only=False)
+        return from_array(array.fill_null(0).to_numpy(), name, gaps)
+    categorical = pa.types.is_dictionary(array.type)
+    try:
+        encoded = array if categorical else array.dictionary_encode()
+    except pa.ArrowNotImplementedError:
+        return from_objects(array.to_pylist(), name)
+    codes = encoded.indices
+    codes = codes.cast(pa.int32()).fill_null(-1) if codes.null_count else codes
+    labels, ordered = encoded.dictionary.to_pylist(), encoded.type.ordered
+    return from_distinct(labels, codes.to_numpy(), categorical=categorical, ordered=ordered)
+
+
+def as_column(values: Any, name: Name) -> Column:
+    """Factorise any one-dimensional sequence."""
+    library = type(values).__module__.partition(".")[0]
+    if isinstance(values, Column):
+        return values
+    if getattr(values, "ndim", 1) != 1 or not is_sequence(values):
+        raise InputTypeError(
+            f"{name!r} must be a one-dimensional sequence of labels, not {type(values).__name__}."
+        )
+    if isinstance(values, np.ndarray):
+        return from_array(values, name)
+    if library == "pandas":
+        import pandas as pd
+
+        return from_pandas(pd.Series(values, copy=False), name)
+    if library == "pyarrow":
+        return from_arrow(values, name)
+    if library == "polars" and str(values.dtype) != "Object":
+        return from_polars(values, name)
+    return from_objects(values, name)
+
+
+def is_sequence(value: Any) -> bool:
+    """Tell a column or a row from a single label."""
+    if isinstance(value, Column):
+        return True
+    if isinstance(value, str | bytes | dict | set | frozenset) or getattr(value, "ndim", 1) == 0:
+        return False
+    return hasattr(value, "__len__") and hasattr(value, "__getitem__")

@@ -1,0 +1,160 @@
+"""Learn a schema from a table, and turn its cells into codes."""
+
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base.checks import Floats
+from fastpmf._base.errors import InputError, listing, warn
+from fastpmf._rows.blocks import Block, Dense, best_layout
+from fastpmf._schema import guesses
+from fastpmf._schema.labels import Label, Name
+from fastpmf._schema.schema import Schema, Variable, check_level_count, declare
+from fastpmf._tables.columns import Column, as_column, is_sequence
+from fastpmf._tables.tables import Table
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What the user said about a table's columns. `exact` columns escape the guesses."""
+
+    levels: Any = None
+    missing: Any = None
+    bin_numbers: bool = True
+    drop_identifiers: bool = True
+    exact: Collection[Name] = ()
+    quiet: bool = False
+
+    def declared(self, name: Name) -> Variable | None:
+        """Return the variable that `levels` declares for this column, if any."""
+        levels = self.levels.get(name) if isinstance(self.levels, Mapping) else self.levels
+        return None if levels is None else declare(name, levels)
+
+    def gaps(self, name: Name) -> list[Label]:
+        """List the extra labels that mean "missing" in this column."""
+        missing = self.missing.get(name) if isinstance(self.missing, Mapping) else self.missing
+        if isinstance(missing, Iterable) and not isinstance(missing, str | bytes):
+            return list(missing)
+        return [] if missing is None else [missing]
+
+    def check(self, table: Table) -> None:
+        """Refuse options that name columns which the table lacks."""
+        for what, option in ("levels", self.levels), ("missing", self.missing):
+            table.require(option if isinstance(option, Mapping) else (), what)
+
+
+def check_shape(n_rows: int, n_columns: int) -> None:
+    """Refuse a table with nothing in it."""
+    if not n_rows:
+        raise InputError("The table has no rows. Give it at least one.")
+    if not n_columns:
+        raise InputError("The table has no columns. Give it at least one.")
+
+
+def encode_table(table: Table, rules: Rules) -> tuple[Schema, Block, dict[Name, Column]]:
+    """Return the schema, the codes, and as they came the columns that were binned or left out."""
+    check_shape(table.n_rows, len(table.names))
+    rules.check(table)
+    codes = np.empty((len(table.names), table.n_rows), np.uint16)
+    variables: list[Variable] = []
+    originals = {}
+    for name in table.names:
+        column = table.column(name).without(rules.gaps(name))
+        variable = learn_variable(name, column, rules)
+        if variable is None or variable.edges is not None:
+            originals[name] = column
+        if variable is not None:
+            column.write_codes(known_positions(variable, column), codes[len(variables)])
+            variables.append(variable)
+    schema = Schema(variables, table.names)
+    if not rules.quiet:
+        report_guesses(schema, [name for name in originals if name not in schema])
+    return schema, best_layout(Dense(schema.offsets, codes[: len(schema)])), originals
+
+
+def learn_variable(name: Name, column: Column, rules: Rules, counts: Any = None) -> Variable | None:
+    """Find a column's levels or bins, or None for an identifier. `counts` stand in for its rows."""
+    used = column.used() if counts is None else counts > 0
+    labels, variable = column.labels[used], rules.declared(name)
+    guess = not (variable or column.categorical or name in rules.exact)
+    if guess and len(labels) > guesses.MAX_UNBINNED:
+        counts = (column.counts() if counts is None else counts)[used]
+        if rules.drop_identifiers and guesses.is_identifier(labels, len(labels), counts.sum()):
+            return None
+        if rules.bin_numbers and guesses.needs_bins(labels):
+            variable = guesses.bin_by_quantiles(name, labels, counts)
+    if variable is None:
+        check_level_count(name, len(labels))
+        variable = Variable(name, tuple(labels.tolist()))
+    if column.spelling is None:
+        return variable
+    if variable.edges is not None:
+        return replace(variable, spelling=replace(column.spelling, texts=()))
+    spelt = Variable(name, tuple(column.labels.tolist()), spelling=column.spelling)
+    return replace(spelt.with_labels(variable.labels), declared=variable.declared)
+
+
+def known_positions(variable: Variable, column: Column) -> Any:
+    """Find the level of each of a column's labels; all that occur must have one."""
+    if len(column.labels) > len(variable.labels) and variable.edges is None:
+        used = column.used()
+        positions = np.full(len(used), -1)
+        positions[used] = variable.positions(column.labels[used])
+    else:
+        positions = variable.positions(column.labels)
+    if variable.declared and (strays := column.labels[column.used() & (positions < 0)]).size:
+        raise undeclared(variable, strays.tolist())
+    return positions
+
+
+def undeclared(variable: Variable, strays: list[Label]) -> InputError:
+    """Make the error for values outside the declared levels."""
+    return InputError(
+        f"{variable.name!r} holds {listing(strays)}, outside its declared levels "
+        f"({listing(variable.labels)}). Add to levels, or declare the value missing."
+    )
+
+
+def report_guesses(schema: Schema, identifiers: list[Name]) -> None:
+    """Warn once about the identifiers and once about the bins."""
+    if identifiers and not len(schema):
+        raise InputError(
+            f"Every column looks like an identifier ({listing(identifiers)}), so nothing is left "
+            "to model. To keep them, declare their levels or turn drop_identifiers off."
+        )
+    if identifiers:
+        warn(
+            f"Left out as identifiers, with nearly every value distinct: {listing(identifiers)}."
+            " To keep them, declare their levels or turn drop_identifiers off."
+        )
+    if binned := [variable.name for variable in schema if variable.edges is not None]:
+        warn(
+            f"Binned by quantiles, for having over {guesses.MAX_UNBINNED} distinct numbers: "
+            f"{listing(binned)}. To keep every value, declare the levels or turn bin_numbers off."
+        )
+
+
+def check_weights(weights: Any, n_rows: int) -> Floats:
+    """Return a private copy of the rows' weights."""
+    if isinstance(weights, np.ndarray) and weights.ndim == 1 and weights.dtype.kind in "biuf":
+        numbers = np.ma.filled(weights.astype(np.float64), np.nan)
+    else:
+        numbers = as_column(weights, "sample_weight").numbers("The weights")
+    if len(numbers) != n_rows:
+        raise InputError(f"There are {len(numbers)} weights for {n_rows} rows. Give one per row.")
+    bad = np.flatnonzero(~((numbers >= 0) & (numbers < 1e30)))
+    if bad.size:
+        raise InputError(
+            f"The weight of row {bad[0]} is {numbers[bad[0]]}. Weights must be finite (under 1e30) "
+            "and not negative or missing; give 0 to ignore a row."
+        )
+    return np.asarray(numbers)
+
+
+def is_column_name(sample_weight: Any) -> bool:
+    """Tell the name of a weight column from the weights themselves."""
+    return isinstance(sample_weight, Hashable) and not (
+        sample_weight is None or is_sequence(sample_weight)
+    )
