@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fastpmf import crowd, datasets, diagnostics, metrics, recommender
-    from fastpmf._analysis.imputation import impute_many
-    from fastpmf._analysis.selection import select_rank
     from fastpmf._base.errors import FastPMFError, FastPMFWarning
     from fastpmf._files.reader import read_csv
     from fastpmf._fit.api import fit
     from fastpmf._fit.many import fit_many
+    from fastpmf._inference.multiple_imputation import impute_many
+    from fastpmf._inference.selection import select_rank
     from fastpmf._kernels.ahead import compile_kernels
     from fastpmf._marginals.marginals import Marginals, count_marginals
     from fastpmf._model.load import load
@@ -51,10 +51,10 @@ _HOMES = {
     "count_marginals": "_marginals.marginals",
     "fit": "_fit.api",
     "fit_many": "_fit.many",
-    "impute_many": "_analysis.imputation",
+    "impute_many": "_inference.multiple_imputation",
     "load": "_model.load",
     "read_csv": "_files.reader",
-    "select_rank": "_analysis.selection",
+    "select_rank": "_inference.selection",
 }
 _MODULES = ("crowd", "datasets", "diagnostics", "estimators", "metrics", "plot", "recommender")
 

@@ -9,7 +9,6 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, InputTypeError, listing, warn
 from fastpmf._base.threads import Pool
-from fastpmf._fit.workers import vote_counts, worker_prior
 from fastpmf._kernels.simplex import normalise
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF
@@ -17,6 +16,7 @@ from fastpmf._rows.blocks import Block, Sparse
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Array, Label, Name, key
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
+from fastpmf._solvers.crowd_prior import vote_counts, worker_prior
 from fastpmf._solvers.em import EM
 from fastpmf._solvers.iterate import Budget, iterate
 from fastpmf._tables.columns import Column, as_column

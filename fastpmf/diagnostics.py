@@ -1,9 +1,9 @@
 """What a model means, and whether to trust it."""
 
-from fastpmf._analysis.fit_checks import average_posterior, bivariate_residuals
-from fastpmf._analysis.identifiability import identifiability
-from fastpmf._analysis.tables import profile_table, weight_table
-from fastpmf._analysis.uncertainty import bootstrap
+from fastpmf._inference.fit_checks import average_posterior, bivariate_residuals
+from fastpmf._inference.profiles import profile_table, weight_table
+from fastpmf._inference.uncertainty import bootstrap
+from fastpmf._theory.identifiability import identifiability
 
 __all__ = [
     "average_posterior",

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastpmf._analysis.distances import match_params
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, InputTypeError, listing
+from fastpmf._inference.matching import match_params
 from fastpmf._model.pmf import JointPMF
 from fastpmf._schema.schema import Schema
 

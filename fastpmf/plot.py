@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.selection import Selection
-from fastpmf._analysis.training import check_model
 from fastpmf._base.checks import check_integer
 from fastpmf._base.errors import InputError, import_extra
+from fastpmf._inference.model_rows import check_model
+from fastpmf._inference.selection import Selection
 from fastpmf._model.pmf import JointPMF
 from fastpmf._model.summary import level_text, shorten, telling_variables
 from fastpmf._schema.labels import Name

@@ -8,12 +8,12 @@ import pkgutil
 import re
 
 import fastpmf
-from fastpmf._analysis.identifiability import Identifiability
-from fastpmf._analysis.selection import Selection
-from fastpmf._analysis.uncertainty import Estimate, Uncertainty
 from fastpmf._cli.arguments import build_parser
-from fastpmf._fit.monitor import State
+from fastpmf._inference.selection import Selection
+from fastpmf._inference.uncertainty import Estimate, Uncertainty
 from fastpmf._model.report import Report
+from fastpmf._plans.monitor import State
+from fastpmf._theory.identifiability import Identifiability
 
 RESULTS = Report, State, Selection, Uncertainty, Estimate, Identifiability
 

@@ -1,1 +1,1 @@
-"""`fit`: starts, priors, the chain of solvers and the automatic choices."""
+"""`fit` and `fit_many`: from a user's arguments to a model."""

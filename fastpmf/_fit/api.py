@@ -11,21 +11,21 @@ import numpy as np
 from fastpmf._base.checks import Seed
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._base.threads import Pool
-from fastpmf._fit import starts
-from fastpmf._fit.chain import Chain, average, last_solver
-from fastpmf._fit.choose import Task, choose
 from fastpmf._fit.health import check_classes, check_weight
-from fastpmf._fit.monitor import Monitor, State
-from fastpmf._fit.problem import Problem
-from fastpmf._fit.settings import check_settings
 from fastpmf._inputs.training import open_rows
 from fastpmf._marginals.marginals import Marginals
 from fastpmf._model.pmf import JointPMF
 from fastpmf._model.report import Report
+from fastpmf._plans import starts
+from fastpmf._plans.chain import Chain, average, last_solver
+from fastpmf._plans.monitor import Monitor, State
+from fastpmf._plans.settings import check_settings
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema
+from fastpmf._solvers.problem import Problem
 from fastpmf._tables.encode import is_column_name
 from fastpmf._tables.observations import Observations
+from fastpmf._tuning.choose import Task, choose
 
 
 def fit(

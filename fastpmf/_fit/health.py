@@ -4,7 +4,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import warn
-from fastpmf._fit.problem import Problem
+from fastpmf._solvers.problem import Problem
 
 _ALIKE = 1e-3
 _LIGHTEST = 0.02

@@ -7,10 +7,10 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError
-from fastpmf._fit.problem import Problem
 from fastpmf._kernels.simplex import normalise
 from fastpmf._schema.labels import key
 from fastpmf._schema.schema import Schema
+from fastpmf._solvers.problem import Problem
 
 _MOST_LEVELS = 32
 # Parameters that one task updates.

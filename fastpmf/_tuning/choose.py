@@ -8,17 +8,18 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
-from fastpmf._fit import holdout, scale
-from fastpmf._fit.chain import last_solver
-from fastpmf._fit.monitor import Monitor
-from fastpmf._fit.problem import Problem
-from fastpmf._fit.search import FIRST_SMOOTHING, Search, Trial, useful_tolerance
-from fastpmf._fit.settings import Settings
 from fastpmf._inputs.align import align
 from fastpmf._model.pmf import JointPMF
+from fastpmf._plans.chain import last_solver
+from fastpmf._plans.monitor import Monitor
+from fastpmf._plans.settings import Settings
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly
+from fastpmf._solvers import shared_scale
+from fastpmf._solvers.problem import Problem
 from fastpmf._tables.observations import Observations
+from fastpmf._tuning import holdout
+from fastpmf._tuning.search import FIRST_SMOOTHING, Search, Trial, useful_tolerance
 
 # With this many observed cells per parameter, no prior of a sensible strength matters.
 _AMPLE_CELLS = 300
@@ -68,11 +69,11 @@ def choose(problem: Problem, asked: Settings, task: Task, monitor: Monitor) -> C
     searching = _needs_search(problem, asked, task)
     wide = problem
     if task.listed and (asked.prior == "shared" or (searching and asked.rank is None)):
-        wide = problem.recode(scale.widen_to_scale(problem.schema))
+        wide = problem.recode(shared_scale.widen_to_scale(problem.schema))
     open_prior = (
         asked.prior is None and asked.smoothing != 0 and last_solver(problem, asked) == "em"
     )
-    if searching and open_prior and scale.looks_like_ratings(wide.schema):
+    if searching and open_prior and shared_scale.looks_like_ratings(wide.schema):
         candidates.append("shared")
     searched = wide if "shared" in candidates else problem
     folds = _folds(searched, asked, task, ratings="shared" in candidates) if searching else []

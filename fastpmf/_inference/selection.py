@@ -7,24 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.ratio_test import bootstrap_p_value
-from fastpmf._analysis.training import distinct_rows, encode_once, rows_of
 from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, check_seed
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
-from fastpmf._fit import holdout
 from fastpmf._fit.api import fit
-from fastpmf._fit.chain import Chain
-from fastpmf._fit.problem import Problem
-from fastpmf._fit.settings import settings_of
+from fastpmf._inference.model_rows import distinct_rows, encode_once, rows_of
+from fastpmf._inference.ratio_test import bootstrap_p_value
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF
+from fastpmf._plans.chain import Chain
+from fastpmf._plans.settings import settings_of
 from fastpmf._rows.blocks import Block, weights_of
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import ReadOnly
+from fastpmf._solvers.problem import Problem
 from fastpmf._tables.observations import Observations
+from fastpmf._tuning import holdout
 
 CRITERIA = ("bic", "aic", "sabic", "caic", "cv")
 

@@ -6,18 +6,18 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, check_memory
 from fastpmf._base.errors import InputError
-from fastpmf._fit import starts
-from fastpmf._fit.monitor import Monitor
-from fastpmf._fit.problem import Problem
-from fastpmf._fit.scale import SharedScale
-from fastpmf._fit.settings import Settings
 from fastpmf._kernels.simplex import normalise
 from fastpmf._model.pmf import JointPMF
+from fastpmf._plans import starts
+from fastpmf._plans.monitor import Monitor
+from fastpmf._plans.settings import Settings
 from fastpmf._solvers import spa
 from fastpmf._solvers.cnmf import CoupledNMF
 from fastpmf._solvers.ctd import CoupledTensors
 from fastpmf._solvers.em import EM
 from fastpmf._solvers.iterate import Budget, Run, Step, iterate
+from fastpmf._solvers.problem import Problem
+from fastpmf._solvers.shared_scale import SharedScale
 
 _BUDGETS = {"em": Budget(5000, 1e-9), "cnmf": Budget(2000, 1e-7), "ctd": Budget(500, 1e-6)}
 _PAIRS_START = Budget(60, 1e-4)

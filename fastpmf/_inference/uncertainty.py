@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.distances import match_params
-from fastpmf._analysis.training import check_model, distinct_rows, resample, rows_of
 from fastpmf._base.checks import Floats, Seed, check_integer, check_memory, check_number, check_seed
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
-from fastpmf._fit.chain import Chain
-from fastpmf._fit.problem import Problem
-from fastpmf._fit.settings import settings_of
-from fastpmf._fit.starts import lift
+from fastpmf._inference.matching import match_params
+from fastpmf._inference.model_rows import check_model, distinct_rows, resample, rows_of
 from fastpmf._model.pmf import JointPMF
+from fastpmf._plans.chain import Chain
+from fastpmf._plans.settings import settings_of
+from fastpmf._plans.starts import lift
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly
+from fastpmf._solvers.problem import Problem
 
 # A refit starts this far from the estimate, so that a zero in it can move.
 _LIFT = 1e-3

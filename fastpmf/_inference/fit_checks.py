@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.training import check_model, marginals_of, rows_of
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
+from fastpmf._inference.model_rows import check_model, marginals_of, rows_of
 from fastpmf._marginals.marginals import pair_totals
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis import jacobian, theorems
-from fastpmf._analysis.selection import degrees_of_freedom
-from fastpmf._analysis.training import check_model, marginals_of, rows_of
 from fastpmf._base.checks import check_number
+from fastpmf._inference.model_rows import check_model, marginals_of, rows_of
+from fastpmf._inference.selection import degrees_of_freedom
 from fastpmf._marginals.crosstabs import empty_pairs
 from fastpmf._marginals.marginals import Marginals
 from fastpmf._model.pmf import JointPMF
 from fastpmf._rows.blocks import weights_of
 from fastpmf._solvers.pairs import Pairs
 from fastpmf._tables.observations import Observations
+from fastpmf._theory import jacobian, theorems
 
 _EPSILON = 0.1
 

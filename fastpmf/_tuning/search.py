@@ -8,11 +8,11 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
-from fastpmf._fit.chain import Chain, average, last_solver
-from fastpmf._fit.holdout import Fold
-from fastpmf._fit.monitor import Monitor
-from fastpmf._fit.problem import Problem
-from fastpmf._fit.settings import Settings
+from fastpmf._plans.chain import Chain, average, last_solver
+from fastpmf._plans.monitor import Monitor
+from fastpmf._plans.settings import Settings
+from fastpmf._solvers.problem import Problem
+from fastpmf._tuning.holdout import Fold
 
 FIRST_SMOOTHING = {"marginal": 1.0, "shared": 30.0}
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError
-from fastpmf._fit.problem import Problem
-from fastpmf._fit.starts import lift
 from fastpmf._model import queries
+from fastpmf._plans.starts import lift
 from fastpmf._rows.blocks import Block, Dense, Sparse, merge_duplicates, reweight, weights_of
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Name
+from fastpmf._solvers.problem import Problem
 
 _PARTS = 5
 # Folds are added until they hold out about this many rows, or this many cells of ratings.

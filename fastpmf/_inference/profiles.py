@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastpmf._analysis.training import check_model
-from fastpmf._analysis.uncertainty import Estimate, Uncertainty
+from fastpmf._inference.model_rows import check_model
+from fastpmf._inference.uncertainty import Estimate, Uncertainty
 from fastpmf._model.pmf import JointPMF
 from fastpmf._schema.labels import Array, label_array
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, listing
-from fastpmf._fit.problem import Problem
-from fastpmf._fit.settings import Settings
 from fastpmf._kernels.simplex import normalise
 from fastpmf._model.pmf import JointPMF
+from fastpmf._plans.settings import Settings
 from fastpmf._solvers import spa
 from fastpmf._solvers.cnmf import CoupledNMF
+from fastpmf._solvers.problem import Problem
 
 # A zero never moves under a multiplicative step, so a start is mixed with the marginals.
 _SPA_LIFT = 0.05

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.training import encode_once, resample, rows_of
 from fastpmf._base.checks import Seed, check_integer, check_seed
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.api import fit
-from fastpmf._fit.chain import Chain
-from fastpmf._fit.problem import Problem
-from fastpmf._fit.settings import settings_of
+from fastpmf._inference.model_rows import encode_once, resample, rows_of
 from fastpmf._model.pmf import JointPMF
+from fastpmf._plans.chain import Chain
+from fastpmf._plans.settings import settings_of
 from fastpmf._rows.rows import Rows
+from fastpmf._solvers.problem import Problem
 
 # A prior pulls toward independence, which biases the very associations that imputation must
 # keep. So refits that chose their own prior use this share of it.

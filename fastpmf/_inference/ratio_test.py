@@ -8,12 +8,12 @@ import numpy as np
 from fastpmf._base.checks import Floats, check_memory, check_seed
 from fastpmf._base.errors import InputError
 from fastpmf._base.progress import track
-from fastpmf._fit.chain import Chain
-from fastpmf._fit.problem import Problem
-from fastpmf._fit.settings import Settings, settings_of
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF
+from fastpmf._plans.chain import Chain
+from fastpmf._plans.settings import Settings, settings_of
 from fastpmf._rows.blocks import Block, Sparse, best_layout, weights_of
+from fastpmf._solvers.problem import Problem
 
 _QUICK = Settings(method="em", init="random", n_init=8, smoothing=0, max_iter=150, tol=1e-6)
 

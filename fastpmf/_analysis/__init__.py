@@ -1,1 +1,0 @@
-"""What is built from several fits, or from a fit and its data."""

@@ -1,0 +1,1 @@
+"""What is built from many fits, or from a fit and its rows: selection, errors and checks."""

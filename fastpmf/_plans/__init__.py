@@ -1,0 +1,1 @@
+"""From a request to a plan, and the one way to run a plan."""

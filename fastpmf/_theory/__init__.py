@@ -1,0 +1,1 @@
+"""Whether data can identify a model."""

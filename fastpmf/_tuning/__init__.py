@@ -1,0 +1,1 @@
+"""The choices that were left to "auto", made on held-out data."""
