@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from fastpmf import JointPMF, Observations, datasets
 from fastpmf._base.threads import Pool
 from fastpmf._kernels import simplex, tall
-from fastpmf._kernels.spa import pick_anchors
+from fastpmf._kernels.anchors import pick_anchors
 from fastpmf._rows import fused
 from fastpmf._rows.blocks import reweight
 from fastpmf._solvers.cnmf import CoupledNMF

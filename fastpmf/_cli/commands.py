@@ -12,7 +12,7 @@ import numpy as np
 import fastpmf
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._base.progress import track
-from fastpmf._cli import streams
+from fastpmf._cli import input_output
 from fastpmf._files.reader import naming, open_table
 from fastpmf._files.sheet import Sheet
 from fastpmf._files.source import Source
@@ -30,24 +30,24 @@ from fastpmf._tables.tables import Table
 
 def fit(args: Namespace) -> None:
     """Fit a model, save it, and describe it."""
-    target = streams.column_name(args.target, args)
+    target = input_output.column_name(args.target, args)
     options = {
         name: getattr(args, name)
         for name in ("method", "smoothing", "n_init", "max_iter", "max_triples")
     }
-    if streams.can_stream(args):
+    if input_output.can_stream(args):
         data, options["sample_weight"] = args.file, args.weight
     else:
         exact = [] if target is None else [target]
-        data = streams.read_rows(args, streams.open_source(args.file, args), exact)
+        data = input_output.read_rows(args, input_output.open_source(args.file, args), exact)
         target = next((name for name in data.variables if str(name) == args.target), target)
     options["validation"] = args.validation
     if args.validation and isinstance(data, Observations):
-        source = streams.open_source(args.validation, args)
+        source = input_output.open_source(args.validation, args)
         if args.long:
-            options["validation"] = streams.read_rows(args, source)
+            options["validation"] = input_output.read_rows(args, source)
         else:
-            with open_table(source, streams.file_options(args), data._schema) as table:
+            with open_table(source, input_output.file_options(args), data._schema) as table:
                 options["validation"] = ready(table, data._schema)
     with naming(_shown(args.file)):
         model = fastpmf.fit(data, args.rank, target=target, **options, **_common(args))
@@ -56,7 +56,7 @@ def fit(args: Namespace) -> None:
 
 def select(args: Namespace) -> None:
     """Compare ranks, and save the best model."""
-    data = streams.read_rows(args, streams.open_source(args.file, args))
+    data = input_output.read_rows(args, input_output.open_source(args.file, args))
     tests = {"criterion": args.criterion, "n_folds": args.folds, "n_bootstrap": args.bootstrap}
     with naming(_shown(args.file)):
         found = fastpmf.select_rank(data, chain(*args.ranks), **tests, **_common(args))
@@ -66,19 +66,19 @@ def select(args: Namespace) -> None:
 
 def show(args: Namespace) -> None:
     """Describe a saved model."""
-    model = streams.open_model(args)
+    model = input_output.open_model(args)
     if args.html:
-        streams.write_text(html.page(model._schema, model._params, model.report), args.html)
+        input_output.write_text(html.page(model._schema, model._params, model.report), args.html)
     if args.json:
-        streams.write_json(_described(model))
+        input_output.write_json(_described(model))
     elif not args.html:
-        streams.write_text(_summary(model))
+        input_output.write_text(_summary(model))
 
 
 def predict(args: Namespace) -> None:
     """Copy a file, with a prediction added to each row."""
-    model = streams.open_model(args)
-    target = None if args.target is None else streams.variable_name(args.target, model)
+    model = input_output.open_model(args)
+    target = None if args.target is None else input_output.variable_name(args.target, model)
     options: dict[str, Any] = {"unknown": args.unknown, "n_threads": args.n_threads}
     added: dict[str, tuple[Array, Variable | None]] = {}
     with _query(args, model) as (table, sheet):
@@ -96,7 +96,7 @@ def predict(args: Namespace) -> None:
         if args.proba:
             added |= {f"p_{own}": (chances[:, n].round(6), None) for n, own in enumerate(outcomes)}
         added = {_unused(name, table): column for name, column in added.items()}
-        with streams.output(args.output) as stream:
+        with input_output.output(args.output) as stream:
             if sheet:
                 rewrite(stream, sheet, model._schema, {}, added)
             else:
@@ -107,14 +107,14 @@ def predict(args: Namespace) -> None:
 
 def impute(args: Namespace) -> None:
     """Copy a file, with its gaps filled. Long data comes out wide."""
-    model = streams.open_model(args)
+    model = input_output.open_model(args)
     options: dict[str, Any] = {
         "how": args.how,
         "seed": args.seed,
         "unknown": args.unknown,
         "n_threads": args.n_threads,
     }
-    with _query(args, model) as (table, sheet), streams.output(args.output) as stream:
+    with _query(args, model) as (table, sheet), input_output.output(args.output) as stream:
         if sheet:
             patches = imputation.patches(table, model._schema, model._params, **options)
             rewrite(stream, sheet, model._schema, patches, {})
@@ -127,11 +127,11 @@ def impute(args: Namespace) -> None:
 
 def score(args: Namespace) -> None:
     """Give a file's log-likelihood, and perhaps the accuracy on one column."""
-    model = streams.open_model(args)
+    model = input_output.open_model(args)
     schema = model._schema
     with _query(args, model) as (table, _):
         weights = np.ones(table.n_rows)
-        if (weight := streams.column_name(args.weight, args)) is not None:
+        if (weight := input_output.column_name(args.weight, args)) is not None:
             table.require([weight], "--weight")
             weights = check_weights(table.column(weight), table.n_rows)
         if not weights.any():
@@ -144,7 +144,7 @@ def score(args: Namespace) -> None:
             "mean_log_likelihood": total / weights.sum(),
         }
         if args.target is not None:
-            target = streams.variable_name(args.target, model)
+            target = input_output.variable_name(args.target, model)
             source = match_columns(table.names, table.named, schema).get(target)
             labelled = weights * (0 if source is None else table.column(source).index > 0)
             if not labelled.any():
@@ -155,16 +155,18 @@ def score(args: Namespace) -> None:
             right = guesses + 1 == rows._block.dense().codes[schema.index(target)]
             figures["accuracy"] = np.average(right, weights=labelled)
     if args.json:
-        streams.write_json(figures)
+        input_output.write_json(figures)
     else:
-        streams.write_text("\n".join(f"{name}: {value:.10g}" for name, value in figures.items()))
+        input_output.write_text(
+            "\n".join(f"{name}: {value:.10g}" for name, value in figures.items())
+        )
 
 
 def sample(args: Namespace) -> None:
     """Draw rows."""
-    model = streams.open_model(args)
+    model = input_output.open_model(args)
     rows = model.sample(args.rows, seed=args.seed)
-    with streams.output(args.output) as stream:
+    with input_output.output(args.output) as stream:
         write_table(stream, rows.to_table(), model._schema)
 
 
@@ -172,11 +174,11 @@ def aggregate(args: Namespace) -> None:
     """Merge crowd labels."""
     from fastpmf import crowd
 
-    source, gold = streams.open_source(args.file, args), None
-    cells = streams.read_cells(args, source, ("task", "worker", "label"))
+    source, gold = input_output.open_source(args.file, args), None
+    cells = input_output.read_cells(args, source, ("task", "worker", "label"))
     if args.gold:
-        tasks, labels = streams.read_cells(
-            args, streams.open_source(args.gold, args), ("task", "label")
+        tasks, labels = input_output.read_cells(
+            args, input_output.open_source(args.gold, args), ("task", "label")
         )
         gold = dict(zip(tasks.values().tolist(), labels.values().tolist(), strict=True))
     with naming(source.name):
@@ -193,18 +195,18 @@ def recommend(args: Namespace) -> None:
     """List each user's best items."""
     from fastpmf.recommender import Recommender
 
-    source = streams.open_source(args.file, args)
+    source = input_output.open_source(args.file, args)
     if source.format == "xlsx" and _holds_our_header(source):
         with source.open() as stream:
             recommender = Recommender.load(stream)
     else:
-        cells = streams.read_cells(args, source, ("user", "item", "rating"))
+        cells = input_output.read_cells(args, source, ("user", "item", "rating"))
         with naming(source.name):
             recommender = Recommender(rank=args.rank, **_common(args)).fit(
                 *cells, duplicates=args.duplicates
             )
     if args.save:
-        streams.save(recommender, args.save)
+        input_output.save(recommender, args.save)
     known = {str(user): user for user in recommender._state.user_ids}
     if strangers := [user for user in args.user or () if user not in known]:
         warn(f"No ratings by {listing(strangers)}, who get what suits everyone.")
@@ -223,12 +225,12 @@ def recommend(args: Namespace) -> None:
 @contextmanager
 def _query(args: Namespace, model: JointPMF) -> Iterator[tuple[Table, Sheet | None]]:
     """Yield a file's rows as the model reads them and, unless it is long, its sheet."""
-    source = streams.open_source(args.file, args)
+    source = input_output.open_source(args.file, args)
     with naming(source.name):
         if args.long:
-            yield query_table(streams.read_rows(args, source), model._schema), None
+            yield query_table(input_output.read_rows(args, source), model._schema), None
             return
-        sheet = Sheet(source, streams.file_options(args), model._schema)
+        sheet = Sheet(source, input_output.file_options(args), model._schema)
         yield ready(sheet.table(), model._schema), sheet
         sheet.report()
 
@@ -244,9 +246,9 @@ def _shown(path: str) -> str:
 def _deliver(args: Namespace, model: JointPMF, description: Any) -> None:
     """Save the model if asked, and print the description unless the model took stdout."""
     if args.output:
-        streams.save(model, args.output)
+        input_output.save(model, args.output)
     if args.output != "-":
-        (streams.write_json if args.json else streams.write_text)(description)
+        (input_output.write_json if args.json else input_output.write_text)(description)
 
 
 def _summary(model: JointPMF) -> str:
@@ -271,9 +273,9 @@ def _unused(name: str, table: Table) -> str:
 
 def _write_columns(args: Namespace, columns: Mapping[str, Any], more: Mapping[str, Any]) -> None:
     if args.json:
-        streams.write_json({**columns, **more}, args.output)
+        input_output.write_json({**columns, **more}, args.output)
     else:
-        with streams.output(args.output) as stream:
+        with input_output.output(args.output) as stream:
             write_table(stream, columns)
 
 

@@ -1,14 +1,14 @@
 """Compile every kernel ahead of time."""
 
 from fastpmf._kernels import (  # noqa: F401
-    cnmf,
+    anchors,
+    contractions,
     counts,
-    ctd,
-    em,
+    e_step,
     fusion,
-    queries,
+    pair_gradient,
+    scores,
     simplex,
-    spa,
     tall,
 )
 from fastpmf._kernels.jit import COMPILERS

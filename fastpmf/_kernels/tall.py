@@ -7,7 +7,7 @@ the block's rows, whose number does not grow with the variables.
 
 import numpy as np
 
-from fastpmf._kernels.em import unfold, weigh_rows
+from fastpmf._kernels.e_step import unfold, weigh_rows
 from fastpmf._kernels.jit import (
     Cells1,
     Codes1,
@@ -77,7 +77,7 @@ def em_pass(
     counts: OutFloats3,
     log_likelihoods: OutFloats1,
 ) -> None:
-    """Do as `em.em_pass` does. `joint_space` has room for a block's rows and one more vector."""
+    """Do as `e_step.em_pass` does. `joint_space` holds a block's rows and one more vector."""
     height, weights_row, n_slabs = len(left), params.shape[1] - 1, n_vectors(params.shape[2])
     table, sums, joint = aligned(space[0]), aligned(space[1]), aligned(joint_space)
     stride = slab_stride(joint, n_slabs)

@@ -11,8 +11,7 @@ from fastpmf._base.checks import Floats, Ints, Seed, check_integer, check_memory
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._files.archive import File, write_archive
 from fastpmf._inputs.align import align, query_table
-from fastpmf._model import file as model_file
-from fastpmf._model import html, impute, parameters, queries, summary
+from fastpmf._model import handmade, html, impute, queries, saving, summary
 from fastpmf._model.report import Report
 from fastpmf._rows.blocks import Dense, Sparse
 from fastpmf._schema.labels import Array, Label, Name
@@ -60,7 +59,7 @@ class JointPMF:
         variables: Sequence[Name] | None = None,
         levels: Any = None,
     ) -> None:
-        self.__setstate__((*parameters.stack(weights, factors, variables, levels), None))
+        self.__setstate__((*handmade.stack(weights, factors, variables, levels), None))
 
     @classmethod
     def _of(cls, schema: Schema, params: Floats, report: Report | None = None) -> "JointPMF":
@@ -380,11 +379,11 @@ class JointPMF:
         if report and isinstance(report.settings.get("init"), JointPMF):
             start = report.settings["init"]._params
             report = replace(report, settings={**report.settings, "init": None})
-        return model_file.pack(model_file.Contents(self._schema, self._params, report, start))
+        return saving.pack(saving.Contents(self._schema, self._params, report, start))
 
     @classmethod
     def _unpack(cls, header: dict[str, Any], arrays: dict[str, Floats]) -> "JointPMF":
-        schema, params, report, start = model_file.unpack(header, arrays)
+        schema, params, report, start = saving.unpack(header, arrays)
         if report and start is not None:
             settings = ReadOnly({**report.settings, "init": cls._of(schema, start)})
             report = replace(report, settings=settings)

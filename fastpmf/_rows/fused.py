@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._kernels import counts, em, fusion, queries, tall
+from fastpmf._kernels import counts, e_step, fusion, scores, tall
 from fastpmf._kernels.joint import CACHED_ROWS
 from fastpmf._kernels.vector import LANES
 from fastpmf._rows.blocks import Block, Codes, Dense, Sparse, merge_duplicates
@@ -100,7 +100,7 @@ def expected_counts(prepared: Fused | ByLevel, params: Floats) -> Statistics:
         spaces = _space(2, len(rows.left), rank), _space(1, n_rows, rank)[0]
         tall.em_pass(*rows, prepared.levels, prepared.owners, params, *spaces, *outputs)
     else:
-        em.em_pass(*prepared, params, _space(2, len(prepared.left), rank), *outputs)
+        e_step.em_pass(*prepared, params, _space(2, len(prepared.left), rank), *outputs)
     return result
 
 
@@ -108,7 +108,7 @@ def score(block: Block, params: Floats, with_posterior: bool) -> tuple[Floats, F
     """Return each row's log-probability and, if asked, its posterior."""
     log_probs = np.empty(len(block))
     posteriors = np.empty((len(block) if with_posterior else 0, params.shape[1]))
-    queries.score_rows(*fuse(block)[:4], params, log_probs, posteriors)
+    scores.score_rows(*fuse(block)[:4], params, log_probs, posteriors)
     return log_probs, posteriors
 
 

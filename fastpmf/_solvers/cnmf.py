@@ -4,7 +4,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.threads import Pool
-from fastpmf._kernels.cnmf import pair_gradient
+from fastpmf._kernels.pair_gradient import pair_gradient
 from fastpmf._kernels.simplex import mirror_step
 from fastpmf._kernels.vector import LANES
 from fastpmf._solvers.pairs import Pairs

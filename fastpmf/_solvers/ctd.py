@@ -6,7 +6,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.threads import Pool
-from fastpmf._kernels.ctd import contract_firsts, contract_halves, contract_pairs
+from fastpmf._kernels.contractions import contract_firsts, contract_halves, contract_pairs
 from fastpmf._kernels.simplex import solve_factor, solve_weights
 from fastpmf._kernels.vector import LANES
 from fastpmf._marginals.marginals import Triples

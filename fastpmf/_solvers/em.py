@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._kernels.em import add_prior
+from fastpmf._kernels.e_step import add_prior
 from fastpmf._kernels.simplex import normalise
 from fastpmf._rows.rows import Rows
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
+from fastpmf._kernels.anchors import pick_anchors
 from fastpmf._kernels.simplex import normalise, solve_weights
-from fastpmf._kernels.spa import pick_anchors
 from fastpmf._solvers.pairs import Pairs
 
 # A column seen in this many rows is trusted halfway, so that noise is not picked as an anchor.

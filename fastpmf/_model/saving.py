@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._model.parameters import check_sums
+from fastpmf._model.handmade import check_sums
 from fastpmf._model.report import Report
 from fastpmf._schema.schema import ReadOnly, Schema
 from fastpmf._schema.schema_json import read_label, read_schema, write_label, write_schema
