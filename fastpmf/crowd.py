@@ -20,7 +20,8 @@ from fastpmf._solvers.crowd_prior import vote_counts, worker_prior
 from fastpmf._solvers.em import EM
 from fastpmf._solvers.iterate import Budget, iterate
 from fastpmf._tables.columns import Column, as_column
-from fastpmf._tables.observations import Observations
+from fastpmf._tables.encoded import Encoded
+from fastpmf._tables.observations import Observations, unwrap_observations
 from fastpmf._tables.tables import as_table, from_columns
 
 __all__ = ["Aggregate", "aggregate"]
@@ -90,24 +91,25 @@ def aggregate(
         table = from_columns({"task": tasks, "worker": workers, "label": labels})
     answers, truths = table.column("label"), _gold(gold)
     classes = _classes(answers, truths)
-    data = Observations.from_long(
+    observations = Observations.from_long(
         table.column("task"),
         table.column("worker"),
         answers,
         levels=classes.labels,
         duplicates="warn",
     )
-    votes, n_levels = data._block.sparse(), data._schema.offsets[-1]
-    schema, block = _with_gold(data, classes, truths) if truths else (data._schema, data._block)
+    data = unwrap_observations(observations)
+    votes, n_levels = data.block.sparse(), data.schema.offsets[-1]
+    schema, block = _with_gold(data, classes, truths) if truths else (data.schema, data.block)
     with Pool(n_threads) as pool:
         params = _solve(Rows.in_memory(schema, block, pool), votes, len(classes.labels))
     if not truths:
         params = _match_labels(params, votes)
     proba = queries.read_out(block, params, n_threads, np.asarray)
-    model = JointPMF._of(data._schema, np.vstack([params[:n_levels], params[-1]]))
+    model = JointPMF._of(data.schema, np.vstack([params[:n_levels], params[-1]]))
     confusion = ReadOnly({worker: factor.T for worker, factor in model.factors.items()})
     verdicts = classes.array[queries.mode(proba)]
-    return Aggregate(data.row_ids, verdicts, proba, classes.array, confusion, model)
+    return Aggregate(observations.row_ids, verdicts, proba, classes.array, confusion, model)
 
 
 def _gold(gold: Any) -> dict[Label, Label]:
@@ -131,7 +133,7 @@ def _classes(answers: Column, truths: dict[Label, Label]) -> Variable:
 
 
 def _with_gold(
-    data: Observations, classes: Variable, truths: dict[Label, Label]
+    data: Encoded, classes: Variable, truths: dict[Label, Label]
 ) -> tuple[Schema, Block]:
     """Add the gold labels as one more variable."""
     rows = {key(task): row for row, task in enumerate(data.row_ids.tolist())}
@@ -147,8 +149,8 @@ def _with_gold(
         if key(task) in rows
     }
     votes, schema = (
-        data._block.sparse(),
-        Schema([*data._schema, Variable(object(), classes.labels)]),
+        data.block.sparse(),
+        Schema([*data.schema, Variable(object(), classes.labels)]),
     )
     owners = np.append(votes.rows(), list(known))
     cells = np.append(votes.cells, votes.offsets[-1] + np.array(list(known.values())))

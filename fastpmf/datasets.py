@@ -9,7 +9,8 @@ from fastpmf._base.errors import InputError
 from fastpmf._marginals.marginals import Marginals
 from fastpmf._model.pmf import JointPMF
 from fastpmf._rows.blocks import Dense, best_layout
-from fastpmf._tables.observations import Observations
+from fastpmf._tables.encoded import Encoded
+from fastpmf._tables.observations import Observations, unwrap_observations
 
 __all__ = ["exact_marginals", "make_model", "make_observations"]
 
@@ -83,10 +84,11 @@ def make_observations(
     """
     observed = check_number("observed", observed, 0, 1)
     rng = np.random.default_rng(check_seed(seed))
-    codes = model.sample(n_rows, seed=rng)._block.dense().codes
+    drawn = unwrap_observations(model.sample(n_rows, seed=rng))
+    codes = drawn.block.dense().codes
     for column in codes:
         column[rng.random(n_rows) >= observed] = 0
-    return Observations(model._schema, best_layout(Dense(model._schema.offsets, codes)))
+    return Observations(Encoded(drawn.schema, best_layout(Dense(drawn.schema.offsets, codes))))
 
 
 def exact_marginals(model: JointPMF, *, order: int = 2) -> Marginals:

@@ -17,7 +17,7 @@ from fastpmf._schema.labels import Label, key
 from fastpmf._schema.schema import Variable, check_names
 from fastpmf._schema.schema_json import read_label, write_label
 from fastpmf._tables.columns import Column, as_column
-from fastpmf._tables.observations import Observations
+from fastpmf._tables.observations import Observations, unwrap_observations
 from fastpmf._tables.tables import from_columns
 
 __all__ = ["Recommender"]
@@ -62,7 +62,8 @@ class Recommender:
             if len(held) != 3:
                 raise InputError("validation must be three sequences: (users, items, ratings).")
             options["validation"] = _observe(held[0], held[1], held[2], scale, duplicates)[0]
-        self._fitted = _Fitted(fit(data, **options), data.row_ids.tolist(), data._block.sparse())
+        rated = unwrap_observations(data).block.sparse()
+        self._fitted = _Fitted(fit(data, **options), data.row_ids.tolist(), rated)
         return self
 
     @property

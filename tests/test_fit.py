@@ -1,6 +1,7 @@
 """The options of `fit`, and what odd data gets."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -141,8 +142,8 @@ def test_five_thousand_variables():
 def test_sparse_and_dense_layouts_agree():
     truth = datasets.make_model(40, 3, 2)
     data = datasets.make_observations(truth, 2000, observed=0.1)
-    dense = Observations(data._schema, data._block.dense())
-    assert type(data._block) is not type(dense._block)
+    dense = Observations(replace(data._encoded, block=data._encoded.block.dense()))
+    assert type(data._encoded.block) is not type(dense._encoded.block)
     fits = [fit(own, init=truth, max_iter=10) for own in (data, dense)]
     assert_allclose(fits[0]._params, fits[1]._params, atol=1e-10)
     assert count_marginals(data, order=3) == count_marginals(dense, order=3)

@@ -27,7 +27,7 @@ def cases(draw):
     sizes = draw(st.lists(st.integers(1, 9), min_size=1, max_size=12))
     n_rows = draw(st.sampled_from([1, 7, 256, 257, 5000]))
     codes = naive.random_codes(rng, sizes, n_rows, draw(st.sampled_from([0.1, 0.6, 1])))
-    block = Observations.from_codes(codes, sizes)._block
+    block = Observations.from_codes(codes, sizes)._encoded.block
     block = block.sparse() if draw(st.booleans()) else block.dense()
     weights = np.ones(n_rows)
     if draw(st.booleans()):
@@ -56,7 +56,7 @@ def test_em_pass(case):
 def test_em_pass_does_not_underflow(n_variables, n_levels):
     rng, sizes = np.random.default_rng(0), [n_levels] * n_variables
     codes = naive.random_codes(rng, sizes, 20, 0.95)
-    block = Observations.from_codes(codes, sizes)._block
+    block = Observations.from_codes(codes, sizes)._encoded.block
     check_em_pass(sizes, codes, np.ones(20), block, naive.random_model(rng, sizes, 11))
 
 
@@ -66,7 +66,7 @@ def test_em_pass_by_level(rank, weighted):
     # Empty rows, short ones, ones that underflow and long ones, drawn to fill over a block.
     kinds = np.vstack([naive.random_codes(rng, sizes, 5, share) for share in (0, 0.02, 0.7, 1)])
     drawn = rng.choice(20, tall.BLOCK + 11, p=np.repeat([0.01, 0.18, 0.005, 0.005], 5))
-    block = Observations.from_codes(kinds, sizes)._block.sparse().take(drawn)
+    block = Observations.from_codes(kinds, sizes)._encoded.block.sparse().take(drawn)
     weights = rng.random(len(drawn)) + 0.1 if weighted else np.ones(len(drawn))
     block = reweight(block, weights) if weighted else block
     assert isinstance(fused.fuse_for_sums(block), fused.ByLevel)
@@ -180,7 +180,7 @@ def marginal_case(request):
 
 def test_cnmf_step_is_the_multiplicative_update(marginal_case):
     marginals, model = marginal_case
-    pairs = Pairs(marginals._pairs, model._schema.offsets)
+    pairs = Pairs(marginals._counts.pairs, model._schema.offsets)
     step = CoupledNMF(pairs, Pool(1), cyclic=False, by_counts=False)
     divergence, moved = step(model._params[None], None)
     stacked = model._params[:-1]
@@ -192,7 +192,7 @@ def test_cnmf_step_is_the_multiplicative_update(marginal_case):
 
 def test_ctd_sweep_reports_its_error_and_lowers_it(marginal_case):
     marginals, model = marginal_case
-    step = CoupledTensors(marginals._triples, model._schema.offsets, Pool(1))
+    step = CoupledTensors(marginals._counts.triples, model._schema.offsets, Pool(1))
     error, moved = step(model._params[None], None)
     assert_allclose(error, naive.triple_error(model, marginals), rtol=1e-10)
     assert naive.triple_error(JointPMF._of(model._schema, moved[0]), marginals) < error
@@ -201,7 +201,7 @@ def test_ctd_sweep_reports_its_error_and_lowers_it(marginal_case):
 @pytest.mark.parametrize("every", [1, 3, 10])
 def test_ctd_sweep_solves_each_factor_in_turn(marginal_case, every):
     marginals, model = marginal_case
-    triples = dict(list(marginals._triples.items())[::-every])
+    triples = dict(list(marginals._counts.triples.items())[::-every])
     factors, weights = [factor.copy() for factor in model.factors.values()], model.weights
     for n in sorted(set().union(*triples)):
         basis, targets = [], []

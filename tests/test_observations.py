@@ -1,6 +1,7 @@
 """Tables of every kind, in and out."""
 
 import datetime as dt
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -151,7 +152,8 @@ def test_declared_levels_and_extra_missing_codes():
 @pytest.mark.parametrize("layout", ["dense", "sparse"])
 def test_selecting_rows_keeps_levels_and_ids(rows, layout):
     data = Observations.from_table(pd.DataFrame(TABLE, index=list("pqr")))
-    part = Observations(data._schema, getattr(data._block, layout)(), data._row_ids)[rows]
+    block = getattr(data._encoded.block, layout)()
+    part = Observations(replace(data._encoded, block=block))[rows]
     assert (part.levels, part.row_ids.tolist()) == (data.levels, ["r", "p"])
     assert part.to_codes().tolist() == [[1, 0], [0, -1]]
 

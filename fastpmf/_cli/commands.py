@@ -24,7 +24,8 @@ from fastpmf._model.pmf import JointPMF
 from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import Variable
 from fastpmf._tables.encode import check_weights
-from fastpmf._tables.observations import Observations
+from fastpmf._tables.encoded import Encoded
+from fastpmf._tables.observations import Observations, unwrap_observations
 from fastpmf._tables.tables import Table
 
 
@@ -47,8 +48,9 @@ def fit(args: Namespace) -> None:
         if args.long:
             options["validation"] = input_output.read_rows(args, source)
         else:
-            with open_table(source, input_output.file_options(args), data._schema) as table:
-                options["validation"] = ready(table, data._schema)
+            schema = unwrap_observations(data).schema
+            with open_table(source, input_output.file_options(args), schema) as table:
+                options["validation"] = ready(table, schema)
     with naming(_shown(args.file)):
         model = fastpmf.fit(data, args.rank, target=target, **options, **_common(args))
     _deliver(args, model, _described(model) if args.json else _summary(model))
@@ -136,7 +138,7 @@ def score(args: Namespace) -> None:
             weights = check_weights(table.column(weight), table.n_rows)
         if not weights.any():
             raise InputError("every row's weight is zero. Give at least one a positive weight.")
-        rows = Observations(schema, align_table(table, schema, args.unknown))
+        rows = Encoded(schema, align_table(table, schema, args.unknown))
         total = weights[weights > 0] @ model.log_prob(rows, n_threads=args.n_threads)[weights > 0]
         figures = {
             "rows": table.n_rows,
@@ -152,7 +154,7 @@ def score(args: Namespace) -> None:
                     f"it has no values of {target!r} to score against. Leave --target out."
                 )
             guesses = model.predict_proba(rows, target, n_threads=args.n_threads).argmax(axis=1)
-            right = guesses + 1 == rows._block.dense().codes[schema.index(target)]
+            right = guesses + 1 == rows.block.dense().codes[schema.index(target)]
             figures["accuracy"] = np.average(right, weights=labelled)
     if args.json:
         input_output.write_json(figures)

@@ -128,8 +128,8 @@ def read_observations(
         data = observe(replace(table, names=names), rules)
         weights = None if weight is None else check_weights(table.column(weight), table.n_rows)
     # A file without names is matched by position, so its unused columns still count.
-    schema = data._schema if table.named else Schema(data._schema, table.names)
-    return replace(data, _schema=schema, _block=replace(data._block, weights=weights))
+    schema = data.schema if table.named else Schema(data.schema, table.names)
+    return Observations(replace(data, schema=schema, block=replace(data.block, weights=weights)))
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._base.threads import Pool
 from fastpmf._fit.health import check_classes, check_weight
 from fastpmf._inputs.training import open_rows
-from fastpmf._marginals.marginals import Marginals
+from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._model.pmf import JointPMF
 from fastpmf._model.report import Report
 from fastpmf._plans import starts
@@ -24,7 +24,7 @@ from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema
 from fastpmf._solvers.problem import Problem
 from fastpmf._tables.encode import is_column_name
-from fastpmf._tables.observations import Observations
+from fastpmf._tables.encoded import Encoded
 from fastpmf._tuning.choose import Task, choose
 
 
@@ -171,7 +171,7 @@ def fit(
 @contextmanager
 def open_problem(
     data: Any, sample_weight: Any, target: Name | None, n_threads: int | None
-) -> Iterator[tuple[Problem, Observations | None]]:
+) -> Iterator[tuple[Problem, Encoded | None]]:
     """Yield the data without its empty columns, and its observations if it has them in memory."""
     if isinstance(data, Marginals):
         if sample_weight is not None:
@@ -179,7 +179,7 @@ def open_problem(
                 "Marginals have no rows to weigh. Pass sample_weight to count_marginals."
             )
         with Pool(n_threads) as pool:
-            yield _without_empty(Problem(data, pool), target), None
+            yield _without_empty(Problem(counts_of(data), pool), target), None
     else:
         exact = () if target is None else (target,)
         with open_rows(data, sample_weight, exact, n_threads) as (rows, observations):

@@ -14,7 +14,8 @@ from fastpmf._files.reader import open_table
 from fastpmf._fit.api import fit
 from fastpmf._schema.labels import Array, Name
 from fastpmf._tables.encode import check_weights, is_column_name
-from fastpmf._tables.observations import Observations
+from fastpmf._tables.encoded import Encoded
+from fastpmf._tables.observations import unwrap_observations
 from fastpmf._tables.tables import Table, as_table, is_path
 
 
@@ -92,12 +93,13 @@ def _groups(data: Any, by: Any, sample_weight: Any) -> dict[Any, Callable[..., A
     if is_path(data):
         with open_table(data) as table:
             return _groups(table, by, sample_weight)
-    table = data._table() if isinstance(data, Observations) else as_table(data)
+    data = unwrap_observations(data)
+    table = data.table() if isinstance(data, Encoded) else as_table(data)
     keys = by if isinstance(by, list) else [by]
     if not keys:
         raise InputError("by is empty. Name the column whose labels make the groups.")
     table.require(keys, "by")
-    weights = data._block.weights if isinstance(data, Observations) else None
+    weights = data.block.weights if isinstance(data, Encoded) else None
     if not (sample_weight is None or is_column_name(sample_weight)):
         weights = check_weights(sample_weight, table.n_rows) * (1 if weights is None else weights)
     columns = {name: table.column(name) for name in table.names}

@@ -7,7 +7,7 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
 from fastpmf._inference.model_rows import check_model, marginals_of, rows_of
-from fastpmf._marginals.marginals import pair_totals
+from fastpmf._marginals.marginal_counts import pair_totals
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF
 from fastpmf._rows.blocks import weights_of
@@ -39,9 +39,9 @@ def bivariate_residuals(
         `first` and `second`, the names; `residual`; `chi2`; `df`; and `n_rows`.
     """
     marginals, schema = marginals_of(model, data, sample_weight), model._schema
-    if marginals._exact:
+    if marginals.exact:
         raise InputError("Residuals need sample sizes. Give Marginals.from_tables their n_rows.")
-    pairs, stacked = Pairs(marginals._pairs, schema.offsets), model._params[:-1]
+    pairs, stacked = Pairs(marginals.pairs, schema.offsets), model._params[:-1]
     expected = pairs.spread(pairs.totals) * (stacked * model.weights @ stacked.T)
     chi2 = pair_totals((pairs.counts - expected) ** 2 / np.maximum(expected, 1e-9), schema.offsets)
     freedom = np.outer(schema.sizes - 1, schema.sizes - 1)

@@ -8,29 +8,35 @@ import numpy as np
 
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._inputs.align import align, query_table
-from fastpmf._inputs.training import weighted_observations
-from fastpmf._marginals.marginals import Marginals, count_marginals
+from fastpmf._inputs.training import encode_weighted
+from fastpmf._marginals.marginal_counts import MarginalCounts
+from fastpmf._marginals.marginals import Marginals, count_marginals, counts_of
 from fastpmf._model.pmf import JointPMF
 from fastpmf._model.summary import n_averaged
 from fastpmf._rows.blocks import Block, Dense, merge_duplicates, reweight, weights_of
 from fastpmf._tables.encode import check_shape, check_weights, is_column_name
-from fastpmf._tables.observations import Observations
+from fastpmf._tables.encoded import Encoded
+from fastpmf._tables.observations import unwrap_observations
 
 
-def encode_once(data: Any, fit_options: Mapping[str, Any]) -> tuple[Observations, dict[str, Any]]:
+def encode_once(data: Any, fit_options: Mapping[str, Any]) -> tuple[Encoded, dict[str, Any]]:
     """Encode rows for many fits, and return the options that are still to be applied."""
     if isinstance(data, Marginals):
         raise InputTypeError("This needs rows, not Marginals. Pass the table that they count.")
     options = dict(fit_options)
     exact = () if options.get("target") is None else (options["target"],)
-    return weighted_observations(data, options.pop("sample_weight", None), exact), options
+    return encode_weighted(data, options.pop("sample_weight", None), exact), options
 
 
 def rows_of(model: JointPMF, data: Any, sample_weight: Any = None) -> Block:
     """Encode weighted rows under a model's schema. A weight column of its fit applies again."""
     block = align(data, check_model(model)._schema, "warn")
     check_shape(len(block), 1)
-    if sample_weight is None and model.report and not isinstance(data, Observations):
+    if (
+        sample_weight is None
+        and model.report
+        and not isinstance(unwrap_observations(data), Encoded)
+    ):
         sample_weight = model.report.settings.get("sample_weight")
     if is_column_name(sample_weight):
         table = query_table(data, model._schema)
@@ -44,12 +50,12 @@ def rows_of(model: JointPMF, data: Any, sample_weight: Any = None) -> Block:
     return block
 
 
-def marginals_of(model: JointPMF, data: Any, sample_weight: Any = None) -> Marginals:
+def marginals_of(model: JointPMF, data: Any, sample_weight: Any = None) -> MarginalCounts:
     """Count rows under a model's schema, or move marginals to it."""
     schema = check_model(model)._schema
     if isinstance(data, Marginals):
-        return replace(data, _triples={})._recode(schema)
-    return count_marginals(Observations(schema, rows_of(model, data, sample_weight)))
+        return replace(counts_of(data), triples={}).recode(schema)
+    return counts_of(count_marginals(Encoded(schema, rows_of(model, data, sample_weight))))
 
 
 def distinct_rows(block: Block) -> Block:

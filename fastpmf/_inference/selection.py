@@ -23,7 +23,7 @@ from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.problem import Problem
-from fastpmf._tables.observations import Observations
+from fastpmf._tables.encoded import Encoded
 from fastpmf._tuning import holdout
 
 CRITERIA = ("bic", "aic", "sabic", "caic", "cv")
@@ -115,8 +115,8 @@ def select_rank(
     observations, options = encode_once(data, fit_options)
     # This fit settles the schema, so that any warning about it is given once.
     first = fit(observations, 1, smoothing=0, n_threads=n_threads)
-    encoded = Observations(first._schema, rows_of(first, observations))
-    block = distinct_rows(encoded._block)
+    encoded = Encoded(first._schema, rows_of(first, observations))
+    block = distinct_rows(encoded.block)
     n_starts = int(np.clip(_STARTS_CELLS // max(block.n_cells, 1), *_STARTS))
     options = {"smoothing": 0, "n_init": n_starts, **options, "seed": seed, "n_threads": n_threads}
 

@@ -15,7 +15,8 @@ from fastpmf._schema.labels import Label, Name, object_array
 from fastpmf._schema.schema import Schema
 from fastpmf._streams.parts import is_dask, is_in_parts, read_parts
 from fastpmf._tables.encode import Rules
-from fastpmf._tables.observations import Observations, observe
+from fastpmf._tables.encoded import Encoded
+from fastpmf._tables.observations import observe, unwrap_observations
 from fastpmf._tables.tables import Table, as_table, from_columns, is_one_row, is_path, is_sparse
 
 
@@ -30,17 +31,16 @@ def align(data: Any, schema: Schema, unknown: str, skip: Collection[Name] = ()) 
             with naming(part):
                 blocks.append(align(table, schema, unknown, skip))
         return concatenate(blocks)
-    if is_sparse(data):
-        data = observe(data, Rules())
-    if isinstance(data, Observations):
-        own = data._schema
-        if own.variables == schema.variables and (data._named or own.columns == schema.columns):
-            return data._block
-        sources = match_columns(own.columns, data._named, schema)
-        if not any(source in data._originals for source in sources.values()):
+    data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
+    if isinstance(data, Encoded):
+        own = data.schema
+        if own.variables == schema.variables and (data.named or own.columns == schema.columns):
+            return data.block
+        sources = match_columns(own.columns, data.named, schema)
+        if not any(source in data.originals for source in sources.values()):
             return _align_codes(data, sources, schema, unknown, skip)
     block = align_table(query_table(data, schema), schema, unknown, skip)
-    return replace(block, weights=data._block.weights) if isinstance(data, Observations) else block
+    return replace(block, weights=data.block.weights) if isinstance(data, Encoded) else block
 
 
 def query_table(data: Any, schema: Schema) -> Table:
@@ -55,9 +55,8 @@ def query_table(data: Any, schema: Schema) -> Table:
     if is_path(data):
         with open_table(data, schema=schema) as table:
             return ready(table, schema)
-    if is_sparse(data):
-        data = observe(data, Rules())
-    return data._table() if isinstance(data, Observations) else as_table(data)
+    data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
+    return data.table() if isinstance(data, Encoded) else as_table(data)
 
 
 def ready(table: Table, schema: Schema) -> Table:
@@ -109,13 +108,13 @@ def align_table(table: Table, schema: Schema, unknown: str, skip: Collection[Nam
 
 
 def _align_codes(
-    data: Observations,
+    data: Encoded,
     sources: dict[Name, Name],
     schema: Schema,
     unknown: str,
     skip: Collection[Name],
 ) -> Block:
-    own, block = data._schema, data._block
+    own, block = data.schema, data.block
     found, unseen = np.full(own.offsets[-1], -1), {}
     for name, source in sources.items():
         if source in own and name not in skip:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._files.options import FileOptions
@@ -17,15 +19,16 @@ from fastpmf._streams.cluster import dask_rows
 from fastpmf._streams.disk import stream_rows
 from fastpmf._streams.parts import is_dask, is_in_parts, is_large
 from fastpmf._tables.encode import Rules, check_shape, check_weights, is_column_name
-from fastpmf._tables.observations import Observations, observe
+from fastpmf._tables.encoded import Encoded
+from fastpmf._tables.observations import observe, unwrap_observations
 from fastpmf._tables.tables import as_table, is_path, is_sparse
 
 
 @contextmanager
 def open_rows(
     data: Any, sample_weight: Any, exact: Collection[Name], n_threads: int | None
-) -> Iterator[tuple[Rows, Observations | None]]:
-    """Yield the rows, and if they are in memory the observations that they stand for."""
+) -> Iterator[tuple[Rows, Encoded | None]]:
+    """Yield the rows, and if they are in memory the table that they encode."""
     with Pool(n_threads) as pool:
         if is_dask(data):
             yield dask_rows(data, sample_weight, exact, pool), None
@@ -33,13 +36,13 @@ def open_rows(
             with stream_rows(data, sample_weight, exact, pool) as rows:
                 yield rows, None
         else:
-            observations = weighted_observations(data, sample_weight, exact, n_threads)
-            yield Rows.in_memory(observations._schema, observations._block, pool), observations
+            encoded = encode_weighted(data, sample_weight, exact, n_threads)
+            yield Rows.in_memory(encoded.schema, encoded.block, pool), encoded
 
 
-def weighted_observations(
+def encode_weighted(
     data: Any, sample_weight: Any = None, exact: Collection[Name] = (), n_threads: int | None = None
-) -> Observations:
+) -> Encoded:
     """Encode rows held in memory or in a file, without those of weight zero."""
     if is_path(data):
         with open_table(
@@ -47,15 +50,16 @@ def weighted_observations(
             FileOptions(n_threads=n_threads),
             plain=[sample_weight] if is_column_name(sample_weight) else (),
         ) as file:
-            return weighted_observations(file, sample_weight, exact)
-    if isinstance(data, Observations) or is_sparse(data):
-        observations = data if isinstance(data, Observations) else observe(data, Rules())
+            return encode_weighted(file, sample_weight, exact)
+    data = unwrap_observations(data)
+    if isinstance(data, Encoded) or is_sparse(data):
+        encoded = data if isinstance(data, Encoded) else observe(data, Rules())
         if is_column_name(sample_weight):
-            table = observations._table()
+            table = encoded.table()
             table.require([sample_weight], "sample_weight")
-            observations = _without(observations, sample_weight)
+            encoded = _without(encoded, sample_weight)
             sample_weight = table.column(sample_weight)
-        observations = _unguess(observations, exact)
+        encoded = _unguess(encoded, exact)
     else:
         table = as_table(data)
         columns = table.names
@@ -63,54 +67,49 @@ def weighted_observations(
             table.require([sample_weight], "sample_weight")
             table = replace(table, names=tuple(name for name in columns if name != sample_weight))
             sample_weight = table.column(sample_weight)
-        observations = observe(table, Rules(exact=exact))
-        observations = replace(observations, _schema=Schema(observations._schema, columns))
-    check_shape(len(observations), len(observations._schema))
-    weights = observations._block.weights
+        encoded = observe(table, Rules(exact=exact))
+        encoded = replace(encoded, schema=Schema(encoded.schema, columns))
+    check_shape(len(encoded), len(encoded.schema))
+    weights = encoded.block.weights
     if sample_weight is not None:
-        given = check_weights(sample_weight, len(observations))
+        given = check_weights(sample_weight, len(encoded))
         weights = given if weights is None else given * weights
-    return observations if weights is None else _weigh(observations, weights)
+    return encoded if weights is None else _weigh(encoded, weights)
 
 
-def _without(observations: Observations, name: Name) -> Observations:
-    old = observations._schema
-    return _recoded(observations, Schema((v for v in old if v.name != name), old.columns))
+def _without(encoded: Encoded, name: Name) -> Encoded:
+    old = encoded.schema
+    return encoded.recode(Schema((v for v in old if v.name != name), old.columns))
 
 
-def _unguess(observations: Observations, exact: Collection[Name]) -> Observations:
+def _unguess(encoded: Encoded, exact: Collection[Name]) -> Encoded:
     """Undo a guess that was made about a column before it was known to be the target."""
-    if not any(name in observations._originals for name in exact):
-        return observations
-    table = observations._table()
+    if not any(name in encoded.originals for name in exact):
+        return encoded
+    table = encoded.table()
     fresh = observe(replace(table, names=tuple(exact)), Rules(exact=exact))
-    old = observations._schema
-    kept = {variable.name: variable for variable in (*old, *fresh._schema)}
+    old = encoded.schema
+    kept = {variable.name: variable for variable in (*old, *fresh.schema)}
     schema = Schema((kept[name] for name in old.columns if name in kept), old.columns)
-    block = observations._block.recode(schema.locate(old), schema.offsets).dense()
-    for name, codes in zip(fresh.variables, fresh._block.dense().codes, strict=True):
+    block = encoded.recode(schema).block.dense()
+    for name, codes in zip(fresh.schema.names, fresh.block.dense().codes, strict=True):
         block.codes[schema.index(name)] = codes
-    return replace(observations, _schema=schema, _block=block)
+    return replace(encoded, schema=schema, block=block)
 
 
-def _weigh(observations: Observations, weights: Any) -> Observations:
+def _weigh(encoded: Encoded, weights: Any) -> Encoded:
     if not weights.any():
         raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
     if weights.all():
-        return replace(observations, _block=replace(observations._block, weights=weights))
-    block = reweight(observations._block, weights)
+        return replace(encoded, block=replace(encoded.block, weights=weights))
+    block = reweight(encoded.block, weights)
     # A label seen only in ignored rows is no level, as if those rows had never been given.
-    old, lost = observations._schema, occurring(observations._block) & ~occurring(block)
+    old, lost = encoded.schema, occurring(encoded.block) & ~occurring(block)
     variables = [
         v
         if v.declared or v.edges is not None
         else v.with_labels(v.array[~lost[old.span(v.name)]].tolist())
         for v in old
     ]
-    kept = replace(observations[weights > 0], _block=block)
-    return _recoded(kept, Schema(variables, old.columns)) if lost.any() else kept
-
-
-def _recoded(observations: Observations, schema: Schema) -> Observations:
-    block = observations._block.recode(schema.locate(observations._schema), schema.offsets)
-    return replace(observations, _schema=schema, _block=block)
+    kept = replace(encoded.take(np.flatnonzero(weights)), block=block)
+    return kept.recode(Schema(variables, old.columns)) if lost.any() else kept

@@ -19,6 +19,7 @@ from fastpmf._schema.schema import ReadOnly, Schema, check_distinct
 from fastpmf._streams.cluster import map_rows, map_tables
 from fastpmf._streams.parts import is_dask
 from fastpmf._tables.encode import Rules
+from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.fill import fill
 from fastpmf._tables.observations import Observations, observe
 from fastpmf._tables.tables import is_path
@@ -324,7 +325,7 @@ class JointPMF:
         table = query_table(data, self._schema)
         if is_path(data):
             unbinned = [variable.name for variable in self._schema if variable.edges is None]
-            data = observe(table, Rules(exact=unbinned, quiet=True))
+            data = Observations(observe(table, Rules(exact=unbinned, quiet=True)))
         patches = impute.patches(
             table,
             self._schema,
@@ -362,7 +363,7 @@ class JointPMF:
         codes = np.empty((len(self._schema), n_rows), np.uint16)
         for column, factor in zip(codes, self.factors.values(), strict=True):
             column[:] = queries.draw(factor, classes, rng) + 1
-        return Observations(self._schema, Dense(self._schema.offsets, codes)), classes
+        return Observations(Encoded(self._schema, Dense(self._schema.offsets, codes))), classes
 
     def save(self, file: File) -> None:
         """Write the model as one `.npz`, which `fastpmf.load` reads.

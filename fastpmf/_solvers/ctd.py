@@ -9,7 +9,7 @@ from fastpmf._base.threads import Pool
 from fastpmf._kernels.contractions import contract_firsts, contract_halves, contract_pairs
 from fastpmf._kernels.simplex import solve_factor, solve_weights
 from fastpmf._kernels.vector import LANES
-from fastpmf._marginals.marginals import Triples
+from fastpmf._marginals.marginal_counts import Triples
 
 # Sweeps over a factor's columns, each solved exactly, per visit to that factor.
 _COLUMN_SWEEPS = 3

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._marginals.marginals import pair_totals
+from fastpmf._marginals.marginal_counts import pair_totals
 
 
 class Pairs:

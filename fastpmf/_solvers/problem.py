@@ -7,7 +7,12 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
-from fastpmf._marginals.marginals import Marginals, Triples, choose_triples, count_triples
+from fastpmf._marginals.marginal_counts import (
+    MarginalCounts,
+    Triples,
+    choose_triples,
+    count_triples,
+)
 from fastpmf._rows.blocks import Block
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.schema import Schema
@@ -17,11 +22,11 @@ from fastpmf._solvers.pairs import Pairs
 class Problem:
     """Rows, or marginals alone."""
 
-    def __init__(self, data: Rows | Marginals, pool: Pool) -> None:
+    def __init__(self, data: Rows | MarginalCounts, pool: Pool) -> None:
         self._data, self.pool = data, pool
-        self.schema = data.schema if isinstance(data, Rows) else data._schema
+        self.schema = data.schema
         self.has_rows = isinstance(data, Rows)
-        self.exact = isinstance(data, Marginals) and data._exact
+        self.exact = isinstance(data, MarginalCounts) and data.exact
         self._triples: dict[int | None, Triples] = {}
 
     def on(self, block: Block) -> "Problem":
@@ -30,10 +35,7 @@ class Problem:
 
     def recode(self, schema: Schema) -> "Problem":
         """Move to another schema by name and label."""
-        data = self._data
-        return Problem(
-            data.recode(schema) if isinstance(data, Rows) else data._recode(schema), self.pool
-        )
+        return Problem(self._data.recode(schema), self.pool)
 
     @property
     def rows(self) -> Rows:
@@ -46,7 +48,7 @@ class Problem:
     def level_counts(self) -> Floats:
         """How often each stacked level was observed."""
         data = self._data
-        return data.level_counts if isinstance(data, Rows) else data._pairs.diagonal()
+        return data.level_counts if isinstance(data, Rows) else data.pairs.diagonal()
 
     @cached_property
     def profile(self) -> Floats:
@@ -68,7 +70,7 @@ class Problem:
     def pairs(self) -> Pairs:
         """The pairs."""
         data = self._data
-        counts = data.pair_counts() if isinstance(data, Rows) else data._pairs
+        counts = data.pair_counts() if isinstance(data, Rows) else data.pairs
         return Pairs(counts, self.schema.offsets, self.exact)
 
     def triples(self, most: int | None, seed: int) -> Triples:
@@ -77,7 +79,7 @@ class Problem:
             if isinstance(self._data, Rows):
                 found = count_triples(self._data, choose_triples(self.schema, most, seed))
             else:
-                given = list(self._data._triples.items())
+                given = list(self._data.triples.items())
                 chosen = np.sort(np.random.default_rng(seed).permutation(len(given))[:most])
                 found = dict(given[i] for i in chosen)
             if not found:

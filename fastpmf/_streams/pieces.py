@@ -15,7 +15,8 @@ from fastpmf._schema.schema import Schema, Variable
 from fastpmf._streams.tally import Tally
 from fastpmf._tables.columns import Column
 from fastpmf._tables.encode import Rules, check_shape, check_weights, is_column_name, report_guesses
-from fastpmf._tables.observations import Observations, observe
+from fastpmf._tables.encoded import Encoded
+from fastpmf._tables.observations import observe, unwrap_observations
 from fastpmf._tables.tables import Table, as_table, is_sparse
 
 
@@ -86,16 +87,16 @@ class Piece:
 def parse(part: str, data: Any, sample_weight: Any, first_row: int = 0) -> tuple[Piece, int]:
     """Parse one part, without its rows of weight zero. Also return how many rows it had."""
     with naming(part):
-        data = observe(data, Rules()) if is_sparse(data) else data
-        encoded = isinstance(data, Observations) and not data._originals
+        data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
+        encoded = isinstance(data, Encoded) and not data.originals
         if encoded and not is_column_name(sample_weight):
-            block = data._block
+            block = data.block
             weights = _weights(block.weights, sample_weight, first_row, len(block))
             block = block if weights is None else reweight(block, weights)
-            summary = Summary(part, data._schema.columns, {}, data._schema, len(block))
+            summary = Summary(part, data.schema.columns, {}, data.schema, len(block))
             return Piece(summary, block=block), len(data)
-        own = data._block.weights if isinstance(data, Observations) else None
-        table = data._table() if isinstance(data, Observations) else as_table(data)
+        own = data.block.weights if isinstance(data, Encoded) else None
+        table = data.table() if isinstance(data, Encoded) else as_table(data)
         return _parse_table(part, table, own, sample_weight, first_row), table.n_rows
 
 

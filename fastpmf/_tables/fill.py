@@ -13,7 +13,8 @@ from fastpmf._rows.blocks import Dense, best_layout
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Schema, Variable
 from fastpmf._tables.columns import Column, as_column
-from fastpmf._tables.observations import Observations
+from fastpmf._tables.encoded import Encoded
+from fastpmf._tables.observations import Observations, unwrap_observations
 from fastpmf._tables.tables import is_one_row, is_pandas, is_sparse
 
 
@@ -27,7 +28,7 @@ class Patch(NamedTuple):
 def fill(data: Any, patches: Mapping[Name, Patch]) -> Any:
     """Return a patched copy of `data`."""
     if isinstance(data, Observations):
-        return _fill_observations(data, patches)
+        return Observations(_fill_encoded(unwrap_observations(data), patches))
     if is_sparse(data):
         return _fill_sparse(data, patches)
     if is_pandas(data):
@@ -191,23 +192,23 @@ def _fill_sparse(matrix: Any, patches: Mapping[Name, Patch]) -> Any:
     return type(matrix)(type(entries)((values[stored], np.nonzero(stored)), shape=matrix.shape))
 
 
-def _fill_observations(data: Observations, patches: Mapping[Name, Patch]) -> Observations:
-    originals, additions = dict(data._originals), []
+def _fill_encoded(data: Encoded, patches: Mapping[Name, Patch]) -> Encoded:
+    originals, additions = dict(data.originals), []
     for name, patch in patches.items():
         if name in originals:
             values = _fill_column(originals[name].values(), patch)
             originals[name] = as_column(values, name)
-        if name in data._schema and data._schema[name].edges is None:
+        if name in data.schema and data.schema[name].edges is None:
             additions.append(Variable(name, tuple(_used_labels(as_column(patch.labels, name)))))
-    schema = data._schema.union(Schema(additions))
-    block = data._block.recode(schema.locate(data._schema), schema.offsets).dense()
+    schema = data.schema.union(Schema(additions))
+    block = data.recode(schema).block.dense()
     for name, patch in patches.items():
         if name in schema:
             new = as_column(patch.labels, name)
             codes = schema[name].positions(new.labels)[new.index - 1] + 1
             block.codes[schema.index(name), patch.rows] = codes
     filled = best_layout(Dense(schema.offsets, block.codes, block.weights))
-    return replace(data, _schema=schema, _block=filled, _originals=originals)
+    return replace(data, schema=schema, block=filled, originals=originals)
 
 
 def _used_labels(column: Column) -> list[Any]:

@@ -1,7 +1,7 @@
 """Rows of discrete data, encoded once."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from fastpmf._base.checks import Floats, check_choice
 from fastpmf._base.errors import InputError, InputTypeError, listing
-from fastpmf._rows.blocks import Block, Dense, weights_of
+from fastpmf._rows.blocks import Dense, weights_of
 from fastpmf._schema.labels import Array, Label, Name
-from fastpmf._schema.schema import Schema
 from fastpmf._tables import entries
-from fastpmf._tables.columns import Column
 from fastpmf._tables.encode import Rules, encode_table
-from fastpmf._tables.tables import Table, as_table, is_sparse
+from fastpmf._tables.encoded import Encoded
+from fastpmf._tables.tables import as_table, is_sparse
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,17 +26,10 @@ class Observations:
     `obs[rows]` selects them by slice, positions or mask, keeping every level.
     """
 
-    _schema: Schema
-    _block: Block
-    _row_ids: Any = None
-    # Identifiers and binned columns, as they came.
-    _originals: Mapping[Name, Column] = field(default_factory=dict)
-    _named: bool = True
-    # Whether the data listed its cells, whose values are then all of one kind.
-    _listed: bool = False
+    _encoded: Encoded
 
     def __post_init__(self) -> None:
-        if not isinstance(self._schema, Schema):
+        if not isinstance(self._encoded, Encoded):
             raise InputTypeError("Use Observations.from_table, from_codes or from_long.")
 
     @classmethod
@@ -72,7 +64,7 @@ class Observations:
         -------
         Observations
         """
-        return observe(table, Rules(levels, missing, bin_numbers, drop_identifiers))
+        return cls(observe(table, Rules(levels, missing, bin_numbers, drop_identifiers)))
 
     @classmethod
     def from_codes(
@@ -94,7 +86,7 @@ class Observations:
         Observations
         """
         named = variables is not None or isinstance(levels, Mapping)
-        return cls(*entries.encode_codes(codes, levels, variables), _named=named)
+        return cls(Encoded(*entries.encode_codes(codes, levels, variables), named=named))
 
     @classmethod
     def from_long(
@@ -121,32 +113,31 @@ class Observations:
         -------
         Observations
         """
-        return cls(
-            *entries.encode_long(rows, variables, values, Rules(levels), duplicates), _listed=True
-        )
+        parts = entries.encode_long(rows, variables, values, Rules(levels), duplicates)
+        return cls(Encoded(*parts, listed=True))
 
     @property
     def variables(self) -> tuple[Name, ...]:
         """The variables' names."""
-        return self._schema.names
+        return self._encoded.schema.names
 
     @property
     def levels(self) -> Mapping[Name, tuple[Label, ...]]:
         """Each variable's labels, in the order of its codes."""
-        return self._schema.levels()
+        return self._encoded.schema.levels()
 
     @property
     def row_ids(self) -> Array:
         """Each row's id: from `from_long`, a pandas index, or else its first position."""
-        return np.arange(len(self)) if self._row_ids is None else np.array(self._row_ids)
+        return np.asarray(self._encoded.ids())
 
     @property
     def weights(self) -> Floats:
         """Each row's weight: 1, unless a weight column was read."""
-        return weights_of(self._block).copy()
+        return weights_of(self._encoded.block).copy()
 
     def __len__(self) -> int:
-        return len(self._block)
+        return len(self._encoded.block)
 
     def __getitem__(self, rows: Any) -> "Observations":
         try:
@@ -155,20 +146,15 @@ class Observations:
             raise _RowError(f"Select rows by slice, positions or mask: {error}.") from None
         if chosen.ndim != 1:
             raise _RowError("Select rows by slice, positions or mask, along one axis.")
-        return replace(
-            self,
-            _block=self._block.take(chosen),
-            _row_ids=chosen if self._row_ids is None else self._row_ids[chosen],
-            _originals={name: column.take(chosen) for name, column in self._originals.items()},
-        )
+        return Observations(self._encoded.take(chosen))
 
     def __repr__(self) -> str:
-        block = self._block
+        block = self._encoded.block
         observed = np.count_nonzero(block.codes) if isinstance(block, Dense) else block.n_cells
         return (
-            f"<Observations: {len(self):,} rows, {len(self._schema):,} variables "
+            f"<Observations: {len(self):,} rows, {len(self.variables):,} variables "
             f"({listing(self.variables, 3)}), "
-            f"{observed / max(len(self) * len(self._schema), 1):.1%} observed>"
+            f"{observed / max(len(self) * len(self.variables), 1):.1%} observed>"
         )
 
     def to_codes(self) -> NDArray[np.int32]:
@@ -179,7 +165,7 @@ class Observations:
         ndarray of shape (rows, variables)
             Each cell's position in `levels`, or -1 for a gap.
         """
-        codes = self._block.dense().codes.T.astype(np.int32, order="C")
+        codes = self._encoded.block.dense().codes.T.astype(np.int32, order="C")
         codes -= 1
         return codes
 
@@ -196,7 +182,7 @@ class Observations:
         dict of arrays, or frame
             A gap is NaN among floats, and otherwise None or null.
         """
-        table = self._table()
+        table = self._encoded.table()
         columns = {name: table.column(name).values() for name in table.names}
         if backend is None:
             return columns
@@ -204,38 +190,30 @@ class Observations:
         if check_choice("backend", backend, ("pandas", "polars", "pyarrow")) == "pandas":
             import pandas as pd
 
-            return pd.DataFrame(columns, index=self._row_ids).infer_objects()
+            return pd.DataFrame(columns, index=self._encoded.row_ids).infer_objects()
         import narwhals as nw
 
         lists = {str(name): _nullable(name, values) for name, values in columns.items()}
         return nw.from_dict(lists, backend=backend).to_native()  # type: ignore[arg-type]
-
-    def _table(self) -> Table:
-        """View the rows as the table that they came from."""
-        codes = self._block.dense().codes
-
-        def column(name: Name) -> Column:
-            if name in self._originals:
-                return self._originals[name]
-            variable = self._schema[name]
-            index = codes[self._schema.index(name)].astype(np.uint32)
-            return Column(variable.array, index, True, variable.spelling)
-
-        kept = tuple(n for n in self._schema.columns if n in self._schema or n in self._originals)
-        return Table(kept, len(self), column, self._named, self._row_ids)
 
 
 class _RowError(InputError, IndexError):
     """A selection of rows that do not exist."""
 
 
-def observe(table: Any, rules: Rules) -> Observations:
+def unwrap_observations(data: Any) -> Any:
+    """Return the `Encoded` behind `Observations`, and anything else as it is."""
+    return data._encoded if isinstance(data, Observations) else data
+
+
+def observe(table: Any, rules: Rules) -> Encoded:
     """Encode anything that `Observations.from_table` takes."""
     if is_sparse(table):
-        return Observations(*entries.encode_sparse(table, rules), _named=False, _listed=True)
-    table = table._table() if isinstance(table, Observations) else as_table(table)
+        return Encoded(*entries.encode_sparse(table, rules), named=False, listed=True)
+    table = unwrap_observations(table)
+    table = table.table() if isinstance(table, Encoded) else as_table(table)
     schema, block, originals = encode_table(table, rules)
-    return Observations(schema, block, table.row_ids, originals, table.named)
+    return Encoded(schema, block, table.row_ids, originals, table.named)
 
 
 def _nullable(name: Name, values: Array) -> list[Any]:

@@ -12,11 +12,11 @@ from fastpmf._base.checks import check_number
 from fastpmf._inference.model_rows import check_model, marginals_of, rows_of
 from fastpmf._inference.selection import degrees_of_freedom
 from fastpmf._marginals.crosstabs import empty_pairs
-from fastpmf._marginals.marginals import Marginals
+from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._model.pmf import JointPMF
 from fastpmf._rows.blocks import weights_of
 from fastpmf._solvers.pairs import Pairs
-from fastpmf._tables.observations import Observations
+from fastpmf._tables.encoded import Encoded
 from fastpmf._theory import jacobian, theorems
 
 _EPSILON = 0.1
@@ -95,16 +95,16 @@ def identifiability(
     if data is None:
         pairs = Pairs(empty_pairs(schema) + 1, schema.offsets)
     elif isinstance(data, Marginals):
-        pairs = Pairs(marginals_of(model, data)._pairs, schema.offsets)
-        all_triples = len(data._triples) == comb(len(schema), 3)
+        pairs = Pairs(marginals_of(model, data).pairs, schema.offsets)
+        all_triples = len(counts_of(data).triples) == comb(len(schema), 3)
         n_rows = (
             None
-            if data._exact or not pairs.available.any()
+            if counts_of(data).exact or not pairs.available.any()
             else pairs.totals[pairs.available].min()
         )
     else:
         block = rows_of(model, data, sample_weight)
-        pairs = Pairs(marginals_of(model, Observations(schema, block))._pairs, schema.offsets)
+        pairs = Pairs(marginals_of(model, Encoded(schema, block)).pairs, schema.offsets)
         n_rows, all_triples = (
             weights_of(block).sum(),
             np.diff(block.sparse().bounds).max() == len(schema),

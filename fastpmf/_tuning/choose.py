@@ -17,7 +17,8 @@ from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers import shared_scale
 from fastpmf._solvers.problem import Problem
-from fastpmf._tables.observations import Observations
+from fastpmf._tables.encoded import Encoded
+from fastpmf._tables.observations import unwrap_observations
 from fastpmf._tuning import holdout
 from fastpmf._tuning.search import FIRST_SMOOTHING, Search, Trial, useful_tolerance
 
@@ -35,14 +36,14 @@ _FINAL_PASSES = 150
 class Task:
     """What is known about the data, besides its rows, that bears on the choices."""
 
-    observations: Observations | None
+    observations: Encoded | None
     validation: Any
     target: Name | None
 
     @property
     def listed(self) -> bool:
         """Whether the data came as a list of cells, as ratings do."""
-        return self.observations is not None and self.observations._listed
+        return self.observations is not None and self.observations.listed
 
 
 @dataclass(frozen=True)
@@ -122,15 +123,15 @@ def _folds(problem: Problem, asked: Settings, task: Task, ratings: bool) -> list
         return holdout.split_rows(problem, block, task.target, rng)
 
     held = align(task.validation, problem.schema, "ignore")
-    if task.observations is not None and isinstance(task.validation, Observations):
-        ours, theirs = task.observations, task.validation
-        if task.listed or len(ours) == len(theirs):
-            given = rows.sample(rows.n_rows, rng)
-            placed = holdout.as_cells(given, ours.row_ids.tolist(), held, theirs.row_ids.tolist())
-            if placed is not None:
-                return [
-                    holdout.require_evidence(holdout.cell_fold(problem, given, placed, task.target))
-                ]
+    ours, theirs = task.observations, unwrap_observations(task.validation)
+    both_encoded = ours is not None and isinstance(theirs, Encoded)
+    if ours is not None and both_encoded and (task.listed or len(ours) == len(theirs)):
+        given = rows.sample(rows.n_rows, rng)
+        placed = holdout.as_cells(given, ours.ids().tolist(), held, theirs.ids().tolist())
+        if placed is not None:
+            return [
+                holdout.require_evidence(holdout.cell_fold(problem, given, placed, task.target))
+            ]
     training = problem if rows.n_rows <= size else problem.on(rows.sample(size, rng))
     return [holdout.require_evidence(holdout.row_fold(training, held, task.target))]
 

@@ -1,0 +1,99 @@
+"""Counts of pairs and triples, as the solvers read them."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import TypeAlias
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints, check_memory
+from fastpmf._marginals.crosstabs import empty_pairs
+from fastpmf._rows.rows import Rows
+from fastpmf._schema.schema import Schema
+
+# Keyed by the variables' places, in rising order.
+Triples: TypeAlias = dict[tuple[int, ...], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalCounts:
+    """The value behind `Marginals`."""
+
+    schema: Schema
+    # Every pair of stacked levels; the diagonal counts each level.
+    pairs: Floats
+    triples: Triples = field(default_factory=dict)
+    # Whether the tables are probabilities with no sample size.
+    exact: bool = False
+
+    def recode(self, schema: Schema) -> "MarginalCounts":
+        """Move to a schema that has every level with a count."""
+        found = schema.locate(self.schema)
+        kept = found >= 0
+        pairs = empty_pairs(schema)
+        pairs[np.ix_(found[kept], found[kept])] = self.pairs[np.ix_(kept, kept)]
+        triples = {}
+        for old, table in self.triples.items():
+            names = [self.schema.names[place] for place in old]
+            places = [schema.index(name) for name in names]
+            moved = np.zeros(schema.sizes[places])
+            axes = [found[self.schema.span(name)] - schema.span(name).start for name in names]
+            moved[np.ix_(*axes)] = table
+            triples[tuple(sorted(places))] = moved.transpose(np.argsort(places))
+        return MarginalCounts(schema, pairs, triples, self.exact)
+
+    def __add__(self, other: "MarginalCounts") -> "MarginalCounts":
+        schema = self.schema.union(other.schema)
+        ours, theirs = self.recode(schema), other.recode(schema)
+        triples = dict(ours.triples)
+        for places, table in theirs.triples.items():
+            triples[places] = triples.get(places, 0) + table
+        return MarginalCounts(schema, ours.pairs + theirs.pairs, triples)
+
+
+def pair_totals(pairs: Floats, offsets: Ints) -> Floats:
+    """Sum each table of the stacked pairs, with zero for a variable with itself."""
+    filled = np.flatnonzero(np.diff(offsets))
+    totals = np.zeros((len(offsets) - 1,) * 2)
+    rows = np.add.reduceat(pairs, offsets[filled], axis=1)
+    totals[np.ix_(filled, filled)] = np.add.reduceat(rows, offsets[filled], axis=0)
+    np.fill_diagonal(totals, 0)
+    return totals
+
+
+def choose_triples(schema: Schema, most: int | None = None, seed: int = 0) -> Ints:
+    """List all triples, or `most` random ones that cover the variables evenly."""
+    n, sizes = len(schema), schema.sizes.astype(np.float64)
+    n_all = math.comb(n, 3)
+    count = n_all if most is None else min(most, n_all)
+    cells = (sizes.sum() ** 3 - 3 * sizes.sum() * (sizes**2).sum() + 2 * (sizes**3).sum()) / 6
+    check_memory(
+        (24 * cells / max(n_all, 1) + 600) * count,
+        f"The tables of {count:,} triples",
+        "Cap them with fit(..., max_triples=...), or use pairs or EM.",
+    )
+    if count == n_all:
+        return np.array(list(combinations(range(n), 3)), np.int64).reshape(-1, 3)
+    rng = np.random.default_rng(seed)
+    chosen: dict[tuple[int, ...], None] = {}
+    while len(chosen) < count:
+        shuffled = np.resize(rng.permutation(n), (-(-n // 3), 3))
+        chosen.update(dict.fromkeys(map(tuple, np.sort(shuffled).tolist())))
+    return np.array(sorted(list(chosen)[:count]))
+
+
+def count_triples(rows: Rows, triples: Ints) -> Triples:
+    """Count `triples`, and leave out those that no row observes."""
+    return cut_triples(rows.triple_counts(triples), triples, rows.schema)
+
+
+def cut_triples(counts: Floats, triples: Ints, schema: Schema) -> Triples:
+    """Cut counts that lie one table after the other into those tables that are not empty."""
+    shapes = schema.sizes[triples]
+    tables = np.split(counts, np.cumsum(shapes.prod(axis=1)))
+    return {
+        tuple(places): table.reshape(shape)
+        for places, shape, table in zip(triples.tolist(), shapes.tolist(), tables, strict=False)
+        if table.any()
+    }
