@@ -11,7 +11,9 @@ from fastpmf._base.errors import InputError, InputTypeError, listing, warn
 from fastpmf._base.threads import Pool
 from fastpmf._kernels.simplex import normalise
 from fastpmf._model import queries
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF, wrap
+from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, Sparse
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Array, Label, Name, key
@@ -105,8 +107,10 @@ def aggregate(
         params = _solve(Rows.in_memory(schema, block, pool), votes, len(classes.labels))
     if not truths:
         params = _match_labels(params, votes)
-    proba = queries.read_out(block, params, n_threads, np.asarray)
-    model = JointPMF._of(data.schema, np.vstack([params[:n_levels], params[-1]]))
+    proba = queries.read_out(block, Parameters(params, schema.offsets), n_threads, np.asarray)
+    model = wrap(
+        Model(data.schema, Parameters.of(params[:n_levels], params[-1], data.schema.offsets))
+    )
     confusion = ReadOnly({worker: factor.T for worker, factor in model.factors.items()})
     verdicts = classes.array[queries.mode(proba)]
     return Aggregate(observations.row_ids, verdicts, proba, classes.array, confusion, model)

@@ -8,12 +8,13 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, import_extra
 from fastpmf._fit.api import fit
-from fastpmf._model import impute
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model import impute, queries
+from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.labels import Array
 from fastpmf._tables.columns import as_column
 from fastpmf._tables.encode import check_weights
 from fastpmf._tables.fill import fill
+from fastpmf._tables.observations import Observations
 from fastpmf._tables.tables import Table, as_table
 
 import_extra("sklearn", "sklearn")
@@ -196,11 +197,9 @@ class LatentClassModel(
     def sample(self, n_samples: int = 1) -> tuple[Array, Ints]:
         """Draw rows, and return them with their classes. A column left out of the model is None."""
         validation.check_is_fitted(self)
-        rows, classes = self.model_._draw(n_samples, self._seed())
-        drawn = rows.to_table()
-        columns = [
-            drawn.get(name, np.full(n_samples, None)) for name in self.model_._schema.columns
-        ]
+        rows, classes = queries.draw_rows(model_of(self.model_), n_samples, self._seed())
+        drawn = Observations(rows).to_table()
+        columns = [drawn.get(name, np.full(n_samples, None)) for name in rows.schema.columns]
         return np.column_stack(columns), classes
 
     def _total(self, X: Any, sample_weight: Any) -> tuple[float, float]:
@@ -257,9 +256,8 @@ n_threads
             values=lambda n: y if n == target else table.values(n),
         )
         self._fit(both, sample_weight, target)
-        self.classes_ = self.model_._schema[target].array.astype(
-            known.dtype if y.dtype.kind != "O" else object
-        )
+        labels = model_of(self.model_).schema[target].array
+        self.classes_ = labels.astype(known.dtype if y.dtype.kind != "O" else object)
         if y.dtype.kind == "O" and known.dtype.kind in "biuf":
             self.classes_ = self.classes_.astype(known.dtype)
         return self
@@ -354,10 +352,7 @@ n_threads
         checked = self._check(X, reset=False)
         by_position = replace(as_table(checked), named=False)
         options = {"how": self.how, "seed": self._seed(), "unknown": self.unknown}
-        model = self.model_
+        model = model_of(self.model_)
         return fill(
-            checked,
-            impute.patches(
-                by_position, model._schema, model._params, **options, n_threads=self.n_threads
-            ),
+            checked, impute.patches(by_position, model, **options, n_threads=self.n_threads)
         )

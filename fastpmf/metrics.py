@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.checks import Ints
 from fastpmf._base.errors import InputError, InputTypeError, listing
-from fastpmf._inference.matching import match_params
-from fastpmf._model.pmf import JointPMF
-from fastpmf._schema.schema import Schema
+from fastpmf._inference.matching import match_parameters
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF, model_of
+from fastpmf._parameters import Parameters
 
 __all__ = ["match_classes", "mre", "mse"]
 
@@ -58,44 +59,46 @@ def mre(estimate: JointPMF, truth: JointPMF) -> float:
     -------
     float
     """
-    schema, ours, theirs = _on_one_schema(estimate, truth)
-    both = np.hstack([ours, theirs])
+    ours, theirs = _on_one_schema(estimate, truth)
+    both = ours.like(np.hstack([ours.array, theirs.array]))
     # Products of thousands of Gram matrices underflow, so sum their logarithms.
     with np.errstate(divide="ignore"):
-        logs = np.log(np.outer(both[-1], both[-1]))
-        for factor in np.split(both[:-1], schema.offsets[1:-1]):
-            logs += np.log(factor.T @ factor)
-    own = logs[estimate.rank :, estimate.rank :]
+        logs = np.log(np.outer(both.weights, both.weights))
+        for n in range(len(truth.variables)):
+            logs += np.log(both.factor(n).T @ both.factor(n))
+    true_logs = logs[estimate.rank :, estimate.rank :]
     signs = np.repeat([1, -1], [estimate.rank, truth.rank])
-    error = max(signs @ np.exp(logs - logs.max()) @ signs, 0) / np.exp(own - own.max()).sum()
-    return float(np.sqrt(error) * np.exp(min((logs.max() - own.max()) / 2, 700)))
+    error = max(signs @ np.exp(logs - logs.max()) @ signs, 0)
+    error /= np.exp(true_logs - true_logs.max()).sum()
+    return float(np.sqrt(error) * np.exp(min((logs.max() - true_logs.max()) / 2, 700)))
 
 
 def _match(estimate: JointPMF, truth: JointPMF) -> tuple[Ints, float]:
-    schema, ours, theirs = _on_one_schema(estimate, truth)
+    ours, theirs = _on_one_schema(estimate, truth)
     if estimate.rank != truth.rank:
         raise InputError(
             f"Classes can be matched only at equal ranks, not {estimate.rank} and {truth.rank}. "
             "Use mre, which takes any."
         )
-    return match_params(ours, theirs, len(schema))
+    return match_parameters(ours, theirs)
 
 
-def _on_one_schema(estimate: JointPMF, truth: JointPMF) -> tuple[Schema, Floats, Floats]:
+def _on_one_schema(estimate: JointPMF, truth: JointPMF) -> tuple[Parameters, Parameters]:
     """Stack both models alike; a level that one lacks has probability zero there."""
     if not (isinstance(estimate, JointPMF) and isinstance(truth, JointPMF)):
         raise InputTypeError("Both arguments must be JointPMF models.")
-    if estimate._schema.variables == truth._schema.variables:
-        return truth._schema, estimate._params, truth._params
+    ours, theirs = model_of(estimate), model_of(truth)
+    if ours.schema.variables == theirs.schema.variables:
+        return ours.parameters, theirs.parameters
     if odd := set(estimate.variables) ^ set(truth.variables):
         raise InputError(
             f"Only one of the models has {listing(odd)}. Give both the same variables."
         )
-    schema = truth._schema.union(estimate._schema)
+    schema = theirs.schema.union(ours.schema)
 
-    def moved(model: JointPMF) -> Floats:
-        params = np.zeros((schema.offsets[-1] + 1, model.rank))
-        params[np.append(schema.locate(model._schema), -1)] = model._params
-        return params
+    def moved(model: Model) -> Parameters:
+        factors = np.zeros((schema.offsets[-1], model.rank))
+        factors[schema.locate(model.schema)] = model.parameters.factors
+        return Parameters.of(factors, model.weights, schema.offsets)
 
-    return schema, moved(estimate), moved(truth)
+    return moved(ours), moved(theirs)

@@ -38,9 +38,10 @@ def profiles(model: JointPMF, *, variables: Sequence[Name] | None = None, ax: An
     -------
     matplotlib.axes.Axes
     """
-    schema = check_model(model, interpretable=True)._schema
+    fitted = check_model(model, interpretable=True)
+    schema = fitted.schema
     if variables is None:
-        ranked = telling_variables(schema, model._params)
+        ranked = telling_variables(fitted)
         fitting = int(np.count_nonzero(np.cumsum(schema.sizes[ranked]) <= _MOST_LEVELS)) or 1
         variables = [schema.names[n] for n in sorted(ranked[:fitting])]
     if not len(variables):
@@ -58,8 +59,8 @@ def profiles(model: JointPMF, *, variables: Sequence[Name] | None = None, ax: An
     ax.set_yticks((borders[:-1] + borders[1:]) / 2, names, parse_math=False, size=9)
     levels = [
         level_text(schema[n], i)
-        for n, own in zip(variables, factors, strict=True)
-        for i in range(len(own))
+        for n, factor in zip(variables, factors, strict=True)
+        for i in range(len(factor))
     ]
     right = ax.secondary_yaxis("right")
     right.set_yticks(
@@ -69,7 +70,7 @@ def profiles(model: JointPMF, *, variables: Sequence[Name] | None = None, ax: An
         range(len(weights)), [f"{f}\n{weight:.0%}" for f, weight in enumerate(weights)], size=9
     )
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
-    some = f"\n{len(variables)} of {len(schema)} variables" * (len(variables) < len(schema))
+    some = f"\n{len(variables)} of {len(schema)} variables" if len(variables) < len(schema) else ""
     ax.set_title(f"Classes, their sizes and their answers{some}", size=10)
     return ax
 

@@ -10,7 +10,7 @@ from fastpmf._base.errors import InputError, warn
 from fastpmf._files.archive import File, read_archive, write_archive
 from fastpmf._fit.api import fit
 from fastpmf._model import queries
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, model_of, pack, unpack
 from fastpmf._rows.blocks import Sparse
 from fastpmf._schema import guesses
 from fastpmf._schema.labels import Label, key
@@ -160,7 +160,7 @@ class Recommender:
             As in `JointPMF.save`.
         """
         state = self._state
-        header, arrays = state.model._pack()
+        header, arrays = pack(state.model)
         header["users"] = [write_label(user) for user in state.user_ids]
         arrays["bounds"] = state.rated.bounds[:-1].astype(np.float64)
         arrays["cells"] = state.rated.cells.astype(np.float64)
@@ -180,11 +180,9 @@ class Recommender:
         Recommender
         """
         with read_archive(file, "recommender") as (header, arrays):
-            model, users = (
-                JointPMF._unpack(header, arrays),
-                check_names(map(read_label, header["users"])),
-            )
-            bounds, cells, schema = arrays["bounds"], arrays["cells"], model._schema
+            model = unpack(header, arrays)
+            users = check_names(map(read_label, header["users"]))
+            bounds, cells, schema = arrays["bounds"], arrays["cells"], model_of(model).schema
             if not (
                 bounds.shape == (len(users) + 1,)
                 and cells.shape == (bounds[-1],)
@@ -207,6 +205,11 @@ class Recommender:
         return self._fitted
 
 
+def known_users(recommender: Recommender) -> list[Label]:
+    """List the users whose ratings a recommender was fitted on."""
+    return recommender._state.user_ids
+
+
 class _Fitted:
     """A model whose items all have the same levels, and who rated what."""
 
@@ -216,7 +219,7 @@ class _Fitted:
         self.rated = Sparse(rated.offsets, np.append(rated.bounds, rated.n_cells), rated.cells)
         self.users = {key(user): row for row, user in enumerate(user_ids)}
         self.items = {key(item): place for place, item in enumerate(model.variables)}
-        self.scale = model._schema.variables[0]
+        self.scale = model_of(model).schema.variables[0]
         counts = np.bincount(rated.cells, minlength=rated.offsets[-1]).reshape(len(self.items), -1)
         self.popularity, self.overall = (
             counts.sum(axis=1),
@@ -226,10 +229,10 @@ class _Fitted:
     @property
     def factors(self) -> Floats:
         """Items by ratings by classes."""
-        return self.model._params[:-1].reshape(len(self.items), -1, self.model.rank)
+        return model_of(self.model).parameters.factors.reshape(len(self.items), -1, self.model.rank)
 
     def posterior(self, rated: Sparse) -> Floats:
-        return queries.read_out(rated, self.model._params, 1, np.asarray)
+        return queries.read_out(rated, model_of(self.model).parameters, 1, np.asarray)
 
     def new_user(self, ratings: Mapping[Label, Any]) -> Sparse:
         """Encode one user, with each rating at the nearest on the scale."""
@@ -242,6 +245,7 @@ class _Fitted:
     def distributions(self, rated: Sparse, owners: Ints, places: Ints) -> Floats:
         """Predict item `places[i]` for row `owners[i]` of `rated`."""
         posterior, factors = self.posterior(rated), self.factors
+        stacked = model_of(self.model).parameters.factors
         keys = np.append(rated.rows() * len(factors) + rated.variables(), np.iinfo(np.int64).max)
         order, cells = np.argsort(keys), np.append(rated.cells, 0)
         result = np.tile(self.overall, (len(places), 1))
@@ -250,8 +254,8 @@ class _Fitted:
             classes, wanted = posterior[owners[batch]], owners[batch] * len(factors) + places[batch]
             found = order[np.searchsorted(keys, wanted, sorter=order)]
             # A rating that was trained on is no evidence for itself.
-            own = keys[found] == wanted
-            classes[own] /= np.maximum(self.model._params[cells[found[own]]], 1e-300)
+            trained = keys[found] == wanted
+            classes[trained] /= np.maximum(stacked[cells[found[trained]]], 1e-300)
             chances = np.einsum("prf,pf->pr", factors[places[batch]], classes)
             result[batch] = chances / chances.sum(axis=1, keepdims=True)
         return result

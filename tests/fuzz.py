@@ -85,9 +85,12 @@ def damage_inside(data, rng):
 
 
 def fill(model, data):
-    sheet, schema = Sheet(Source(io.BytesIO(data)), FileOptions(), model._schema), model._schema
+    sheet, schema = (
+        Sheet(Source(io.BytesIO(data)), FileOptions(), model._model.schema),
+        model._model.schema,
+    )
     options = {"how": "mode", "seed": 0, "unknown": "warn", "n_threads": 1}
-    patches = impute.patches(ready(sheet.table(), schema), schema, model._params, **options)
+    patches = impute.patches(ready(sheet.table(), schema), model._model, **options)
     rewrite(io.BytesIO(), sheet, schema, patches, {})
 
 
@@ -110,7 +113,7 @@ def try_archive(rng):
         Recommender.load(stream).recommend("u1")
     else:
         model = fastpmf.load(stream)
-        html.page(model._schema, model._params, model.report)
+        html.page(model._model)
         model.log_prob(model.sample(3))
         model.save(io.BytesIO())
         fill(model, TEXTS[0])

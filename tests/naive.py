@@ -18,6 +18,11 @@ def random_codes(rng, sizes, n_rows, observed):
     return np.where(rng.random(codes.shape) < observed, codes, -1)
 
 
+def stacked(model):
+    """All of a model's numbers, to compare two models."""
+    return np.vstack([*model.factors.values(), model.weights])
+
+
 def one_hot(codes, sizes):
     return np.hstack([codes[:, [n]] == np.arange(size) for n, size in enumerate(sizes)]) * 1.0
 

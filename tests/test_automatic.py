@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastpmf import FastPMFError, Marginals, datasets, fit, fit_many, impute_many, metrics
+from tests import naive
 
 
 def chosen(model):
@@ -23,7 +24,7 @@ def test_the_default_comes_near_the_truth_and_says_what_it_tried(truth, rows):
 def test_validation_rows_are_scored_and_never_trained_on(rows):
     train, held = rows[:2000], rows[2000:]
     model = fit(train, validation=held, target=0)
-    assert_array_equal(fit(train, **model.report.settings)._params, model._params)
+    assert_array_equal(naive.stacked(fit(train, **model.report.settings)), naive.stacked(model))
     seen = held.to_codes()[:, 0]
     plain = np.log(fit(train, 1, smoothing=1).marginal(0))[seen[seen >= 0]].mean()
     assert_allclose(model.report.search[0]["score"], plain, rtol=1e-5)
@@ -80,7 +81,7 @@ def test_fit_many_equals_separate_fits(rows):
     models = fit_many(frame, 2, by="group", sample_weight="w", n_threads=2)
     for group, part in frame.groupby("group"):
         alone = fit(part.drop(columns="group"), 2, sample_weight="w")
-        assert_array_equal(models[group]._params, alone._params)
+        assert_array_equal(naive.stacked(models[group]), naive.stacked(alone))
     assert list(fit_many(frame, 1, by=["group", "w"])) == [(0, 1.5), (1, 1.5), (2, 1.5)]
 
 

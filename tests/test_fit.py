@@ -18,6 +18,7 @@ from fastpmf import (
     fit,
     metrics,
 )
+from tests import naive
 
 METHODS = ["auto", "spa", "cnmf", "em", "ctd"]
 
@@ -27,7 +28,7 @@ METHODS = ["auto", "spa", "cnmf", "em", "ctd"]
 def test_settings_replay_the_fit(rows, method, rank):
     model = fit(rows, rank, method=method, seed=None)
     again = fit(rows, **model.report.settings)
-    assert_array_equal(again._params, model._params)
+    assert_array_equal(naive.stacked(again), naive.stacked(model))
     assert again.report.search == ()
     assert (np.diff(model.weights) <= 0).all()
 
@@ -66,7 +67,9 @@ def test_a_given_start_is_matched_by_label(truth, rows):
         {name: truth.factors[name][::-1] for name in truth.variables[::-1]},
         levels=dict.fromkeys(truth.variables, (3, 2, 1, 0)),
     )
-    assert_allclose(fit(rows, init=flipped)._params, fit(rows, init=truth)._params, atol=1e-9)
+    assert_allclose(
+        naive.stacked(fit(rows, init=flipped)), naive.stacked(fit(rows, init=truth)), atol=1e-9
+    )
 
 
 def test_a_start_with_zeros_and_a_missing_level_still_moves(rows):
@@ -145,7 +148,7 @@ def test_sparse_and_dense_layouts_agree():
     dense = Observations(replace(data._encoded, block=data._encoded.block.dense()))
     assert type(data._encoded.block) is not type(dense._encoded.block)
     fits = [fit(own, init=truth, max_iter=10) for own in (data, dense)]
-    assert_allclose(fits[0]._params, fits[1]._params, atol=1e-10)
+    assert_allclose(naive.stacked(fits[0]), naive.stacked(fits[1]), atol=1e-10)
     assert count_marginals(data, order=3) == count_marginals(dense, order=3)
 
 

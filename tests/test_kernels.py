@@ -41,7 +41,7 @@ def check_em_pass(sizes, codes, weights, block, model):
     log_probs, posterior = naive.e_step(model, codes)
     mass = posterior * weights[:, None]
     expected = np.vstack([naive.one_hot(codes, sizes).T @ mass, mass.sum(axis=0)])
-    starts = np.array([model._params[:, ::-1], model._params])
+    starts = np.array([naive.stacked(model)[:, ::-1], naive.stacked(model)])
     result = fused.expected_counts(fused.fuse_for_sums(block), starts)
     assert_allclose(result.counts, [expected[:, ::-1], expected], rtol=1e-8, atol=1e-12)
     assert_allclose(result.log_likelihoods, weights @ log_probs, rtol=1e-12, atol=1e-10)
@@ -83,7 +83,7 @@ def test_a_class_far_behind_can_catch_up():
 @given(cases())
 def test_score_rows(case):
     _, codes, _, block, model = case
-    results = fused.score(block, model._params, with_posterior=True)
+    results = fused.score(block, model._model.parameters, with_posterior=True)
     for result, expected in zip(results, naive.e_step(model, codes), strict=True):
         assert_allclose(result, expected, rtol=1e-11, atol=1e-14)
 
@@ -180,10 +180,10 @@ def marginal_case(request):
 
 def test_cnmf_step_is_the_multiplicative_update(marginal_case):
     marginals, model = marginal_case
-    pairs = Pairs(marginals._counts.pairs, model._schema.offsets)
+    pairs = Pairs(marginals._counts.pairs, model._model.schema.offsets)
     step = CoupledNMF(pairs, Pool(1), cyclic=False, by_counts=False)
-    divergence, moved = step(model._params[None], None)
-    stacked = model._params[:-1]
+    divergence, moved = step(naive.stacked(model)[None], None)
+    stacked = naive.stacked(model)[:-1]
     scaled = stacked * model.weights
     mass = scaled * (pairs.tables / (scaled @ stacked.T) @ stacked)
     assert_allclose(moved[0], normalised(np.vstack([mass, mass.sum(axis=0)]), pairs.offsets))
@@ -192,10 +192,16 @@ def test_cnmf_step_is_the_multiplicative_update(marginal_case):
 
 def test_ctd_sweep_reports_its_error_and_lowers_it(marginal_case):
     marginals, model = marginal_case
-    step = CoupledTensors(marginals._counts.triples, model._schema.offsets, Pool(1))
-    error, moved = step(model._params[None], None)
+    step = CoupledTensors(marginals._counts.triples, model._model.schema.offsets, Pool(1))
+    error, moved = step(naive.stacked(model)[None], None)
     assert_allclose(error, naive.triple_error(model, marginals), rtol=1e-10)
-    assert naive.triple_error(JointPMF._of(model._schema, moved[0]), marginals) < error
+    assert (
+        naive.triple_error(
+            JointPMF(moved[0, -1], np.split(moved[0, :-1], model._model.schema.offsets[1:-1])),
+            marginals,
+        )
+        < error
+    )
 
 
 @pytest.mark.parametrize("every", [1, 3, 10])
@@ -212,5 +218,7 @@ def test_ctd_sweep_solves_each_factor_in_turn(marginal_case, every):
                 targets.append(np.moveaxis(table, key.index(n), 0).reshape(len(factors[n]), -1))
         basis, targets = np.vstack(basis), np.hstack(targets) / table.sum()
         simplex.solve_factor(basis.T @ basis, targets @ basis, factors[n], 3)
-    moved = CoupledTensors(triples, model._schema.offsets, Pool(1))(model._params[None], None)[1]
+    moved = CoupledTensors(triples, model._model.schema.offsets, Pool(1))(
+        naive.stacked(model)[None], None
+    )[1]
     assert_allclose(moved[0, :-1], np.vstack(factors), atol=1e-10)

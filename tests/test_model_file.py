@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 from fastpmf import FastPMFError, JointPMF, Marginals, fit, load
 from fastpmf.recommender import Recommender
+from tests import naive
 from tests.conftest import FIXTURES
 
 
@@ -27,7 +28,7 @@ def test_a_reloaded_model_gives_the_same_bits(truth, rows, tmp_path):
     again = load(tmp_path / "model")
     assert_array_equal(again.posterior(rows), model.posterior(rows))
     assert_array_equal(again.report.objective, model.report.objective)
-    assert_array_equal(fit(rows, **again.report.settings)._params, model._params)
+    assert_array_equal(naive.stacked(fit(rows, **again.report.settings)), naive.stacked(model))
     assert str(again) == str(model)
 
 

@@ -121,7 +121,7 @@ def test_threads_do_not_change_a_bit(method):
     data = datasets.make_observations(datasets.make_model(12, 5, 4), 250_000)
     weights = np.random.default_rng(0).random(len(data))
     one, two = (fit(data, 4, method=method, sample_weight=weights, n_threads=n) for n in (1, 2))
-    assert_array_equal(one._params, two._params)
+    assert_array_equal(naive.stacked(one), naive.stacked(two))
     assert_array_equal(one.posterior(data, n_threads=1), one.posterior(data, n_threads=3))
 
 

@@ -24,6 +24,7 @@ from fastpmf import (
 from fastpmf._files import cells
 from fastpmf._rows import blocks
 from fastpmf._streams import parts, tally
+from tests import naive
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +83,7 @@ def check_agreement(source, frame, start, **options):
         for own, more in ((source, options), (frame, {}))
     )
     assert ours.levels == theirs.levels
-    assert_allclose(ours._params, theirs._params, atol=1e-9, rtol=0)
+    assert_allclose(naive.stacked(ours), naive.stacked(theirs), atol=1e-9, rtol=0)
     counts = [count_marginals(own, order=3, sample_weight="w") for own in (source, frame)]
     assert counts[0] == counts[1]
 
@@ -118,8 +119,8 @@ def test_sparse_chunks_and_the_default_fit():
     )
     assert count_marginals(lambda: slices(data)) == count_marginals(data)
     assert_array_equal(
-        fit(lambda: slices(data), n_threads=1)._params,
-        fit(lambda: slices(data), n_threads=2)._params,
+        naive.stacked(fit(lambda: slices(data), n_threads=1)),
+        naive.stacked(fit(lambda: slices(data), n_threads=2)),
     )
 
 
@@ -161,7 +162,11 @@ def test_queries_on_dask_are_lazy_and_agree(frame, start, client, truth, rows):
         assert start.impute(lazy).compute()["q1"].tolist() == start.impute(frame)["q1"].tolist()
         assert_allclose(truth.expect(chunked, 0).compute(), truth.expect(array, 0))
         assert_array_equal(truth.impute(chunked).compute(), truth.impute(array))
-        assert_allclose(fit(chunked, init=truth)._params, fit(array, init=truth)._params, atol=1e-9)
+        assert_allclose(
+            naive.stacked(fit(chunked, init=truth)),
+            naive.stacked(fit(array, init=truth)),
+            atol=1e-9,
+        )
 
 
 def test_bad_sources_name_the_part(frame, tmp_path, monkeypatch):

@@ -53,6 +53,12 @@ def listing(items: Iterable[Any], most: int = 5) -> str:
     return ", ".join(quoted) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
+def counted(count: float, one: str, many: str | None = None) -> str:
+    """Write a count and its noun, as in "1 class" and "2,000 classes"."""
+    noun = one if count == 1 else many or f"{one}s"
+    return f"{count:,.15g} {noun}"
+
+
 def suggestion(wrong: Any, choices: Iterable[Any]) -> str:
     """Name the choice that was probably meant, or else list the choices."""
     by_text = {str(choice): choice for choice in choices}

@@ -20,7 +20,7 @@ from fastpmf._files.writer import rewrite, write_table
 from fastpmf._inputs.align import align_table, match_columns, query_table, ready
 from fastpmf._model import html, summary
 from fastpmf._model import impute as imputation
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import Variable
 from fastpmf._tables.encode import check_weights
@@ -70,7 +70,7 @@ def show(args: Namespace) -> None:
     """Describe a saved model."""
     model = input_output.open_model(args)
     if args.html:
-        input_output.write_text(html.page(model._schema, model._params, model.report), args.html)
+        input_output.write_text(html.page(model_of(model)), args.html)
     if args.json:
         input_output.write_json(_described(model))
     elif not args.html:
@@ -92,19 +92,20 @@ def predict(args: Namespace) -> None:
             added["latent_class"] = chances.argmax(axis=1), None
             added["posterior"] = chances.max(axis=1).round(6), None
         else:
-            variable = model._schema[target]
+            variable = model_of(model).schema[target]
             chances, outcomes = model.predict_proba(table, target, **options), list(variable.texts)
             added[f"predicted_{target}"] = variable.array[chances.argmax(axis=1)], variable
         if args.proba:
-            added |= {f"p_{own}": (chances[:, n].round(6), None) for n, own in enumerate(outcomes)}
+            added |= {
+                f"p_{text}": (chances[:, n].round(6), None) for n, text in enumerate(outcomes)
+            }
         added = {_unused(name, table): column for name, column in added.items()}
         with input_output.output(args.output) as stream:
             if sheet:
-                rewrite(stream, sheet, model._schema, {}, added)
+                rewrite(stream, sheet, model_of(model).schema, {}, added)
             else:
-                write_table(
-                    stream, {args.long[0]: table.row_ids, **{n: own[0] for n, own in added.items()}}
-                )
+                columns = {name: values for name, (values, _) in added.items()}
+                write_table(stream, {args.long[0]: table.row_ids, **columns})
 
 
 def impute(args: Namespace) -> None:
@@ -118,19 +119,19 @@ def impute(args: Namespace) -> None:
     }
     with _query(args, model) as (table, sheet), input_output.output(args.output) as stream:
         if sheet:
-            patches = imputation.patches(table, model._schema, model._params, **options)
-            rewrite(stream, sheet, model._schema, patches, {})
+            patches = imputation.patches(table, model_of(model), **options)
+            rewrite(stream, sheet, model_of(model).schema, patches, {})
         else:
             filled = model.impute(
                 {name: table.column(name).values() for name in table.names}, **options
             )
-            write_table(stream, {args.long[0]: table.row_ids, **filled}, model._schema)
+            write_table(stream, {args.long[0]: table.row_ids, **filled}, model_of(model).schema)
 
 
 def score(args: Namespace) -> None:
     """Give a file's log-likelihood, and perhaps the accuracy on one column."""
     model = input_output.open_model(args)
-    schema = model._schema
+    schema = model_of(model).schema
     with _query(args, model) as (table, _):
         weights = np.ones(table.n_rows)
         if (weight := input_output.column_name(args.weight, args)) is not None:
@@ -169,7 +170,7 @@ def sample(args: Namespace) -> None:
     model = input_output.open_model(args)
     rows = model.sample(args.rows, seed=args.seed)
     with input_output.output(args.output) as stream:
-        write_table(stream, rows.to_table(), model._schema)
+        write_table(stream, rows.to_table(), model_of(model).schema)
 
 
 def aggregate(args: Namespace) -> None:
@@ -195,7 +196,7 @@ def aggregate(args: Namespace) -> None:
 
 def recommend(args: Namespace) -> None:
     """List each user's best items."""
-    from fastpmf.recommender import Recommender
+    from fastpmf.recommender import Recommender, known_users
 
     source = input_output.open_source(args.file, args)
     if source.format == "xlsx" and _holds_our_header(source):
@@ -209,7 +210,7 @@ def recommend(args: Namespace) -> None:
             )
     if args.save:
         input_output.save(recommender, args.save)
-    known = {str(user): user for user in recommender._state.user_ids}
+    known = {str(user): user for user in known_users(recommender)}
     if strangers := [user for user in args.user or () if user not in known]:
         warn(f"No ratings by {listing(strangers)}, who get what suits everyone.")
     columns: dict[str, list[Any]] = {"user": [], "item": [], "predicted_rating": []}
@@ -230,10 +231,10 @@ def _query(args: Namespace, model: JointPMF) -> Iterator[tuple[Table, Sheet | No
     source = input_output.open_source(args.file, args)
     with naming(source.name):
         if args.long:
-            yield query_table(input_output.read_rows(args, source), model._schema), None
+            yield query_table(input_output.read_rows(args, source), model_of(model).schema), None
             return
-        sheet = Sheet(source, input_output.file_options(args), model._schema)
-        yield ready(sheet.table(), model._schema), sheet
+        sheet = Sheet(source, input_output.file_options(args), model_of(model).schema)
+        yield ready(sheet.table(), model_of(model).schema), sheet
         sheet.report()
 
 
@@ -254,13 +255,13 @@ def _deliver(args: Namespace, model: JointPMF, description: Any) -> None:
 
 
 def _summary(model: JointPMF) -> str:
-    return summary.summarise(model._schema, model._params, model.report, most=model.rank)
+    return summary.summarise(model_of(model), most=model.rank)
 
 
 def _described(model: JointPMF) -> dict[str, Any]:
     variables = [
         {"name": v.name, "levels": v.labels, "edges": v.edges, "factor": model.factors[v.name]}
-        for v in model._schema
+        for v in model_of(model).schema
     ]
     report = model.report and vars(model.report)
     sizes = {"rank": model.rank, "n_parameters": model.n_parameters, "weights": model.weights}

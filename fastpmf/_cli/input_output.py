@@ -19,7 +19,7 @@ from fastpmf._files.options import FileOptions
 from fastpmf._files.reader import open_table, read_observations
 from fastpmf._files.source import Source
 from fastpmf._model.load import load
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.labels import Name
 from fastpmf._streams.parts import is_in_parts, is_large
 from fastpmf._tables.columns import Column
@@ -53,7 +53,7 @@ def column_name(text: str | None, args: Namespace) -> Name:
 def variable_name(text: str, model: JointPMF) -> Name:
     """Find the model's variable that is written as `text`."""
     name = next((name for name in model.variables if str(name) == text), text)
-    return model._schema[name].name
+    return model_of(model).schema[name].name
 
 
 def read_rows(args: Namespace, source: Source, exact: Sequence[Name] = ()) -> Observations:

@@ -14,8 +14,10 @@ from fastpmf._base.threads import Pool
 from fastpmf._fit.health import check_classes, check_weight
 from fastpmf._inputs.training import open_rows
 from fastpmf._marginals.marginals import Marginals, counts_of
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF, wrap
 from fastpmf._model.report import Report
+from fastpmf._parameters import Parameters
 from fastpmf._plans import starts
 from fastpmf._plans.chain import Chain, average, last_solver
 from fastpmf._plans.monitor import Monitor, State
@@ -138,7 +140,8 @@ def fit(
         choice = choose(given, settings, Task(observations, validation, target), monitor)
         problem, settings = choice.problem, choice.settings
         if isinstance(settings.init, JointPMF):
-            start = JointPMF._of(problem.schema, starts.given_start(problem, settings.init))
+            given_start = starts.given_start(problem, settings.init)
+            start = wrap(Model(problem.schema, Parameters(given_start, problem.schema.offsets)))
             settings = replace(settings, init=start)
         if problem.has_rows and settings.smoothing:
             check_weight(problem)
@@ -165,7 +168,7 @@ def fit(
         settings=ReadOnly(arguments),
         search=choice.trials,
     )
-    return JointPMF._of(problem.schema, params, report)
+    return wrap(Model(problem.schema, Parameters(params, problem.schema.offsets), report))
 
 
 @contextmanager

@@ -38,10 +38,11 @@ def bivariate_residuals(
     dict of arrays
         `first` and `second`, the names; `residual`; `chi2`; `df`; and `n_rows`.
     """
-    marginals, schema = marginals_of(model, data, sample_weight), model._schema
+    fitted = check_model(model)
+    marginals, schema = marginals_of(fitted, data, sample_weight), fitted.schema
     if marginals.exact:
         raise InputError("Residuals need sample sizes. Give Marginals.from_tables their n_rows.")
-    pairs, stacked = Pairs(marginals.pairs, schema.offsets), model._params[:-1]
+    pairs, stacked = Pairs(marginals.pairs, schema.offsets), fitted.parameters.factors
     expected = pairs.spread(pairs.totals) * (stacked * model.weights @ stacked.T)
     chi2 = pair_totals((pairs.counts - expected) ** 2 / np.maximum(expected, 1e-9), schema.offsets)
     freedom = np.outer(schema.sizes - 1, schema.sizes - 1)
@@ -72,10 +73,11 @@ def average_posterior(model: JointPMF, data: Any, *, sample_weight: Any = None) 
         Row `f` is the mean posterior of the rows whose most probable class is `f`, or zeros
         if there are none. A diagonal near 1 means that assignments can be trusted.
     """
-    block = rows_of(check_model(model, interpretable=True), data, sample_weight)
-    posterior = queries.read_out(block, model._params, None, np.asarray)
+    fitted = check_model(model, interpretable=True)
+    block = rows_of(fitted, data, sample_weight)
+    posterior = queries.read_out(block, fitted.parameters, None, np.asarray)
     assigned, weights = posterior.argmax(axis=1), weights_of(block)
     sums = np.stack(
-        [np.bincount(assigned, weights * own, model.rank) for own in posterior.T], axis=1
+        [np.bincount(assigned, weights * chances, model.rank) for chances in posterior.T], axis=1
     )
     return np.asarray(sums / np.maximum(sums.sum(axis=1, keepdims=True), 1e-300))

@@ -11,8 +11,8 @@ from fastpmf._inputs.align import align, query_table
 from fastpmf._inputs.training import encode_weighted
 from fastpmf._marginals.marginal_counts import MarginalCounts
 from fastpmf._marginals.marginals import Marginals, count_marginals, counts_of
-from fastpmf._model.pmf import JointPMF
-from fastpmf._model.summary import n_averaged
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import Block, Dense, merge_duplicates, reweight, weights_of
 from fastpmf._tables.encode import check_shape, check_weights, is_column_name
 from fastpmf._tables.encoded import Encoded
@@ -28,9 +28,9 @@ def encode_once(data: Any, fit_options: Mapping[str, Any]) -> tuple[Encoded, dic
     return encode_weighted(data, options.pop("sample_weight", None), exact), options
 
 
-def rows_of(model: JointPMF, data: Any, sample_weight: Any = None) -> Block:
+def rows_of(model: Model, data: Any, sample_weight: Any = None) -> Block:
     """Encode weighted rows under a model's schema. A weight column of its fit applies again."""
-    block = align(data, check_model(model)._schema, "warn")
+    block = align(data, model.schema, "warn")
     check_shape(len(block), 1)
     if (
         sample_weight is None
@@ -39,7 +39,7 @@ def rows_of(model: JointPMF, data: Any, sample_weight: Any = None) -> Block:
     ):
         sample_weight = model.report.settings.get("sample_weight")
     if is_column_name(sample_weight):
-        table = query_table(data, model._schema)
+        table = query_table(data, model.schema)
         table.require([sample_weight], "sample_weight")
         sample_weight = table.column(sample_weight)
     if sample_weight is None:
@@ -50,9 +50,9 @@ def rows_of(model: JointPMF, data: Any, sample_weight: Any = None) -> Block:
     return block
 
 
-def marginals_of(model: JointPMF, data: Any, sample_weight: Any = None) -> MarginalCounts:
+def marginals_of(model: Model, data: Any, sample_weight: Any = None) -> MarginalCounts:
     """Count rows under a model's schema, or move marginals to it."""
-    schema = check_model(model)._schema
+    schema = model.schema
     if isinstance(data, Marginals):
         return replace(counts_of(data), triples={}).recode(schema)
     return counts_of(count_marginals(Encoded(schema, rows_of(model, data, sample_weight))))
@@ -65,18 +65,18 @@ def distinct_rows(block: Block) -> Block:
     return replace(block, weights=weights_of(block))
 
 
-def check_model(model: Any, *, interpretable: bool = False) -> JointPMF:
+def check_model(model: Any, *, interpretable: bool = False) -> Model:
     """Refuse what is not a model, or if asked, a model whose classes mean nothing."""
     if not isinstance(model, JointPMF):
         raise InputTypeError(
             f"The first argument must be a JointPMF, not a {type(model).__name__}."
         )
-    if interpretable and n_averaged(model.report) > 1:
+    if interpretable and model_of(model).n_members > 1:
         raise InputError(
             "This model is an average of fits, whose classes are not for interpreting. "
             "Fit with an integer rank, or use select_rank."
         )
-    return model
+    return model_of(model)
 
 
 def resample(block: Block, rng: np.random.Generator) -> Block:

@@ -10,7 +10,9 @@ from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.api import fit
 from fastpmf._inference.model_rows import encode_once, resample, rows_of
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import model_of, wrap
+from fastpmf._parameters import Parameters
 from fastpmf._plans.chain import Chain
 from fastpmf._plans.settings import settings_of
 from fastpmf._rows.rows import Rows
@@ -53,7 +55,7 @@ def impute_many(
     m, seed = check_integer("m", m, 1), check_seed(seed)
     observations, options = encode_once(data, fit_options)
     model = fit(observations, seed=seed, n_threads=n_threads, **options)
-    block, schema = rows_of(model, observations), model._schema
+    block, schema = rows_of(model_of(model), observations), model_of(model).schema
     # The m refits take the place of an average.
     settings = replace(settings_of(model), n_average=1)
     if options.get("smoothing", "auto") == "auto" and settings.prior == "marginal":
@@ -63,7 +65,7 @@ def impute_many(
         rng = np.random.default_rng([seed, number])
         problem = Problem(Rows.in_memory(schema, resample(block, rng), pool), pool)
         own = replace(settings, seed=check_seed(rng), n_init=settings.n_init or 2)
-        refit = JointPMF._of(schema, Chain(problem, own).run().params[0])
+        refit = wrap(Model(schema, Parameters(Chain(problem, own).run().params[0], schema.offsets)))
         return refit.impute(data, how="sample", seed=rng, unknown="ignore", n_threads=1)
 
     with Pool(n_threads) as pool:

@@ -40,14 +40,14 @@ def profile_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) ->
     dict of arrays
         `variable`, `level`, `class` and `probability`, with one entry per level and class.
     """
-    schema, rank = check_model(model)._schema, model.rank
+    fitted = check_model(model)
+    schema, rank = fitted.schema, fitted.rank
+    labels = [label for variable in schema for label in variable.labels]
     table = {
         "variable": label_array(schema.names).repeat(schema.sizes * rank),
-        "level": label_array([label for variable in schema for label in variable.labels]).repeat(
-            rank
-        ),
+        "level": label_array(labels).repeat(rank),
         "class": np.tile(np.arange(rank), schema.offsets[-1]),
-        "probability": model._params[:-1].flatten(),
+        "probability": fitted.parameters.factors.flatten(),
     }
     return table | _error_columns(
         [uncertainty.factors[n] for n in schema.names] if uncertainty else []
@@ -57,5 +57,5 @@ def profile_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) ->
 def _error_columns(estimates: list[Estimate]) -> dict[str, Array]:
     names = ("standard_error", "low", "high") if estimates else ()
     return {
-        name: np.concatenate([getattr(own, name).ravel() for own in estimates]) for name in names
+        name: np.concatenate([getattr(part, name).ravel() for part in estimates]) for name in names
     }

@@ -15,7 +15,8 @@ from fastpmf._fit.api import fit
 from fastpmf._inference.model_rows import distinct_rows, encode_once, rows_of
 from fastpmf._inference.ratio_test import bootstrap_p_value
 from fastpmf._model import queries
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._plans.chain import Chain
 from fastpmf._plans.settings import settings_of
 from fastpmf._rows.blocks import Block, weights_of
@@ -55,7 +56,8 @@ class Selection:
 
     def __str__(self) -> str:
         columns = [
-            [name, *(_format(name, v) for v in own.tolist())] for name, own in self.table.items()
+            [name, *(_format(name, v) for v in values.tolist())]
+            for name, values in self.table.items()
         ]
         widths = [max(map(len, column)) for column in columns]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
@@ -114,18 +116,18 @@ def select_rank(
     n_bootstrap = None if n_bootstrap is None else check_integer("n_bootstrap", n_bootstrap, 1)
     observations, options = encode_once(data, fit_options)
     # This fit settles the schema, so that any warning about it is given once.
-    first = fit(observations, 1, smoothing=0, n_threads=n_threads)
-    encoded = Encoded(first._schema, rows_of(first, observations))
+    first = model_of(fit(observations, 1, smoothing=0, n_threads=n_threads))
+    encoded = Encoded(first.schema, rows_of(first, observations))
     block = distinct_rows(encoded.block)
     n_starts = int(np.clip(_STARTS_CELLS // max(block.n_cells, 1), *_STARTS))
     options = {"smoothing": 0, "n_init": n_starts, **options, "seed": seed, "n_threads": n_threads}
 
     models, rows = {}, []
     with Pool(n_threads) as pool:
-        problem = Problem(Rows.in_memory(first._schema, block, pool), pool)
+        problem = Problem(Rows.in_memory(first.schema, block, pool), pool)
         for rank in track(ranks, len(ranks), "select", progress):
             models[rank] = model = fit(encoded, rank, **options)
-            rows.append(_indices(model, block))
+            rows.append(_indices(model_of(model), block))
             if n_folds:
                 rows[-1]["cv"] = _cross_validate(problem, block, model, n_folds)
             if n_bootstrap:
@@ -137,13 +139,13 @@ def select_rank(
     return Selection(models[ranks[best]], ReadOnly(models), table, criterion)
 
 
-def _indices(model: JointPMF, block: Block) -> dict[str, Any]:
+def _indices(model: Model, block: Block) -> dict[str, Any]:
     """Describe one fit on distinct, weighted rows."""
     assert model.report is not None
-    weights, k, rank = weights_of(block), model.n_parameters, model.rank
-    log_probs, size = queries.log_prob(block, model._params, 1), weights.sum()
+    weights, k, rank = weights_of(block), model.parameters.n_free, model.rank
+    log_probs, size = queries.log_prob(block, model.parameters, 1), weights.sum()
     deviance = -2 * (weights @ log_probs)
-    doubt = weights @ queries.read_out(block, model._params, 1, _entropies)
+    doubt = weights @ queries.read_out(block, model.parameters, 1, _entropies)
     indices = {
         "rank": rank,
         "log_likelihood": -deviance / 2,
@@ -154,7 +156,7 @@ def _indices(model: JointPMF, block: Block) -> dict[str, Any]:
         "caic": deviance + k * (math.log(size) + 1),
         "entropy": 1 - doubt / (size * math.log(rank)) if rank > 1 else 1.0,
     }
-    if block.sparse().n_cells == len(block) * len(model.variables):
+    if block.sparse().n_cells == len(block) * len(model.schema):
         log_ratios = np.log(weights / size) - log_probs
         indices["g2"] = 2 * weights @ log_ratios
         indices["chi2"] = weights @ np.exp(np.minimum(log_ratios, 600)) - size
@@ -165,9 +167,9 @@ def _indices(model: JointPMF, block: Block) -> dict[str, Any]:
     return {**indices, "smallest_class": model.weights.min(), **starts}
 
 
-def degrees_of_freedom(model: JointPMF) -> int | float:
+def degrees_of_freedom(model: Model) -> int | float:
     """Count the joint table's free cells, less the parameters. A huge count is a float."""
-    count = math.prod(model._schema.sizes.tolist()) - 1 - model.n_parameters
+    count = math.prod(model.schema.sizes.tolist()) - 1 - model.parameters.n_free
     return count if count < 2**53 else float(min(count, 10**308))
 
 

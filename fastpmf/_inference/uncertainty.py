@@ -9,7 +9,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Seed, check_integer, check_memory, check_number, check_seed
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
-from fastpmf._inference.matching import match_params
+from fastpmf._inference.matching import match_parameters
 from fastpmf._inference.model_rows import check_model, distinct_rows, resample, rows_of
 from fastpmf._model.pmf import JointPMF
 from fastpmf._plans.chain import Chain
@@ -93,18 +93,19 @@ def bootstrap(
     -------
     Uncertainty
     """
-    schema, params = check_model(model, interpretable=True)._schema, model._params
+    fitted = check_model(model, interpretable=True)
+    schema, params = fitted.schema, fitted.parameters.array
     n_draws, seed = check_integer("n_draws", n_draws, 2), check_seed(seed)
     tail = (1 - check_number("confidence", confidence, 0, 1)) / 2
     check_memory(3 * n_draws * params.nbytes, f"{n_draws:,} refits", "Lower n_draws.")
-    block, settings = distinct_rows(rows_of(model, data, sample_weight)), settings_of(model)
+    block, settings = distinct_rows(rows_of(fitted, data, sample_weight)), settings_of(model)
     settings = replace(settings, tol=_TOLERANCE if settings.tol is None else settings.tol)
 
     def refit(number: int) -> Floats:
         rows = Rows.in_memory(schema, resample(block, np.random.default_rng([seed, number])), pool)
         problem = Problem(rows, pool)
         found: Floats = Chain(problem, settings).run(lift(problem, params[None], _LIFT)).params[0]
-        return found[:, match_params(found, params, len(schema))[0]]
+        return found[:, match_parameters(fitted.parameters.like(found), fitted.parameters)[0]]
 
     with Pool(n_threads) as pool:
         draws = np.array(

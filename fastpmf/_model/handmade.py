@@ -1,4 +1,4 @@
-"""Check a model's weights and factors, and stack them."""
+"""Check weights and factors that were made by hand or read from a file."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,13 +7,15 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, InputTypeError, listing
+from fastpmf._model.model import Model
+from fastpmf._parameters import Parameters
 from fastpmf._schema.schema import Schema, check_names, declare_all
 
 _TOLERANCE = 1e-6
 
 
-def stack(weights: Any, factors: Any, variables: Any, levels: Any) -> tuple[Schema, Floats]:
-    """Return the schema and the stacked parameters of a hand-made model."""
+def build(weights: Any, factors: Any, variables: Any, levels: Any) -> Model:
+    """Build a model from the arguments of `JointPMF`."""
     if isinstance(factors, Mapping):
         names = check_names(factors if variables is None else variables, len(factors))
         if absent := [name for name in names if name not in factors]:
@@ -40,27 +42,27 @@ def stack(weights: Any, factors: Any, variables: Any, levels: Any) -> tuple[Sche
                 f"The factor of {variable.name!r} has shape {array.shape}. It needs one row per "
                 f"level and one column per weight: {(len(variable.labels), len(weights))}."
             )
-    params = np.vstack([*arrays, weights])
-    sums = check_sums(schema, params)
+    parameters = Parameters.of(np.vstack(arrays), weights, schema.offsets)
+    sums = check_sums(schema, parameters).array
     # Sums that are right to rounding are left alone, so that a model's own arrays keep their bits.
-    return schema, params / np.where(np.abs(sums - 1) < 1e-12, 1, sums)
+    parameters.array[:] /= np.where(np.abs(sums - 1) < 1e-12, 1, sums)
+    return Model(schema, parameters)
 
 
-def check_sums(schema: Schema, params: Floats) -> Floats:
+def check_sums(schema: Schema, parameters: Parameters) -> Parameters:
     """Refuse parameters that are not distributions. Return the sum that each is part of."""
-    if not (np.isfinite(params) & (params >= 0)).all():
+    if not (np.isfinite(parameters.array) & (parameters.array >= 0)).all():
         raise InputError("Weights and factors must be finite and not negative.")
-    if abs(params[-1].sum() - 1) > _TOLERANCE:
-        raise InputError(f"The weights sum to {params[-1].sum():.7g}. Divide them by their sum.")
-    sums = np.add.reduceat(params, schema.offsets)[:-1]
+    total_weight = parameters.weights.sum()
+    if abs(total_weight - 1) > _TOLERANCE:
+        raise InputError(f"The weights sum to {total_weight:.7g}. Divide them by their sum.")
+    sums = np.add.reduceat(parameters.factors, schema.offsets[:-1])
     for n, f in np.argwhere(np.abs(sums - 1) > _TOLERANCE):
         raise InputError(
             f"Column {f} of the factor of {schema.names[n]!r} sums to {sums[n, f]:.7g}, not 1. "
             "A factor has shape (levels, rank): normalise its columns, or transpose it."
         )
-    return np.vstack(
-        [np.repeat(sums, schema.sizes, axis=0), np.full(sums.shape[1], params[-1].sum())]
-    )
+    return Parameters.of(np.repeat(sums, schema.sizes, axis=0), total_weight, schema.offsets)
 
 
 def _array(values: Any, what: str, ndim: int) -> Floats:

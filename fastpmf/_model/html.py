@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from html import escape
 
-from fastpmf._base.checks import Floats
 from fastpmf._model import summary
-from fastpmf._model.report import Report
-from fastpmf._schema.schema import Schema
+from fastpmf._model.model import Model
 
 _MOST_CLASSES, _MOST_LEVELS = 30, 60
 
@@ -26,34 +24,34 @@ _STYLE = """<style>
 </style>"""
 
 
-def fragment(schema: Schema, params: Floats, report: Report | None, most_variables: int) -> str:
+def fragment(model: Model, most_variables: int) -> str:
     """Describe the classes, and tabulate the variables that best tell them apart."""
-    parts = [f"<h2>{summary.headline(schema, params)}</h2>"]
-    parts += [f"<p>{escape(note)}</p>" for note in summary.fit_notes(report)]
-    if summary.n_averaged(report) == 1:
-        rank = min(params.shape[1], _MOST_CLASSES)
-        shown = sorted(summary.telling_variables(schema, params)[:most_variables])
+    parts = [f"<h2>{summary.headline(model)}</h2>"]
+    parts += [f"<p>{escape(note)}</p>" for note in summary.fit_notes(model)]
+    if model.n_members == 1:
+        rank = min(model.rank, _MOST_CLASSES)
+        shown = sorted(summary.telling_variables(model)[:most_variables])
         parts += [
             '<div class="classes">',
-            *(_card(schema, params, f) for f in range(rank)),
+            *(_card(model, f) for f in range(rank)),
             "</div>",
         ]
-        if len(shown) < len(schema) or rank < params.shape[1]:
+        if len(shown) < len(model.schema) or rank < model.rank:
             parts.append(
                 f"<p>Shown: {rank} classes, and the {len(shown)} most telling variables.</p>"
             )
-        parts += _table(schema, params, shown, rank)
+        parts += _table(model, shown, rank)
     return "\n".join([_STYLE, '<div class="fastpmf">', *parts, "</div>"])
 
 
-def page(schema: Schema, params: Floats, report: Report | None) -> str:
+def page(model: Model) -> str:
     """Wrap the whole model in a page that loads nothing else."""
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{summary.headline(schema, params)}</title>\n"
+        f"<title>{summary.headline(model)}</title>\n"
         '<body style="max-width: 72em; margin: 2em auto; padding: 0 1em">\n'
-        f"{fragment(schema, params, report, len(schema))}\n</body>\n</html>\n"
+        f"{fragment(model, len(model.schema))}\n</body>\n</html>\n"
     )
 
 
@@ -62,23 +60,23 @@ def _text(value: object) -> str:
     return escape(summary.shorten(value, 300)).replace("$", "<span>$</span>")
 
 
-def _card(schema: Schema, params: Floats, f: int) -> str:
+def _card(model: Model, f: int) -> str:
     items = "".join(
         f"<li>{_text(trait.variable)} = <b>{_text(trait.level)}</b>: {trait.within:.0%} "
         f"({trait.overall:.0%} overall)</li>"
-        for trait in summary.traits(schema, params, f)
+        for trait in summary.traits(model, f)
     )
-    return f"<section><h3>Class {f}: {params[-1, f]:.1%}</h3><ul>{items}</ul></section>"
+    return f"<section><h3>Class {f}: {model.weights[f]:.1%}</h3><ul>{items}</ul></section>"
 
 
-def _table(schema: Schema, params: Floats, shown: list[int], rank: int) -> Iterator[str]:
+def _table(model: Model, shown: list[int], rank: int) -> Iterator[str]:
     heads = "".join(f"<th>Class {f}</th>" for f in range(rank))
     yield f"<table><thead><tr><th></th><th></th>{heads}<th>Overall</th></tr></thead>"
     for n in shown:
-        variable = schema.variables[n]
-        factor, rows = params[schema.span(variable.name)], []
+        variable = model.schema.variables[n]
+        factor, rows = model.parameters.factor(n), []
         for level, shares in enumerate(factor[:_MOST_LEVELS]):
-            cells = [*shares[:rank], shares @ params[-1]]
+            cells = [*shares[:rank], shares @ model.weights]
             text = "".join(f'<td style="--p: {share:.0%}">{share:.0%}</td>' for share in cells)
             rows.append(f"<th>{_text(summary.level_text(variable, level))}</th>{text}")
         if len(factor) > _MOST_LEVELS:

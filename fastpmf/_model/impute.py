@@ -5,25 +5,25 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
 from fastpmf._inputs.align import align_table, match_columns, ready
 from fastpmf._model import queries
+from fastpmf._model.model import Model
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import Schema
 from fastpmf._tables.fill import Patch
 from fastpmf._tables.tables import Table
 
 
 def patches(
     table: Table,
-    schema: Schema,
-    params: Floats,
+    model: Model,
     *,
     how: str,
     seed: Seed,
     unknown: str,
     n_threads: int | None,
 ) -> dict[Name, Patch]:
-    """Return, by the table's own column names, the gaps and what goes in them."""
+    """Return, by the table's column names, the gaps and what goes in them."""
     check_choice("how", how, ("mode", "mean", "sample"))
     check_choice("unknown", unknown, ("warn", "ignore", "error"))
+    schema, parameters = model.schema, model.parameters
     sources = match_columns(table.names, table.named, schema)
     table = ready(table, schema)
     block = align_table(table, schema, unknown)
@@ -39,8 +39,8 @@ def patches(
             running = np.cumsum(posterior, axis=1)
             classes[rows] = (running > chances[rows] * running[:, -1:]).argmax(axis=1)
 
-        queries.posteriors(block, params, n_threads, pick_classes)
-        drawn = {n: queries.draw(params[schema.span(n)], classes[gaps[n]], rng) for n in gaps}
+        queries.posteriors(block, parameters, n_threads, pick_classes)
+        drawn = {n: queries.draw(model.factor(n), classes[gaps[n]], rng) for n in gaps}
         return {sources[n]: Patch(gaps[n], schema[n].array[drawn[n]]) for n in gaps}
 
     means = {name for name in gaps if how == "mean" and schema[name].numeric}
@@ -49,15 +49,15 @@ def patches(
     }
 
     def pick_labels(rows: slice, posterior: Floats) -> None:
-        for name, own in gaps.items():
-            part = _within(own, rows)
-            chances = posterior[own[part] - rows.start] @ params[schema.span(name)].T
+        for name, gap_rows in gaps.items():
+            part = _within(gap_rows, rows)
+            chances = posterior[gap_rows[part] - rows.start] @ model.factor(name).T
             if name in means:
                 labels[name][part] = chances @ schema[name].numbers()
             else:
                 labels[name][part] = schema[name].array[queries.mode(chances)]
 
-    queries.posteriors(block, params, n_threads, pick_labels)
+    queries.posteriors(block, parameters, n_threads, pick_labels)
     return {sources[name]: Patch(gaps[name], labels[name]) for name in gaps}
 
 

@@ -1,7 +1,7 @@
 """Open a saved model."""
 
 from fastpmf._files.archive import File, read_archive
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, unpack
 
 
 def load(file: File) -> JointPMF:
@@ -17,4 +17,4 @@ def load(file: File) -> JointPMF:
     JointPMF
     """
     with read_archive(file, "model") as (header, arrays):
-        return JointPMF._unpack(header, arrays)
+        return unpack(header, arrays)

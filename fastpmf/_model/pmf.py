@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints, Seed, check_integer, check_memory, check_seed
+from fastpmf._base.checks import Floats, Seed, check_seed
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._files.archive import File, write_archive
 from fastpmf._inputs.align import align, query_table
 from fastpmf._model import handmade, html, impute, queries, saving, summary
+from fastpmf._model.model import Model
 from fastpmf._model.report import Report
-from fastpmf._rows.blocks import Dense, Sparse
 from fastpmf._schema.labels import Array, Label, Name
-from fastpmf._schema.schema import ReadOnly, Schema, check_distinct
+from fastpmf._schema.schema import ReadOnly, check_distinct
 from fastpmf._streams.cluster import map_rows, map_tables
 from fastpmf._streams.parts import is_dask
 from fastpmf._tables.encode import Rules
-from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.fill import fill
 from fastpmf._tables.observations import Observations, observe
 from fastpmf._tables.tables import is_path
@@ -48,9 +47,7 @@ class JointPMF:
         Each variable's labels; 0, 1, ... by default.
     """
 
-    _schema: Schema
-    _params: Floats
-    _report: Report | None
+    _model: Model
 
     def __init__(
         self,
@@ -60,22 +57,15 @@ class JointPMF:
         variables: Sequence[Name] | None = None,
         levels: Any = None,
     ) -> None:
-        self.__setstate__((*handmade.stack(weights, factors, variables, levels), None))
+        self.__setstate__(handmade.build(weights, factors, variables, levels))
 
-    @classmethod
-    def _of(cls, schema: Schema, params: Floats, report: Report | None = None) -> "JointPMF":
-        """Wrap stacked parameters that are known to be valid."""
-        model = cls.__new__(cls)
-        model.__setstate__((schema, params, report))
-        return model
+    def __getstate__(self) -> Model:
+        return self._model
 
-    def __getstate__(self) -> tuple[Schema, Floats, Report | None]:
-        return self._schema, self._params, self._report
-
-    def __setstate__(self, state: tuple[Schema, Floats, Report | None]) -> None:
-        params = np.array(state[1], order="C")
-        params.flags.writeable = False
-        vars(self).update(_schema=state[0], _params=params, _report=state[2])
+    def __setstate__(self, model: Model) -> None:
+        parameters = model.parameters.copy()
+        parameters.array.flags.writeable = False
+        vars(self)["_model"] = replace(model, parameters=parameters)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A JointPMF is immutable. Build a new one from changed arrays.")
@@ -83,22 +73,22 @@ class JointPMF:
     @property
     def weights(self) -> Floats:
         """The classes' probabilities, of shape (rank,)."""
-        return self._params[-1, :]
+        return self._model.weights
 
     @cached_property
     def factors(self) -> Mapping[Name, Floats]:
         """Each variable's distribution within each class, of shape (levels, rank)."""
-        return ReadOnly({name: self._params[self._schema.span(name)] for name in self.variables})
+        return ReadOnly({name: self._model.factor(name) for name in self.variables})
 
     @property
     def variables(self) -> tuple[Name, ...]:
         """The variables' names."""
-        return self._schema.names
+        return self._model.schema.names
 
     @cached_property
     def levels(self) -> Mapping[Name, tuple[Label, ...]]:
         """Each variable's labels, in the order of its factor's rows."""
-        return self._schema.levels()
+        return self._model.schema.levels()
 
     @property
     def rank(self) -> int:
@@ -108,22 +98,22 @@ class JointPMF:
     @property
     def n_parameters(self) -> int:
         """The number of free parameters."""
-        return self.rank * int((self._schema.sizes - 1).sum()) + self.rank - 1
+        return self._model.parameters.n_free
 
     @property
     def report(self) -> Report | None:
         """What the fit did, or None for a model that `fit` did not make."""
-        return self._report
+        return self._model.report
 
     def __repr__(self) -> str:
-        averaged = ", an average of fits" * (summary.n_averaged(self._report) > 1)
-        return f"<{summary.headline(self._schema, self._params)}{averaged}>"
+        averaged = ", an average of fits" if self._model.n_members > 1 else ""
+        return f"<{summary.headline(self._model)}{averaged}>"
 
     def __str__(self) -> str:
-        return summary.summarise(self._schema, self._params, self._report)
+        return summary.summarise(self._model)
 
     def _repr_html_(self) -> str:
-        return html.fragment(self._schema, self._params, self._report, most_variables=20)
+        return html.fragment(self._model, most_variables=20)
 
     def log_prob(self, data: Any, *, unknown: str = "warn", n_threads: int | None = None) -> Floats:
         """Compute the log-probability of each row's observed cells.
@@ -138,7 +128,7 @@ class JointPMF:
         ndarray of shape (rows,)
         """
         return self._on_rows(
-            data, unknown, n_threads, partial(queries.log_prob, params=self._params)
+            data, unknown, n_threads, partial(queries.log_prob, parameters=self._model.parameters)
         )
 
     def posterior(
@@ -155,7 +145,7 @@ class JointPMF:
         -------
         ndarray of shape (rows, rank)
         """
-        query = partial(queries.read_out, params=self._params, function=np.asarray)
+        query = partial(queries.read_out, parameters=self._model.parameters, function=np.asarray)
         return self._on_rows(data, unknown, n_threads, query)
 
     def predict_proba(
@@ -191,7 +181,7 @@ class JointPMF:
         -------
         ndarray of shape (rows,)
         """
-        labels = self._schema[target].array
+        labels = self._model.schema[target].array
         return self._given_rest(data, target, unknown, n_threads, lambda p: labels[queries.mode(p)])
 
     def expect(
@@ -208,7 +198,7 @@ class JointPMF:
         -------
         ndarray of shape (rows,)
         """
-        values = self._schema[target].numbers()
+        values = self._model.schema[target].numbers()
         return self._given_rest(data, target, unknown, n_threads, lambda p: p @ values)
 
     def _given_rest(
@@ -219,10 +209,9 @@ class JointPMF:
         n_threads: int | None,
         function: Callable[[Floats], Array],
     ) -> Array:
-        span = self._schema.span(target)
-        factor, blind = self._params[span].T.copy(), self._params.copy()
-        blind[span] = 1
-        query = partial(queries.read_out, params=blind, function=lambda p: function(p @ factor))
+        factor = self._model.factor(target).T.copy()
+        blind = queries.ignoring(self._model.parameters, self._model.schema.index(target))
+        query = partial(queries.read_out, parameters=blind, function=lambda p: function(p @ factor))
         return self._on_rows(data, unknown, n_threads, query, skip=(target,))
 
     def _on_rows(
@@ -233,7 +222,7 @@ class JointPMF:
         query: Callable[..., Array],
         skip: tuple[Name, ...] = (),
     ) -> Array:
-        schema = self._schema
+        schema = self._model.schema
         if is_dask(data):
             lazy: Array = map_rows(
                 data,
@@ -260,7 +249,7 @@ class JointPMF:
                 f"marginal takes 1 to 32 names, not {len(variables)}: more would be too large for "
                 "memory. Ask for a few variables, or use log_prob for the cells that you need."
             )
-        factors = [self._params[self._schema.span(name)] for name in variables]
+        factors = [self._model.factor(name) for name in variables]
         check_distinct(variables, "The variables of a marginal")
         return queries.marginal(self.weights, factors)
 
@@ -279,13 +268,7 @@ class JointPMF:
         """
         if not hasattr(evidence, "items"):
             raise InputTypeError(f"evidence must be a dict of names and labels, not {evidence!r}.")
-        schema, given = self._schema, dict(evidence.items())
-        cells = [schema.span(n).start + schema[n].require(label) for n, label in given.items()]
-        row = Sparse(schema.offsets, np.array([0, len(cells)]), np.array(cells, np.uint32))
-        kept = np.repeat([name not in given for name in schema.names], schema.sizes).astype(bool)
-        weights = queries.read_out(row, self._params, 1, np.asarray)
-        rest = Schema(variable for variable in schema if variable.name not in given)
-        return JointPMF._of(rest, np.vstack([self._params[:-1][kept], weights]))
+        return wrap(queries.condition(self._model, dict(evidence.items())))
 
     def impute(
         self,
@@ -322,18 +305,12 @@ class JointPMF:
             return map_tables(
                 data, lambda part, n: each(part, seed=np.random.default_rng([base, n]))
             )
-        table = query_table(data, self._schema)
+        table = query_table(data, self._model.schema)
         if is_path(data):
-            unbinned = [variable.name for variable in self._schema if variable.edges is None]
+            unbinned = [variable.name for variable in self._model.schema if variable.edges is None]
             data = Observations(observe(table, Rules(exact=unbinned, quiet=True)))
         patches = impute.patches(
-            table,
-            self._schema,
-            self._params,
-            how=how,
-            seed=seed,
-            unknown=unknown,
-            n_threads=n_threads,
+            table, self._model, how=how, seed=seed, unknown=unknown, n_threads=n_threads
         )
         return fill(data, patches)
 
@@ -351,19 +328,7 @@ class JointPMF:
         -------
         Observations
         """
-        return self._draw(n_rows, seed)[0]
-
-    def _draw(self, n_rows: int, seed: Seed) -> tuple[Observations, Ints]:
-        n_rows = check_integer("n_rows", n_rows, 0)
-        check_memory(
-            n_rows * (2 * len(self._schema) + 48), f"{n_rows:,} rows", "Draw them in parts."
-        )
-        rng = np.random.default_rng(check_seed(seed))
-        classes = queries.draw(self.weights[:, None], np.zeros(n_rows, np.int64), rng)
-        codes = np.empty((len(self._schema), n_rows), np.uint16)
-        for column, factor in zip(codes, self.factors.values(), strict=True):
-            column[:] = queries.draw(factor, classes, rng) + 1
-        return Observations(Encoded(self._schema, Dense(self._schema.offsets, codes))), classes
+        return Observations(queries.draw_rows(self._model, n_rows, seed)[0])
 
     def save(self, file: File) -> None:
         """Write the model as one `.npz`, which `fastpmf.load` reads.
@@ -373,19 +338,38 @@ class JointPMF:
         file : path or binary file
             A path is used as given, and replaced only once the new file is whole.
         """
-        write_archive(file, "model", *self._pack())
+        write_archive(file, "model", *pack(self))
 
-    def _pack(self) -> tuple[dict[str, Any], dict[str, Floats]]:
-        report, start = self._report, None
-        if report and isinstance(report.settings.get("init"), JointPMF):
-            start = report.settings["init"]._params
-            report = replace(report, settings={**report.settings, "init": None})
-        return saving.pack(saving.Contents(self._schema, self._params, report, start))
 
-    @classmethod
-    def _unpack(cls, header: dict[str, Any], arrays: dict[str, Floats]) -> "JointPMF":
-        schema, params, report, start = saving.unpack(header, arrays)
-        if report and start is not None:
-            settings = ReadOnly({**report.settings, "init": cls._of(schema, start)})
-            report = replace(report, settings=settings)
-        return cls._of(schema, params, report)
+def model_of(pmf: JointPMF) -> Model:
+    """Return the value behind a `JointPMF`."""
+    return pmf._model
+
+
+def wrap(model: Model) -> JointPMF:
+    """Give a model that is known to be valid its public face."""
+    pmf = JointPMF.__new__(JointPMF)
+    pmf.__setstate__(model)
+    return pmf
+
+
+def pack(pmf: JointPMF) -> tuple[dict[str, Any], dict[str, Floats]]:
+    """Return the header and the arrays of a model's file."""
+    model, start = model_of(pmf), None
+    if model.report and isinstance(model.report.settings.get("init"), JointPMF):
+        start = model_of(model.report.settings["init"])
+        model = _with_init(model, None)
+    return saving.write_model(model, start)
+
+
+def unpack(header: dict[str, Any], arrays: dict[str, Floats]) -> JointPMF:
+    """Undo `pack`."""
+    model, start = saving.read_model(header, arrays)
+    return wrap(model if start is None else _with_init(model, wrap(start)))
+
+
+def _with_init(model: Model, init: JointPMF | None) -> Model:
+    if model.report is None:
+        return model
+    settings = ReadOnly({**model.report.settings, "init": init})
+    return replace(model, report=replace(model.report, settings=settings))

@@ -1,16 +1,20 @@
 """Queries on stacked parameters and encoded rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints, check_memory
+from fastpmf._base.checks import Floats, Ints, Seed, check_integer, check_memory, check_seed
 from fastpmf._base.errors import warn
 from fastpmf._base.threads import Pool
+from fastpmf._model.model import Model
+from fastpmf._parameters import Parameters
 from fastpmf._rows import fused
-from fastpmf._rows.blocks import Block, chunk_slices
-from fastpmf._schema.labels import Array
+from fastpmf._rows.blocks import Block, Dense, Sparse, chunk_slices
+from fastpmf._schema.labels import Array, Label, Name
+from fastpmf._schema.schema import Schema
+from fastpmf._tables.encoded import Encoded
 
 # A chunk's posterior holds at most this many numbers, so that it stays in cache.
 _CHUNK_POSTERIORS = 2**19
@@ -18,30 +22,33 @@ _CHUNK_POSTERIORS = 2**19
 _TIE = 1e-12
 
 
-def log_prob(block: Block, params: Floats, n_threads: int | None) -> Floats:
+def log_prob(block: Block, parameters: Parameters, n_threads: int | None) -> Floats:
     """Return each row's log-probability."""
 
     def work(rows: slice) -> Floats:
-        return fused.score(block.take(rows), params, with_posterior=False)[0]
+        return fused.score(block.take(rows), parameters, with_posterior=False)[0]
 
     with Pool(n_threads) as pool:
-        return np.concatenate(list(pool.map(work, _slices(block, params))))
+        return np.concatenate(list(pool.map(work, _slices(block, parameters))))
 
 
 def posteriors(
-    block: Block, params: Floats, n_threads: int | None, then: Callable[[slice, Floats], None]
+    block: Block,
+    parameters: Parameters,
+    n_threads: int | None,
+    then: Callable[[slice, Floats], None],
 ) -> None:
     """Hand each chunk's rows and posterior to `then`, perhaps on several threads."""
 
     def work(rows: slice) -> int:
-        log_probs, posterior = fused.score(block.take(rows), params, with_posterior=True)
+        log_probs, posterior = fused.score(block.take(rows), parameters, with_posterior=True)
         impossible = np.flatnonzero(log_probs == -np.inf)
-        posterior[impossible] = params[-1]
+        posterior[impossible] = parameters.weights
         then(rows, posterior)
         return len(impossible)
 
     with Pool(n_threads) as pool:
-        n_impossible = sum(pool.map(work, _slices(block, params)))
+        n_impossible = sum(pool.map(work, _slices(block, parameters)))
     if n_impossible:
         warn(
             f"The evidence in {n_impossible:,} of {len(block):,} rows has probability zero under "
@@ -51,15 +58,33 @@ def posteriors(
 
 
 def read_out(
-    block: Block, params: Floats, n_threads: int | None, function: Callable[[Floats], Array]
+    block: Block, parameters: Parameters, n_threads: int | None, function: Callable[[Floats], Array]
 ) -> Array:
     """Apply `function` to the posterior, chunk by chunk."""
-    empty = function(np.empty((0, params.shape[1])))
+    empty = function(np.empty((0, parameters.rank)))
     shape = len(block), *empty.shape[1:]
     check_memory(8 * math.prod(shape), f"A result of shape {shape}", "Query fewer rows at a time.")
     result = np.empty(shape, empty.dtype)
-    posteriors(block, params, n_threads, lambda rows, p: result.__setitem__(rows, function(p)))
+    posteriors(block, parameters, n_threads, lambda rows, p: result.__setitem__(rows, function(p)))
     return result
+
+
+def ignoring(parameters: Parameters, variable: int) -> Parameters:
+    """Return parameters under which one variable's cells are no evidence."""
+    blind = parameters.copy()
+    blind.factor(variable)[:] = 1
+    return blind
+
+
+def condition(model: Model, evidence: Mapping[Name, Label]) -> Model:
+    """Return the model of the other variables, given `evidence`."""
+    schema = model.schema
+    cells = [schema.span(n).start + schema[n].require(label) for n, label in evidence.items()]
+    row = Sparse(schema.offsets, np.array([0, len(cells)]), np.array(cells, np.uint32))
+    posterior = read_out(row, model.parameters, 1, np.asarray)[0]
+    kept = np.repeat([name not in evidence for name in schema.names], schema.sizes).astype(bool)
+    rest = Schema(variable for variable in schema if variable.name not in evidence)
+    return Model(rest, Parameters.of(model.parameters.factors[kept], posterior, rest.offsets))
 
 
 def mode(probabilities: Floats) -> Ints:
@@ -95,5 +120,22 @@ def draw(factor: Floats, classes: Ints, rng: np.random.Generator) -> Ints:
     return np.asarray(np.searchsorted(edges, points, side="right") - classes * len(factor))
 
 
-def _slices(block: Block, params: Floats) -> list[slice]:
-    return chunk_slices(block, max(1024, _CHUNK_POSTERIORS // params.shape[1]))
+def draw_classes(weights: Floats, n_rows: int, rng: np.random.Generator) -> Ints:
+    """Draw each row's class."""
+    return draw(weights[:, None], np.zeros(n_rows, np.int64), rng)
+
+
+def draw_rows(model: Model, n_rows: int, seed: Seed) -> tuple[Encoded, Ints]:
+    """Draw complete rows. Also return their classes."""
+    schema, n_rows = model.schema, check_integer("n_rows", n_rows, 0)
+    check_memory(n_rows * (2 * len(schema) + 48), f"{n_rows:,} rows", "Draw them in parts.")
+    rng = np.random.default_rng(check_seed(seed))
+    classes = draw_classes(model.weights, n_rows, rng)
+    codes = np.empty((len(schema), n_rows), np.uint16)
+    for n, column in enumerate(codes):
+        column[:] = draw(model.parameters.factor(n), classes, rng) + 1
+    return Encoded(schema, Dense(schema.offsets, codes)), classes
+
+
+def _slices(block: Block, parameters: Parameters) -> list[slice]:
+    return chunk_slices(block, max(1024, _CHUNK_POSTERIORS // parameters.rank))

@@ -1,32 +1,23 @@
 """What a model's file holds."""
 
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from fastpmf._base.checks import Floats
 from fastpmf._model.handmade import check_sums
+from fastpmf._model.model import Model
 from fastpmf._model.report import Report
-from fastpmf._schema.schema import ReadOnly, Schema
+from fastpmf._parameters import Parameters
+from fastpmf._schema.schema import ReadOnly
 from fastpmf._schema.schema_json import read_label, read_schema, write_label, write_schema
 
 
-class Contents(NamedTuple):
-    """A model's parts. `start` holds the parameters of a model that was given as `init`."""
-
-    schema: Schema
-    params: Floats
-    report: Report | None
-    start: Floats | None
-
-
-def pack(contents: Contents) -> tuple[dict[str, Any], dict[str, Floats]]:
-    """Return the header and the arrays."""
-    schema, params, report, start = contents
-    header = {**write_schema(schema), "report": None}
-    arrays = {"weights": params[-1], "factors": params[:-1]}
+def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict[str, Floats]]:
+    """Return the header and the arrays. `start` is the model that was given as `init`."""
+    report = model.report
+    header = {**write_schema(model.schema), "report": None}
+    arrays = {"weights": model.weights, "factors": model.parameters.factors}
     if start is not None:
-        arrays["start"] = start
+        arrays["start"] = start.parameters.array
     if report is not None:
         arrays["objective"] = report.objective
         header["report"] = {
@@ -42,8 +33,8 @@ def pack(contents: Contents) -> tuple[dict[str, Any], dict[str, Floats]]:
     return header, arrays
 
 
-def unpack(header: dict[str, Any], arrays: dict[str, Floats]) -> Contents:
-    """Undo `pack`, checking that the parts agree."""
+def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model, Model | None]:
+    """Undo `write_model`, checking that the parts agree."""
     schema, weights, factors = read_schema(header), arrays["weights"], arrays["factors"]
     if (
         weights.ndim != 1
@@ -51,14 +42,15 @@ def unpack(header: dict[str, Any], arrays: dict[str, Floats]) -> Contents:
         or 0 in schema.sizes
     ):
         raise ValueError("the shapes of its arrays do not match its levels")
-    params, start = np.vstack([factors, weights]), arrays.get("start")
-    check_sums(schema, params)
-    if start is not None:
-        if start.ndim != 2 or len(start) != len(params):
+    parameters, start = Parameters.of(factors, weights, schema.offsets), None
+    check_sums(schema, parameters)
+    if "start" in arrays:
+        if arrays["start"].ndim != 2 or len(arrays["start"]) != len(parameters.array):
             raise ValueError("the shape of its start does not match its levels")
-        check_sums(schema, start)
+        start = Model(schema, parameters.like(arrays["start"]))
+        check_sums(schema, start.parameters)
     if (saved := header["report"]) is None:
-        return Contents(schema, params, None, start)
+        return Model(schema, parameters), start
     log_likelihood = read_label(saved["log_likelihood"])
     report = Report(
         method=str(saved["method"]),
@@ -73,7 +65,7 @@ def unpack(header: dict[str, Any], arrays: dict[str, Floats]) -> Contents:
     )
     if type(report.settings.get("n_average", 1)) is not int:
         raise ValueError("n_average is not an integer")
-    return Contents(schema, params, report, start)
+    return Model(schema, parameters, report), start
 
 
 def _write_mapping(mapping: Any) -> dict[str, Any]:

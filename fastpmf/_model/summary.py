@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpmf._base.checks import Floats
-from fastpmf._model.report import Report
+from fastpmf._base.errors import counted
+from fastpmf._model.model import Model
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import Schema, Variable
+from fastpmf._schema.schema import Variable
 
 _MOST_CLASSES = 12
 _TRAITS = 4
@@ -35,75 +35,69 @@ def level_text(variable: Variable, level: int) -> str:
     return f"over {edges[level - 1]:.10g}" + (f" to {edges[level]:.10g}" if edges[level:] else "")
 
 
-def traits(schema: Schema, params: Floats, f: int, most: int = _TRAITS) -> list[Trait]:
+def traits(model: Model, f: int, most: int = _TRAITS) -> list[Trait]:
     """List what sets class `f` apart, with one level at most from each variable."""
-    overall = params[:-1] @ params[-1]
-    lift = params[:-1, f] - overall
+    schema, factors = model.schema, model.parameters.factors
+    overall = factors @ model.weights
+    excess = factors[:, f] - overall
     found: dict[int, Trait] = {}
-    for row in np.argsort(-lift, kind="stable"):
-        if lift[row] < 0.005 or len(found) == most:
+    for row in np.argsort(-excess, kind="stable"):
+        if excess[row] < 0.005 or len(found) == most:
             break
         n = int(np.searchsorted(schema.offsets, row, side="right")) - 1
         text = level_text(schema.variables[n], row - schema.offsets[n])
-        found.setdefault(n, Trait(schema.names[n], text, params[row, f], overall[row]))
+        found.setdefault(n, Trait(schema.names[n], text, factors[row, f], overall[row]))
     return list(found.values())
 
 
-def telling_variables(schema: Schema, params: Floats) -> list[int]:
-    """Rank the variables by how much they say about the class."""
-    stacked = np.maximum(params[:-1], 1e-300)
-    information = stacked * np.log(stacked / (stacked @ params[-1:].T)) @ params[-1]
-    totals = np.add.reduceat(np.append(information, 0), schema.offsets)[:-1]
+def telling_variables(model: Model) -> list[int]:
+    """Rank the variables by their mutual information with the class."""
+    factors = np.maximum(model.parameters.factors, 1e-300)
+    overall = factors @ model.weights
+    information = factors * np.log(factors / overall[:, None]) @ model.weights
+    totals = np.add.reduceat(information, model.schema.offsets[:-1])
     return list(np.argsort(-totals, kind="stable").tolist())
 
 
-def headline(schema: Schema, params: Floats) -> str:
+def headline(model: Model) -> str:
     """Say how large the model is."""
-    rank = params.shape[1]
-    variables = f"{len(schema):,} variable{'s' * (len(schema) != 1)}"
-    return f"JointPMF of {variables} with {rank:,} class{'es' * (rank != 1)}"
+    variables = counted(len(model.schema), "variable")
+    return f"JointPMF of {variables} with {counted(model.rank, 'class', 'classes')}"
 
 
-def n_averaged(report: Report | None) -> int:
-    """Count the fits that a model is the mean of."""
-    return int(report.settings.get("n_average", 1)) if report else 1
-
-
-def fit_notes(report: Report | None) -> list[str]:
+def fit_notes(model: Model) -> list[str]:
     """Say how the model was fitted."""
+    report = model.report
     if report is None:
         return []
     ending = "converged in" if report.converged else "stopped after"
     note = f"Fitted by {report.method.upper()}"
     if report.method != "spa":
-        note += f", {ending} {report.n_iter:,} pass{'es' * (report.n_iter != 1)}"
+        note += f", {ending} {counted(report.n_iter, 'pass', 'passes')}"
     if report.log_likelihood is not None:
         note += f"; log-likelihood {report.log_likelihood:,.2f}"
-    if n_averaged(report) == 1:
+    if model.n_members == 1:
         return [note + "."]
     return [
         note + ".",
-        f"It is an average of {n_averaged(report)} fits, made for prediction, so its classes are "
+        f"It is an average of {model.n_members} fits, made for prediction, so its classes are "
         "not for interpreting.",
         "Fit with an integer rank for classes to interpret.",
     ]
 
 
-def summarise(
-    schema: Schema, params: Floats, report: Report | None, most: int = _MOST_CLASSES
-) -> str:
+def summarise(model: Model, most: int = _MOST_CLASSES) -> str:
     """Give the first classes' sizes and what sets each apart."""
-    lines = [headline(schema, params), *fit_notes(report)]
-    shown = 0 if n_averaged(report) > 1 else min(params.shape[1], most)
+    lines = [headline(model), *fit_notes(model)]
+    shown = 0 if model.n_members > 1 else min(model.rank, most)
     for f in range(shown):
-        lines.append(f"\nClass {f}: {params[-1, f]:.1%}")
-        for trait in traits(schema, params, f):
+        lines.append(f"\nClass {f}: {model.weights[f]:.1%}")
+        for trait in traits(model, f):
             text = f"{shorten(trait.variable, _WIDTH)} = {shorten(trait.level, _WIDTH)}"
             lines.append(f"  {trait.within:4.0%} ({trait.overall:3.0%} overall)  {text}")
-    if 0 < shown < params.shape[1]:
-        lines.append(
-            f"\n{params.shape[1] - shown:,} more classes hold {params[-1, shown:].sum():.1%}."
-        )
+    if 0 < shown < model.rank:
+        rest = model.weights[shown:]
+        lines.append(f"\n{len(rest):,} more classes hold {rest.sum():.1%}.")
     return "\n".join(lines)
 
 

@@ -8,7 +8,9 @@ from typing import Any, Self
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputTypeError
 from fastpmf._base.progress import open_bar
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF, wrap
+from fastpmf._parameters import Parameters
 from fastpmf._schema.schema import Schema
 from fastpmf._solvers.iterate import Watch
 
@@ -39,7 +41,7 @@ class State:
     @cached_property
     def model(self) -> JointPMF:
         """The best model of the stage."""
-        return JointPMF._of(self._schema, self._params)
+        return wrap(Model(self._schema, Parameters(self._params, self._schema.offsets)))
 
 
 class Monitor:

@@ -5,7 +5,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, listing
 from fastpmf._kernels.simplex import normalise
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._plans.settings import Settings
 from fastpmf._solvers import spa
 from fastpmf._solvers.cnmf import CoupledNMF
@@ -33,14 +33,14 @@ def lift(problem: Problem, params: Floats, share: float) -> Floats:
 
 def given_start(problem: Problem, model: JointPMF) -> Floats:
     """Match a model to the data by name and label; what it lacks starts at the marginal."""
-    found = model._schema.locate(problem.schema)
+    found = model_of(model).schema.locate(problem.schema)
     if (found < 0).all():
         raise InputError(
             f"init shares no variable and level with the data: it has {listing(model.variables)}, "
             f"and the data {listing(problem.schema.names)}. Use the same names and labels."
         )
-    start: Floats = model._params[np.append(found, -1)]
-    if model._schema.variables != problem.schema.variables or not start.all():
+    start: Floats = model_of(model).parameters.array[np.append(found, -1)]
+    if model_of(model).schema.variables != problem.schema.variables or not start.all():
         marginals = np.append(problem.profile, 1 / model.rank)[:, None]
         start = np.where(start > 0, start, _ZERO_LIFT * marginals)
         start[:-1][found < 0] = marginals[:-1][found < 0]

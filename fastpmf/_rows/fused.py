@@ -11,6 +11,7 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels import counts, e_step, fusion, scores, tall
 from fastpmf._kernels.joint import CACHED_ROWS
 from fastpmf._kernels.vector import LANES
+from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, Codes, Dense, Sparse, merge_duplicates
 
 Cells: TypeAlias = NDArray[np.uint32]
@@ -104,11 +105,11 @@ def expected_counts(prepared: Fused | ByLevel, params: Floats) -> Statistics:
     return result
 
 
-def score(block: Block, params: Floats, with_posterior: bool) -> tuple[Floats, Floats]:
+def score(block: Block, parameters: Parameters, with_posterior: bool) -> tuple[Floats, Floats]:
     """Return each row's log-probability and, if asked, its posterior."""
     log_probs = np.empty(len(block))
-    posteriors = np.empty((len(block) if with_posterior else 0, params.shape[1]))
-    scores.score_rows(*fuse(block)[:4], params, log_probs, posteriors)
+    posteriors = np.empty((len(block) if with_posterior else 0, parameters.rank))
+    scores.score_rows(*fuse(block)[:4], parameters.array, log_probs, posteriors)
     return log_probs, posteriors
 
 

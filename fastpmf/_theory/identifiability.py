@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import check_number
+from fastpmf._base.errors import counted
 from fastpmf._inference.model_rows import check_model, marginals_of, rows_of
 from fastpmf._inference.selection import degrees_of_freedom
 from fastpmf._marginals.crosstabs import empty_pairs
 from fastpmf._marginals.marginals import Marginals, counts_of
+from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF
 from fastpmf._rows.blocks import weights_of
 from fastpmf._solvers.pairs import Pairs
@@ -86,7 +88,8 @@ def identifiability(
     -------
     Identifiability
     """
-    schema = check_model(model, interpretable=True)._schema
+    fitted = check_model(model, interpretable=True)
+    schema, n_parameters = fitted.schema, fitted.parameters.n_free
     error, delta = (
         check_number("error", error, 1e-12, 2),
         check_number("delta", delta, 1e-300, 0.99),
@@ -95,7 +98,7 @@ def identifiability(
     if data is None:
         pairs = Pairs(empty_pairs(schema) + 1, schema.offsets)
     elif isinstance(data, Marginals):
-        pairs = Pairs(marginals_of(model, data).pairs, schema.offsets)
+        pairs = Pairs(marginals_of(fitted, data).pairs, schema.offsets)
         all_triples = len(counts_of(data).triples) == comb(len(schema), 3)
         n_rows = (
             None
@@ -103,8 +106,8 @@ def identifiability(
             else pairs.totals[pairs.available].min()
         )
     else:
-        block = rows_of(model, data, sample_weight)
-        pairs = Pairs(marginals_of(model, Encoded(schema, block)).pairs, schema.offsets)
+        block = rows_of(fitted, data, sample_weight)
+        pairs = Pairs(marginals_of(fitted, Encoded(schema, block)).pairs, schema.offsets)
         n_rows, all_triples = (
             weights_of(block).sum(),
             np.diff(block.sparse().bounds).max() == len(schema),
@@ -112,19 +115,17 @@ def identifiability(
         observed = max(pairs.counts.trace() / n_rows / len(schema), 1e-12)
 
     rank = (
-        jacobian.jacobian_rank(model, block)
-        if model.n_parameters <= jacobian.MAX_PARAMETERS
-        else None
+        jacobian.jacobian_rank(fitted, block) if n_parameters <= jacobian.MAX_PARAMETERS else None
     )
-    freedom, separability = degrees_of_freedom(model), theorems.separability(model)
-    identified, verdict = _verdict(model, freedom, rank, isinstance(data, Marginals))
+    freedom, separability = degrees_of_freedom(fitted), theorems.separability(fitted)
+    identified, verdict = _verdict(fitted, freedom, rank, isinstance(data, Marginals))
     checks = (
-        *theorems.theorem_1(model, pairs),
-        *theorems.theorem_2(model, pairs),
-        *theorems.triples_bound(model, pairs, all_triples),
+        *theorems.theorem_1(fitted, pairs),
+        *theorems.theorem_2(fitted, pairs),
+        *theorems.triples_bound(fitted, pairs, all_triples),
     )
     needed = theorems.rows_needed(int(schema.sizes.max()), observed, error, delta)
-    order = theorems.lemma_1_order(model.rank, _EPSILON, delta)
+    order = theorems.lemma_1_order(fitted.rank, _EPSILON, delta)
     bounds = [
         f"The stacked factors are {separability:.2g}-separable. At 0, each class has a level that "
         "no other class gives, which is what SPA relies on.",
@@ -132,22 +133,21 @@ def identifiability(
         f"enough to put a pair's table within {error:g} of the truth with probability "
         f"{1 - delta:g}, and {needed[1]:,} a triple's. It assumes equal level counts; the largest "
         "is used.",
-        f"Lemma 1: random factors of rank {model.rank} are {_EPSILON}-separable once they have on "
+        f"Lemma 1: random factors of rank {fitted.rank} are {_EPSILON}-separable once they have on "
         f"the order of 10^{order} stacked levels. These have {schema.offsets[-1]:,}.",
-        _theorem_3(model, pairs, observed, n_rows, delta),
+        _theorem_3(fitted, pairs, observed, n_rows, delta),
     ]
     text = "\n\n".join([_wrap(verdict), *_paragraphs(checks), *map(_wrap, bounds)])
     return Identifiability(
-        identified, model.n_parameters, freedom, rank, separability, checks, *needed, text
+        identified, n_parameters, freedom, rank, separability, checks, *needed, text
     )
 
 
 def _verdict(
-    model: JointPMF, freedom: float, rank: int | None, marginals_only: bool
+    model: Model, freedom: float, rank: int | None, marginals_only: bool
 ) -> tuple[bool | None, str]:
-    k = model.n_parameters
-    count = f"It has {k:,} parameters, which leaves {freedom:,.15g} degree{'s' * (freedom != 1)}"
-    count += " of freedom"
+    k = model.parameters.n_free
+    count = f"It has {k:,} parameters, which leaves {counted(freedom, 'degree')} of freedom"
     if freedom < 0:
         return (
             False,
@@ -176,15 +176,17 @@ def _verdict(
 def _paragraphs(checks: tuple[theorems.Check, ...]) -> list[str]:
     paragraphs = []
     for theorem, group in groupby(checks, lambda check: check.theorem):
-        own = list(group)
-        statuses = {check.status for check in own}
+        hypotheses = list(group)
+        statuses = {check.status for check in hypotheses}
         if theorems.FAILS in statuses:
             head = "does not apply. Its conditions are only sufficient, so this rules nothing out."
         elif theorems.UNCHECKED in statuses:
             head = "settles nothing yet: it also needs what is not checked."
         else:
             head = "guarantees recovery from exact marginals."
-        lines = [f"{c.hypothesis}: {c.status}{f' ({c.detail})' if c.detail else ''}." for c in own]
+        lines = [
+            f"{c.hypothesis}: {c.status}{f' ({c.detail})' if c.detail else ''}." for c in hypotheses
+        ]
         paragraphs.append(
             "\n".join([_wrap(f"{theorem} {head}"), *(_wrap(line, "- ") for line in lines)])
         )
@@ -192,7 +194,7 @@ def _paragraphs(checks: tuple[theorems.Check, ...]) -> list[str]:
 
 
 def _theorem_3(
-    model: JointPMF, pairs: Pairs, observed: float, n_rows: float | None, delta: float
+    model: Model, pairs: Pairs, observed: float, n_rows: float | None, delta: float
 ) -> str:
     order = theorems.theorem_3_order(model, pairs, observed, n_rows or np.inf, delta)
     if order is None:

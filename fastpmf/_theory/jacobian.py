@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastpmf._model import queries
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.model import Model
 from fastpmf._rows import fused
 from fastpmf._rows.blocks import Block, Dense
 
@@ -14,21 +14,19 @@ _FEWEST_ROWS = 4000
 _EVEN = 0.3
 
 
-def jacobian_rank(model: JointPMF, data: Block | None) -> int:
+def jacobian_rank(model: Model, data: Block | None) -> int:
     """Take the rank over probing rows that cover every class and level, with the gaps of `data`."""
-    schema, rank = model._schema, model.rank
+    schema, rank = model.schema, model.rank
     rows = _probing_rows(model, data)
     # The floor lets a posterior be divided by a factor that is zero: it cancels.
-    params = np.maximum(model._params, 1e-30)
-    posterior = fused.score(rows, params, with_posterior=True)[1]
-    by_weight = posterior / params[-1]
+    parameters = model.parameters.like(np.maximum(model.parameters.array, 1e-30))
+    posterior = fused.score(rows, parameters, with_posterior=True)[1]
+    by_weight = posterior / parameters.weights
     columns = [by_weight[:, :-1] - by_weight[:, -1:]]
-    for variable, codes in zip(schema, rows.codes, strict=True):
+    for n, codes in enumerate(rows.codes):
         levels, seen = codes.astype(np.int64) - 1, np.flatnonzero(codes)
-        slopes = np.zeros((len(rows), len(variable.labels), rank))
-        slopes[seen, levels[seen]] = (
-            posterior[seen] / params[schema.span(variable.name)][levels[seen]]
-        )
+        slopes = np.zeros((len(rows), schema.sizes[n], rank))
+        slopes[seen, levels[seen]] = posterior[seen] / parameters.factor(n)[levels[seen]]
         columns.append((slopes[:, :-1] - slopes[:, -1:]).reshape(len(rows), -1))
     jacobian = np.hstack(columns)
     if not jacobian.size:
@@ -37,15 +35,17 @@ def jacobian_rank(model: JointPMF, data: Block | None) -> int:
     return int(np.linalg.matrix_rank(jacobian, tol=1e-9 * max(float(np.linalg.norm(jacobian)), 1)))
 
 
-def _probing_rows(model: JointPMF, data: Block | None) -> Dense:
-    schema, rng = model._schema, np.random.default_rng(0)
+def _probing_rows(model: Model, data: Block | None) -> Dense:
+    schema, rng = model.schema, np.random.default_rng(0)
     n_targets = int(schema.offsets[-1]) * model.rank
     # Each row is aimed at one class and one stacked level.
     targets, classes = np.divmod(
         np.arange(max(_FEWEST_ROWS, 2 * n_targets)) % n_targets, model.rank
     )
     owners = np.repeat(np.arange(len(schema)), schema.sizes)[targets]
-    mixed = [(1 - _EVEN) * factor + _EVEN / len(factor) for factor in model.factors.values()]
+    mixed = [
+        (1 - _EVEN) * factor + _EVEN / len(factor) for factor in map(model.factor, schema.names)
+    ]
     codes = np.array([queries.draw(factor, classes, rng) + 1 for factor in mixed], np.uint16)
     codes[owners, np.arange(len(targets))] = targets - schema.offsets[owners] + 1
     if data is not None:

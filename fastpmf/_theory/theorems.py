@@ -9,7 +9,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import listing
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.model import Model
 from fastpmf._solvers import spa
 from fastpmf._solvers.pairs import Pairs
 
@@ -38,9 +38,10 @@ class Check(NamedTuple):
     detail: str = ""
 
 
-def separability(model: JointPMF) -> float:
+def separability(model: Model) -> float:
     """Find the least epsilon at which each class has a level that is nearly its alone."""
-    stacked = model._params[:-1][model._params[:-1].sum(axis=1) > 0]
+    factors = model.parameters.factors
+    stacked = factors[factors.sum(axis=1) > 0]
     rows = stacked / stacked.sum(axis=1, keepdims=True)
     squares = np.square(rows).sum(axis=1, keepdims=True) - 2 * rows + 1
     return math.sqrt(max(squares.min(axis=0).max(), 0))
@@ -51,13 +52,15 @@ def split_of(pairs: Pairs) -> tuple[Ints, Ints]:
     return spa.balanced_split(pairs, spa.split_order(pairs))
 
 
-def theorem_1(model: JointPMF, pairs: Pairs) -> Iterator[Check]:
+def theorem_1(model: Model, pairs: Pairs) -> Iterator[Check]:
     """Check recovery from the pairs across a split."""
-    name, sides, names = "Theorem 1", split_of(pairs), model.variables
+    name, sides, names = "Theorem 1", split_of(pairs), model.schema.names
     yield _positive_weights(name, model)
     detail = " against ".join(listing((names[n] for n in side), 3) for side in sides)
     found = bool(len(sides[0]) and len(sides[1]))
-    yield Check(name, "All pairs across some split are available", _status(found), detail * found)
+    yield Check(
+        name, "All pairs across some split are available", _status(found), detail if found else ""
+    )
     yield Check(
         name,
         "Both sides of the split are sufficiently scattered",
@@ -79,7 +82,7 @@ def theorem_1(model: JointPMF, pairs: Pairs) -> Iterator[Check]:
     yield Check(name, "Each other variable has enough pairs with the split", status, detail)
 
 
-def theorem_2(model: JointPMF, pairs: Pairs) -> Iterator[Check]:
+def theorem_2(model: Model, pairs: Pairs) -> Iterator[Check]:
     """Check recovery from all pairs."""
     name, n = "Theorem 2", len(pairs.sizes)
     yield _positive_weights(name, model)
@@ -88,7 +91,7 @@ def theorem_2(model: JointPMF, pairs: Pairs) -> Iterator[Check]:
         name,
         "All pairs are available",
         _status(not absent),
-        f"{absent:,} are absent" * bool(absent),
+        f"{absent:,} are absent" if absent else "",
     )
     exact = separability(model) < 1e-6
     detail = (
@@ -105,7 +108,7 @@ def theorem_2(model: JointPMF, pairs: Pairs) -> Iterator[Check]:
     yield _rank_bound(name, "(N - 1) I - 1", model, (n - 1) * pairs.sizes - 1)
 
 
-def triples_bound(model: JointPMF, pairs: Pairs, all_triples: bool) -> Iterator[Check]:
+def triples_bound(model: Model, pairs: Pairs, all_triples: bool) -> Iterator[Check]:
     """Check the bound of Kargas, Sidiropoulos and Fu."""
     name, n = "The bound for triples", len(pairs.sizes)
     impossible = n < 3 or pairs.available.sum() < n * (n - 1)
@@ -144,16 +147,16 @@ def lemma_1_order(rank: int, epsilon: float, delta: float) -> int:
 
 
 def theorem_3_order(
-    model: JointPMF, pairs: Pairs, observed: float, n_rows: float, delta: float
+    model: Model, pairs: Pairs, observed: float, n_rows: float, delta: float
 ) -> int | None:
     """Give the power of ten of the bound on SPA's error in a factor, if `W` has full rank."""
     side, across = split_of(pairs)
-    w = model._params[pairs.levels_of(side)] * model.weights
+    w = model.parameters.factors[pairs.levels_of(side)] * model.weights
     if not len(side) or not _full_rank(w):
         return None
     singular = np.linalg.svd(w, compute_uv=False)
     kappa, m, rank = singular[0] / singular[-1], len(side), model.rank
-    eta = max((model._params[pairs.levels_of(across)] @ model.weights).min(), 1e-30)
+    eta = max((model.parameters.factors[pairs.levels_of(across)] @ model.weights).min(), 1e-30)
     noise = math.sqrt(pairs.sizes.max() * math.log(2 / delta) / n_rows) / (eta * observed)
     zeta = max(noise, singular[-1] / (kappa**2 * m * math.sqrt(rank)))
     return round(math.log10(kappa**3 * m * rank * math.sqrt(len(w)) * zeta / eta))
@@ -163,7 +166,7 @@ def _status(holds: bool) -> str:
     return HOLDS if holds else FAILS
 
 
-def _positive_weights(theorem: str, model: JointPMF) -> Check:
+def _positive_weights(theorem: str, model: Model) -> Check:
     least = model.weights.min()
     return Check(
         theorem,
@@ -173,7 +176,7 @@ def _positive_weights(theorem: str, model: JointPMF) -> Check:
     )
 
 
-def _rank_bound(theorem: str, formula: str, model: JointPMF, bounds: Floats | Ints) -> Check:
+def _rank_bound(theorem: str, formula: str, model: Model, bounds: Floats | Ints) -> Check:
     hypothesis, low, high = f"The rank is at most {formula}", bounds.min(), bounds.max()
     if low == high:
         return Check(
@@ -187,17 +190,17 @@ def _full_rank(matrix: Floats) -> bool:
     return bool(np.linalg.matrix_rank(matrix, tol=_NEGLIGIBLE) == matrix.shape[1])
 
 
-def _stacks(model: JointPMF) -> tuple[str, str]:
+def _stacks(model: Model) -> tuple[str, str]:
     """Try the smallest sets of variables that have enough levels; larger ones follow from them."""
-    names = sorted(model.variables, key=lambda name: -len(model.levels[name]))
-    running = np.cumsum([len(model.levels[name]) for name in names])
+    names = sorted(model.schema.names, key=lambda name: -len(model.factor(name)))
+    running = np.cumsum([len(model.factor(name)) for name in names])
     if running[-1] < model.rank:
         return FAILS, "all the variables together have too few levels"
     fewest = int(np.searchsorted(running, model.rank)) + 1
     most = int(np.searchsorted(np.cumsum(np.diff(running, prepend=0)[::-1]), model.rank)) + 1
-    subsets = (own for size in range(fewest, most + 1) for own in combinations(names, size))
+    subsets = (subset for size in range(fewest, most + 1) for subset in combinations(names, size))
     for subset in islice(subsets, _MOST_SUBSETS):
-        stacked = np.vstack([model.factors[name] for name in subset])
+        stacked = np.vstack([model.factor(name) for name in subset])
         if len(stacked) >= model.rank and not _full_rank(stacked):
             return FAILS, f"those of {listing(subset)} do not"
     if next(subsets, None):

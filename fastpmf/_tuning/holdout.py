@@ -9,6 +9,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError
 from fastpmf._model import queries
+from fastpmf._parameters import Parameters
 from fastpmf._plans.starts import lift
 from fastpmf._rows.blocks import Block, Dense, Sparse, merge_duplicates, reweight, weights_of
 from fastpmf._rows.rows import Rows
@@ -144,5 +145,5 @@ def _cells(given: Block, held: Sparse, owners: Ints, weights: Floats, params: Fl
             own = posterior[owners[part] - rows.start]
             chances[part] = np.einsum("cf,cf->c", own, params[held.cells[part]])
 
-    queries.posteriors(given, params, 1, predict)
+    queries.posteriors(given, Parameters(params, given.offsets), 1, predict)
     return float((weights * np.log(chances)).sum())
