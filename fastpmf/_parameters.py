@@ -101,6 +101,10 @@ class Parameters:
         """Scale the weights, and each column of each factor, to sum to 1, in place."""
         normalise(self.array if self.array.ndim == 3 else self.array[None], self.offsets)
 
+    def mixed_with(self, other: "Parameters", share: float) -> "Parameters":
+        """Move every entry by `share` of the way to that of `other`."""
+        return Parameters((1 - share) * self.array + share * other.array, self.offsets)
+
     def average(self) -> "Parameters":
         """Return the mean of the starts' distributions: one model with all their classes."""
         together = Parameters(np.hstack(list(self.array)), self.offsets)

@@ -2,35 +2,37 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, InputTypeError, listing, warn
 from fastpmf._base.threads import Pool
-from fastpmf._kernels.simplex import normalise
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, wrap
 from fastpmf._parameters import Parameters
+from fastpmf._plans.plan import Plan, run
+from fastpmf._plans.stages import Iterate
+from fastpmf._plans.starts import GivenStarts
 from fastpmf._rows.blocks import Block, Sparse
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Array, Label, Name, key
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
-from fastpmf._solvers.crowd_prior import vote_counts, worker_prior
+from fastpmf._solvers.crowd_prior import CrowdPrior, vote_counts
 from fastpmf._solvers.em import EM
-from fastpmf._solvers.iterate import Budget, iterate
+from fastpmf._solvers.iterate import Budget
+from fastpmf._solvers.m_step import Frozen, MStep
+from fastpmf._solvers.problem import Problem
 from fastpmf._tables.columns import Column, as_column
 from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.observations import Observations, unwrap_observations
 from fastpmf._tables.tables import as_table, from_columns
 
 __all__ = ["Aggregate", "aggregate"]
-
-# The prior is refitted for this many passes, and then held.
-_PRIOR_PASSES = 5
-_BUDGET = Budget(max_iter=300, tol=1e-6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,16 +103,16 @@ def aggregate(
         duplicates="warn",
     )
     data = unwrap_observations(observations)
-    votes, n_levels = data.block.sparse(), data.schema.offsets[-1]
+    votes = data.block.sparse()
     schema, block = _with_gold(data, classes, truths) if truths else (data.schema, data.block)
+    plan = _plan(votes, schema, len(classes.labels))
     with Pool(n_threads) as pool:
-        params = _solve(Rows.in_memory(schema, block, pool), votes, len(classes.labels))
+        parameters = run(plan, Problem(Rows.in_memory(schema, block, pool), pool)).parameters[0]
     if not truths:
-        params = _match_labels(params, votes)
-    proba = queries.read_out(block, Parameters(params, schema.offsets), n_threads, np.asarray)
-    model = wrap(
-        Model(data.schema, Parameters.of(params[:n_levels], params[-1], data.schema.offsets))
-    )
+        parameters = _match_labels(parameters, votes)
+    proba = queries.read_out(block, parameters, n_threads, np.asarray)
+    answering = parameters.factors[: votes.offsets[-1]]
+    model = wrap(Model(data.schema, Parameters.of(answering, parameters.weights, votes.offsets)))
     confusion = ReadOnly({worker: factor.T for worker, factor in model.factors.items()})
     verdicts = classes.array[queries.mode(proba)]
     return Aggregate(observations.row_ids, verdicts, proba, classes.array, confusion, model)
@@ -162,29 +164,27 @@ def _with_gold(
     return schema, Sparse.from_entries(schema.offsets, len(votes), owners[order], cells[order])
 
 
-def _solve(rows: Rows, votes: Sparse, n_classes: int) -> Floats:
-    """Run EM from the vote shares. A variable beyond the workers is gold, and is always right."""
-    n_levels, offsets = votes.offsets[-1], rows.schema.offsets
-    gold = np.eye(n_classes)[: offsets[-1] - n_levels]
-    answers, sizes = vote_counts(votes, n_classes)
-    for number in range(_PRIOR_PASSES):
-        prior = np.vstack([worker_prior(answers), 0 * gold, np.ones(n_classes)])[None]
-        params = np.vstack([answers, gold, sizes]) + prior
-        normalise(params, offsets)
-        if number + 1 < _PRIOR_PASSES:
-            counts = rows.expected_counts(params).counts[0]
-            answers, sizes = counts[:n_levels], counts[-1]
-    step = EM(rows, prior, slice(n_levels, -1) if len(gold) else None)
-    return np.asarray(iterate(step, params, offsets, _BUDGET).params[0])
+def _plan(votes: Sparse, schema: Schema, n_classes: int) -> Plan:
+    """Plan EM from the vote shares. A variable beyond the workers is gold, and is always right."""
+    n_workers = len(votes.offsets) - 1
+    prior = CrowdPrior(n_workers)
+    gold = tuple(Frozen(n, np.eye(n_classes)) for n in range(n_workers, len(schema)))
+    start = vote_counts(votes, schema.offsets, n_classes)
+    start.array[:] += prior.pseudo_counts(start).array
+    for constrain in gold:
+        constrain(start)
+    start.normalise()
+    solver = partial(EM, m_step=MStep(prior, gold))
+    return Plan((GivenStarts(start), Iterate("em", solver, Budget(*policy.CROWD_BUDGET))))
 
 
-def _match_labels(params: Floats, votes: Sparse) -> Floats:
+def _match_labels(parameters: Parameters, votes: Sparse) -> Parameters:
     """Give each label the class in which the crowd answers it most."""
-    n_classes = params.shape[1]
+    n_classes = parameters.rank
     answers = np.bincount(votes.variables(), minlength=len(votes.offsets) - 1)
-    pooled = np.tensordot(answers, params[:-1].reshape(-1, n_classes, n_classes), 1)
+    pooled = np.tensordot(answers, parameters.factors.reshape(-1, n_classes, n_classes), 1)
     if (pooled.argmax(axis=1) == np.arange(n_classes)).all():
-        return params
+        return parameters
     from scipy.optimize import linear_sum_assignment
 
-    return np.ascontiguousarray(params[:, linear_sum_assignment(pooled, maximize=True)[1]])
+    return parameters.take_classes(linear_sum_assignment(pooled, maximize=True)[1].astype(np.int64))

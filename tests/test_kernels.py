@@ -17,7 +17,7 @@ from fastpmf._rows import fused
 from fastpmf._rows.blocks import reweight
 from fastpmf._solvers.cnmf import CoupledNMF
 from fastpmf._solvers.ctd import CoupledTensors
-from fastpmf._solvers.pairs import Pairs
+from fastpmf._solvers.problem import Problem
 from tests import naive
 
 
@@ -116,9 +116,9 @@ def test_normalise_and_mirror_step():
     expected = normalised(params[0] * gradient[0], offsets)
     simplex.normalise(params, offsets)
     before = params.copy()
-    simplex.mirror_step(params, gradient, offsets, 1, 2)
+    simplex.mirror_step(params, gradient, offsets, 1, 2, False)
     assert_allclose(params[0], np.vstack([before[0, :2], expected[2:5], before[0, 5]]))
-    simplex.mirror_step(before, gradient, offsets, 0, 3)
+    simplex.mirror_step(before, gradient, offsets, 0, 2, True)
     assert_allclose(before[0], expected)
 
 
@@ -178,30 +178,31 @@ def marginal_case(request):
     return marginals, naive.random_model(rng, sizes, request.param)
 
 
+def one_step(solver, model):
+    objectives, moved = solver.step(model._model.parameters.as_start(), np.zeros(1, int))
+    return objectives, JointPMF(moved.weights[0], np.split(moved.factors[0], moved.offsets[1:-1]))
+
+
 def test_cnmf_step_is_the_multiplicative_update(marginal_case):
     marginals, model = marginal_case
-    pairs = Pairs(marginals._counts.pairs, model._model.schema.offsets)
-    step = CoupledNMF(pairs, Pool(1), cyclic=False, by_counts=False)
-    divergence, moved = step(naive.stacked(model)[None], None)
+    problem = Problem(marginals._counts, Pool(1))
+    divergence, moved = one_step(CoupledNMF(problem, cyclic=False, by_counts=False), model)
+    pairs = problem.pairs
     stacked = naive.stacked(model)[:-1]
     scaled = stacked * model.weights
     mass = scaled * (pairs.tables / (scaled @ stacked.T) @ stacked)
-    assert_allclose(moved[0], normalised(np.vstack([mass, mass.sum(axis=0)]), pairs.offsets))
+    assert_allclose(
+        naive.stacked(moved), normalised(np.vstack([mass, mass.sum(axis=0)]), pairs.offsets)
+    )
     assert_allclose(divergence, naive.pair_divergence(model, marginals), rtol=1e-12)
 
 
 def test_ctd_sweep_reports_its_error_and_lowers_it(marginal_case):
     marginals, model = marginal_case
-    step = CoupledTensors(marginals._counts.triples, model._model.schema.offsets, Pool(1))
-    error, moved = step(naive.stacked(model)[None], None)
+    solver = CoupledTensors(Problem(marginals._counts, Pool(1)), marginals._counts.triples)
+    error, moved = one_step(solver, model)
     assert_allclose(error, naive.triple_error(model, marginals), rtol=1e-10)
-    assert (
-        naive.triple_error(
-            JointPMF(moved[0, -1], np.split(moved[0, :-1], model._model.schema.offsets[1:-1])),
-            marginals,
-        )
-        < error
-    )
+    assert naive.triple_error(moved, marginals) < error
 
 
 @pytest.mark.parametrize("every", [1, 3, 10])
@@ -218,7 +219,5 @@ def test_ctd_sweep_solves_each_factor_in_turn(marginal_case, every):
                 targets.append(np.moveaxis(table, key.index(n), 0).reshape(len(factors[n]), -1))
         basis, targets = np.vstack(basis), np.hstack(targets) / table.sum()
         simplex.solve_factor(basis.T @ basis, targets @ basis, factors[n], 3)
-    moved = CoupledTensors(triples, model._model.schema.offsets, Pool(1))(
-        naive.stacked(model)[None], None
-    )[1]
-    assert_allclose(moved[0, :-1], np.vstack(factors), atol=1e-10)
+    moved = one_step(CoupledTensors(Problem(marginals._counts, Pool(1)), triples), model)[1]
+    assert_allclose(naive.stacked(moved)[:-1], np.vstack(factors), atol=1e-10)

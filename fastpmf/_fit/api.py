@@ -12,22 +12,24 @@ from fastpmf._base.checks import Seed
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._base.threads import Pool
 from fastpmf._fit.health import check_classes, check_weight
+from fastpmf._fit.settings import make_request
 from fastpmf._inputs.training import open_rows
 from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import JointPMF, wrap
+from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._model.report import Report
-from fastpmf._parameters import Parameters
-from fastpmf._plans import starts
-from fastpmf._plans.chain import Chain, average, last_solver
+from fastpmf._plans.methods import method_for
 from fastpmf._plans.monitor import Monitor, State
-from fastpmf._plans.settings import check_settings
+from fastpmf._plans.plan import run
+from fastpmf._plans.planner import make_plan
+from fastpmf._plans.starts import match_start
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema
 from fastpmf._solvers.problem import Problem
 from fastpmf._tables.encode import is_column_name
 from fastpmf._tables.encoded import Encoded
-from fastpmf._tuning.choose import Task, choose
+from fastpmf._tuning.choose import choose
+from fastpmf._tuning.folds import Task
 
 
 def fit(
@@ -115,7 +117,7 @@ def fit(
         With its classes in order of falling weight, and a `report`.
     """
     began = time.perf_counter()
-    settings = check_settings(
+    request = make_request(
         rank=rank,
         method=method,
         init=init,
@@ -133,49 +135,49 @@ def fit(
     )
     with (
         Monitor(progress, callback) as monitor,
-        open_problem(data, sample_weight, target, n_threads) as (given, observations),
+        open_problem(data, sample_weight, target, n_threads) as (given, table),
     ):
-        for name in (*(settings.split or ()), *([] if target is None else [target])):
+        for name in (*(request.split or ()), *([] if target is None else [target])):
             given.schema.index(name)
-        choice = choose(given, settings, Task(observations, validation, target), monitor)
-        problem, settings = choice.problem, choice.settings
-        if isinstance(settings.init, JointPMF):
-            given_start = starts.given_start(problem, settings.init)
-            start = wrap(Model(problem.schema, Parameters(given_start, problem.schema.offsets)))
-            settings = replace(settings, init=start)
-        if problem.has_rows and settings.smoothing:
+        decision = choose(given, request, Task(table, validation, target), monitor)
+        problem, request = decision.problem, decision.request
+        if isinstance(request.init, JointPMF):
+            # The report keeps the start under the model's schema, which is how it is saved.
+            start = match_start(problem, model_of(request.init))
+            request = replace(request, init=wrap(Model(problem.schema, start)))
+        if problem.has_rows and request.smoothing:
             check_weight(problem)
-        run = Chain(problem, settings, monitor).run(choice.start)
-        params = average(run.params)
-        params = np.ascontiguousarray(params[:, np.argsort(-params[-1], kind="stable")])
-        if rank != "auto" and len(run.params) == 1 and run.n_iter:
-            check_classes(problem, params)
-        log_likelihood = problem.rows.log_likelihood(params) if problem.has_rows else None
+        result = run(make_plan(request, problem, decision.starts), problem, monitor)
+        parameters = result.parameters.average()
+        parameters = parameters.take_classes(np.argsort(-parameters.weights, kind="stable"))
+        if rank != "auto" and result.parameters.n_starts == 1 and result.n_iter:
+            check_classes(problem, parameters)
+        log_likelihood = problem.rows.log_likelihood(parameters) if problem.has_rows else None
 
-    arguments = settings.as_arguments()
+    arguments = request.as_arguments()
     if target is not None:
         arguments["target"] = target
     if is_column_name(sample_weight):
         arguments["sample_weight"] = sample_weight
     report = Report(
-        method=last_solver(problem, settings),
-        converged=run.converged,
-        n_iter=run.n_iter,
-        n_best=run.n_best,
+        method=method_for(request, problem).name,
+        converged=result.converged,
+        n_iter=result.n_iter,
+        n_best=result.n_best,
         seconds=time.perf_counter() - began,
-        objective=run.trace,
+        objective=result.trace,
         log_likelihood=log_likelihood,
         settings=ReadOnly(arguments),
-        search=choice.trials,
+        search=decision.trials,
     )
-    return wrap(Model(problem.schema, Parameters(params, problem.schema.offsets), report))
+    return wrap(Model(problem.schema, parameters, report))
 
 
 @contextmanager
 def open_problem(
     data: Any, sample_weight: Any, target: Name | None, n_threads: int | None
 ) -> Iterator[tuple[Problem, Encoded | None]]:
-    """Yield the data without its empty columns, and its observations if it has them in memory."""
+    """Yield the data without its empty columns, and its table if that is in memory."""
     if isinstance(data, Marginals):
         if sample_weight is not None:
             raise InputError(
@@ -185,20 +187,21 @@ def open_problem(
             yield _without_empty(Problem(counts_of(data), pool), target), None
     else:
         exact = () if target is None else (target,)
-        with open_rows(data, sample_weight, exact, n_threads) as (rows, observations):
-            yield _without_empty(Problem(rows, rows.pool), target), observations
+        with open_rows(data, sample_weight, exact, n_threads) as (rows, table):
+            yield _without_empty(Problem(rows, rows.pool), target), table
 
 
 def _without_empty(problem: Problem, target: Name | None) -> Problem:
     schema = problem.schema
-    seen = np.diff(np.concatenate(([0], np.cumsum(problem.level_counts > 0)))[schema.offsets]) > 0
+    owners = np.repeat(np.arange(len(schema)), schema.sizes)
+    seen = np.bincount(owners, problem.level_counts, len(schema)) > 0
     if seen.all():
         return problem
-    empty = [name for name, own in zip(schema.names, seen, strict=True) if not own]
+    empty = [name for name, is_observed in zip(schema.names, seen, strict=True) if not is_observed]
     if not seen.any():
         raise InputError("Nothing is observed: every cell is missing. Check the missing markers.")
     if target is not None and target in empty:
         raise InputError(f"The target {target!r} is never observed. Give it some values.")
     warn(f"Left out of the model, since nothing is observed in them: {listing(empty)}.")
-    kept = (variable for variable, own in zip(schema, seen, strict=True) if own)
+    kept = (variable for variable, is_observed in zip(schema, seen, strict=True) if is_observed)
     return problem.recode(Schema(kept, schema.columns))

@@ -5,22 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Seed, check_integer, check_seed
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.api import fit
+from fastpmf._fit.settings import request_of
 from fastpmf._inference.model_rows import encode_once, resample, rows_of
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import model_of, wrap
-from fastpmf._parameters import Parameters
-from fastpmf._plans.chain import Chain
-from fastpmf._plans.settings import settings_of
+from fastpmf._plans.methods import PRIORS
+from fastpmf._plans.plan import run
+from fastpmf._plans.planner import make_plan
 from fastpmf._rows.rows import Rows
 from fastpmf._solvers.problem import Problem
-
-# A prior pulls toward independence, which biases the very associations that imputation must
-# keep. So refits that chose their own prior use this share of it.
-_LIGHTER = 0.1
 
 
 def impute_many(
@@ -54,18 +52,20 @@ def impute_many(
     """
     m, seed = check_integer("m", m, 1), check_seed(seed)
     observations, options = encode_once(data, fit_options)
-    model = fit(observations, seed=seed, n_threads=n_threads, **options)
-    block, schema = rows_of(model_of(model), observations), model_of(model).schema
+    model = model_of(fit(observations, seed=seed, n_threads=n_threads, **options))
+    block, schema = rows_of(model, observations), model.schema
     # The m refits take the place of an average.
-    settings = replace(settings_of(model), n_average=1)
-    if options.get("smoothing", "auto") == "auto" and settings.prior == "marginal":
-        settings = replace(settings, smoothing=(settings.smoothing or 0) * _LIGHTER)
+    request = request_of(model)
+    request = replace(request, n_average=1, n_init=request.n_init or 2)
+    choices = request.choices
+    if options.get("smoothing", "auto") == "auto" and not PRIORS[choices.prior].shares_scale:
+        request = replace(request, smoothing=choices.smoothing * policy.IMPUTATION_PRIOR_SHARE)
 
     def complete(number: int) -> Any:
         rng = np.random.default_rng([seed, number])
         problem = Problem(Rows.in_memory(schema, resample(block, rng), pool), pool)
-        own = replace(settings, seed=check_seed(rng), n_init=settings.n_init or 2)
-        refit = wrap(Model(schema, Parameters(Chain(problem, own).run().params[0], schema.offsets)))
+        plan = make_plan(replace(request, seed=check_seed(rng)), problem)
+        refit = wrap(Model(schema, run(plan, problem).parameters[0]))
         return refit.impute(data, how="sample", seed=rng, unknown="ignore", n_threads=1)
 
     with Pool(n_threads) as pool:

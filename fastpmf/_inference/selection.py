@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, check_seed
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.api import fit
+from fastpmf._fit.settings import request_of
 from fastpmf._inference.model_rows import distinct_rows, encode_once, rows_of
 from fastpmf._inference.ratio_test import bootstrap_p_value
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
-from fastpmf._plans.chain import Chain
-from fastpmf._plans.settings import settings_of
+from fastpmf._plans.plan import run
+from fastpmf._plans.planner import make_plan
 from fastpmf._rows.blocks import Block, weights_of
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Array
@@ -28,9 +30,6 @@ from fastpmf._tables.encoded import Encoded
 from fastpmf._tuning import holdout
 
 CRITERIA = ("bic", "aic", "sabic", "caic", "cv")
-
-# Each rank gets as many starts as fit into this many cells, within the bounds.
-_STARTS_CELLS, _STARTS = 2**20, (10, 100)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,15 +118,18 @@ def select_rank(
     first = model_of(fit(observations, 1, smoothing=0, n_threads=n_threads))
     encoded = Encoded(first.schema, rows_of(first, observations))
     block = distinct_rows(encoded.block)
-    n_starts = int(np.clip(_STARTS_CELLS // max(block.n_cells, 1), *_STARTS))
+    n_starts = int(
+        np.clip(policy.SELECTION_CELLS // max(block.n_cells, 1), *policy.SELECTION_STARTS)
+    )
     options = {"smoothing": 0, "n_init": n_starts, **options, "seed": seed, "n_threads": n_threads}
 
     models, rows = {}, []
     with Pool(n_threads) as pool:
         problem = Problem(Rows.in_memory(first.schema, block, pool), pool)
         for rank in track(ranks, len(ranks), "select", progress):
-            models[rank] = model = fit(encoded, rank, **options)
-            rows.append(_indices(model_of(model), block))
+            models[rank] = fit(encoded, rank, **options)
+            model = model_of(models[rank])
+            rows.append(_indices(model, block))
             if n_folds:
                 rows[-1]["cv"] = _cross_validate(problem, block, model, n_folds)
             if n_bootstrap:
@@ -177,14 +179,16 @@ def _entropies(posterior: Floats) -> Floats:
     return np.asarray(-(posterior * np.log(np.maximum(posterior, 1e-300))).sum(axis=1))
 
 
-def _cross_validate(problem: Problem, block: Block, model: JointPMF, n_folds: int) -> float:
-    settings = replace(settings_of(model), n_init=None)
-    folds = holdout.split_rows(problem, block, None, np.random.default_rng(settings.seed), n_folds)
+def _cross_validate(problem: Problem, block: Block, model: Model, n_folds: int) -> float:
+    request = replace(request_of(model), n_init=None)
+    folds = holdout.split_rows(problem, block, None, np.random.default_rng(request.seed), n_folds)
     if not folds:
         raise InputError("There are too few rows to hold any out. Leave n_folds out.")
-    return sum(
-        problem.pool.map(lambda f: f.score(Chain(f.problem, settings).run().params[0]), folds)
-    )
+
+    def score(fold: holdout.Fold) -> float:
+        return fold.score(run(make_plan(request, fold.problem), fold.problem).parameters[0])
+
+    return sum(problem.pool.map(score, folds))
 
 
 def _format(name: str, value: float) -> str:

@@ -6,23 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Seed, check_integer, check_memory, check_number, check_seed
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
+from fastpmf._fit.settings import request_of
 from fastpmf._inference.matching import match_parameters
 from fastpmf._inference.model_rows import check_model, distinct_rows, resample, rows_of
 from fastpmf._model.pmf import JointPMF
-from fastpmf._plans.chain import Chain
-from fastpmf._plans.settings import settings_of
-from fastpmf._plans.starts import lift
+from fastpmf._parameters import Parameters
+from fastpmf._plans.plan import run
+from fastpmf._plans.planner import make_plan
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.problem import Problem
-
-# A refit starts this far from the estimate, so that a zero in it can move.
-_LIFT = 1e-3
-_TOLERANCE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,25 +92,28 @@ def bootstrap(
     Uncertainty
     """
     fitted = check_model(model, interpretable=True)
-    schema, params = fitted.schema, fitted.parameters.array
+    schema, estimate = fitted.schema, fitted.parameters
     n_draws, seed = check_integer("n_draws", n_draws, 2), check_seed(seed)
     tail = (1 - check_number("confidence", confidence, 0, 1)) / 2
-    check_memory(3 * n_draws * params.nbytes, f"{n_draws:,} refits", "Lower n_draws.")
-    block, settings = distinct_rows(rows_of(fitted, data, sample_weight)), settings_of(model)
-    settings = replace(settings, tol=_TOLERANCE if settings.tol is None else settings.tol)
+    check_memory(3 * n_draws * estimate.array.nbytes, f"{n_draws:,} refits", "Lower n_draws.")
+    block, request = distinct_rows(rows_of(fitted, data, sample_weight)), request_of(fitted)
+    if request.tol is None:
+        request = replace(request, tol=policy.BOOTSTRAP_TOLERANCE)
 
-    def refit(number: int) -> Floats:
+    def refit(number: int) -> Parameters:
         rows = Rows.in_memory(schema, resample(block, np.random.default_rng([seed, number])), pool)
         problem = Problem(rows, pool)
-        found: Floats = Chain(problem, settings).run(lift(problem, params[None], _LIFT)).params[0]
-        return found[:, match_parameters(fitted.parameters.like(found), fitted.parameters)[0]]
+        start = estimate.mixed_with(problem.independent(estimate.rank), policy.BOOTSTRAP_MIX)
+        found = run(make_plan(request, problem, start.as_start()), problem).parameters[0]
+        return found.take_classes(match_parameters(found, estimate)[0])
 
     with Pool(n_threads) as pool:
-        draws = np.array(
-            list(track(pool.map(refit, range(n_draws)), n_draws, "bootstrap", progress))
-        )
-    parts = params, draws.std(axis=0, ddof=1), *np.quantile(draws, [tail, 1 - tail], axis=0)
+        refits = track(pool.map(refit, range(n_draws)), n_draws, "bootstrap", progress)
+        draws = Parameters.stack(list(refits)).array
+    spreads = draws.std(axis=0, ddof=1), *np.quantile(draws, [tail, 1 - tail], axis=0)
+    parts = estimate, *map(estimate.like, spreads)
+    weights = Estimate(*(part.weights for part in parts))
     factors = {
-        name: Estimate(*(part[schema.span(name)] for part in parts)) for name in schema.names
+        name: Estimate(*(part.factor(n) for part in parts)) for n, name in enumerate(schema.names)
     }
-    return Uncertainty(Estimate(*(part[-1] for part in parts)), ReadOnly(factors), confidence)
+    return Uncertainty(weights, ReadOnly(factors), confidence)

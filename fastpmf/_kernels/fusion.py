@@ -13,6 +13,11 @@ from fastpmf._kernels.jit import Cells1, Codes2, Int, Ints1, OutCells1, OutCells
 _STRIP = 1024
 
 
+def ones_row(offsets: Ints1) -> int:
+    """Find the table's row of ones, after which the fused rows begin."""
+    return int(offsets[-1]) + 1
+
+
 @kernel
 def fuse(
     codes: Codes2,

@@ -65,15 +65,17 @@ def normalise(mass: OutFloats3, offsets: Ints1) -> None:
 
 @kernel
 def mirror_step(
-    params: OutFloats3, gradient: Floats3, offsets: Ints1, first: Int, last: Int
+    params: OutFloats3, gradient: Floats3, offsets: Ints1, first: Int, last: Int, with_weights: Int
 ) -> None:
-    """Take the KL mirror-descent step `a * exp(log(gradient))` on blocks `first` to `last`."""
-    end = offsets[last] if last < len(offsets) else params.shape[1]
+    """Take the KL mirror-descent step `a * exp(log(gradient))` on variables `first` to `last`.
+
+    The weights may move too, if `last` is the number of variables.
+    """
     for start in range(len(params)):
-        for row in range(offsets[first], end):
+        for row in range(offsets[first], offsets[last] + with_weights):
             for f in range(params.shape[2]):
                 params[start, row, f] *= gradient[start, row, f]
-        _normalise_blocks(params[start], offsets, first, last)
+        _normalise_blocks(params[start], offsets, first, last + with_weights)
 
 
 @kernel

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Self
 
-from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputTypeError
 from fastpmf._base.progress import open_bar
 from fastpmf._model.model import Model
@@ -36,12 +35,12 @@ class State:
     iteration: int
     objective: float
     _schema: Schema = field(repr=False, compare=False)
-    _params: Floats = field(repr=False, compare=False)
+    _parameters: Parameters = field(repr=False, compare=False)
 
     @cached_property
     def model(self) -> JointPMF:
         """The best model of the stage."""
-        return wrap(Model(self._schema, Parameters(self._params, self._schema.offsets)))
+        return wrap(Model(self._schema, self._parameters))
 
 
 class Monitor:
@@ -70,13 +69,13 @@ class Monitor:
         return partial(self._report, stage, schema)
 
     def _report(
-        self, stage: str, schema: Schema, iteration: int, objective: float, params: Floats
+        self, stage: str, schema: Schema, iteration: int, objective: float, parameters: Parameters
     ) -> bool:
         if self._bar is not None:
             self._bar.set_description_str(stage, refresh=False)
             self._bar.set_postfix_str(f"objective {objective:.6g}", refresh=False)
             self._bar.update()
         if self._callback is not None and not self.stopped:
-            state = State(stage, iteration, float(objective), schema, params)
+            state = State(stage, iteration, float(objective), schema, parameters)
             self.stopped = bool(self._callback(state))
         return self.stopped

@@ -1,90 +1,119 @@
-"""Where solvers start."""
+"""The stages that make starts."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints
+from fastpmf._base import policy
+from fastpmf._base.checks import check_memory
 from fastpmf._base.errors import InputError, listing
-from fastpmf._kernels.simplex import normalise
-from fastpmf._model.pmf import JointPMF, model_of
-from fastpmf._plans.settings import Settings
+from fastpmf._model.model import Model
+from fastpmf._parameters import Parameters
+from fastpmf._plans.plan import Context, Plan, Stage, run
 from fastpmf._solvers import spa
-from fastpmf._solvers.cnmf import CoupledNMF
+from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
-
-# A zero never moves under a multiplicative step, so a start is mixed with the marginals.
-_SPA_LIFT = 0.05
-_ZERO_LIFT = 1e-6
+from fastpmf._solvers.shared_scale import SharedScale
+from fastpmf._solvers.splits import Splits, best_spa
 
 
-def random_starts(problem: Problem, rank: int, count: int, rng: np.random.Generator) -> Floats:
+@dataclass(frozen=True)
+class RandomStarts:
     """Scatter classes of equal weight around each variable's marginal."""
-    starts = rng.standard_exponential((count, len(problem.profile) + 1, rank))
-    starts[:, :-1] *= problem.profile[:, None]
-    starts[:, -1] = 1
-    normalise(starts, problem.schema.offsets)
-    return starts
+
+    rank: int
+    count: int
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        n_levels = len(context.problem.level_shares)
+        check_memory(
+            80 * self.count * n_levels * self.rank,
+            f"{self.count:,} starts of rank {self.rank:,} on {n_levels:,} levels",
+            "Lower rank, n_init or n_average.",
+        )
+        return Run(_random_starts(context, self.rank, self.count))
 
 
-def lift(problem: Problem, params: Floats, share: float) -> Floats:
-    """Mix in the marginals and equal weights, so that nothing is zero."""
-    marginals = np.append(problem.profile, 1 / params.shape[-1])
-    return (1 - share) * params + share * marginals[:, None]
+def tilt_starts(context: Context, before: Run) -> Run:
+    """Turn random starts into classes that rate high, low, mildly or extremely."""
+    SharedScale(context.problem).tilt_at_random(before.parameters, context.rng)
+    return before
 
 
-def given_start(problem: Problem, model: JointPMF) -> Floats:
+@dataclass(frozen=True)
+class GivenStarts:
+    """Put `starts` in place of the first ones."""
+
+    starts: Parameters
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        if before.parameters.n_starts <= self.starts.n_starts:
+            return Run(self.starts)
+        before.parameters.array[: self.starts.n_starts] = self.starts.array
+        return before
+
+
+@dataclass(frozen=True)
+class SpaStart:
+    """Put SPA's classes in place of the first start, and perhaps `refine` them on the pairs."""
+
+    splits: Splits
+    refine: Stage | None
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        problem, rank = context.problem, before.parameters.rank
+        start = _random_starts(context, rank, 1)
+        has_pairs = problem.pairs.available.any()
+        if has_pairs and (splits := self.splits.find(problem, context.rng)):
+            # The classes that SPA cannot find stay random.
+            room = max(spa.most_classes(problem.pairs, split) for split in splits)
+            found = best_spa(problem, splits, min(rank, room))[0]
+            found.weights[:] *= found.rank / rank
+            start.array[..., : found.rank] *= policy.SPA_MIX
+            start.array[..., : found.rank] += (1 - policy.SPA_MIX) * found.array
+        if has_pairs and self.refine:
+            refined = self.refine(context, Run(start)).parameters
+            start = refined.mixed_with(start, policy.REFINED_MIX)
+        return GivenStarts(start)(context, before)
+
+
+@dataclass(frozen=True)
+class BestOnSample:
+    """Run `plan` on a sample of the rows, and make its best fit the only start."""
+
+    sample: Problem
+    plan: Plan
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        best = run(self.plan, self.sample, context.monitor).parameters[:1]
+        return Run(best.mixed_with(context.problem.independent(best.rank), policy.SAMPLE_MIX))
+
+
+def match_start(problem: Problem, model: Model) -> Parameters:
     """Match a model to the data by name and label; what it lacks starts at the marginal."""
-    found = model_of(model).schema.locate(problem.schema)
+    schema = problem.schema
+    found = model.schema.locate(schema)
     if (found < 0).all():
         raise InputError(
-            f"init shares no variable and level with the data: it has {listing(model.variables)}, "
-            f"and the data {listing(problem.schema.names)}. Use the same names and labels."
+            "init shares no variable and level with the data: it has "
+            f"{listing(model.schema.names)}, and the data {listing(schema.names)}. "
+            "Use the same names and labels."
         )
-    start: Floats = model_of(model).parameters.array[np.append(found, -1)]
-    if model_of(model).schema.variables != problem.schema.variables or not start.all():
-        marginals = np.append(problem.profile, 1 / model.rank)[:, None]
-        start = np.where(start > 0, start, _ZERO_LIFT * marginals)
-        start[:-1][found < 0] = marginals[:-1][found < 0]
-        normalise(start[None], problem.schema.offsets)
+    start = Parameters.of(model.parameters.factors[found], model.weights, schema.offsets)
+    if model.schema.variables != schema.variables or not start.array.all():
+        independent = problem.independent(model.rank)
+        start = start.like(
+            np.where(start.array > 0, start.array, policy.ZERO_MIX * independent.array)
+        )
+        start.factors[found < 0] = independent.factors[found < 0]
+        start.normalise()
     return start
 
 
-def spa_start(problem: Problem, settings: Settings, rank: int, rng: np.random.Generator) -> Floats:
-    """Lift SPA's classes off the boundary, and draw any that it cannot find at random."""
-    start: Floats = random_starts(problem, rank, 1, rng)[0]
-    splits = spa_splits(problem, settings, rng) if problem.pairs.available.any() else []
-    if splits:
-        room = max(spa.most_classes(problem.pairs, split) for split in splits)
-        found = best_spa(problem, splits, min(rank, room))[0]
-        found[-1] *= found.shape[1] / rank
-        start[:, : found.shape[1]] *= _SPA_LIFT
-        start[:, : found.shape[1]] += (1 - _SPA_LIFT) * found
-    return start
-
-
-def spa_splits(problem: Problem, settings: Settings, rng: np.random.Generator) -> list[Ints]:
-    """Return the given split, or balanced ones both ways round, as anchors may be on any side."""
-    pairs = problem.pairs
-    if settings.split is not None:
-        split = np.array([problem.schema.index(name) for name in settings.split], np.int64)
-        if not len(split) or not len(spa.other_side(pairs, split)):
-            raise InputError(
-                f"No other variable has a pair with all of split ({listing(settings.split)}). "
-                "Name some but not all of the variables, or leave split out."
-            )
-        return [split]
-    orders = [spa.split_order(pairs)]
-    if settings.method == "spa":
-        orders += [rng.permutation(len(pairs.sizes)) for _ in range((settings.n_init or 1) - 1)]
-    return [side for order in orders for side in spa.balanced_split(pairs, order) if len(side)]
-
-
-def best_spa(problem: Problem, splits: list[Ints], rank: int) -> tuple[Floats, float]:
-    """Run SPA on each split. Return the result that fits the pairs best, and its divergence."""
-    results = [spa.spa(problem.pairs, split, rank) for split in splits]
-    step = CoupledNMF(problem.pairs, problem.pool, cyclic=False, by_counts=False)
-    divergences = []
-    for result in results:
-        # SPA leaves exact zeros, at which the divergence is infinite.
-        divergences.append(step(np.maximum(result, 1e-12)[None], np.zeros(1, np.int64))[0][0])
-    best = int(np.argmin(divergences))
-    return results[best], float(divergences[best])
+def _random_starts(context: Context, rank: int, count: int) -> Parameters:
+    independent = context.problem.independent(rank)
+    starts = independent.like(context.rng.standard_exponential((count, *independent.array.shape)))
+    starts.factors[:] *= independent.factors
+    starts.weights[:] = 1
+    starts.normalise()
+    return starts

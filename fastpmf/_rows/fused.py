@@ -62,9 +62,9 @@ class Statistics:
 
 
 def fuse(block: Block) -> Fused:
-    """Prepare rows for the kernels, in their own order."""
+    """Prepare rows for the kernels, in the order given."""
     if isinstance(block, Sparse):
-        tree = np.zeros(block.offsets[-1] + 2, np.uint32)
+        tree = np.zeros(fusion.ones_row(block.offsets) + 1, np.uint32)
         return Fused(block.bounds.astype(np.uint32), block.cells, tree, tree, _weights(block))
     cells, left, right, _, _ = _fuse_dense(block, min(_GROUP_STATES, len(block) // 16), "F")
     bounds = np.arange(len(block) + 1, dtype=np.uint32) * np.uint32(len(cells))
@@ -80,7 +80,7 @@ def fuse_for_sums(block: Block) -> Fused | ByLevel:
         return _sort_by_level(rows)
     order, bounds = np.empty(len(block), np.uint32), np.empty_like(rows.bounds)
     cells = np.empty(len(rows.cells) + 1, np.uint32)
-    fusion.pack(*rows[:4], int(block.offsets[-1]) + 1, order, bounds, cells)
+    fusion.pack(*rows[:4], fusion.ones_row(block.offsets), order, bounds, cells)
     weights = rows.weights[order] if len(rows.weights) else rows.weights
     return Fused(bounds, cells[: bounds[-1]], rows.left, rows.right, weights)
 
@@ -173,7 +173,7 @@ def _fuse_dense(
     lowest *= np.diff(block.offsets) > 0
     radices = np.diff(block.offsets) + 1 - lowest
     groups, sizes, n_fused = _plan(tuple(radices.tolist()), most_states)
-    left, right = np.zeros((2, block.offsets[-1] + 2 + n_fused), np.uint32)
+    left, right = np.zeros((2, fusion.ones_row(block.offsets) + 1 + n_fused), np.uint32)
     firsts = np.empty(len(sizes), np.uint32)
     shape = len(sizes), len(block)
     cells = np.empty(shape, np.uint32) if order == "C" else np.empty(shape[::-1], np.uint32).T

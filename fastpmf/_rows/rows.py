@@ -1,20 +1,33 @@
 """The one source of rows that solvers read."""
 
+import math
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, check_memory
 from fastpmf._base.threads import Pool
+from fastpmf._kernels.vector import LANES
+from fastpmf._parameters import Parameters
 from fastpmf._rows import fused
 from fastpmf._rows.blocks import Block, chunk_slices, concatenate, weights_of
 from fastpmf._rows.chunks import Chunks, MemoryChunks
 from fastpmf._schema.schema import Schema
 
-# Cells times vectors of classes in one kernel call: some tenths of a millisecond, so that
-# handing it to a thread pays, and far below the second that Ctrl-C may wait.
-_TASK_WORK = 2**19
-_TASK_TRIPLE_ROWS = 2**27
+
+@dataclass(frozen=True)
+class PassCost:
+    """The size of one EM pass."""
+
+    look_ups: int
+    n_levels: int
+
+    def work(self, rank: int) -> int:
+        """Estimate one start's E-step and M-step, in table look-ups."""
+        n_vectors = math.ceil(rank / LANES)
+        return self.look_ups * n_vectors + policy.LOOK_UPS_PER_PARAMETER * self.n_levels * rank
 
 
 class Rows:
@@ -35,37 +48,32 @@ class Rows:
         return self.blocks.map(fused.fuse_for_sums)
 
     @cached_property
-    def pass_cells(self) -> int:
-        """The table look-ups of one pass, a measure of its cost."""
-        return int(self._fused.sums(fused.count_look_ups)[0])
-
-    def pass_work(self, rank: int) -> int:
-        """Estimate one start's EM step, in table look-ups. Updating a parameter costs about ten."""
-        return self.pass_cells * -(-rank // 8) + 10 * int(self.schema.offsets[-1]) * rank
+    def pass_cost(self) -> PassCost:
+        """The size of one EM pass."""
+        look_ups = int(self._fused.sums(fused.count_look_ups)[0])
+        return PassCost(look_ups, int(self.schema.offsets[-1]))
 
     @cached_property
     def level_counts(self) -> Floats:
         """The weight of the rows that observe each stacked level."""
-        ones = np.ones((1, self.schema.offsets[-1] + 1, 1))
-        return self.expected_counts(ones).counts[0, :-1, 0]
+        offsets = self.schema.offsets
+        one_class = Parameters.of(np.ones((1, offsets[-1], 1)), 1.0, offsets)
+        return self.expected_counts(one_class)[0].factors[0, :, 0]
 
-    def expected_counts(self, params: Floats) -> fused.Statistics:
-        """Run one EM pass for each start."""
-        work = self.pass_cells // len(self.blocks) * -(-params.shape[2] // 8)
-        size = max(1, _TASK_WORK // work)
-        if len(params) <= size:
-            whole: fused.Statistics = self._fused.sums(
-                partial(fused.expected_counts, params=params)
-            )[0]
-            return whole
-        batches = [params[first : first + size] for first in range(0, len(params), size)]
+    def expected_counts(self, starts: Parameters) -> tuple[Parameters, Floats]:
+        """Run the E-step. Return each start's expected counts and log-likelihood."""
+        work = self.pass_cost.look_ups // len(self.blocks) * math.ceil(starts.rank / LANES)
+        size = max(1, policy.E_STEP_TASK // work)
+        batches = [starts.array[first : first + size] for first in range(0, starts.n_starts, size)]
         sums = self._fused.sums(*(partial(fused.expected_counts, params=p) for p in batches))
+        if len(sums) == 1:
+            return starts.like(sums[0].counts), sums[0].log_likelihoods
         counts = np.concatenate([part.counts for part in sums])
-        return fused.Statistics(counts, np.concatenate([part.log_likelihoods for part in sums]))
+        return starts.like(counts), np.concatenate([part.log_likelihoods for part in sums])
 
-    def log_likelihood(self, params: Floats) -> float:
+    def log_likelihood(self, parameters: Parameters) -> float:
         """Return one model's weighted log-likelihood."""
-        return float(self.expected_counts(params[None]).log_likelihoods[0])
+        return float(self.expected_counts(parameters.as_start())[1][0])
 
     def pair_counts(self) -> Floats:
         """Count every pair of stacked levels. The diagonal counts each level."""
@@ -82,7 +90,7 @@ class Rows:
 
     def triple_counts(self, triples: Ints) -> Floats:
         """Count the tables of `triples`, one after the other."""
-        size = max(1, _TASK_TRIPLE_ROWS * len(self.blocks) // max(self.n_rows, 1))
+        size = max(1, policy.TRIPLE_COUNT_TASK * len(self.blocks) // max(self.n_rows, 1))
         tasks = []
         for first in range(0, len(triples), size):
             batch = triples[first : first + size]

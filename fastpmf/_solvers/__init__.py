@@ -1,1 +1,1 @@
-"""The methods, as plain Python on stacked parameters; see `_kernels` for their layout."""
+"""The methods, as plain Python on `Parameters`."""

@@ -1,26 +1,25 @@
-"""CNMF-OPT: coupled NMF of the pairs by block coordinate descent with KL mirror steps."""
+"""CNMF-OPT: coupled NMF of the pairs by KL mirror descent (Ibrahim and Fu)."""
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._base.threads import Pool
 from fastpmf._kernels.pair_gradient import pair_gradient
 from fastpmf._kernels.simplex import mirror_step
 from fastpmf._kernels.vector import LANES
-from fastpmf._solvers.pairs import Pairs
+from fastpmf._parameters import Parameters
+from fastpmf._solvers.iterate import Solver
+from fastpmf._solvers.problem import Problem
 
-# Entries of X times classes in one kernel call; see `_rows.rows`.
-_TASK_WORK = 2**21
 
-
-class CoupledNMF:
+class CoupledNMF(Solver):
     """Minimises the sum over pairs of `w_jk * KL(X_jk || A_j D(weights) A_k.T)`.
 
     `w_jk` is 1, or with `by_counts` the pair's sample size over the mean one.
     """
 
-    def __init__(self, pairs: Pairs, pool: Pool, *, cyclic: bool, by_counts: bool) -> None:
-        self._offsets, self._pool, self._cyclic = pairs.offsets, pool, cyclic
+    def __init__(self, problem: Problem, *, cyclic: bool, by_counts: bool) -> None:
+        pairs, self._pool, self._cyclic = problem.pairs, problem.pool, cyclic
         tables, self._constant = pairs.tables, 0.0
         if by_counts:
             shares = pairs.totals / pairs.totals[pairs.available].mean()
@@ -32,29 +31,33 @@ class CoupledNMF:
         # A variable in no pair has no gradient; ones leave its factor as it is.
         self._isolated = pairs.levels_of(np.flatnonzero(~pairs.available.any(axis=1)))
 
-    def __call__(self, params: Floats, starts: Ints) -> tuple[Floats, Floats]:
-        n_variables = len(self._offsets) - 1
-        gradient, divergence = self._gradient(params, 0, n_variables)
-        params = params.copy()
+    def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
+        n_variables = len(points.offsets) - 1
+        gradient, divergences = self._gradient(points, 0, n_variables)
+        moved = points.copy()
         if self._cyclic:
             for n in range(n_variables):
-                own = self._gradient(params, n, n + 1)[0] if n else gradient
-                mirror_step(params, own, self._offsets, n, n + 1)
-            gradient = self._gradient(params, 0, n_variables)[0]
+                if n:
+                    gradient = self._gradient(moved, n, n + 1)[0]
+                mirror_step(moved.array, gradient.array, moved.offsets, n, n + 1, False)
+            gradient = self._gradient(moved, 0, n_variables)[0]
+        # The weights move last, with whichever variables have not moved yet.
         first = n_variables if self._cyclic else 0
-        mirror_step(params, gradient, self._offsets, first, n_variables + 1)
-        return np.maximum(divergence - self._constant, 0), params
+        mirror_step(moved.array, gradient.array, moved.offsets, first, n_variables, True)
+        return np.maximum(divergences - self._constant, 0), moved
 
-    def _gradient(self, params: Floats, first: int, last: int) -> tuple[Floats, Floats]:
-        gradient, divergence = np.empty(params.shape), np.empty(len(params))
-        begin, end = self._offsets[first], self._offsets[last]
+    def _gradient(self, points: Parameters, first: int, last: int) -> tuple[Parameters, Floats]:
+        """Return the gradient for variables `first` to `last`, and their pairs' divergence."""
+        gradient = points.like(np.empty(points.array.shape))
+        divergences = np.empty(points.n_starts)
+        begin, end = points.offsets[first], points.offsets[last]
 
         def work(batch: slice) -> None:
-            pair_gradient(
-                self._slabs, params[batch], begin, end, gradient[batch], divergence[batch]
-            )
+            outputs = gradient.array[batch], divergences[batch]
+            pair_gradient(self._slabs, points.array[batch], begin, end, *outputs)
 
-        self._pool.for_starts(work, len(params), _TASK_WORK // ((end - begin) * params[0].size))
+        batch_size = policy.CNMF_TASK // ((end - begin) * points.array[0].size)
+        self._pool.for_starts(work, points.n_starts, batch_size)
         if len(self._isolated):
-            gradient[:, self._isolated] = 1
-        return gradient, divergence
+            gradient.factors[:, self._isolated] = 1
+        return gradient, divergences

@@ -1,31 +1,35 @@
-"""CTD: coupled decomposition of the triples by alternating least squares on simplices."""
+"""CTD: coupled decomposition of the triples (Kargas, Sidiropoulos and Fu).
+
+It is solved by alternating least squares on simplices.
+"""
 
 from itertools import pairwise
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._base.threads import Pool
 from fastpmf._kernels.contractions import contract_firsts, contract_halves, contract_pairs
 from fastpmf._kernels.simplex import solve_factor, solve_weights
 from fastpmf._kernels.vector import LANES
 from fastpmf._marginals.marginal_counts import Triples
+from fastpmf._parameters import Parameters
+from fastpmf._solvers.iterate import Solver
+from fastpmf._solvers.problem import Problem
 
 # Sweeps over a factor's columns, each solved exactly, per visit to that factor.
 _COLUMN_SWEEPS = 3
-# Entries of the tables that one task sweeps.
-_TASK_WORK = 2**18
 
 
-class CoupledTensors:
+class CoupledTensors(Solver):
     """Minimises the sum over triples of `||X_jkm - [[weights, A_j, A_k, A_m]]||^2`.
 
     The factors are updated in order. So `j` meets the old `A_k` and `A_m`, while `k` and `m`
     both meet the new `A_j` and share that product: a sweep reads each table twice.
     """
 
-    def __init__(self, triples: Triples, offsets: Ints, pool: Pool) -> None:
-        self._offsets, self._pool = offsets, pool
+    def __init__(self, problem: Problem, triples: Triples) -> None:
+        self._problem, offsets = problem, problem.schema.offsets
         self._levels = [slice(*bounds) for bounds in pairwise(offsets.tolist())]
         keys = sorted(triples, key=lambda key: (key[1:], key[0]))
         places, n_levels = np.array(keys), np.diff(offsets)
@@ -43,28 +47,36 @@ class CoupledTensors:
         self._most_pairs = max(map(len, groups))
         self._most_columns = int(np.bincount(pairs[:, 0], n_levels[pairs].prod(axis=1)).max())
 
-    def __call__(self, params: Floats, starts: Ints) -> tuple[Floats, Floats]:
-        objectives, moved = np.empty(len(params)), np.empty(params.shape)
+    def begin(self, starts: Parameters) -> Parameters:
+        """Give a variable that is in no triple its marginal, since no sweep will move it."""
+        schema, starts = self._problem.schema, starts.copy()
+        is_used = np.isin(np.arange(len(schema)), list(self._by_middle))
+        unused = np.flatnonzero(np.repeat(~is_used, schema.sizes))
+        starts.factors[:, unused] = self._problem.level_shares[unused, None]
+        return super().begin(starts)
+
+    def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
+        objectives, moved = np.empty(points.n_starts), points.like(np.empty(points.array.shape))
 
         def work(batch: slice) -> None:
-            for start in range(len(params))[batch]:
-                objectives[start], moved[start] = self._sweep(params[start])
+            for start in range(points.n_starts)[batch]:
+                objectives[start], moved.array[start] = self._sweep(points[start])
 
-        self._pool.for_starts(work, len(params), _TASK_WORK // len(self._tables))
+        self._problem.pool.for_starts(work, points.n_starts, policy.CTD_TASK // len(self._tables))
         return objectives, moved
 
-    def _sweep(self, params: Floats) -> tuple[float, Floats]:
+    def _sweep(self, point: Parameters) -> tuple[float, Floats]:
         """Update each factor, then the weights. Also return the objective before that."""
-        rank, width = params.shape[1], params.shape[1] + -params.shape[1] % LANES
-        padded = np.zeros((len(params), width))
-        padded[:, :rank] = params
-        stacked, weights, levels = padded[:-1], padded[-1], self._levels
-        grams = np.array([stacked[own].T @ stacked[own] for own in levels])
-        model, outer = (self._offsets, stacked, grams), np.outer(weights, weights)
+        rank, width = point.rank, point.rank + -point.rank % LANES
+        padded = point.like(np.zeros((len(point.array), width)))
+        padded.array[:, :rank] = point.array
+        stacked, weights, levels = padded.factors, padded.weights, self._levels
+        grams = np.array([stacked[span].T @ stacked[span] for span in levels])
+        model, outer = (point.offsets, stacked, grams), np.outer(weights, weights)
 
-        sides, own_grams = np.zeros(stacked.shape), np.zeros(grams.shape)
-        contract_pairs(self._tables, self._pairs, self._firsts, *model, sides, own_grams)
-        side, gram = (sides * stacked).sum(axis=0), (own_grams * grams).sum(axis=0)
+        sides, first_grams = np.zeros(stacked.shape), np.zeros(grams.shape)
+        contract_pairs(self._tables, self._pairs, self._firsts, *model, sides, first_grams)
+        side, gram = (sides * stacked).sum(axis=0), (first_grams * grams).sum(axis=0)
         objective = self._squared_norm - 2 * side @ weights + weights @ gram @ weights
 
         # A triple's last variable meets only new factors, which is what the weights need.
@@ -72,15 +84,15 @@ class CoupledTensors:
         halves = np.empty((self._most_pairs * width + self._most_columns) * width)
         for n, pairs in self._by_middle.items():
             contract_firsts(self._tables, pairs, self._firsts, *model, halves)
-            contract_halves(halves, pairs, 0, *model, sides, own_grams)
+            contract_halves(halves, pairs, 0, *model, sides, first_grams)
             factor, side = stacked[levels[n]], (sides[levels[n]] + last_sides[levels[n]]) * weights
-            solve_factor((own_grams[n] + last_grams[n]) * outer, side, factor, _COLUMN_SWEEPS)
+            solve_factor((first_grams[n] + last_grams[n]) * outer, side, factor, _COLUMN_SWEEPS)
             grams[n] = factor.T @ factor
             contract_halves(halves, pairs, 1, *model, last_sides, last_grams)
 
         side, gram = (last_sides * stacked).sum(axis=0), (last_grams * grams).sum(axis=0)
-        best = params[-1].copy()
+        best = point.weights.copy()
         solve_weights(gram[:rank, :rank].copy(), side[:rank], best)
         # Going only halfway keeps a weight from reaching zero, where its class would be lost.
-        weights[:rank] = (params[-1] + best) / 2
-        return max(objective, 0.0), padded[:, :rank]
+        weights[:rank] = (point.weights + best) / 2
+        return max(objective, 0.0), padded.array[:, :rank]

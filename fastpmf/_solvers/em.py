@@ -1,38 +1,41 @@
-"""Expectation maximisation, with a prior of pseudo-counts."""
+"""Expectation maximisation (Dempster, Laird and Rubin 1977), with an M-step made of parts."""
 
-from dataclasses import dataclass
-
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels.e_step import add_prior
-from fastpmf._kernels.simplex import normalise
-from fastpmf._rows.rows import Rows
+from fastpmf._parameters import Parameters
+from fastpmf._solvers.iterate import Solver
+from fastpmf._solvers.m_step import MStep
+from fastpmf._solvers.problem import Problem
 
-# Parameters that one task updates.
-_TASK_WORK = 2**16
 
+class EM(Solver):
+    """Minimises `-log_likelihood - sum(pseudo_counts * log(parameters))`."""
 
-@dataclass(frozen=True)
-class EM:
-    """Minimises `-log_likelihood - sum(prior * log(params))`.
+    def __init__(self, problem: Problem, m_step: MStep) -> None:
+        self._rows, self._constraints = problem.rows, m_step.constraints
+        self._pseudo_counts: Parameters | None = None
+        self._estimates_left = 0
+        if m_step.prior is not None:
+            self.n_learning_passes = m_step.prior.n_learning_passes
+            self._estimate_prior = m_step.prior.estimator(problem)
+            self._estimates_left = max(1, self.n_learning_passes)
 
-    `prior` holds pseudo-counts shaped like the parameters: one set, or one for each start.
-    The variable whose stacked levels are `fixed` keeps its factor, and must have no prior.
-    """
-
-    rows: Rows
-    prior: Floats | None = None
-    fixed: slice | None = None
-
-    def __call__(self, params: Floats, starts: Ints) -> tuple[Floats, Floats]:
-        statistics = self.rows.expected_counts(params)
-        counts, objective = statistics.counts, -statistics.log_likelihoods
+    def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
+        counts, log_likelihoods = self._rows.expected_counts(points)
+        if self._estimates_left:
+            self._pseudo_counts = self._estimate_prior(counts)
+            self._estimates_left -= 1
+        objectives, prior = -log_likelihoods, self._pseudo_counts
 
         def maximise(batch: slice) -> None:
-            if self.prior is not None:
-                add_prior(self.prior, starts[batch], params[batch], counts[batch], objective[batch])
-            if self.fixed:
-                counts[batch, self.fixed] = params[batch, self.fixed]
-            normalise(counts[batch], self.rows.schema.offsets)
+            if prior is not None:
+                parts = numbers[batch], points.array[batch], counts.array[batch], objectives[batch]
+                add_prior(prior.array, *parts)
+            for constrain in self._constraints:
+                constrain(counts[batch])
+            counts[batch].normalise()
 
-        self.rows.pool.for_starts(maximise, len(params), _TASK_WORK // params[0].size)
-        return objective, counts
+        batch_size = policy.M_STEP_TASK // points.array[0].size
+        self._rows.pool.for_starts(maximise, points.n_starts, batch_size)
+        return objectives, counts

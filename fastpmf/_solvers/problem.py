@@ -13,6 +13,7 @@ from fastpmf._marginals.marginal_counts import (
     choose_triples,
     count_triples,
 )
+from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.schema import Schema
@@ -51,15 +52,15 @@ class Problem:
         return data.level_counts if isinstance(data, Rows) else data.pairs.diagonal()
 
     @cached_property
-    def profile(self) -> Floats:
-        """Each variable's own marginal, with half a count added to every level."""
+    def level_shares(self) -> Floats:
+        """The variables' marginals, stacked, with half a count added to every level."""
         counts = self.level_counts + (1e-9 if self.exact else 0.5)
         return counts / self.variable_sums(counts)
 
-    @cached_property
-    def pseudo_row(self) -> Floats:
-        """What one pseudo-row adds to a class: the profile to its factors, and 1 to its weight."""
-        return np.append(self.profile, 1.0)
+    def independent(self, rank: int) -> Parameters:
+        """Return the model in which every class has the marginals, and the same weight."""
+        factors = np.broadcast_to(self.level_shares[:, None], (len(self.level_shares), rank))
+        return Parameters.of(factors, 1 / rank, self.schema.offsets)
 
     def variable_sums(self, stacked: Floats) -> Floats:
         """Sum over each variable's levels, and repeat the sum for each of them."""

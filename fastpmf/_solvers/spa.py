@@ -1,14 +1,13 @@
-"""CNMF-SPA: factors from the pairs across a split of the variables, by successive projection."""
+"""CNMF-SPA: successive projection on the pairs across a split (Ibrahim and Fu)."""
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels.anchors import pick_anchors
-from fastpmf._kernels.simplex import normalise, solve_weights
+from fastpmf._kernels.simplex import solve_weights
+from fastpmf._parameters import Parameters
 from fastpmf._solvers.pairs import Pairs
-
-# A column seen in this many rows is trusted halfway, so that noise is not picked as an anchor.
-_HALF_TRUST = 10.0
 
 
 def split_order(pairs: Pairs) -> Ints:
@@ -43,7 +42,7 @@ def most_classes(pairs: Pairs, split: Ints) -> int:
     return int(min((pairs.sizes[side] - 1).sum() for side in sides)) + 1
 
 
-def spa(pairs: Pairs, split: Ints, rank: int) -> Floats:
+def spa(pairs: Pairs, split: Ints, rank: int) -> Parameters:
     """Factorise `X = W H.T`, with `split` in `W`. It may find fewer classes than `rank`."""
     across = other_side(pairs, split)
     down, columns = pairs.levels_of(split), pairs.levels_of(across)
@@ -52,28 +51,30 @@ def spa(pairs: Pairs, split: Ints, rank: int) -> Floats:
         pairs, matrix, pairs.counts[np.ix_(down, columns)].sum(axis=0) / len(split), rank
     )
 
-    params = np.zeros((1, len(pairs.tables) + 1, len(anchors)))
-    stacked = params[0]
+    found = Parameters.of(np.zeros((len(pairs.tables), len(anchors))), 0.0, pairs.offsets)
+    stacked = found.factors
     stacked[down] = matrix[:, anchors]
-    normalise(params, pairs.offsets)
+    found.normalise()
     stacked[columns] = _nonnegative_solve(stacked[down], matrix)
-    normalise(params, pairs.offsets)
+    found.normalise()
     w, h = stacked[down], stacked[columns]
-    solve_weights((w.T @ w) * (h.T @ h), (w * (matrix @ h)).sum(axis=0), stacked[-1])
+    solve_weights((w.T @ w) * (h.T @ h), (w * (matrix @ h)).sum(axis=0), found.weights)
 
     # The remaining variables follow from whatever pairs they have with those that are known.
     known = np.isin(np.arange(len(pairs.sizes)), [*split, *across])
     while (reach := np.where(known, 0, pairs.available[:, known] @ pairs.sizes[known])).any():
         n = reach.argmax(axis=0, keepdims=True)
         partners = pairs.levels_of(np.flatnonzero(known & pairs.available[n[0]]))
-        own = pairs.levels_of(n)
-        stacked[own] = _nonnegative_solve(stacked[partners], pairs.tables[np.ix_(partners, own)])
-        normalise(params, pairs.offsets)
+        levels = pairs.levels_of(n)
+        stacked[levels] = _nonnegative_solve(
+            stacked[partners], pairs.tables[np.ix_(partners, levels)]
+        )
+        found.normalise()
         known[n] = True
     isolated = pairs.levels_of(np.flatnonzero(~known))
     stacked[isolated] = pairs.counts.diagonal()[isolated, None]
-    normalise(params, pairs.offsets)
-    return np.asarray(stacked)
+    found.normalise()
+    return found
 
 
 def _anchors(pairs: Pairs, matrix: Floats, counts: Floats, rank: int) -> Ints:
@@ -81,7 +82,8 @@ def _anchors(pairs: Pairs, matrix: Floats, counts: Floats, rank: int) -> Ints:
     seen = np.flatnonzero(sums)
     points = np.ascontiguousarray((matrix[:, seen] / sums[seen]).T)
     if not pairs.exact:
-        centre, trust = matrix.sum(axis=1) / sums.sum(), counts[seen] / (counts[seen] + _HALF_TRUST)
+        centre = matrix.sum(axis=1) / sums.sum()
+        trust = counts[seen] / (counts[seen] + policy.SPA_HALF_TRUST_ROWS)
         points = centre + trust[:, None] * (points - centre)
     picks = np.empty(rank, np.uint32)
     return seen[picks[: pick_anchors(points, picks)]]

@@ -6,21 +6,14 @@ from functools import partial
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._base.errors import InputError
 from fastpmf._model import queries
 from fastpmf._parameters import Parameters
-from fastpmf._plans.starts import lift
 from fastpmf._rows.blocks import Block, Dense, Sparse, merge_duplicates, reweight, weights_of
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
-
-_PARTS = 5
-# Folds are added until they hold out about this many rows, or this many cells of ratings.
-_ENOUGH_ROWS, _ENOUGH_CELLS = 1500, 8000
-# Keeps the score of an unsmoothed model finite.
-_LIFT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -28,12 +21,13 @@ class Fold:
     """Rows to train on, a model's total log-likelihood on the rest, and the rest's weight."""
 
     problem: Problem
-    total: Callable[[Floats], float]
+    total: Callable[[Parameters], float]
     weight: float
 
-    def score(self, params: Floats) -> float:
+    def score(self, parameters: Parameters) -> float:
         """Return the held-out log-likelihood of one model."""
-        return self.total(lift(self.problem, params, _LIFT))
+        independent = self.problem.independent(parameters.rank)
+        return self.total(parameters.mixed_with(independent, policy.ZERO_MIX))
 
 
 def row_fold(problem: Problem, held: Block, target: Name | None) -> Fold:
@@ -41,8 +35,8 @@ def row_fold(problem: Problem, held: Block, target: Name | None) -> Fold:
     rows = problem.on(held).rows
     if target is None:
         return Fold(problem, rows.log_likelihood, rows.total_weight)
-    span = problem.schema.span(target)
-    return Fold(problem, partial(_conditional, rows, span), float(rows.level_counts[span].sum()))
+    weight = float(rows.level_counts[problem.schema.span(target)].sum())
+    return Fold(problem, partial(_conditional, rows, problem.schema.index(target)), weight)
 
 
 def cell_fold(problem: Problem, given: Block, held: Sparse, target: Name | None) -> Fold:
@@ -63,21 +57,19 @@ def split_rows(
     n_folds: int | None = None,
 ) -> list[Fold]:
     """Cut rows into `n_folds`, or hold out fifths as needed. A weight of 3 is three rows."""
-    if isinstance(block, Dense) and len(block) <= 10 * _ENOUGH_ROWS:
+    if isinstance(block, Dense) and len(block) <= 10 * policy.ENOUGH_HELD_ROWS:
         block = merge_duplicates(block)
-    weights, n_parts = weights_of(block), n_folds or _PARTS
+    weights, n_parts = weights_of(block), n_folds or policy.HOLDOUT_PARTS
     whole = np.floor(np.minimum(weights, 1e15))
-    parts = rng.multinomial(whole.astype(np.int64), np.full(n_parts, 1 / n_parts)).astype(
-        np.float64
-    )
+    dealt = rng.multinomial(whole.astype(np.int64), np.full(n_parts, 1 / n_parts))
+    parts = dealt.astype(np.float64)
     parts[np.arange(len(block)), rng.integers(n_parts, size=len(block))] += weights - whole
     folds = []
     # A joint score learns from every cell of a row, and a target's from one.
     size = min(weights.sum(), 4 * len(block))
-    size *= (
-        max(1, problem.level_counts.sum() / problem.rows.total_weight / 2) if target is None else 1
-    )
-    for part in range(n_folds or _n_folds(size, _ENOUGH_ROWS)):
+    if target is None:
+        size *= max(1, problem.level_counts.sum() / problem.rows.total_weight / 2)
+    for part in range(n_folds or _n_folds(size, policy.ENOUGH_HELD_ROWS)):
         held, rest = parts[:, part], np.delete(parts, part, axis=1).sum(axis=1)
         if held.any() and rest.any():
             folds.append(row_fold(problem.on(reweight(block, rest)), reweight(block, held), target))
@@ -86,22 +78,12 @@ def split_rows(
 
 def split_cells(problem: Problem, block: Sparse, rng: np.random.Generator) -> list[Fold]:
     """Hold out a fifth of the cells, once or several times."""
-    parts = rng.integers(_PARTS, size=block.n_cells)
+    parts = rng.integers(policy.HOLDOUT_PARTS, size=block.n_cells)
     folds = []
-    for part in range(_n_folds(block.n_cells, _ENOUGH_CELLS)):
+    for part in range(_n_folds(block.n_cells, policy.ENOUGH_HELD_CELLS)):
         given = block.keep(parts != part)
         folds.append(cell_fold(problem.on(given), given, block.keep(parts == part), None))
     return [fold for fold in folds if fold.weight]
-
-
-def require_evidence(fold: Fold) -> Fold:
-    """Refuse validation rows that can score nothing."""
-    if not fold.weight:
-        raise InputError(
-            "validation has no rows, or none in which the target is observed. Give it some, "
-            "or leave it out."
-        )
-    return fold
 
 
 def as_cells(
@@ -124,26 +106,29 @@ def as_cells(
 
 
 def _n_folds(size: float, enough: int) -> int:
-    return int(np.clip(np.ceil(_PARTS * enough / max(size, 1)), 1, _PARTS))
+    return int(
+        np.clip(np.ceil(policy.HOLDOUT_PARTS * enough / max(size, 1)), 1, policy.HOLDOUT_PARTS)
+    )
 
 
-def _conditional(rows: Rows, span: slice, params: Floats) -> float:
-    both = np.array([params, params])
-    both[1, span] = 1
-    whole, rest = rows.expected_counts(both).log_likelihoods
+def _conditional(rows: Rows, target: int, parameters: Parameters) -> float:
+    both = Parameters.stack([parameters, queries.ignoring(parameters, target)])
+    whole, rest = rows.expected_counts(both)[1]
     return float(whole - rest)
 
 
-def _cells(given: Block, held: Sparse, owners: Ints, weights: Floats, params: Floats) -> float:
+def _cells(
+    given: Block, held: Sparse, owners: Ints, weights: Floats, parameters: Parameters
+) -> float:
     chances = np.empty(held.n_cells)
-    step = max(1, 2**18 // params.shape[1])
+    step = max(1, 2**18 // parameters.rank)
 
     def predict(rows: slice, posterior: Floats) -> None:
         end = held.bounds[rows.stop]
         for first in range(held.bounds[rows.start], end, step):
             part = slice(first, min(first + step, end))
-            own = posterior[owners[part] - rows.start]
-            chances[part] = np.einsum("cf,cf->c", own, params[held.cells[part]])
+            classes = posterior[owners[part] - rows.start]
+            chances[part] = np.einsum("cf,cf->c", classes, parameters.factors[held.cells[part]])
 
-    queries.posteriors(given, Parameters(params, given.offsets), 1, predict)
+    queries.posteriors(given, parameters, 1, predict)
     return float((weights * np.log(chances)).sum())

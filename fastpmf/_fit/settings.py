@@ -1,52 +1,26 @@
-"""The choices that define a fit, checked before any work."""
+"""Turn the arguments of `fit`, or a model's saved settings, into a request."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from fastpmf._base.checks import check_choice, check_integer, check_number, check_seed
 from fastpmf._base.errors import InputError
+from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF
-from fastpmf._schema.labels import Name
+from fastpmf._plans.methods import METHODS, PRIORS
+from fastpmf._plans.request import Request
 from fastpmf._schema.schema import check_names
 
-METHODS = ("auto", "spa", "cnmf", "em", "ctd")
 
-
-@dataclass(frozen=True)
-class Settings:
-    """The arguments of `fit` of the same names. None stands for "auto"."""
-
-    rank: int | None = None
-    method: str = "auto"
-    init: str | JointPMF = "auto"
-    n_init: int | None = None
-    smoothing: float | None = None
-    prior: str | None = None
-    n_average: int | None = None
-    max_iter: int | None = None
-    tol: float | None = None
-    split: tuple[Name, ...] | None = None
-    blocks: str = "joint"
-    pair_weights: str | None = None
-    max_triples: int | None = None
-    seed: int = 0
-
-    def as_arguments(self) -> dict[str, Any]:
-        """Return the arguments that make `fit` use these settings."""
-        optional = "max_iter", "tol", "split", "max_triples"
-        return {k: "auto" if v is None and k not in optional else v for k, v in vars(self).items()}
-
-
-def check_settings(**given: Any) -> Settings:
+def make_request(**given: Any) -> Request:
     """Check some of the arguments of `fit`."""
     checks: dict[str, Callable[[Any], Any]] = {
         "rank": lambda v: None if _is_auto(v) else check_integer("rank", v, 1),
-        "method": lambda v: check_choice("method", v, METHODS),
+        "method": lambda v: check_choice("method", v, list(METHODS)),
         "init": _check_init,
         "n_init": lambda v: None if _is_auto(v) else check_integer("n_init", v, 1),
         "smoothing": lambda v: None if _is_auto(v) else check_number("smoothing", v, 0, 1e30),
-        "prior": lambda v: _choice("prior", v, "marginal", "shared"),
+        "prior": lambda v: _choice("prior", v, *PRIORS),
         "n_average": lambda v: None if _is_auto(v) else check_integer("n_average", v, 1),
         "max_iter": lambda v: None if v is None else check_integer("max_iter", v, 0),
         "tol": lambda v: None if v is None else check_number("tol", v),
@@ -63,20 +37,28 @@ def check_settings(**given: Any) -> Settings:
                 f"rank is {values['rank']}, but init has {start.rank} classes. Leave rank out."
             )
         values["rank"] = start.rank
-        if start.report and start.report.method == "em" and values.get("method") in ("auto", "em"):
+        earlier = start.report and METHODS.get(start.report.method)
+        if (
+            start.report
+            and earlier
+            and earlier.fits_rows
+            and "method" in values
+            and METHODS[values["method"]].fits_rows
+        ):
             _inherit_prior(values, start.report.settings)
-    settings = Settings(**values)
-    if settings.method == "spa" and settings.init not in ("auto", "spa"):
+    request = Request(**values)
+    method = METHODS[request.method]
+    if method.iteration is None and request.init not in ("auto", "spa"):
         raise InputError("method='spa' takes no start. Leave init out, or choose another method.")
-    if settings.prior == "shared" and settings.method not in ("auto", "em"):
+    if PRIORS[request.choices.prior].shares_scale and not method.fits_rows:
         raise InputError("prior='shared' needs EM. Leave prior out, or use method='em'.")
-    return settings
+    return request
 
 
-def settings_of(model: JointPMF) -> Settings:
-    """Recover a model's settings; maximum likelihood if it has no report."""
+def request_of(model: Model) -> Request:
+    """Recover the request that made a model; maximum likelihood if it has no report."""
     saved = model.report.settings if model.report else {"rank": model.rank, "smoothing": 0}
-    return check_settings(**{name: saved[name] for name in vars(Settings()) if name in saved})
+    return make_request(**{name: saved[name] for name in vars(Request()) if name in saved})
 
 
 def _inherit_prior(values: dict[str, Any], earlier: Mapping[str, Any]) -> None:

@@ -1,0 +1,154 @@
+"""Every tuned constant of fitting, with its unit and its reason.
+
+None is a promise: each may change with the next benchmark. *Work* is counted in table look-ups
+of the E-step. Sizes that follow from the CPU's caches stay beside the kernels that they shape.
+"""
+
+# --- Budgets: (passes, share of the objective that three passes must gain) ---
+
+# EM's last digits come slowly, and analysts compare log-likelihoods to 0.01.
+EM_BUDGET = 5000, 1e-9
+# Pairs and triples carry more sampling noise than further passes would remove.
+CNMF_BUDGET = 2000, 1e-7
+CTD_BUDGET = 500, 1e-6
+# A start only has to reach the right basin.
+SPA_REFINING_BUDGET = 60, 1e-4
+SAMPLE_BUDGET = 120, 1e-6
+# A crowd's verdicts settle long before its confusion matrices do.
+CROWD_BUDGET = 300, 1e-6
+# The ratio test fits twice per draw, and needs equal effort more than precision.
+RATIO_TEST_BUDGET = 150, 1e-6
+# Share of the objective. A refit's error must only be small beside the sampling error.
+BOOTSTRAP_TOLERANCE = 1e-8
+
+# --- Leaps ---
+
+# Plain steps. A leap may cover this many at first, fewer after a failure, more after a success.
+FIRST_REACH, LEAST_REACH, MOST_REACH = 4.0, 2.0, 1024.0
+
+# --- Starts ---
+
+# Work per pass of all the starts together: about a millisecond, which nobody waits for.
+STARTS_WORK = 2**21
+# Starts. Fewer often miss the best optimum, and more seldom find a better one.
+FEWEST_STARTS, MOST_STARTS = 4, 96
+# Passes before the worse half of the starts is dropped. Earlier, the order says little.
+FIRST_CULL_PASS = 15
+# Starts that are never dropped, since close rivals can still overtake each other.
+FINALISTS, SAMPLE_FINALISTS = 4, 2
+# Rows on which starts compete, where there are over twice as many: in all, per class and per
+# level. So many tell a good optimum from a bad one.
+SAMPLE_ROWS, SAMPLE_ROWS_PER_CLASS, SAMPLE_ROWS_PER_LEVEL = 16_000, 400, 4
+# Stacked levels. Pairs cost their square, so beyond these SPA's start costs more than it gives.
+SPA_START_LEVELS_FOR_EM, SPA_START_LEVELS_FOR_CTD = 4000, 2000
+# Entries of the pairs that are cheap whatever the rows, and more per look-up of all the starts.
+CHEAP_PAIRS, PAIRS_PER_LOOK_UP = 2**14, 2
+# Starts, and look-ups per pass. With so many on so little data, SPA would double the time.
+MANY_STARTS, TINY_PASS = 16, 2000
+# Rows. A column of the pairs seen in so many is trusted halfway, so that noise is no anchor.
+SPA_HALF_TRUST_ROWS = 10.0
+# Starts of each rank in `select_rank`: as many as fit into these cells, within the bounds.
+SELECTION_CELLS, SELECTION_STARTS = 2**20, (10, 100)
+# Starts of each fit of the ratio test. Too few would make the test depend on luck.
+RATIO_TEST_STARTS = 8
+
+# --- Shares that are mixed in, since a zero never moves under a multiplicative step ---
+
+# Of a random start, into SPA's classes, and of those into what CNMF made of them.
+SPA_MIX, REFINED_MIX = 0.05, 0.02
+# Of the marginals, into a fit of a sample, which may lack a rare level, and into a refit's start.
+SAMPLE_MIX = BOOTSTRAP_MIX = 1e-3
+# Of the marginals, into a given start's zeros, and into a model that is scored on held-out rows.
+ZERO_MIX = 1e-6
+# Probability. Least squares leaves exact zeros, which would call observed rows impossible.
+LEAST_PROBABILITY = 1e-12
+
+# --- Priors ---
+
+# Pseudo-rows per class that the search starts from. The shared scale's mean is far nearer the
+# truth than the marginal is, so it earns more weight.
+MARGINAL_SMOOTHING, SHARED_SMOOTHING = 1.0, 30.0
+# Observed cells per parameter, from which no prior of a sensible strength matters.
+AMPLE_CELLS = 300
+# Share of the chosen prior that imputation's refits use. A prior pulls toward independence,
+# which biases the very associations that imputation must keep.
+IMPUTATION_PRIOR_SHARE = 0.1
+
+# Levels. A longer list of labels is no rating scale.
+SCALE_MOST_LEVELS = 32
+# Passes in which the shared scale is learnt. It is then held, so that the objective is fixed.
+SCALE_LEARNING_PASSES = 6
+# Pseudo-rows that pull a class's tilt toward none, so that a tiny class has no extreme one.
+SCALE_TILT_ROWS = 2.0
+# Items are taken to differ by at least this variance, and to keep this share of every level.
+SCALE_LEAST_SPREAD, SCALE_LEAST_SHARE = 0.002, 0.02
+# Deviations, in logits, of the starts' tilt toward one end of the scale and toward both ends.
+SCALE_START_SLOPE, SCALE_START_CURVE = 0.7, 0.2
+
+# Pseudo-answers per worker and true label: most workers give too few to fill a matrix.
+CROWD_STRENGTH = 5.0
+# Answers that pull a worker's skill, and taste for each label, toward the crowd's.
+CROWD_SKILL_ANSWERS, CROWD_TASTE_ANSWERS = 4.0, 2.0
+# Passes in which the crowd's prior is learnt, after its first estimate from the votes.
+CROWD_LEARNING_PASSES = 4
+
+# --- Held-out data ---
+
+# Parts, of which one is held out at a time.
+HOLDOUT_PARTS = 5
+# Folds are added until they hold out so many rows, or cells of ratings: enough to rank models.
+ENOUGH_HELD_ROWS, ENOUGH_HELD_CELLS = 1500, 8000
+# Stored cells that the search sees, for a rank and for a prior alone, which needs fewer.
+RANK_SEARCH_CELLS, PRIOR_SEARCH_CELLS = 4_000_000, 500_000
+# The least that it sees, in rows and in cells per stacked level, or rare levels go unseen.
+SEARCH_FEWEST_ROWS, SEARCH_CELLS_PER_LEVEL = 5000, 50
+
+# --- The search ---
+
+# Pseudo-rows per class. The score is flat enough for steps of about three.
+SMOOTHINGS = 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0
+# Classes. An average of EM fits forgives too high a rank, and a fit to marginals does not.
+EM_RANKS = 2, 4, 8, 16, 32, 64, 128, 256, 512
+MARGINAL_RANKS = 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
+# Work per pass of one fit, which bounds the rank on large data, though never below this rank.
+SEARCH_MOST_WORK, ALWAYS_TRIED_RANK = 2**24, 16
+# Ranks in a row that do not pay before the search ends, since one may fail by chance.
+PATIENCE = 2
+# A move must gain this share of all that was gained over one class, and so many nats in total.
+WORTHWHILE_SHARE, NOISE_NATS = 0.002, 0.5
+# Nats. The shared scale assumes more, so it must gain more.
+OTHER_PRIOR_NATS = 3.0
+# Fits that a candidate averages, and their passes: enough to show what averaging gains.
+SEARCH_AVERAGE, SEARCH_PASSES = 4, 45
+# A fit has settled when three passes gain so many nats per parameter, or this share of the
+# total. Less is lost in the sampling noise of the parameters.
+SETTLED_NATS, SETTLED_SHARE = 0.003, 3e-4
+
+# --- The final average ---
+
+# Share of the gain over one class below which one fit is kept, and that an average may forgo.
+SINGLE_FIT_SHARE, FORGONE_SHARE = 0.0005, 0.004
+# Fits that are wanted, as the search's disagreement suggests, and the fewest worth averaging.
+WANTED_FITS, FEWEST_FITS = (10, 64), 4
+# Work per pass, and classes, of the whole average: these bound the fit's time and a query's.
+AVERAGE_WORK, AVERAGE_MOST_CLASSES = 2**27, 4096
+# Passes of each fit. An average gains nothing from convergence.
+AVERAGE_PASSES = 150
+
+# --- Warnings ---
+
+# Probability. Classes that differ by less in every level are copies.
+SAME_CLASS = 1e-3
+# Mean weight below which weights look like shares, and not like frequencies.
+LIGHTEST_MEAN_WEIGHT = 0.02
+
+# --- Tasks for threads: long enough to pay for the hand-over, far shorter than Ctrl-C may wait ---
+
+# Look-ups of an E-step; parameters of an M-step; rows times triples that are counted.
+E_STEP_TASK, M_STEP_TASK, TRIPLE_COUNT_TASK = 2**19, 2**16, 2**27
+# Entries of the pairs times classes; entries of the triples.
+CNMF_TASK, CTD_TASK = 2**21, 2**18
+# Work per pass of one fold. Below it Python is most of the time, and threads only slow it.
+FOLD_TASK = 2**16
+# Look-ups that the update of one parameter costs.
+LOOK_UPS_PER_PARAMETER = 10

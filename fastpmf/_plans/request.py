@@ -1,0 +1,55 @@
+"""What a user asked of `fit`."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from fastpmf._model.pmf import JointPMF
+from fastpmf._schema.labels import Name
+
+
+class Choices(NamedTuple):
+    """The part of a request that a search on held-out data can decide."""
+
+    rank: int
+    smoothing: float
+    prior: str
+    n_average: int
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `fit` of the same names. None stands for "auto"."""
+
+    rank: int | None = None
+    method: str = "auto"
+    init: str | JointPMF = "auto"
+    n_init: int | None = None
+    smoothing: float | None = None
+    prior: str | None = None
+    n_average: int | None = None
+    max_iter: int | None = None
+    tol: float | None = None
+    split: tuple[Name, ...] | None = None
+    blocks: str = "joint"
+    pair_weights: str | None = None
+    max_triples: int | None = None
+    seed: int = 0
+
+    @property
+    def choices(self) -> Choices:
+        """The choices, with the plainest for any that is open."""
+        return Choices(
+            self.rank or 1, self.smoothing or 0.0, self.prior or "marginal", self.n_average or 1
+        )
+
+    def deciding(self, choices: Choices) -> "Request":
+        """Return this request with its choices made."""
+        return replace(self, **choices._asdict())
+
+    def as_arguments(self) -> dict[str, Any]:
+        """Return the arguments that ask this of `fit`."""
+        optional = "max_iter", "tol", "split", "max_triples"
+        return {
+            name: "auto" if value is None and name not in optional else value
+            for name, value in vars(self).items()
+        }

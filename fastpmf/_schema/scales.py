@@ -1,0 +1,45 @@
+"""The scale that a table's ratings or Likert items have in common."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import Ints
+from fastpmf._schema.labels import key
+from fastpmf._schema.schema import Schema
+
+
+def scale_places(schema: Schema) -> Ints:
+    """Find each stacked level's place on the scale that most variables lie on, or -1."""
+    orders = [() if v.edges is not None else tuple(map(key, v.labels)) for v in schema]
+    counts = Counter(order for order in orders if 0 < len(order) <= policy.SCALE_MOST_LEVELS)
+
+    def n_members(scale: tuple[object, ...]) -> int:
+        return sum(count for order, count in counts.items() if set(order) <= set(scale))
+
+    scale = max((order for order, _ in counts.most_common(64)), key=n_members, default=())
+    places = {label: place for place, label in enumerate(scale)}
+    found: list[int] = []
+    for order, size in zip(orders, schema.sizes.tolist(), strict=True):
+        on_scale = order and all(label in places for label in order)
+        found += [places[label] for label in order] if on_scale else [-1] * size
+    return np.array(found)
+
+
+def looks_like_ratings(schema: Schema) -> bool:
+    """Return whether at least half of the variables share a scale of three or more levels."""
+    places = scale_places(schema)
+    members = np.count_nonzero(places[schema.offsets[:-1]] >= 0)
+    return bool(places.max() >= 2 and members >= max(3, len(schema) / 2))
+
+
+def widen_to_scale(schema: Schema) -> Schema:
+    """Give every variable all the numbers that any has, if they are few enough to be a scale."""
+    scale = {label for variable in schema for label in variable.labels}
+    if len(scale) > policy.SCALE_MOST_LEVELS or not all(variable.numeric for variable in schema):
+        return schema
+    labels = tuple(sorted(scale))
+    widened = (v if v.declared else replace(v, labels=labels, spelling=None) for v in schema)
+    return Schema(widened, schema.columns)
