@@ -207,7 +207,7 @@ class Recommender:
 
 def known_users(recommender: Recommender) -> list[Label]:
     """List the users whose ratings a recommender was fitted on."""
-    return recommender._state.user_ids
+    return recommender._state.user_ids  # noqa: SLF001
 
 
 class _Fitted:

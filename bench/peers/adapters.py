@@ -25,7 +25,7 @@ def stepmix(codes, n_levels, rank):
     from stepmix import StepMix
 
     # Its fastest measurement model that can take the data.
-    kind = ("binary" if n_levels == 2 else "categorical") + "_nan" * bool((codes < 0).any())
+    kind = ("binary" if n_levels == 2 else "categorical") + ("_nan" if (codes < 0).any() else "")
     data = with_nan(codes)
 
     def run(n_passes):

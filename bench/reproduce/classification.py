@@ -64,9 +64,8 @@ def main(quick):
         results = [timed(partial(learners[learner], tables[name], t)) for t in range(n_trials)]
         times, accuracies = np.transpose(results)
         theirs = dict(zip(_ROWS, PUBLISHED.get(name, ()), strict=False)).get(learner)
-        return (
-            f"{spread(100 * accuracies, '.2f')}{f' ({theirs})' * bool(theirs)}, {seconds(times)} s"
-        )
+        published = f" ({theirs})" if theirs else ""
+        return f"{spread(100 * accuracies, '.2f')}{published}, {seconds(times)} s"
 
     title = f"Accuracy, %: mean ± deviation over {n_trials} splits (published), time with tuning"
     table(title, ["", *tables], ([own, *(cell(own, name) for name in tables)] for own in learners))

@@ -32,7 +32,7 @@ def times(n_rows):
     for name in "votes", "car":
         for target in None, "class":
             time = fit(public.uci(name), target=target).report.seconds
-            yield name + ", with a target" * bool(target), seconds([time])
+            yield f"{name}, with a target" if target else name, seconds([time])
 
 
 def main(quick):

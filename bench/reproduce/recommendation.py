@@ -76,7 +76,7 @@ def cell(learner, name, ratings, n_trials):
         results.append((np.sqrt(np.mean(errors**2)), np.abs(errors).mean(), time))
     roots, absolutes, times = np.transpose(results)
     theirs = dict(zip(_ROWS, PUBLISHED.get(name, ()), strict=False)).get(learner)
-    published = f" ({theirs})" * bool(theirs)
+    published = f" ({theirs})" if theirs else ""
     return f"{spread(roots, '.3f')}{published}, {absolutes.mean():.3f}, {seconds(times)} s"
 
 

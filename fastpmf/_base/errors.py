@@ -2,7 +2,7 @@
 
 import difflib
 import importlib
-import sys
+import inspect
 import warnings
 from collections.abc import Iterable
 from types import FrameType, ModuleType
@@ -39,7 +39,7 @@ class MissingExtraError(InputError, ImportError):
 
 def warn(message: str) -> None:
     """Warn, pointing at the nearest caller outside the library."""
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = inspect.currentframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _INSIDE:
         frame, level = frame.f_back, level + 1

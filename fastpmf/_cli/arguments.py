@@ -36,7 +36,7 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, job: str, example: str, *groups: Callable[[Any], None]) -> Any:
-        own = commands.add_parser(
+        subparser = commands.add_parser(
             name,
             help=job,
             description=f"{job[0].upper()}{job[1:]}. A file named - is stdin or stdout.",
@@ -44,13 +44,15 @@ def build_parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        own.add_argument("--seed", type=int, default=0, help="the same seed gives the same result")
-        own.add_argument(
+        subparser.add_argument(
+            "--seed", type=int, default=0, help="the same seed gives the same result"
+        )
+        subparser.add_argument(
             "--threads", dest="n_threads", type=int, metavar="N", help="default: all usable cores"
         )
         for add in groups:
-            add(own)
-        return own
+            add(subparser)
+        return subparser
 
     fit = command(
         "fit", "fit a model to a file", "survey.csv --rank 3 -o model.npz", _file, _training, _json

@@ -283,6 +283,6 @@ def _write_columns(args: Namespace, columns: Mapping[str, Any], more: Mapping[st
 
 
 def _holds_our_header(source: Source) -> bool:
-    """Tell our archives from workbooks, which are zip files too."""
+    """Return whether a zip file is one of our archives, and not a workbook."""
     with source.open() as stream:
         return b"header.npy" in stream.read(64)

@@ -70,7 +70,7 @@ def read_rows(args: Namespace, source: Source, exact: Sequence[Name] = ()) -> Ob
 
 
 def can_stream(args: Namespace) -> bool:
-    """Tell a folder or a large file that needs none of the options of `read_csv`."""
+    """Return whether the input is a folder or a large file that needs no reading options."""
     if args.file == "-" or not (is_in_parts(args.file) or is_large(args.file)):
         return False
     choosing = (
@@ -144,7 +144,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return _plain(value.tolist())
     if isinstance(value, Mapping):
-        return {str(name): _plain(own) for name, own in value.items()}
+        return {str(name): _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     if isinstance(value, float):

@@ -1,4 +1,4 @@
-"""Tell header rows from data, and name the columns."""
+"""Find the header rows, and name the columns."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -30,7 +30,7 @@ def _kinds(row: list[str], body: list[list[str]]) -> Counter[str]:
 
 
 def looks_like_data(row: list[str], body: list[list[str]]) -> bool:
-    """Tell whether a row is like those under it."""
+    """Return whether a row is like those under it."""
     numbers = [int(cell) for cell in row if cell.isdecimal() and len(cell) < 10]
     counting = len(numbers) > 2 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
     kinds = _kinds(row, body)
@@ -101,15 +101,15 @@ def name_columns(
             wanted.append(": ".join(dict.fromkeys(filter(None, pieces))))
     names: dict[str, None] = {}
     taken, copies, unnamed, renamed = set(wanted), Counter[str](), set(), []
-    for number, own in enumerate(wanted, 1):
-        name = stem = own or f"column {number}"
-        while name in names or (name != own and name in taken):
+    for number, written in enumerate(wanted, 1):
+        name = stem = written or f"column {number}"
+        while name in names or (name != written and name in taken):
             copies[stem] += 1
             name = f"{stem} ({copies[stem] + 1})"
         names[name] = None
-        if not own:
+        if not written:
             unnamed.add(name)
-        elif name != own:
+        elif name != written:
             renamed.append(name)
     if renamed:
         notes.append(f"renamed repeated columns to {listing(renamed)}")

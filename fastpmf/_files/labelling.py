@@ -47,7 +47,7 @@ class Labeller:
             texts = [text for text in self._texts(cells[:200]) if text.casefold() not in MARKERS]
             readings = list(map(read_number, texts))
             if (None, None) not in readings:
-                self._decimal_votes += int(np.sign(_lean(readings)))
+                self._decimal_votes += int(np.sign(_net_commas(readings)))
 
     def decimal(self, name: Name) -> str:
         """Return the decimal mark to write a column with: its own, or else the file's."""
@@ -167,7 +167,10 @@ class Labeller:
         """Read the texts that are numbers, under the decimal mark that the evidence favours."""
         readings = list(map(read_number, texts))
         decimal = (
-            self._options.decimal or _mark(_lean(readings)) or earlier or _mark(self._decimal_votes)
+            self._options.decimal
+            or _mark(_net_commas(readings))
+            or earlier
+            or _mark(self._decimal_votes)
         )
         if decimal is None:
             decimal = "," if self._sep == b";" else "."
@@ -208,13 +211,13 @@ class Labeller:
         return dates, day_first
 
 
-def _lean(readings: Iterable[tuple[Number | None, Number | None]]) -> int:
+def _net_commas(readings: Iterable[tuple[Number | None, Number | None]]) -> int:
     """Count the texts that need a decimal comma, less those that need a point."""
     return sum((point is None) - (comma is None) for point, comma in readings)
 
 
-def _mark(lean: int) -> str | None:
-    return None if lean == 0 else "," if lean > 0 else "."
+def _mark(comma_votes: int) -> str | None:
+    return None if comma_votes == 0 else "," if comma_votes > 0 else "."
 
 
 def _whole_or_point(text: str) -> Number | None:

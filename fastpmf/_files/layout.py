@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from fastpmf._base.errors import counted
 from fastpmf._files import headers
 from fastpmf._files.options import FileOptions
 from fastpmf._files.records import OpenQuoteError, Record, count_lines, split_records
@@ -58,7 +59,7 @@ def find_layout(source: Source, options: FileOptions, known: Collection[str] = (
     first = (
         0 if options.skip_rows is not None else _count_titles(records, rows, width, options, known)
     )
-    notes = [f"skipped {first} line{'s' * (first > 1)} above the header"] if first else []
+    notes = [f"skipped {counted(first, 'line')} above the header"] if first else []
 
     if options.header == 0:
         numbers = tuple(range(len(rows[first])))

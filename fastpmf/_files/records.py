@@ -25,7 +25,7 @@ class Record(NamedTuple):
         return [_unquote(cell) if cell[:1] == b'"' else cell for cell in self.cells]
 
     def is_empty(self) -> bool:
-        """Tell whether every cell is blank."""
+        """Return whether every cell is blank."""
         return all(is_blank(_unquote(cell) if cell[:1] == b'"' else cell) for cell in self.cells)
 
 
@@ -37,7 +37,7 @@ class OpenQuoteError(Exception):
 
 
 def is_blank(cell: bytes) -> bool:
-    """Tell a cell of nothing but spaces, or the end-of-file mark of old Windows programs."""
+    """Return whether a cell is only spaces, or the end-of-file mark of old Windows programs."""
     return _BLANK.fullmatch(cell) is not None
 
 

@@ -35,8 +35,8 @@ class _Gathered:
 
     def counts(self) -> list[int]:
         counts = np.zeros(len(self.places), np.int64)
-        for places, own, _ in self._chunks:
-            counts[places] += own
+        for places, chunk_counts, _ in self._chunks:
+            counts[places] += chunk_counts
         return list(counts.tolist())
 
     def spread(self, labelled: Column) -> Column:
@@ -98,7 +98,7 @@ class Sheet:
         return Table(names, n_rows, values, named=bool(self.layout.header))
 
     def is_padding(self, name: Name, cells: Any) -> bool:
-        """Tell an empty column with no name, such as spreadsheets leave at the right."""
+        """Return whether a column is empty and unnamed, as spreadsheets leave at the right."""
         padding = (
             bool(self.layout.header) and name in self.layout.unnamed and all(map(is_blank, cells))
         )

@@ -76,7 +76,7 @@ def _number(match: re.Match[str] | None) -> Number | None:
 
 
 def is_number_text(text: str) -> bool:
-    """Tell whether a text is a number under either convention."""
+    """Return whether a text is a number under either convention."""
     return read_number(text) != (None, None)
 
 

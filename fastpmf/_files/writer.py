@@ -63,16 +63,16 @@ def rewrite(
             (sheet.names.index(name), dict(zip(patch.rows.tolist(), cells(texts), strict=True)))
         )
     extras = [
-        cells(_spell_all(values, own, sheet.labeller.decimal(None)))
-        for values, own in added.values()
+        cells(_spell_all(values, variable, sheet.labeller.decimal(None)))
+        for values, variable in added.values()
     ]
     padding, width = [b""] * len(added), len(layout.names)
 
     top, at = bytearray(), 0
     for number, record in enumerate(layout.header if added else ()):
-        own = (record.cells + [b""] * width)[:width]
+        titles = (record.cells + [b""] * width)[:width]
         new = padding if number else cells([spell(name) for name in added])
-        top += layout.top[at : record.start] + layout.sep.join(own + new) + record.ending
+        top += layout.top[at : record.start] + layout.sep.join(titles + new) + record.ending
         at = record.end
     stream.write(source.bom + source.restore(bytes(top) + layout.top[at:]))
 
@@ -80,15 +80,15 @@ def rewrite(
     for records in _batches(sheet):
         lines = []
         for record in records:
-            own, whole = record.cells, len(record.cells) == width and record.cells != [b""]
+            row_cells, whole = record.cells, len(record.cells) == width and record.cells != [b""]
             if whole and not (sheet.options.skip_empty_rows and record.is_empty()):
                 for place, texts_by_row in fills:
-                    own[place] = texts_by_row.get(row, own[place])
-                own += [column[row] for column in extras]
+                    row_cells[place] = texts_by_row.get(row, row_cells[place])
+                row_cells += [column[row] for column in extras]
                 row += 1
             elif whole:
-                own += padding
-            lines.append(layout.sep.join(own) + record.ending)
+                row_cells += padding
+            lines.append(layout.sep.join(row_cells) + record.ending)
         stream.write(source.restore(b"".join(lines)))
 
 

@@ -106,10 +106,10 @@ def _groups(data: Any, by: Any, sample_weight: Any) -> dict[Any, Callable[..., A
     names = tuple(name for name in table.names if name not in keys)
 
     def fit_group(rows: Array, rank: int | str, options: dict[str, Any]) -> Any:
-        own = Table(names, len(rows), lambda name: columns[name].take(rows))
+        group_table = Table(names, len(rows), lambda name: columns[name].take(rows))
         if weights is not None and not is_column_name(sample_weight):
             options = {**options, "sample_weight": weights[rows]}
-        return fit(own, rank, **options)
+        return fit(group_table, rank, **options)
 
     indices = np.array([columns[name].index for name in keys])
     rows = np.flatnonzero(indices.all(axis=0))

@@ -33,10 +33,12 @@ def align(data: Any, schema: Schema, unknown: str, skip: Collection[Name] = ()) 
         return concatenate(blocks)
     data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
     if isinstance(data, Encoded):
-        own = data.schema
-        if own.variables == schema.variables and (data.named or own.columns == schema.columns):
+        theirs = data.schema
+        if theirs.variables == schema.variables and (
+            data.named or theirs.columns == schema.columns
+        ):
             return data.block
-        sources = match_columns(own.columns, data.named, schema)
+        sources = match_columns(theirs.columns, data.named, schema)
         if not any(source in data.originals for source in sources.values()):
             return _align_codes(data, sources, schema, unknown, skip)
     block = align_table(query_table(data, schema), schema, unknown, skip)
@@ -94,17 +96,17 @@ def align_table(table: Table, schema: Schema, unknown: str, skip: Collection[Nam
     present = [name for name in schema.names if name in sources and name not in skip]
     # A few columns of a wide model are encoded by themselves, and so stay sparse.
     narrow = len(present) < SPARSE_SHARE * len(schema)
-    own = Schema(schema[name] for name in present) if narrow else schema
-    codes, strays = np.zeros((len(own), table.n_rows), np.uint16), {}
+    encoded = Schema(schema[name] for name in present) if narrow else schema
+    codes, strays = np.zeros((len(encoded), table.n_rows), np.uint16), {}
     for name in present:
         column = table.column(sources[name])
         positions = schema[name].positions(column.labels)
-        column.write_codes(positions, codes[own.index(name)])
+        column.write_codes(positions, codes[encoded.index(name)])
         if (positions < 0).any():
             strays[name] = column.labels[column.used() & (positions < 0)].tolist()
     _report_strays(strays, unknown)
-    block = Dense(own.offsets, codes)
-    return block.recode(schema.locate(own), schema.offsets) if narrow else block
+    block = Dense(encoded.offsets, codes)
+    return block.recode(schema.locate(encoded), schema.offsets) if narrow else block
 
 
 def _align_codes(
@@ -114,19 +116,21 @@ def _align_codes(
     unknown: str,
     skip: Collection[Name],
 ) -> Block:
-    own, block = data.schema, data.block
-    found, unseen = np.full(own.offsets[-1], -1), {}
+    theirs, block = data.schema, data.block
+    found, unseen = np.full(theirs.offsets[-1], -1), {}
     for name, source in sources.items():
-        if source in own and name not in skip:
-            positions = schema[name].positions(own[source].array)
-            found[own.span(source)] = np.where(
+        if source in theirs and name not in skip:
+            positions = schema[name].positions(theirs[source].array)
+            found[theirs.span(source)] = np.where(
                 positions < 0, -1, schema.span(name).start + positions
             )
             if (positions < 0).any():
                 unseen[source] = positions < 0
     if unseen and unknown != "ignore":
         held = occurring(block)
-        strays = {n: own[n].array[held[own.span(n)] & lost].tolist() for n, lost in unseen.items()}
+        strays = {
+            n: theirs[n].array[held[theirs.span(n)] & lost].tolist() for n, lost in unseen.items()
+        }
         _report_strays(strays, unknown)
     return block.recode(found, schema.offsets)
 

@@ -6,7 +6,7 @@ a row for each level of each `j`, and a column for each two levels of `k` and `m
 
 `factors` is padded with zero columns to a whole number of vectors, and `grams[n]` is
 `A.T @ A` for variable `n`, padded alike. The kernels add to each variable's right-hand side
-in `sides`, and to its Gram matrix in `own_grams`. Both leave out the class weights.
+in `sides`, and to its Gram matrix in `gram_sums`. Both leave out the class weights.
 """
 
 import numpy as np
@@ -36,7 +36,7 @@ def contract_pairs(
     factors: Floats2,
     grams: Floats3,
     sides: OutFloats2,
-    own_grams: OutFloats3,
+    gram_sums: OutFloats3,
 ) -> None:
     """Contract each triple with the factors of `k` and `m`, and add the result to `j`."""
     n_slabs, gram_size = factors.shape[1] // LANES, grams[0].size // LANES
@@ -62,7 +62,7 @@ def contract_pairs(
                 at += 1
             for i in range(gram_size):
                 both = load(grams, k * gram_size + i) * load(grams, m * gram_size + i)
-                add_to(own_grams, j * gram_size + i, both)
+                add_to(gram_sums, j * gram_size + i, both)
 
 
 @kernel
@@ -107,16 +107,16 @@ def contract_halves(
     factors: Floats2,
     grams: Floats3,
     sides: OutFloats2,
-    own_grams: OutFloats3,
+    gram_sums: OutFloats3,
 ) -> None:
     """Finish what `contract_firsts` began: for `k` if `axis` is 0, and for `m` if it is 1."""
     n_slabs, gram_size = factors.shape[1] // LANES, grams[0].size // LANES
     at = 0
     for p in range(len(pairs)):
-        own, other = pairs[p, axis], pairs[p, 1 - axis]
+        variable, other = pairs[p, axis], pairs[p, 1 - axis]
         for i in range(gram_size):
             both = load(halves, at + i) * load(grams, other * gram_size + i)
-            add_to(own_grams, own * gram_size + i, both)
+            add_to(gram_sums, variable * gram_size + i, both)
         at += gram_size
         for b in range(offsets[pairs[p, 0]], offsets[pairs[p, 0] + 1]):
             for c in range(offsets[pairs[p, 1]], offsets[pairs[p, 1] + 1]):

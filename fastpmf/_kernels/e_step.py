@@ -67,8 +67,10 @@ def em_pass(
         for first in range(0, len(bounds) - 1, BLOCK):
             block = bounds[first : first + BLOCK + 1]
             multiply_rows(block, cells, table, height, weights_row, joint, norms, shifts)
-            own = row_weights[first : first + BLOCK]
-            log_likelihood = weigh_rows(own, len(block) - 1, norms, shifts, scales, log_likelihood)
+            weights = row_weights[first : first + BLOCK]
+            log_likelihood = weigh_rows(
+                weights, len(block) - 1, norms, shifts, scales, log_likelihood
+            )
             _add_posteriors(block, cells, joint, scales, height, weights_row, sums)
         unfold(sums, left, right, counts[start])
         log_likelihoods[start] = total(log_likelihood)

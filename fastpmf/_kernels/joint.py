@@ -133,8 +133,10 @@ def sum_classes(
         norms[row], shifts[row] = total(mass), 0.0
     for row in range(len(bounds) - 1):
         if norms[row] < _SAFE:
-            own = cells[bounds[row] : bounds[row + 1]]
-            norms[row], shifts[row] = _rescaled_row(own, table, height, weights_row, joint, row)
+            row_cells = cells[bounds[row] : bounds[row + 1]]
+            norms[row], shifts[row] = _rescaled_row(
+                row_cells, table, height, weights_row, joint, row
+            )
 
 
 @helper

@@ -87,11 +87,13 @@ def em_pass(
         build_table(params[start], left, right, table)
         log_likelihood = splat(0.0)
         for first in range(0, len(bounds) - 1, BLOCK):
-            block, own = bounds[first : first + BLOCK + 1], row_weights[first : first + BLOCK]
+            block, weights = bounds[first : first + BLOCK + 1], row_weights[first : first + BLOCK]
             listed = levels[block[0] : block[-1]], owners[block[0] : block[-1]]
             _multiply(block, *listed, table, height, weights_row, joint, stride)
             sum_classes(block, cells, table, height, weights_row, joint, norms, shifts)
-            log_likelihood = weigh_rows(own, len(block) - 1, norms, shifts, scales, log_likelihood)
+            log_likelihood = weigh_rows(
+                weights, len(block) - 1, norms, shifts, scales, log_likelihood
+            )
             _add_posteriors(
                 scales[: len(block) - 1], *listed, sums, height, weights_row, joint, stride
             )

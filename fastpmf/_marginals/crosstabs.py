@@ -106,8 +106,8 @@ def _axes(names: tuple[Name, ...], table: Any, array: Floats, rules: Rules) -> l
 def _schema(axes: dict[Any, list[Variable]], rules: Rules) -> Schema:
     """Merge the tables' axes. Only labelled ones, which are `declared`, may differ."""
     merged: dict[Name, Variable] = {}
-    for names, own in axes.items():
-        for axis in own:
+    for names, table_axes in axes.items():
+        for axis in table_axes:
             declared = rules.declared(axis.name)
             known = merged.setdefault(axis.name, declared or axis)
             if known.labels == axis.labels:

@@ -187,7 +187,7 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
 
 def counts_of(marginals: Marginals) -> MarginalCounts:
     """Return the value behind `Marginals`."""
-    return marginals._counts
+    return marginals._counts  # noqa: SLF001
 
 
 def count_marginals(

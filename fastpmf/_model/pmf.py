@@ -343,7 +343,7 @@ class JointPMF:
 
 def model_of(pmf: JointPMF) -> Model:
     """Return the value behind a `JointPMF`."""
-    return pmf._model
+    return pmf._model  # noqa: SLF001
 
 
 def wrap(model: Model) -> JointPMF:

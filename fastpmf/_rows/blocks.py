@@ -54,10 +54,10 @@ class Dense:
         if len(self.offsets) < SPARSE_SHARE * len(offsets):
             return self.sparse().recode(found, offsets)
         codes = np.zeros((len(offsets) - 1, len(self)), np.uint16)
-        for column, own in zip(self.codes, np.split(found, self.offsets[1:-1]), strict=True):
-            if (own >= 0).any():
-                n = np.searchsorted(offsets, own.max(), side="right") - 1
-                table = np.concatenate(([0], np.where(own < 0, 0, own - offsets[n] + 1)))
+        for column, targets in zip(self.codes, np.split(found, self.offsets[1:-1]), strict=True):
+            if (targets >= 0).any():
+                n = np.searchsorted(offsets, targets.max(), side="right") - 1
+                table = np.concatenate(([0], np.where(targets < 0, 0, targets - offsets[n] + 1)))
                 same = np.array_equal(table, np.arange(len(table)))
                 codes[n] = column if same else table.astype(np.uint16).take(column)
         return Dense(offsets, codes, self.weights)
@@ -150,7 +150,7 @@ def best_layout(block: Block) -> Block:
 
 
 def occurring(block: Block) -> NDArray[np.bool_]:
-    """Tell which stacked levels some row holds."""
+    """Mark the stacked levels that some row holds."""
     if isinstance(block, Sparse):
         return np.bincount(block.cells, minlength=block.offsets[-1]) > 0
     columns = zip(block.codes, np.diff(block.offsets), strict=True)

@@ -15,7 +15,7 @@ _IDENTIFIER_SHARE = 0.95
 
 
 def is_identifier(labels: Array, n_distinct: float, n_values: float) -> bool:
-    """Tell a text or integer column in which nearly every value is distinct."""
+    """Return whether a column is text or integers, with nearly every value distinct."""
     if n_values < _IDENTIFIER_VALUES or n_distinct < _IDENTIFIER_SHARE * n_values:
         return False
     if labels.dtype == object:
@@ -24,7 +24,7 @@ def is_identifier(labels: Array, n_distinct: float, n_values: float) -> bool:
 
 
 def needs_bins(labels: Array) -> bool:
-    """Tell a numeric column with too many distinct values."""
+    """Return whether a column is numeric, with too many distinct values."""
     numeric = labels.dtype.kind in "iuf" or all(map(is_number, labels.tolist()))
     return len(labels) > MAX_UNBINNED and numeric
 

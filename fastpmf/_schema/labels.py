@@ -27,7 +27,7 @@ def plain(label: Label) -> Label:
 
 
 def is_missing(label: Label) -> bool:
-    """Tell whether `label` is None, NaN, NaT, masked or pandas' NA."""
+    """Return whether `label` is None, NaN, NaT, masked or pandas' NA."""
     if isinstance(label, str | int):
         return False
     if label is None or label is np.ma.masked:
@@ -37,7 +37,7 @@ def is_missing(label: Label) -> bool:
 
 
 def is_number(label: Label) -> bool:
-    """Tell whether `label` is a real number. Booleans are not."""
+    """Return whether `label` is a real number. Booleans are not."""
     return isinstance(label, int | float | Decimal | numbers.Real) and not isinstance(label, bool)
 
 
@@ -46,7 +46,7 @@ def key(label: Label) -> Hashable:
     return (bool, label) if isinstance(label, bool) else label
 
 
-def twin(label: Label) -> Label:
+def retyped(label: Label) -> Label:
     """Return what a change of column type can turn `label` into, or None."""
     if isinstance(label, bool):
         return int(label)
@@ -71,7 +71,7 @@ def merge_order(
 ) -> list[Label]:
     """Add their `new` labels to ours. The result is sorted if both sides were."""
     labels = [*ours, *new]
-    if new and all(sort_order(own) == list(range(len(own))) for own in (ours, theirs)):
+    if new and all(sort_order(side) == list(range(len(side))) for side in (ours, theirs)):
         return [labels[i] for i in sort_order(labels)]
     return labels
 

@@ -20,8 +20,8 @@ from fastpmf._schema.labels import (
     label_array,
     merge_order,
     plain,
+    retyped,
     sort_order,
-    twin,
 )
 
 MAX_LEVELS = 65_535
@@ -80,7 +80,7 @@ class Variable:
         if self.edges is not None:
             return int(np.searchsorted(self.edges, float(label))) if is_number(label) else -1
         position = self._positions.get(key(label))
-        return self._positions.get(key(twin(label)), -1) if position is None else position
+        return self._positions.get(key(retyped(label)), -1) if position is None else position
 
     def positions(self, labels: Array) -> Ints:
         """Find the level of each label, or -1."""
@@ -183,7 +183,7 @@ def declare_all(names: Sequence[Name], levels: Any) -> list[Variable]:
             f"levels has {len(levels)} entries for {len(names)} variables. "
             "Give one count for all, or a count or labels for each."
         )
-    return [declare(name, own) for name, own in zip(names, levels, strict=True)]
+    return [declare(name, labels) for name, labels in zip(names, levels, strict=True)]
 
 
 class Schema:
@@ -231,9 +231,9 @@ class Schema:
         found = np.full(other.offsets[-1], -1)
         for variable in other:
             if variable.name in self:
-                own = self[variable.name].positions(variable.array)
+                positions = self[variable.name].positions(variable.array)
                 first = self.span(variable.name).start
-                found[other.span(variable.name)] = np.where(own < 0, -1, first + own)
+                found[other.span(variable.name)] = np.where(positions < 0, -1, first + positions)
         return found
 
     def union(self, other: "Schema") -> "Schema":

@@ -118,7 +118,7 @@ def _read_variable(saved: dict[str, Any]) -> Variable:
         spelling = Spelling(**fields)
         lists = spelling.texts, spelling.missing
         if not all(
-            isinstance(own, tuple) and all(isinstance(t, str) for t in own) for own in lists
+            isinstance(texts, tuple) and all(isinstance(t, str) for t in texts) for texts in lists
         ):
             raise ValueError(f"the spellings of {name!r} are not text")
         if spelling.decimal not in (None, ".", ","):

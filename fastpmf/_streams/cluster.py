@@ -36,7 +36,7 @@ class DaskChunks(Chunks[Chunk]):
 
     def sums(self, *functions: Callable[[Chunk], Any]) -> list[Any]:
         partial_sums = filter(None, _compute(_each(_sums, self._partitions, functions)))
-        return [reduce(operator.add, own) for own in zip(*partial_sums, strict=True)]
+        return [reduce(operator.add, terms) for terms in zip(*partial_sums, strict=True)]
 
 
 def dask_rows(data: Any, sample_weight: Any, exact: Collection[Name], pool: Pool) -> Rows:
@@ -47,7 +47,9 @@ def dask_rows(data: Any, sample_weight: Any, exact: Collection[Name], pool: Pool
         raise InputError("With Dask, sample_weight must name a column. Add the weights as one.")
     parts = enumerate(_partitions(data))
     pieces = _persist([dask.delayed(_parse)(part, number, sample_weight) for number, part in parts])
-    summaries = [own for own in _compute([piece.summary for piece in pieces]) if own.n_rows]
+    summaries = [
+        summary for summary in _compute([piece.summary for piece in pieces]) if summary.n_rows
+    ]
     check_shape(len(summaries), 1)
     schema = reduce(operator.add, summaries).schema(exact)
     partitions = _persist(_each(_encode, pieces, schema))

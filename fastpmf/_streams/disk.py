@@ -107,11 +107,15 @@ class _Text:
 
     def labelled(self, summary: Summary) -> Summary:
         sheet, labeller = self._sheet, self._sheet.labeller
-        raw = {n: own for n, own in summary.tallies.items() if not sheet.is_padding(n, own.labels)}
-        labeller.survey(own.labels[:200].tolist() for own in raw.values())
+        raw = {
+            n: tally
+            for n, tally in summary.tallies.items()
+            if not sheet.is_padding(n, tally.labels)
+        }
+        labeller.survey(tally.labels[:200].tolist() for tally in raw.values())
         tallies = {
-            name: own.relabel(labeller.learn(name, own.labels.tolist(), own.counts.tolist()))
-            for name, own in raw.items()
+            name: tally.relabel(labeller.learn(name, tally.labels.tolist(), tally.counts.tolist()))
+            for name, tally in raw.items()
         }
         sheet.report()
         names = tuple(name for name in summary.names if name in raw or name in self._weight)

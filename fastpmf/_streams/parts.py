@@ -24,12 +24,12 @@ _GZIP_RATIO = 8
 
 
 def is_dask(data: Any) -> bool:
-    """Tell a Dask collection, without importing Dask."""
+    """Return whether `data` is a Dask collection, without importing Dask."""
     return "dask" in sys.modules and not isinstance(data, type) and hasattr(data, "to_delayed")
 
 
 def is_in_parts(data: Any) -> bool:
-    """Tell a function that gives tables, or a folder. Refuse an iterator."""
+    """Return whether `data` is a function that gives tables, or a folder. Refuse an iterator."""
     if isinstance(data, Iterator) and not hasattr(data, "read"):
         raise InputTypeError(
             f"A {type(data).__name__} is a one-shot iterator, which cannot be read again. Pass a "
@@ -39,7 +39,7 @@ def is_in_parts(data: Any) -> bool:
 
 
 def is_large(data: Any) -> bool:
-    """Tell a file or a memory-mapped array that is better streamed."""
+    """Return whether `data` is a file or a memory-mapped array that is better streamed."""
     if isinstance(data, np.memmap):
         return data.ndim == 2 and data.size > LARGE_CELLS
     if not is_path(data) or not Path(data).is_file():
@@ -62,12 +62,18 @@ def read_parts(data: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _mapped_parts(array: Any) -> Iterator[tuple[str, Any]]:
-    size = max(1, _PART_CELLS // array.shape[1])
+    size, mapping = max(1, _PART_CELLS // array.shape[1]), _mapping_of(array)
     for first in range(0, len(array), size):
         yield f"rows {first:,} and on", np.array(array[first : first + size], order="F")
         # Pages that were read count as this process's memory until they are handed back.
-        if array.mode != "c" and hasattr(mmap, "MADV_DONTNEED") and array._mmap is not None:
-            array._mmap.madvise(mmap.MADV_DONTNEED)
+        if mapping is not None and array.mode != "c" and hasattr(mmap, "MADV_DONTNEED"):
+            mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def _mapping_of(array: Any) -> mmap.mmap | None:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array if isinstance(array, mmap.mmap) else None
 
 
 def _made_parts(function: Callable[[], Any]) -> Iterator[tuple[str, Any]]:

@@ -76,11 +76,11 @@ class Piece:
         if self.block is not None:
             return self.block.recode(schema.locate(self.summary.encoded), schema.offsets)
         codes = np.empty((len(schema), self.summary.n_rows), np.uint16)
-        for variable, own in zip(schema, codes, strict=True):
+        for variable, column_codes in zip(schema, codes, strict=True):
             column = self.columns[variable.name]
             column = replace(column, index=column.index.astype(np.uint32))
             column = read(variable, column) if read else column
-            column.write_codes(variable.positions(column.labels), own)
+            column.write_codes(variable.positions(column.labels), column_codes)
         return best_layout(Dense(schema.offsets, codes, self.weights))
 
 
@@ -95,20 +95,20 @@ def parse(part: str, data: Any, sample_weight: Any, first_row: int = 0) -> tuple
             block = block if weights is None else reweight(block, weights)
             summary = Summary(part, data.schema.columns, {}, data.schema, len(block))
             return Piece(summary, block=block), len(data)
-        own = data.block.weights if isinstance(data, Encoded) else None
+        carried = data.block.weights if isinstance(data, Encoded) else None
         table = data.table() if isinstance(data, Encoded) else as_table(data)
-        return _parse_table(part, table, own, sample_weight, first_row), table.n_rows
+        return _parse_table(part, table, carried, sample_weight, first_row), table.n_rows
 
 
 def _parse_table(
-    part: str, table: Table, own: Floats | None, sample_weight: Any, first_row: int
+    part: str, table: Table, carried: Floats | None, sample_weight: Any, first_row: int
 ) -> Piece:
     names = list(table.names)
     if is_column_name(sample_weight):
         table.require([sample_weight], "sample_weight")
         names.remove(sample_weight)
         sample_weight, first_row = table.column(sample_weight).numbers("The weights"), 0
-    weights = _weights(own, sample_weight, first_row, table.n_rows)
+    weights = _weights(carried, sample_weight, first_row, table.n_rows)
     kept = slice(None) if weights is None else np.flatnonzero(weights)
     tallies, columns = {}, {}
     for name in names:
@@ -122,8 +122,8 @@ def _parse_table(
     return Piece(summary, columns, weights=None if weights is None else weights[kept])
 
 
-def _weights(own: Floats | None, given: Any, first_row: int, n_rows: int) -> Floats | None:
+def _weights(carried: Floats | None, given: Any, first_row: int, n_rows: int) -> Floats | None:
     if given is None:
-        return own
+        return carried
     weights = check_weights(given[first_row : first_row + n_rows], n_rows)
-    return weights if own is None else weights * own
+    return weights if carried is None else weights * carried

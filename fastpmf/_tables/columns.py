@@ -50,7 +50,7 @@ class Column:
         return replace(self, index=np.ascontiguousarray(index))
 
     def used(self) -> NDArray[np.bool_]:
-        """Tell which labels occur."""
+        """Mark the labels that occur."""
         rows = np.zeros(len(self.labels) + 1, np.uint32)
         find_rows(self.index, rows)
         return rows[1:] > 0
@@ -128,7 +128,7 @@ def from_objects(values: Iterable[Any], name: Name) -> Column:
             f"Column {name!r} holds a value that cannot be a label ({error}): each argument must "
             "be a string, a number or another hashable value. Convert it, or drop the column."
         ) from None
-    places = {own: place for place, own in enumerate(firsts)}
+    places = {label_key: place for place, label_key in enumerate(firsts)}
     codes = np.fromiter(map(places.__getitem__, keys), np.int64, len(keys))
     return from_distinct(list(firsts.values()), codes)
 
@@ -245,7 +245,7 @@ def as_column(values: Any, name: Name) -> Column:
 
 
 def is_sequence(value: Any) -> bool:
-    """Tell a column or a row from a single label."""
+    """Return whether this is a column or a row, and not a single label."""
     if isinstance(value, Column):
         return True
     if isinstance(value, str | bytes | dict | set | frozenset) or getattr(value, "ndim", 1) == 0:

@@ -154,7 +154,7 @@ def check_weights(weights: Any, n_rows: int) -> Floats:
 
 
 def is_column_name(sample_weight: Any) -> bool:
-    """Tell the name of a weight column from the weights themselves."""
+    """Return whether `sample_weight` names a column, and is not the weights themselves."""
     return isinstance(sample_weight, Hashable) and not (
         sample_weight is None or is_sequence(sample_weight)
     )

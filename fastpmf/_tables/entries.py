@@ -83,13 +83,15 @@ def _encode(
         schema_variables, offset = [], 0
         borders = np.searchsorted(owners, np.arange(len(names) + 1)).tolist()
         for name, (begin, end) in zip(names, pairwise(borders), strict=True):
-            own = Column(cells.labels, index[begin:end].astype(np.uint32)).without(rules.gaps(name))
-            labels = cells.labels[own.index[own.index > 0] - 1]
+            column = Column(cells.labels, index[begin:end].astype(np.uint32)).without(
+                rules.gaps(name)
+            )
+            labels = cells.labels[column.index[column.index > 0] - 1]
             variable = rules.declared(name) or Variable(name, tuple(labels.tolist()))
             positions = variable.positions(labels)
             if (positions < 0).any():
                 raise undeclared(variable, labels[positions < 0].tolist())
-            stacked[begin:end][own.index > 0] = offset + positions
+            stacked[begin:end][column.index > 0] = offset + positions
             offset += len(variable.labels)
             schema_variables.append(variable)
     schema = Schema(schema_variables)

@@ -203,7 +203,7 @@ class _RowError(InputError, IndexError):
 
 def unwrap_observations(data: Any) -> Any:
     """Return the `Encoded` behind `Observations`, and anything else as it is."""
-    return data._encoded if isinstance(data, Observations) else data
+    return data._encoded if isinstance(data, Observations) else data  # noqa: SLF001
 
 
 def observe(table: Any, rules: Rules) -> Encoded:

@@ -38,24 +38,24 @@ class Table:
 
 
 def is_path(data: Any) -> bool:
-    """Tell a file's path."""
+    """Return whether `data` is a path."""
     return isinstance(data, str | os.PathLike)
 
 
 def is_sparse(table: Any) -> bool:
-    """Tell a `scipy.sparse` matrix, without importing SciPy."""
+    """Return whether `table` is a `scipy.sparse` matrix, without importing SciPy."""
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(table))
 
 
 def is_pandas(table: Any) -> bool:
-    """Tell a pandas frame, without importing pandas."""
+    """Return whether `table` is a pandas frame, without importing pandas."""
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(table, pandas.DataFrame)
 
 
 def is_one_row(table: Any) -> bool:
-    """Tell a `{name: label}` row from a dict of columns."""
+    """Return whether `table` is one `{name: label}` row, and not a dict of columns."""
     return isinstance(table, Mapping) and not any(map(is_sequence, table.values()))
 
 
