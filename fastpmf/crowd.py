@@ -171,9 +171,6 @@ def _plan(votes: Sparse, schema: Schema, n_classes: int) -> Plan:
     gold = tuple(Frozen(n, np.eye(n_classes)) for n in range(n_workers, len(schema)))
     start = vote_counts(votes, schema.offsets, n_classes)
     start.array[:] += prior.pseudo_counts(start).array
-    for constrain in gold:
-        constrain(start)
-    start.normalise()
     solver = partial(EM, m_step=MStep(prior, gold))
     return Plan((GivenStarts(start), Iterate("em", solver, Budget(*policy.CROWD_BUDGET))))
 

@@ -5,6 +5,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from fastpmf import datasets
+from fastpmf._base.threads import Pool
+from fastpmf._rows.rows import Rows
+from fastpmf._solvers.problem import Problem
 
 os.environ.setdefault("MPLBACKEND", "agg")
 settings.register_profile(
@@ -40,3 +43,13 @@ def truth():
 @pytest.fixture(scope="session")
 def rows(truth):
     return datasets.make_observations(truth, 3000, observed=0.8, seed=1)
+
+
+@pytest.fixture
+def problem(rows):
+    return problem_of(rows)
+
+
+def problem_of(observations):
+    encoded, pool = observations._encoded, Pool(1)
+    return Problem(Rows.in_memory(encoded.schema, encoded.block, pool), pool)

@@ -162,7 +162,7 @@ def test_theorems_on_a_separable_model():
         0,
         pytest.approx(2 * 3**2 / 0.1**2, abs=1),
     )
-    assert "necessary" not in str(found)
+    assert "Theorem 2 guarantees recovery" in str(found)
     pairs = Marginals.from_tables({(0, 1): truth.marginal(0, 1)})
     assert diagnostics.identifiability(truth, pairs).identified is None
 

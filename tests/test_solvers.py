@@ -6,6 +6,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastpmf import Marginals, Observations, count_marginals, datasets, fit, metrics
+from fastpmf._plans.methods import METHODS
+from fastpmf._plans.plan import Plan, run
+from fastpmf._plans.request import Request
+from fastpmf._plans.starts import RandomStarts
+from fastpmf._solvers.iterate import Budget, iterate
 from tests import naive
 
 POLCA = {
@@ -72,24 +77,65 @@ def test_exact_marginals_are_fitted_exactly(options):
     assert model.report.log_likelihood is None
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"method": "em", "smoothing": 0},
-        {"method": "em", "smoothing": 5},
-        {"method": "em", "smoothing": 20, "prior": "shared"},
-        {"method": "cnmf"},
-        {"method": "cnmf", "blocks": "cyclic", "pair_weights": "counts"},
-        {"method": "ctd"},
-    ],
-)
-@pytest.mark.filterwarnings("ignore:The data does not support")
-def test_the_objective_never_worsens(rows, options):
-    for rank in 2, 7:
-        report = fit(rows, rank, init="random", max_iter=200, tol=0, **options).report
-        assert report.n_iter == len(report.objective) == 200
-        assert not report.converged
-        assert (np.diff(report.objective) <= 1e-10 * report.objective[:-1]).all()
+ITERATIVE = [
+    {"method": "em", "smoothing": 0},
+    {"method": "em", "smoothing": 5},
+    {"method": "em", "smoothing": 20, "prior": "shared"},
+    {"method": "cnmf"},
+    {"method": "cnmf", "blocks": "cyclic", "pair_weights": "counts"},
+    {"method": "ctd"},
+]
+
+
+def solver_and_starts(problem, rank, options):
+    request = Request(rank, **options)
+    solver = METHODS[request.method].iteration.solver(request, problem)
+    return solver, run(Plan((RandomStarts(rank, 3),)), problem).parameters
+
+
+def worst_rise(solver, starts):
+    """Take raw steps, with none of `iterate`'s guards. Return the largest relative rise."""
+    points, objectives = solver.begin(starts), []
+    for _ in range(solver.n_learning_passes + 100):
+        objective, counts = solver.step(points, np.arange(starts.n_starts))
+        points = solver.to_points(counts)
+        objectives.append(objective)
+    settled = np.array(objectives[solver.n_learning_passes :])
+    return (np.diff(settled, axis=0) / settled[:-1]).max()
+
+
+def replace_step_by_noise(solver):
+    rng, step = np.random.default_rng(0), solver.step
+    solver.step = lambda points, numbers: (
+        step(points, numbers)[0],
+        points.like(rng.random(points.array.shape)),
+    )
+
+
+@pytest.mark.parametrize("options", ITERATIVE)
+@pytest.mark.parametrize("rank", [2, 7])
+def test_a_raw_step_never_worsens_the_objective(problem, options, rank):
+    assert worst_rise(*solver_and_starts(problem, rank, options)) <= 1e-10
+
+
+@pytest.mark.parametrize("options", ITERATIVE)
+def test_a_step_of_noise_fails_that_check_and_does_not_converge(problem, options):
+    solver, starts = solver_and_starts(problem, 3, options)
+    replace_step_by_noise(solver)
+    assert worst_rise(solver, starts) > 1e-3
+    assert not iterate(solver, starts, Budget(200, 1e-6)).converged
+
+
+@pytest.mark.parametrize("options", ITERATIVE)
+def test_a_tolerance_of_zero_runs_every_pass(rows, options):
+    report = fit(rows, 2, init="random", max_iter=200, tol=0, **options).report
+    assert report.n_iter == len(report.objective) == 200
+    assert not report.converged
+
+
+@pytest.mark.parametrize("options", ITERATIVE)
+def test_every_solver_converges(rows, options):
+    assert fit(rows, 3, **options).report.converged
 
 
 def test_the_objective_is_that_of_the_model(rows):

@@ -1,5 +1,7 @@
 """Expectation maximisation (Dempster, Laird and Rubin 1977), with an M-step made of parts."""
 
+from collections.abc import Callable
+
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels.e_step import add_prior
@@ -22,20 +24,35 @@ class EM(Solver):
             self._estimates_left = max(1, self.n_learning_passes)
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
+        """Run the E-step, and add the prior to its counts."""
         counts, log_likelihoods = self._rows.expected_counts(points)
         if self._estimates_left:
             self._pseudo_counts = self._estimate_prior(counts)
             self._estimates_left -= 1
         objectives, prior = -log_likelihoods, self._pseudo_counts
+        if prior is None:
+            return objectives, counts
+
+        def add(batch: slice) -> None:
+            outputs = counts.array[batch], objectives[batch]
+            add_prior(prior.array, numbers[batch], points.array[batch], *outputs)
+
+        self._in_batches(add, counts)
+        return objectives, counts
+
+    def to_points(self, counts: Parameters) -> Parameters:
+        """Run the rest of the M-step."""
+        points = counts.copy()
 
         def maximise(batch: slice) -> None:
-            if prior is not None:
-                parts = numbers[batch], points.array[batch], counts.array[batch], objectives[batch]
-                add_prior(prior.array, *parts)
+            part = points[batch]
             for constrain in self._constraints:
-                constrain(counts[batch])
-            counts[batch].normalise()
+                constrain(part)
+            part.normalise()
 
-        batch_size = policy.M_STEP_TASK // points.array[0].size
-        self._rows.pool.for_starts(maximise, points.n_starts, batch_size)
-        return objectives, counts
+        self._in_batches(maximise, points)
+        return points
+
+    def _in_batches(self, work: Callable[[slice], None], starts: Parameters) -> None:
+        batch_size = policy.M_STEP_TASK * starts.n_starts // starts.array.size
+        self._rows.pool.for_starts(work, starts.n_starts, batch_size)

@@ -19,26 +19,37 @@ Watch: TypeAlias = Callable[[int, float, Parameters], bool]
 
 # Two plain steps give the direction, and the third pass tries a leap along it.
 _CYCLE = 3
-# Shares of an objective: what rounding can add to it, and what two equal optima differ by.
-_ROUNDING, _SAME = 1e-13, 1e-6
+# Shares of an objective: what rounding usually adds, what it never does, and what two equal
+# optima differ by.
+_ROUNDING, _UPHILL, _SAME = 1e-13, 1e-9, 1e-6
 
 
 class Solver(ABC):
-    """What `iterate` needs of a method."""
+    """What `iterate` needs of a method: a step that gives counts, and a way to make them a point.
+
+    Leaps are taken among counts, which only have to be positive. So whatever form a solver's
+    points must have, each point that is tried has come out of `to_points`.
+    """
 
     # Passes at the start in which the objective itself still changes, as a prior is learnt.
     n_learning_passes = 0
 
     def begin(self, starts: Parameters) -> Parameters:
         """Return the first points."""
-        return starts
+        return self.to_points(starts)
 
     @abstractmethod
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
         """Make one pass over the data, for the starts that have these `numbers`.
 
-        Return their objectives, and points that are no worse.
+        Return their objectives, and counts whose points are no worse.
         """
+
+    def to_points(self, counts: Parameters) -> Parameters:
+        """Turn any counts into valid parameters, in a new array."""
+        points = counts.copy()
+        points.normalise()
+        return points
 
 
 @dataclass(frozen=True)
@@ -73,45 +84,51 @@ class _Descent:
     def __init__(self, solver: Solver, starts: Parameters) -> None:
         self._solver = solver
         self.numbers = np.arange(starts.n_starts)
-        self.points = self._previous = solver.begin(starts)
-        self.objectives, self._next = solver.step(self.points, self.numbers)
+        self.points = solver.begin(starts)
+        # The counts that gave the last points, those that gave these, and those that these give.
+        self._before = self._now = self.points
+        self.objectives, self._after = solver.step(self.points, self.numbers)
+        # Whether the last plain step went uphill, which a sound solver's never does.
+        self.stalled = np.zeros(starts.n_starts, bool)
         self._reach = np.full(starts.n_starts, policy.FIRST_REACH)
 
     def follow(self) -> None:
         """Take a plain step, whatever it does to the objective."""
-        self.points = self._previous = self._next
-        self.objectives, self._next = self._solver.step(self.points, self.numbers)
+        self.points = self._solver.to_points(self._after)
+        self.objectives, self._after = self._solver.step(self.points, self.numbers)
 
     def walk(self) -> None:
         """Try a plain step."""
-        self._try(self._next)
+        tried = self._try(self._after)
+        self.stalled = ~(tried <= self.objectives + _UPHILL * (1 + np.abs(self.objectives)))
 
     def leap(self) -> None:
         """Try a longer step along the last two."""
-        targets = self.points.like(np.empty_like(self.points.array))
-        path = self._previous.array, self.points.array, self._next.array
-        extrapolate(*path, targets.offsets, self._reach, targets.array)
+        counts = self._now.like(np.empty_like(self._now.array))
+        path = self._before.array, self._now.array, self._after.array
+        extrapolate(*path, self._reach, counts.array)
+        moved = self._try(counts) == self.objectives
         longer = np.minimum(2 * self._reach, policy.MOST_REACH)
         shorter = np.maximum(self._reach / 4, policy.LEAST_REACH)
-        self._reach = np.where(self._try(targets), longer, shorter)
+        self._reach = np.where(moved, longer, shorter)
 
     def keep(self, kept: Mask) -> None:
         """Stop moving the other starts."""
         self.numbers, self.objectives = self.numbers[kept], self.objectives[kept]
-        self.points, self._next = self.points[kept], self._next[kept]
+        self.points, self._now, self._after = self.points[kept], self._now[kept], self._after[kept]
         self._reach = self._reach[kept]
 
-    def _try(self, targets: Parameters) -> Mask:
-        """Move the starts for which the target is no worse, and return which they are."""
-        objectives, following = self._solver.step(targets, self.numbers)
-        moved = objectives <= self.objectives + _ROUNDING * np.abs(self.objectives)
+    def _try(self, counts: Parameters) -> Floats:
+        """Move the starts that `counts` make no worse. Return every objective that was tried."""
+        points = self._solver.to_points(counts)
+        tried, after = self._solver.step(points, self.numbers)
+        moved = tried <= self.objectives + _ROUNDING * np.abs(self.objectives)
         if np.count_nonzero(moved) < len(moved):
-            targets = _choose(moved, targets, self.points)
-            following = _choose(moved, following, self._next)
-            objectives = np.where(moved, objectives, self.objectives)
-        self._previous, self.points, self._next = self.points, targets, following
-        self.objectives = objectives
-        return moved
+            points = _choose(moved, points, self.points)
+            counts, after = _choose(moved, counts, self._now), _choose(moved, after, self._after)
+        self._before, self._now, self._after = self._now, counts, after
+        self.points, self.objectives = points, np.where(moved, tried, self.objectives)
+        return tried
 
 
 def _choose(mask: Mask, chosen: Parameters, otherwise: Parameters) -> Parameters:
@@ -119,7 +136,7 @@ def _choose(mask: Mask, chosen: Parameters, otherwise: Parameters) -> Parameters
 
 
 def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | None = None) -> Run:
-    """Advance all starts together until each has converged, been dropped or run out of passes."""
+    """Advance all starts together until each has converged, stalled, been dropped or run out."""
     descent = _Descent(solver, starts)
     ends, objectives = descent.points.copy(), descent.objectives.copy()
     history = [objectives.copy()]
@@ -147,7 +164,7 @@ def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | N
 
         gain = history[-1 - _CYCLE][moving] - descent.objectives
         done = (gain <= budget.tol * np.abs(descent.objectives)) & (budget.tol > 0)
-        converged[moving] = done
+        converged[moving] = done & ~descent.stalled
         if budget.finalists and iteration == next_cull:
             next_cull, n_kept = 2 * next_cull, max(budget.finalists, n_kept // 2)
             done |= descent.objectives > np.sort(objectives)[:n_kept].max()
