@@ -36,7 +36,8 @@ class Rows:
     def __init__(self, schema: Schema, blocks: Chunks[Block], pool: Pool) -> None:
         self.schema, self.blocks, self.pool = schema, blocks, pool
         totals = blocks.sums(_measure)[0]
-        self.n_rows, self.n_cells, self.total_weight = int(totals[0]), int(totals[1]), totals[2]
+        self.n_rows, self.n_cells = int(totals[0]), int(totals[1])
+        self.total_weight = float(totals[2])
 
     @classmethod
     def in_memory(cls, schema: Schema, block: Block, pool: Pool) -> "Rows":

@@ -20,7 +20,8 @@ class Pairs:
     @cached_property
     def tables(self) -> Floats:
         """The stacked tables, each summing to 1, with zeros on the diagonal and where absent."""
-        return self.counts * self.spread(self.available / np.where(self.available, self.totals, 1))
+        # A division, since the reciprocal of a tiny total would overflow.
+        return self.counts / self.spread(np.where(self.available, self.totals, np.inf))
 
     def spread(self, per_pair: Floats) -> Floats:
         """Repeat one number per pair of variables over their levels."""
