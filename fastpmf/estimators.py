@@ -8,11 +8,14 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, import_extra
 from fastpmf._fit.api import fit
+from fastpmf._inputs.align import align
 from fastpmf._model import impute, queries
 from fastpmf._model.pmf import JointPMF, model_of
+from fastpmf._rows.blocks import is_observed
 from fastpmf._schema.labels import Array
 from fastpmf._tables.columns import as_column
 from fastpmf._tables.encode import check_weights
+from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.fill import fill
 from fastpmf._tables.observations import Observations
 from fastpmf._tables.tables import Table, as_table
@@ -182,8 +185,8 @@ class LatentClassModel(
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the mean log-probability."""
-        total, size = self._total(X, sample_weight)
-        return total / size
+        total, _, weight = self._total(X, sample_weight)
+        return total / weight
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Return Akaike's criterion on `X`; lower is better."""
@@ -191,7 +194,9 @@ class LatentClassModel(
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion on `X`; lower is better."""
-        total, size = self._total(X, sample_weight)
+        total, size, _ = self._total(X, sample_weight)
+        if not size:
+            raise InputError("BIC needs a row with an observed cell and a weight. Add one to X.")
         return float(-2 * total + np.log(size) * self.model_.n_parameters)
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Ints]:
@@ -202,14 +207,16 @@ class LatentClassModel(
         columns = [drawn.get(name, np.full(n_samples, None)) for name in rows.schema.columns]
         return np.column_stack(columns), classes
 
-    def _total(self, X: Any, sample_weight: Any) -> tuple[float, float]:
-        scores = self.score_samples(X)
-        weights = (
-            np.ones(len(scores))
-            if sample_weight is None
-            else check_weights(sample_weight, len(scores))
-        )
-        return float(weights[weights > 0] @ scores[weights > 0]), float(weights.sum())
+    def _total(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
+        """Return the log-likelihood, the weight of the rows that are not empty, and of all."""
+        table, schema = self._table(self._check(X, reset=False)), model_of(self.model_).schema
+        block = align(table, schema, self.unknown)
+        scores = self.model_.log_prob(Encoded(schema, block), n_threads=self.n_threads)
+        weights = np.ones(len(scores))
+        if sample_weight is not None:
+            weights = check_weights(sample_weight, len(scores))
+        total = weights[weights > 0] @ scores[weights > 0]
+        return float(total), float(weights[is_observed(block)].sum()), float(weights.sum())
 
 
 class PMFClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]

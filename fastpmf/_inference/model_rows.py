@@ -13,7 +13,14 @@ from fastpmf._marginals.marginal_counts import MarginalCounts
 from fastpmf._marginals.marginals import Marginals, count_marginals, counts_of
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
-from fastpmf._rows.blocks import Block, Dense, merge_duplicates, reweight, weights_of
+from fastpmf._rows.blocks import (
+    Block,
+    Dense,
+    merge_duplicates,
+    reweight,
+    weights_of,
+    without_empty_rows,
+)
 from fastpmf._tables.encode import check_shape, check_weights, is_column_name
 from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.observations import unwrap_observations
@@ -42,11 +49,13 @@ def rows_of(model: Model, data: Any, sample_weight: Any = None) -> Block:
         table = query_table(data, model.schema)
         table.require([sample_weight], "sample_weight")
         sample_weight = table.column(sample_weight)
-    if sample_weight is None:
-        return block
-    block = reweight(block, weights_of(block) * check_weights(sample_weight, len(block)))
-    if not len(block):
+    if sample_weight is not None:
+        block = reweight(block, weights_of(block) * check_weights(sample_weight, len(block)))
+    if not weights_of(block).any():
         raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
+    block = without_empty_rows(block)
+    if not len(block):
+        raise InputError("Nothing is observed in the model's variables. Pass the rows of its fit.")
     return block
 
 

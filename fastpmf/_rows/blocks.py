@@ -170,6 +170,19 @@ def reweight(block: Block, weights: Floats) -> Block:
     return replace(block.take(kept), weights=weights[kept].astype(np.float64))
 
 
+def is_observed(block: Block) -> NDArray[np.bool_]:
+    """Mark the rows in which anything is observed."""
+    if isinstance(block, Sparse):
+        return np.diff(block.bounds) > 0
+    return np.asarray(block.codes.max(axis=0, initial=0) > 0)
+
+
+def without_empty_rows(block: Block) -> Block:
+    """Drop the rows in which nothing is observed, which count for nothing."""
+    kept = is_observed(block)
+    return block if kept.all() else block.take(np.flatnonzero(kept))
+
+
 def concatenate(blocks: Sequence[Block]) -> Block:
     """Stack blocks that share a schema."""
     if len(blocks) == 1:

@@ -12,7 +12,7 @@ from fastpmf._kernels import counts, e_step, fusion, scores, tall
 from fastpmf._kernels.joint import CACHED_ROWS
 from fastpmf._kernels.vector import LANES
 from fastpmf._parameters import Parameters
-from fastpmf._rows.blocks import Block, Codes, Dense, Sparse, merge_duplicates
+from fastpmf._rows.blocks import Block, Codes, Dense, Sparse, merge_duplicates, without_empty_rows
 
 Cells: TypeAlias = NDArray[np.uint32]
 
@@ -73,6 +73,7 @@ def fuse(block: Block) -> Fused:
 
 def fuse_for_sums(block: Block) -> Fused | ByLevel:
     """Prepare rows for many passes in which their order does not matter."""
+    block = without_empty_rows(block)
     if isinstance(block, Dense) and _worth_merging(block):
         block = merge_duplicates(block)
     rows = fuse(block)

@@ -12,7 +12,13 @@ from fastpmf._base.threads import Pool
 from fastpmf._kernels.vector import LANES
 from fastpmf._parameters import Parameters
 from fastpmf._rows import fused
-from fastpmf._rows.blocks import Block, chunk_slices, concatenate, weights_of
+from fastpmf._rows.blocks import (
+    Block,
+    chunk_slices,
+    concatenate,
+    is_observed,
+    without_empty_rows,
+)
 from fastpmf._rows.chunks import Chunks, MemoryChunks
 from fastpmf._schema.schema import Schema
 
@@ -31,7 +37,7 @@ class PassCost:
 
 
 class Rows:
-    """Encoded rows in chunks, with the sums that solvers need."""
+    """Encoded rows in chunks, with the sums that solvers need. Empty rows count for nothing."""
 
     def __init__(self, schema: Schema, blocks: Chunks[Block], pool: Pool) -> None:
         self.schema, self.blocks, self.pool = schema, blocks, pool
@@ -101,7 +107,7 @@ class Rows:
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Block:
         """Bring about `n_rows` random rows into memory, or all if there are no more."""
-        draw = partial(_draw, share=n_rows / self.n_rows, seed=int(rng.integers(2**63)))
+        draw = partial(_draw, share=n_rows / max(self.n_rows, 1), seed=int(rng.integers(2**63)))
         return concatenate(list(self.blocks.apply(draw)))
 
     def recode(self, schema: Schema) -> "Rows":
@@ -111,10 +117,14 @@ class Rows:
 
 
 def _measure(block: Block) -> Floats:
-    return np.array([len(block), block.n_cells, weights_of(block).sum()])
+    counted = is_observed(block)
+    n_rows = np.count_nonzero(counted)
+    weight = n_rows if block.weights is None else block.weights[counted].sum()
+    return np.array([n_rows, block.n_cells, weight], np.float64)
 
 
 def _draw(block: Block, share: float, seed: int) -> Block:
+    block = without_empty_rows(block)
     if share >= 1:
         return block
     count = int(np.ceil(share * len(block)))

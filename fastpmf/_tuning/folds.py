@@ -45,27 +45,25 @@ def make_folds(problem: Problem, request: Request, task: Task, ratings: bool) ->
         return holdout.split_rows(problem, block, task.target, rng)
 
     held = align(task.validation, problem.schema, "ignore")
-    fold = _further_cells(problem, task, held, rng)
+    fold = _further_cells(problem, task, held)
     if fold is None:
         training = problem if rows.n_rows <= n_rows else problem.on(rows.sample(n_rows, rng))
         fold = holdout.row_fold(training, held, task.target)
     if not fold.weight:
         raise InputError(
-            "validation has no rows, or none in which the target is observed. Give it some, "
-            "or leave it out."
+            "validation has no rows with anything observed, or none in which the target is "
+            "observed. Give it some, or leave it out."
         )
     return [fold]
 
 
-def _further_cells(
-    problem: Problem, task: Task, held: Block, rng: np.random.Generator
-) -> holdout.Fold | None:
+def _further_cells(problem: Problem, task: Task, held: Block) -> holdout.Fold | None:
     """Score the validation data as further cells of the training rows, if that is what it is."""
     ours, theirs = task.table, unwrap_observations(task.validation)
     if ours is None or not isinstance(theirs, Encoded):
         return None
     if not task.listed and len(ours) != len(theirs):
         return None
-    given = problem.rows.sample(problem.rows.n_rows, rng)
+    given = align(ours, problem.schema, "ignore")
     placed = holdout.as_cells(given, ours.ids().tolist(), held, theirs.ids().tolist())
     return None if placed is None else holdout.cell_fold(problem, given, placed, task.target)
