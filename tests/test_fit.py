@@ -106,12 +106,6 @@ def test_only_progress_prints(rows, capsys):
     assert "step" in capsys.readouterr().err
 
 
-def test_an_averaged_model_says_so(rows):
-    model = fit(rows, 3, n_average=4)
-    assert model.rank == 12
-    assert "average of 4 fits" in str(model)
-
-
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.filterwarnings("ignore:The data does not support")
 def test_no_complete_row_an_empty_row_and_odd_columns(rows, method):
@@ -203,6 +197,15 @@ def test_marginals_have_limits(rows):
         fit(marginals, 2, method="em")
     with pytest.raises(FastPMFError, match="order=3"):
         fit(marginals, 2, method="ctd")
+
+
+def test_the_shared_prior_is_refused_where_it_cannot_be_applied(rows):
+    marginals = count_marginals(rows)
+    for data, method in (marginals, "auto"), (rows, "cnmf"):
+        with pytest.raises(FastPMFError, match="prior='shared' needs EM"):
+            fit(data, 2, method=method, prior="shared", smoothing=5)
+    continued = fit(marginals, init=fit(rows, 2, prior="shared", smoothing=5))
+    assert continued.report.settings["prior"] == "marginal"
 
 
 def test_what_cannot_fit_in_memory_is_refused_quickly():

@@ -95,6 +95,8 @@ def edited(model, header=(), **arrays):
         (lambda m: edited(m, {"version": 99}), "newer fastpmf"),
         (lambda m: edited(m, {"variables": []}), "inconsistent"),
         (lambda m: edited(m, {"report": {}}), "inconsistent"),
+        (lambda m: edited(m, {"average": {"n_members": 2, "members": None}}), "inconsistent"),
+        (lambda m: edited(m, {"average": {"n_members": 3, "members": [0, 1, 1]}}), "inconsistent"),
         (lambda m: edited(m, weights=np.ones(3)), "inconsistent"),
         (lambda m: edited(m, weights=np.full(3, np.nan)), "inconsistent"),
         (lambda m: edited(m, factors=np.ones((2, 3))), "inconsistent"),

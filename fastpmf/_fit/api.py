@@ -15,7 +15,7 @@ from fastpmf._fit.health import check_classes, check_weight
 from fastpmf._fit.settings import make_request
 from fastpmf._inputs.training import open_rows
 from fastpmf._marginals.marginals import Marginals, counts_of
-from fastpmf._model.model import Model
+from fastpmf._model.model import average_of
 from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._model.report import Report
 from fastpmf._plans.methods import method_for
@@ -70,7 +70,8 @@ def fit(
     method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
         "auto" starts from the pairs and finishes with EM.
     init : {"auto", "spa", "random"} or JointPMF, default "auto"
-        The first start. A model is matched by name and label, and fixes the rank.
+        The first start. A model is matched by name and label, and fixes the rank. Each
+        member of an average continues by itself.
     n_init : int or "auto", default "auto"
         The number of starts, each run to the end. "auto" is one with an explicit `init`,
         and otherwise many, of which only the promising are continued.
@@ -143,18 +144,17 @@ def fit(
         problem, request = decision.problem, decision.request
         if isinstance(request.init, JointPMF):
             # The report keeps the start under the model's schema, which is how it is saved.
-            start = match_start(problem, model_of(request.init))
-            request = replace(request, init=wrap(Model(problem.schema, start)))
+            request = replace(request, init=wrap(match_start(problem, model_of(request.init))))
         if problem.has_rows and request.smoothing:
             check_weight(problem)
         result = run(make_plan(request, problem, decision.starts), problem, monitor)
-        parameters = result.parameters.average()
-        parameters = parameters.take_classes(np.argsort(-parameters.weights, kind="stable"))
-        if rank != "auto" and result.parameters.n_starts == 1 and result.n_iter:
-            check_classes(problem, parameters)
-        log_likelihood = problem.rows.log_likelihood(parameters) if problem.has_rows else None
+        model = average_of(problem.schema, result.parameters)
+        if rank != "auto" and model.n_members == 1 and result.n_iter:
+            check_classes(problem, model.parameters)
+        log_likelihood = problem.rows.log_likelihood(model.parameters) if problem.has_rows else None
 
-    arguments = request.as_arguments()
+    # SPA gives one fit, however many were asked for.
+    arguments = replace(request, n_average=model.n_members).as_arguments()
     if target is not None:
         arguments["target"] = target
     if is_column_name(sample_weight):
@@ -170,7 +170,7 @@ def fit(
         settings=ReadOnly(arguments),
         search=decision.trials,
     )
-    return wrap(Model(problem.schema, parameters, report))
+    return wrap(replace(model, report=report))
 
 
 @contextmanager

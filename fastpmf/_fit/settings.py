@@ -1,12 +1,13 @@
 """Turn the arguments of `fit`, or a model's saved settings, into a request."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from fastpmf._base.checks import check_choice, check_integer, check_number, check_seed
-from fastpmf._base.errors import InputError
+from fastpmf._base.errors import InputError, warn
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._plans.methods import METHODS, PRIORS
 from fastpmf._plans.request import Request
 from fastpmf._schema.schema import check_names
@@ -30,28 +31,13 @@ def make_request(**given: Any) -> Request:
         "max_triples": lambda v: None if v is None else check_integer("max_triples", v, 1),
         "seed": check_seed,
     }
-    values = {name: checks[name](value) for name, value in given.items()}
-    if isinstance(start := values.get("init"), JointPMF):
-        if values.get("rank") not in (None, start.rank):
-            raise InputError(
-                f"rank is {values['rank']}, but init has {start.rank} classes. Leave rank out."
-            )
-        values["rank"] = start.rank
-        earlier = start.report and METHODS.get(start.report.method)
-        if (
-            start.report
-            and earlier
-            and earlier.fits_rows
-            and "method" in values
-            and METHODS[values["method"]].fits_rows
-        ):
-            _inherit_prior(values, start.report.settings)
-    request = Request(**values)
-    method = METHODS[request.method]
-    if method.iteration is None and request.init not in ("auto", "spa"):
-        raise InputError("method='spa' takes no start. Leave init out, or choose another method.")
-    if PRIORS[request.choices.prior].shares_scale and not method.fits_rows:
-        raise InputError("prior='shared' needs EM. Leave prior out, or use method='em'.")
+    request = Request(**{name: checks[name](value) for name, value in given.items()})
+    if METHODS[request.method].iteration is None and request.init not in ("auto", "spa"):
+        raise InputError(
+            f"method={request.method!r} takes no start. Leave init out, or choose another method."
+        )
+    if isinstance(request.init, JointPMF):
+        return _continuing(request, model_of(request.init))
     return request
 
 
@@ -61,10 +47,23 @@ def request_of(model: Model) -> Request:
     return make_request(**{name: saved[name] for name in vars(Request()) if name in saved})
 
 
-def _inherit_prior(values: dict[str, Any], earlier: Mapping[str, Any]) -> None:
-    """Let a warm start continue under the prior that it was fitted with."""
-    if values.get("smoothing") is None and values.get("prior") is None:
-        values.update(smoothing=earlier.get("smoothing"), prior=earlier.get("prior"))
+def _continuing(request: Request, start: Model) -> Request:
+    """Take the rank, and the members to average, from the model that is given as `init`."""
+    if request.rank not in (None, start.rank, start.rank // start.n_members):
+        raise InputError(
+            f"rank is {request.rank}, but init has {start.rank} classes. Leave rank out."
+        )
+    as_members = start.n_members > 1 and request.n_average in (None, start.n_members)
+    if as_members and start.members is not None:
+        return replace(request, rank=start.rank // start.n_members, n_average=start.n_members)
+    if as_members:
+        warn(
+            "init is an average from a first-format file, which did not keep its members. It "
+            f"continues as one model of {start.rank} classes, and may predict worse. To get an "
+            "average that can be continued, fit again without init."
+        )
+        request = replace(request, n_average=1)
+    return replace(request, rank=start.rank, init=wrap(replace(start, n_members=1, members=None)))
 
 
 def _is_auto(value: Any) -> bool:

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
-from fastpmf._base.checks import Floats
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._schema.labels import Name
@@ -11,11 +13,17 @@ from fastpmf._schema.schema import Schema
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """The value behind `JointPMF`."""
+    """The value behind `JointPMF`.
+
+    An average of fits has `n_members` of equal rank, and `members` gives each class's member.
+    That is None for one fit, and for an average from a first-format file, which did not keep it.
+    """
 
     schema: Schema
     parameters: Parameters
     report: Report | None = None
+    n_members: int = 1
+    members: Ints | None = None
 
     @property
     def rank(self) -> int:
@@ -27,11 +35,23 @@ class Model:
         """The classes' probabilities, of shape (rank,)."""
         return self.parameters.weights
 
-    @property
-    def n_members(self) -> int:
-        """The number of fits that the model is the mean of."""
-        return int(self.report.settings.get("n_average", 1)) if self.report else 1
-
     def factor(self, name: Name) -> Floats:
         """Return a variable's distribution within each class, of shape (levels, rank)."""
         return self.parameters.factor(self.schema.index(name))
+
+    def as_starts(self) -> Parameters:
+        """Return each member as a start. Where they are not known, the whole model is one."""
+        if self.members is None:
+            return self.parameters.as_start()
+        classes = np.argsort(self.members, kind="stable").reshape(self.n_members, -1)
+        starts = Parameters.stack([self.parameters.take_classes(member) for member in classes])
+        starts.normalise()
+        return starts
+
+
+def average_of(schema: Schema, fits: Parameters) -> Model:
+    """Return the mean of one or more fits, with its classes in order of falling weight."""
+    together = fits.average()
+    order = np.argsort(-together.weights, kind="stable")
+    members = order // fits.rank if fits.n_starts > 1 else None
+    return Model(schema, together.take_classes(order), None, fits.n_starts, members)

@@ -84,7 +84,8 @@ def condition(model: Model, evidence: Mapping[Name, Label]) -> Model:
     posterior = read_out(row, model.parameters, 1, np.asarray)[0]
     kept = np.repeat([name not in evidence for name in schema.names], schema.sizes).astype(bool)
     rest = Schema(variable for variable in schema if variable.name not in evidence)
-    return Model(rest, Parameters.of(model.parameters.factors[kept], posterior, rest.offsets))
+    parameters = Parameters.of(model.parameters.factors[kept], posterior, rest.offsets)
+    return Model(rest, parameters, None, model.n_members, model.members)
 
 
 def mode(probabilities: Floats) -> Ints:

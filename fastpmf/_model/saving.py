@@ -1,8 +1,11 @@
 """What a model's file holds."""
 
+from dataclasses import replace
 from typing import Any
 
-from fastpmf._base.checks import Floats
+import numpy as np
+
+from fastpmf._base.checks import Floats, check_integer
 from fastpmf._model.handmade import check_sums
 from fastpmf._model.model import Model
 from fastpmf._model.report import Report
@@ -13,23 +16,12 @@ from fastpmf._schema.schema_json import read_label, read_schema, write_label, wr
 
 def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict[str, Floats]]:
     """Return the header and the arrays. `start` is the model that was given as `init`."""
-    report = model.report
-    header = {**write_schema(model.schema), "report": None}
+    header = {**write_schema(model.schema), "average": _write_average(model), "report": None}
     arrays = {"weights": model.weights, "factors": model.parameters.factors}
     if start is not None:
-        arrays["start"] = start.parameters.array
-    if report is not None:
-        arrays["objective"] = report.objective
-        header["report"] = {
-            "method": report.method,
-            "converged": report.converged,
-            "n_iter": report.n_iter,
-            "n_best": report.n_best,
-            "seconds": report.seconds,
-            "log_likelihood": write_label(report.log_likelihood),
-            "settings": _write_mapping(report.settings),
-            "search": [_write_mapping(trial) for trial in report.search],
-        }
+        header["start_average"], arrays["start"] = _write_average(start), start.parameters.array
+    if model.report is not None:
+        header["report"], arrays["objective"] = _write_report(model.report), model.report.objective
     return header, arrays
 
 
@@ -42,17 +34,65 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
         or 0 in schema.sizes
     ):
         raise ValueError("the shapes of its arrays do not match its levels")
-    parameters, start = Parameters.of(factors, weights, schema.offsets), None
+    if header["version"] == 1:
+        header = _upgrade_first_format(header, len(weights))
+    parameters = Parameters.of(factors, weights, schema.offsets)
     check_sums(schema, parameters)
-    if "start" in arrays:
-        if arrays["start"].ndim != 2 or len(arrays["start"]) != len(parameters.array):
-            raise ValueError("the shape of its start does not match its levels")
-        start = Model(schema, parameters.like(arrays["start"]))
-        check_sums(schema, start.parameters)
-    if (saved := header["report"]) is None:
-        return Model(schema, parameters), start
+    report = None if header["report"] is None else _read_report(header["report"], arrays)
+    model = _read_average(Model(schema, parameters, report), header["average"])
+    if "start" not in arrays:
+        return model, None
+    if arrays["start"].ndim != 2 or len(arrays["start"]) != len(parameters.array):
+        raise ValueError("the shape of its start does not match its levels")
+    start = Model(schema, parameters.like(arrays["start"]))
+    check_sums(schema, start.parameters)
+    return model, _read_average(start, header["start_average"])
+
+
+def _upgrade_first_format(header: dict[str, Any], rank: int) -> dict[str, Any]:
+    """Add what version 2 keeps. An average's size follows from its ranks, but not its members."""
+    settings = {} if header["report"] is None else header["report"]["settings"]
+    n_members = rank // settings.get("rank", rank)
+    average = {"n_members": n_members, "members": None} if n_members > 1 else None
+    return {**header, "average": average, "start_average": None}
+
+
+def _write_average(model: Model) -> dict[str, Any] | None:
+    if model.n_members == 1:
+        return None
+    members = None if model.members is None else model.members.tolist()
+    return {"n_members": model.n_members, "members": members}
+
+
+def _read_average(model: Model, saved: dict[str, Any] | None) -> Model:
+    if saved is None:
+        return model
+    n_members, members = check_integer("n_members", saved["n_members"], 2), saved["members"]
+    if model.rank % n_members:
+        raise ValueError("its classes do not divide among its members")
+    if members is not None:
+        if sorted(members) != np.arange(n_members).repeat(model.rank // n_members).tolist():
+            raise ValueError("its members do not match its classes")
+        members = np.array(members, np.int64)
+    return replace(model, n_members=n_members, members=members)
+
+
+def _write_report(report: Report) -> dict[str, Any]:
+    return {
+        "method": report.method,
+        "converged": report.converged,
+        "n_iter": report.n_iter,
+        "n_best": report.n_best,
+        "seconds": report.seconds,
+        "log_likelihood": write_label(report.log_likelihood),
+        "settings": _write_mapping(report.settings),
+        "search": [_write_mapping(trial) for trial in report.search],
+    }
+
+
+def _read_report(saved: dict[str, Any], arrays: dict[str, Floats]) -> Report:
     log_likelihood = read_label(saved["log_likelihood"])
-    report = Report(
+    return Report(
         method=str(saved["method"]),
         converged=bool(saved["converged"]),
         n_iter=int(saved["n_iter"]),
@@ -63,9 +103,6 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
         settings=_read_mapping(saved["settings"]),
         search=tuple(map(_read_mapping, saved["search"])),
     )
-    if type(report.settings.get("n_average", 1)) is not int:
-        raise ValueError("n_average is not an integer")
-    return Model(schema, parameters, report), start
 
 
 def _write_mapping(mapping: Any) -> dict[str, Any]:

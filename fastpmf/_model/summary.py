@@ -6,6 +6,7 @@ import numpy as np
 
 from fastpmf._base.errors import counted
 from fastpmf._model.model import Model
+from fastpmf._model.report import Report
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
 
@@ -67,23 +68,24 @@ def headline(model: Model) -> str:
 
 def fit_notes(model: Model) -> list[str]:
     """Say how the model was fitted."""
-    report = model.report
-    if report is None:
-        return []
-    ending = "converged in" if report.converged else "stopped after"
+    notes = [] if model.report is None else [_solver_note(model.report)]
+    if model.n_members > 1:
+        notes += [
+            f"It is an average of {model.n_members} fits, made for prediction, so its classes are "
+            "not for interpreting.",
+            "Fit with an integer rank for classes to interpret.",
+        ]
+    return notes
+
+
+def _solver_note(report: Report) -> str:
     note = f"Fitted by {report.method.upper()}"
     if report.method != "spa":
+        ending = "converged in" if report.converged else "stopped after"
         note += f", {ending} {counted(report.n_iter, 'pass', 'passes')}"
     if report.log_likelihood is not None:
         note += f"; log-likelihood {report.log_likelihood:,.2f}"
-    if model.n_members == 1:
-        return [note + "."]
-    return [
-        note + ".",
-        f"It is an average of {model.n_members} fits, made for prediction, so its classes are "
-        "not for interpreting.",
-        "Fit with an integer rank for classes to interpret.",
-    ]
+    return note + "."
 
 
 def summarise(model: Model, most: int = _MOST_CLASSES) -> str:

@@ -88,7 +88,7 @@ def _make_starts(
     choices = request.choices
     stages: list[Stage] = [RandomStarts(choices.rank, count), *PRIORS[choices.prior].start_stages]
     if isinstance(request.init, JointPMF):
-        return [*stages, GivenStarts(match_start(problem, model_of(request.init)).as_start())]
+        return [*stages, GivenStarts(match_start(problem, model_of(request.init)).as_starts())]
 
     # The fits of an average should differ, and one class has but one optimum.
     may_use_spa = request.init == "auto" and choices.rank > 1 and choices.n_average == 1

@@ -89,7 +89,7 @@ class BestOnSample:
         return Run(best.mixed_with(context.problem.independent(best.rank), policy.SAMPLE_MIX))
 
 
-def match_start(problem: Problem, model: Model) -> Parameters:
+def match_start(problem: Problem, model: Model) -> Model:
     """Match a model to the data by name and label; what it lacks starts at the marginal."""
     schema = problem.schema
     found = model.schema.locate(schema)
@@ -107,7 +107,7 @@ def match_start(problem: Problem, model: Model) -> Parameters:
         )
         start.factors[found < 0] = independent.factors[found < 0]
         start.normalise()
-    return start
+    return Model(schema, start, None, model.n_members, model.members)
 
 
 def _random_starts(context: Context, rank: int, count: int) -> Parameters:

@@ -8,9 +8,10 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.errors import InputError
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._parameters import Parameters
-from fastpmf._plans.methods import PRIORS, method_for
+from fastpmf._plans.methods import METHODS, PRIORS, method_for
 from fastpmf._plans.monitor import Monitor
 from fastpmf._plans.request import Request
 from fastpmf._schema.scales import looks_like_ratings, widen_to_scale
@@ -40,6 +41,13 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
             "Marginals leave no rows to hold out, so the rank cannot be chosen or validated. "
             "Give it, as in fit(marginals, 5)."
         )
+    if PRIORS[request.choices.prior].shares_scale and not method_for(request, problem).fits_rows:
+        raise InputError(
+            f"prior={request.prior!r} needs EM, and so rows. Leave prior out, or use "
+            "method='em' on the rows."
+        )
+    if isinstance(request.init, JointPMF) and method_for(request, problem).fits_rows:
+        request = _as_before(problem, request, model_of(request.init))
     priors = [request.choices.prior]
     searching = _needs_search(problem, request, task)
     on_scale = problem
@@ -74,6 +82,17 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
             decided = replace(decided, n_average=n_fits)
         decided = _stopping_early(final, decided)
     return Decision(final, decided, trials)
+
+
+def _as_before(problem: Problem, request: Request, start: Model) -> Request:
+    """Let a warm start keep its prior, and an average stop early, which regularises it."""
+    if start.n_members > 1:
+        request = _stopping_early(problem, request)
+    report, is_open = start.report, request.smoothing is None and request.prior is None
+    if is_open and report and report.method in METHODS and METHODS[report.method].fits_rows:
+        earlier = report.settings
+        return replace(request, smoothing=earlier.get("smoothing"), prior=earlier.get("prior"))
+    return request
 
 
 def _needs_search(problem: Problem, request: Request, task: Task) -> bool:
