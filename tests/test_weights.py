@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -13,6 +14,8 @@ from fastpmf import (
     datasets,
     diagnostics,
     fit,
+    load,
+    read_csv,
     select_rank,
 )
 from fastpmf.estimators import LatentClassModel
@@ -100,3 +103,53 @@ def test_a_chunk_of_nothing_but_empty_rows(truth):
         assert_allclose(
             naive.stacked(fit(data, init=truth)), naive.stacked(fit(few, init=truth)), atol=1e-9
         )
+
+
+COUNTED = {"a": ["x", "y"], "b": ["u", "v"], "n": [300, 700]}
+DIAGNOSTICS = [
+    lambda *args, **kw: diagnostics.bootstrap(*args, n_draws=20, **kw).factors["a"].standard_error,
+    lambda *args, **kw: diagnostics.bivariate_residuals(*args, **kw)["chi2"],
+    diagnostics.average_posterior,
+    lambda *args, **kw: str(diagnostics.identifiability(*args, **kw)),
+]
+
+
+def test_a_weight_column_of_observations_sets_the_bootstraps_error():
+    data = Observations.from_table(COUNTED)
+    found = diagnostics.bootstrap(fit(data, 1, sample_weight="n"), data, n_draws=800)
+    assert_allclose(found.factors["a"].standard_error, np.sqrt(0.3 * 0.7 / 1000), rtol=0.1)
+
+
+@pytest.mark.parametrize("diagnose", DIAGNOSTICS)
+def test_a_weight_column_applies_again_in_every_form_of_the_data(diagnose, tmp_path):
+    pd.DataFrame(COUNTED).to_csv(path := tmp_path / "counted.csv", index=False)
+    options = {"sample_weight": "n", "smoothing": 0}
+    expected = diagnose(fit(COUNTED, 1, **options), COUNTED, sample_weight=COUNTED["n"])
+    for model in fit(COUNTED, 1, **options), select_rank(COUNTED, [1], **options).best:
+        for data in COUNTED, path, Observations.from_table(COUNTED), read_csv(path, weight="n"):
+            np.testing.assert_equal(diagnose(model, data), expected)
+
+
+@pytest.mark.parametrize("diagnose", DIAGNOSTICS)
+def test_a_diagnostic_asks_for_weights_that_it_cannot_find(diagnose, tmp_path):
+    table, weights = {name: COUNTED[name] for name in "ab"}, COUNTED["n"]
+    pd.DataFrame(COUNTED).to_csv(path := tmp_path / "counted.csv", index=False)
+    carrying = read_csv(path, weight="n")
+    fit(table, 1, sample_weight=weights).save(tmp_path / "model.npz")
+    for model, data in (
+        (load(tmp_path / "model.npz"), table),
+        (select_rank(table, [1], sample_weight=weights).best, table),
+        (fit(COUNTED, 1, sample_weight="n"), Observations.from_table(table)),
+        (fit(carrying, 1), path),
+        (fit(carrying, 1, sample_weight=[5, 1]), carrying),
+    ):
+        with pytest.raises(FastPMFError, match="Pass them as sample_weight"):
+            diagnose(model, data)
+
+
+def test_weights_of_one_and_repeated_rows_need_no_weights():
+    table = {"a": ["x", "y"], "b": ["u", "v"]}
+    repeated = {name: np.repeat(labels, [3, 1]) for name, labels in table.items()}
+    for weights, data in ([1, 1], table), ([3, 1], repeated):
+        model = fit(table, 1, sample_weight=weights)
+        assert diagnostics.bivariate_residuals(model, data)["n_rows"] == [sum(weights)]

@@ -15,7 +15,7 @@ from fastpmf._fit.health import check_classes, check_weight
 from fastpmf._fit.settings import make_request
 from fastpmf._inputs.training import open_rows
 from fastpmf._marginals.marginals import Marginals, counts_of
-from fastpmf._model.model import average_of
+from fastpmf._model.model import Model, Training, average_of
 from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._model.report import Report
 from fastpmf._plans.methods import method_for
@@ -151,14 +151,16 @@ def fit(
         model = average_of(problem.schema, result.parameters)
         if rank != "auto" and model.n_members == 1 and result.n_iter:
             check_classes(problem, model.parameters)
-        log_likelihood = problem.rows.log_likelihood(model.parameters) if problem.has_rows else None
+        log_likelihood = None
+        if problem.has_rows:
+            rows = problem.rows
+            log_likelihood = rows.log_likelihood(model.parameters)
+            model = replace(model, training=Training(rows.total_weight, rows.weighted))
 
     # SPA gives one fit, however many were asked for.
     arguments = replace(request, n_average=model.n_members).as_arguments()
     if target is not None:
         arguments["target"] = target
-    if is_column_name(sample_weight):
-        arguments["sample_weight"] = sample_weight
     report = Report(
         method=method_for(request, problem).name,
         converged=result.converged,
@@ -170,7 +172,17 @@ def fit(
         settings=ReadOnly(arguments),
         search=decision.trials,
     )
-    return wrap(replace(model, report=report))
+    return wrap(weighted_by(replace(model, report=report), sample_weight))
+
+
+def weighted_by(model: Model, sample_weight: Any) -> Model:
+    """Note where a fit's weights came from, so that an analysis of it can find them or ask."""
+    if sample_weight is None or model.report is None or model.training is None:
+        return model
+    if is_column_name(sample_weight):
+        settings = ReadOnly({**model.report.settings, "sample_weight": sample_weight})
+        return replace(model, report=replace(model.report, settings=settings))
+    return replace(model, training=replace(model.training, weights_apart=True))
 
 
 @contextmanager

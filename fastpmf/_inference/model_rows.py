@@ -1,5 +1,6 @@
 """The rows behind a model, for analyses that go back to them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from fastpmf._inputs.align import align, query_table
 from fastpmf._inputs.training import encode_weighted
 from fastpmf._marginals.marginal_counts import MarginalCounts
 from fastpmf._marginals.marginals import Marginals, count_marginals, counts_of
+from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import (
@@ -21,6 +23,7 @@ from fastpmf._rows.blocks import (
     weights_of,
     without_empty_rows,
 )
+from fastpmf._schema.labels import Name
 from fastpmf._tables.encode import check_shape, check_weights, is_column_name
 from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.observations import unwrap_observations
@@ -37,19 +40,18 @@ def encode_once(data: Any, fit_options: Mapping[str, Any]) -> tuple[Encoded, dic
 
 def rows_of(model: Model, data: Any, sample_weight: Any = None) -> Block:
     """Encode weighted rows under a model's schema. A weight column of its fit applies again."""
+    data = unwrap_observations(data)
     block = align(data, model.schema, "warn")
     check_shape(len(block), 1)
-    if (
-        sample_weight is None
-        and model.report
-        and not isinstance(unwrap_observations(data), Encoded)
-    ):
-        sample_weight = model.report.settings.get("sample_weight")
+    if sample_weight is None:
+        sample_weight = _weight_column(model, data)
     if is_column_name(sample_weight):
         table = query_table(data, model.schema)
         table.require([sample_weight], "sample_weight")
         sample_weight = table.column(sample_weight)
-    if sample_weight is not None:
+    if sample_weight is None:
+        _check_weights_are_there(model, block)
+    else:
         block = reweight(block, weights_of(block) * check_weights(sample_weight, len(block)))
     if not weights_of(block).any():
         raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
@@ -59,12 +61,42 @@ def rows_of(model: Model, data: Any, sample_weight: Any = None) -> Block:
     return block
 
 
+def _weight_column(model: Model, data: Any) -> Name | None:
+    name = model.report.settings.get("sample_weight") if model.report else None
+    # Observations that have taken in their weights no longer hold the column.
+    if isinstance(data, Encoded) and name not in data.schema and name not in data.originals:
+        return None
+    return name
+
+
+def _check_weights_are_there(model: Model, block: Block) -> None:
+    """Refuse rows that lack the weights of the model's fit."""
+    training, report = model.training, model.report
+    if training is None or report is None or not training.weighted:
+        return
+    if block.weights is not None and not training.weights_apart:
+        return
+    # Weights that are all 1, or rows that are repeated instead, give the very likelihood.
+    weights, log_probs = weights_of(block), queries.log_prob(block, model.parameters, 1)
+    log_likelihood = weights[weights > 0] @ log_probs[weights > 0]
+    if not math.isclose(log_likelihood, report.log_likelihood or 0, rel_tol=1e-9):
+        raise InputError(
+            "The model was fitted on weighted rows, but these come without those weights. "
+            "Pass them as sample_weight: an array, or the name of a column."
+        )
+
+
 def marginals_of(model: Model, data: Any, sample_weight: Any = None) -> MarginalCounts:
     """Count rows under a model's schema, or move marginals to it."""
     schema = model.schema
     if isinstance(data, Marginals):
         return replace(counts_of(data), triples={}).recode(schema)
-    return counts_of(count_marginals(Encoded(schema, rows_of(model, data, sample_weight))))
+    return pairs_of(model, rows_of(model, data, sample_weight))
+
+
+def pairs_of(model: Model, block: Block) -> MarginalCounts:
+    """Count the pairs of rows that are under a model's schema."""
+    return counts_of(count_marginals(Encoded(model.schema, block)))
 
 
 def distinct_rows(block: Block) -> Block:

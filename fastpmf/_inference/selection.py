@@ -12,13 +12,13 @@ from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, chec
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
-from fastpmf._fit.api import fit
+from fastpmf._fit.api import fit, weighted_by
 from fastpmf._fit.settings import request_of
 from fastpmf._inference.model_rows import distinct_rows, encode_once, rows_of
 from fastpmf._inference.ratio_test import bootstrap_p_value
 from fastpmf._model import queries
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import JointPMF, model_of
+from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._plans.plan import run
 from fastpmf._plans.planner import make_plan
 from fastpmf._rows.blocks import Block, weights_of
@@ -127,8 +127,8 @@ def select_rank(
     with Pool(n_threads) as pool:
         problem = Problem(Rows.in_memory(first.schema, block, pool), pool)
         for rank in track(ranks, len(ranks), "select", progress):
-            models[rank] = fit(encoded, rank, **options)
-            model = model_of(models[rank])
+            model = model_of(fit(encoded, rank, **options))
+            models[rank] = wrap(weighted_by(model, fit_options.get("sample_weight")))
             rows.append(_indices(model, block))
             if n_folds:
                 rows[-1]["cv"] = _cross_validate(problem, block, model, n_folds)

@@ -84,7 +84,9 @@ def bootstrap(
         The number of refits.
     confidence : float, default 0.95
         The intervals' level.
-    sample_weight, seed, n_threads, progress
+    sample_weight : array or name, optional
+        As in `fit`. A weight column of the fit applies by itself; an array must be given again.
+    seed, n_threads, progress
         As in `fit`.
 
     Returns

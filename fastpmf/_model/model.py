@@ -11,6 +11,17 @@ from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 
 
+@dataclass(frozen=True)
+class Training:
+    """The rows that a model was fitted on."""
+
+    # Their total weight, without those in which nothing is observed.
+    n_rows: float
+    # Whether they had weights, and whether those came apart from the data, as an array.
+    weighted: bool
+    weights_apart: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """The value behind `JointPMF`.
@@ -24,6 +35,7 @@ class Model:
     report: Report | None = None
     n_members: int = 1
     members: Ints | None = None
+    training: Training | None = None
 
     @property
     def rank(self) -> int:

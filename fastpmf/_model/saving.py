@@ -1,13 +1,14 @@
 """What a model's file holds."""
 
-from dataclasses import replace
+import math
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, check_integer
+from fastpmf._base.checks import Floats, check_integer, check_number
 from fastpmf._model.handmade import check_sums
-from fastpmf._model.model import Model
+from fastpmf._model.model import Model, Training
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._schema.schema import ReadOnly
@@ -18,6 +19,7 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
     """Return the header and the arrays. `start` is the model that was given as `init`."""
     header = {**write_schema(model.schema), "average": _write_average(model), "report": None}
     arrays = {"weights": model.weights, "factors": model.parameters.factors}
+    header["training"] = None if model.training is None else asdict(model.training)
     if start is not None:
         header["start_average"], arrays["start"] = _write_average(start), start.parameters.array
     if model.report is not None:
@@ -39,7 +41,8 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
     parameters = Parameters.of(factors, weights, schema.offsets)
     check_sums(schema, parameters)
     report = None if header["report"] is None else _read_report(header["report"], arrays)
-    model = _read_average(Model(schema, parameters, report), header["average"])
+    training = None if header["training"] is None else _read_training(header["training"])
+    model = _read_average(Model(schema, parameters, report, training=training), header["average"])
     if "start" not in arrays:
         return model, None
     if arrays["start"].ndim != 2 or len(arrays["start"]) != len(parameters.array):
@@ -54,7 +57,7 @@ def _upgrade_first_format(header: dict[str, Any], rank: int) -> dict[str, Any]:
     settings = {} if header["report"] is None else header["report"]["settings"]
     n_members = rank // settings.get("rank", rank)
     average = {"n_members": n_members, "members": None} if n_members > 1 else None
-    return {**header, "average": average, "start_average": None}
+    return {**header, "average": average, "start_average": None, "training": None}
 
 
 def _write_average(model: Model) -> dict[str, Any] | None:
@@ -75,6 +78,11 @@ def _read_average(model: Model, saved: dict[str, Any] | None) -> Model:
             raise ValueError("its members do not match its classes")
         members = np.array(members, np.int64)
     return replace(model, n_members=n_members, members=members)
+
+
+def _read_training(saved: dict[str, Any]) -> Training:
+    n_rows = check_number("n_rows", saved["n_rows"], math.ulp(0))
+    return Training(n_rows, bool(saved["weighted"]), bool(saved["weights_apart"]))
 
 
 def _write_report(report: Report) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class Rows:
         self.schema, self.blocks, self.pool = schema, blocks, pool
         totals = blocks.sums(_measure)[0]
         self.n_rows, self.n_cells = int(totals[0]), int(totals[1])
-        self.total_weight = float(totals[2])
+        self.total_weight, self.weighted = float(totals[2]), bool(totals[3])
 
     @classmethod
     def in_memory(cls, schema: Schema, block: Block, pool: Pool) -> "Rows":
@@ -120,7 +120,7 @@ def _measure(block: Block) -> Floats:
     counted = is_observed(block)
     n_rows = np.count_nonzero(counted)
     weight = n_rows if block.weights is None else block.weights[counted].sum()
-    return np.array([n_rows, block.n_cells, weight], np.float64)
+    return np.array([n_rows, block.n_cells, weight, block.weights is not None], np.float64)
 
 
 def _draw(block: Block, share: float, seed: int) -> Block:

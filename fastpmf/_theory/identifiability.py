@@ -10,7 +10,7 @@ import numpy as np
 
 from fastpmf._base.checks import check_number
 from fastpmf._base.errors import counted
-from fastpmf._inference.model_rows import check_model, marginals_of, rows_of
+from fastpmf._inference.model_rows import check_model, marginals_of, pairs_of, rows_of
 from fastpmf._inference.selection import degrees_of_freedom
 from fastpmf._marginals.crosstabs import empty_pairs
 from fastpmf._marginals.marginals import Marginals, counts_of
@@ -18,7 +18,6 @@ from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF
 from fastpmf._rows.blocks import weights_of
 from fastpmf._solvers.pairs import Pairs
-from fastpmf._tables.encoded import Encoded
 from fastpmf._theory import jacobian, theorems
 
 _EPSILON = 0.1
@@ -107,7 +106,7 @@ def identifiability(
         )
     else:
         block = rows_of(fitted, data, sample_weight)
-        pairs = Pairs(marginals_of(fitted, Encoded(schema, block)).pairs, schema.offsets)
+        pairs = Pairs(pairs_of(fitted, block).pairs, schema.offsets)
         n_rows, all_triples = (
             weights_of(block).sum(),
             np.diff(block.sparse().bounds).max() == len(schema),
