@@ -5,7 +5,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastpmf import FastPMFError, Marginals, datasets, fit, fit_many, impute_many, metrics
+from fastpmf import (
+    FastPMFError,
+    Marginals,
+    Observations,
+    datasets,
+    fit,
+    fit_many,
+    impute_many,
+    metrics,
+)
 from tests import naive
 
 
@@ -105,3 +114,17 @@ def test_multiple_imputation_removes_the_bias_and_varies():
     assert len(set(shares)) > 5
     assert all(table.where(frame.notna()).equals(frame) for table in tables)
     assert impute_many(frame, 10, n_threads=1)[9].equals(tables[9])
+
+
+@pytest.mark.parametrize("rank", [3, "auto"])
+def test_settings_replay_a_shared_prior_on_listed_ratings(rank):
+    rng = np.random.default_rng(0)
+    stars = rng.normal(size=(200, 1)) + rng.normal(size=40) / 2 + rng.normal(size=(200, 40)) / 2
+    users, items = np.nonzero(rng.random(stars.shape) < 0.12)
+    data = Observations.from_long(users, items, np.round(stars + 3).clip(1, 5)[users, items])
+    assert len(set(data.levels.values())) > 1  # Some items lack a level of the scale.
+    model = fit(data, rank)
+    again = fit(data, **model.report.settings)
+    assert model.report.settings["prior"] == "shared"
+    assert dict(again.levels) == dict(model.levels)
+    assert_array_equal(naive.stacked(again), naive.stacked(model))

@@ -51,7 +51,7 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
     priors = [request.choices.prior]
     searching = _needs_search(problem, request, task)
     on_scale = problem
-    if task.listed and (PRIORS[priors[0]].shares_scale or (searching and request.rank is None)):
+    if task.listed and (PRIORS[priors[0]].shares_scale or searching):
         on_scale = problem.recode(widen_to_scale(problem.schema))
     prior_is_open = (
         request.prior is None and request.smoothing != 0 and method_for(request, problem).fits_rows
