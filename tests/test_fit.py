@@ -208,6 +208,12 @@ def test_the_shared_prior_is_refused_where_it_cannot_be_applied(rows):
     assert continued.report.settings["prior"] == "marginal"
 
 
+def test_a_prior_on_exact_tables_is_not_reported(truth):
+    with pytest.warns(FastPMFWarning, match="smoothing is not applied"):
+        model = fit(datasets.exact_marginals(truth), 3, smoothing=5)
+    assert model.report.settings["smoothing"] == 0
+
+
 def test_what_cannot_fit_in_memory_is_refused_quickly():
     wide = Observations.from_codes(sparse.eye_array(3000, format="csr", dtype=int), 200)
     with pytest.raises(FastPMFError, match=r"pairs of 600,000 levels would take about .* GB"):

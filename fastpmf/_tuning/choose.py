@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._base.errors import InputError
+from fastpmf._base.errors import InputError, warn
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._parameters import Parameters
@@ -46,6 +46,12 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
             f"prior={request.prior!r} needs EM, and so rows. Leave prior out, or use "
             "method='em' on the rows."
         )
+    if problem.exact and request.smoothing:
+        warn(
+            "smoothing is not applied, since probabilities alone have no rows to weigh it "
+            "against. Give Marginals.from_tables their n_rows, or leave smoothing out."
+        )
+        request = replace(request, smoothing=0.0)
     if isinstance(request.init, JointPMF) and method_for(request, problem).fits_rows:
         request = _as_before(problem, request, model_of(request.init))
     priors = [request.choices.prior]
