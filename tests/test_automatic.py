@@ -94,6 +94,19 @@ def test_fit_many_equals_separate_fits(rows):
     assert list(fit_many(frame, 1, by=["group", "w"])) == [(0, 1.5), (1, 1.5), (2, 1.5)]
 
 
+@pytest.mark.filterwarnings("ignore:Binned")
+def test_fit_many_keeps_the_levels_and_bins_of_observations():
+    rng, group = np.random.default_rng(0), np.arange(400) // 200
+    table = {"a": rng.integers(2, size=400), "x": rng.integers(50, size=400)}
+    table["y"] = rng.normal(size=400) + 5 * group
+    levels, weights = {"a": [0, 1, 2], "x": range(50)}, rng.integers(1, 4, 400)
+    grouped = Observations.from_table({"g": group, **table}, levels=levels)
+    model = fit_many(grouped, 2, by="g", sample_weight=weights)[0]
+    alone = fit(Observations.from_table(table, levels=levels)[:200], 2, sample_weight=weights[:200])
+    assert dict(model.levels) == dict(alone.levels)
+    assert_array_equal(naive.stacked(model), naive.stacked(alone))
+
+
 def test_fit_many_raises_or_returns_failures(rows):
     with pytest.raises(FastPMFError, match=r"In 'bad'.*no rows"):
         fit_many({"good": rows, "bad": []}, 2)

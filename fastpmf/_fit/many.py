@@ -1,18 +1,20 @@
 """Fit many models across threads."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import check_choice, check_seed
+from fastpmf._base.checks import Ints, check_choice, check_seed
 from fastpmf._base.errors import FastPMFError, InputError, InputTypeError, warn
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._files.reader import open_table
 from fastpmf._fit.api import fit
-from fastpmf._schema.labels import Array, Name
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema
 from fastpmf._tables.encode import check_weights, is_column_name
 from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.observations import unwrap_observations
@@ -99,18 +101,17 @@ def _groups(data: Any, by: Any, sample_weight: Any) -> dict[Any, Callable[..., A
     if not keys:
         raise InputError("by is empty. Name the column whose labels make the groups.")
     table.require(keys, "by")
-    weights = data.block.weights if isinstance(data, Encoded) else None
+    weights = None
     if not (sample_weight is None or is_column_name(sample_weight)):
-        weights = check_weights(sample_weight, table.n_rows) * (1 if weights is None else weights)
-    columns = {name: table.column(name) for name in table.names}
-    names = tuple(name for name in table.names if name not in keys)
+        weights = check_weights(sample_weight, table.n_rows)
+    take = _rows_without(data if isinstance(data, Encoded) else table, keys)
 
-    def fit_group(rows: Array, rank: int | str, options: dict[str, Any]) -> Any:
-        group_table = Table(names, len(rows), lambda name: columns[name].take(rows))
-        if weights is not None and not is_column_name(sample_weight):
+    def fit_group(rows: Ints, rank: int | str, options: dict[str, Any]) -> Any:
+        if weights is not None:
             options = {**options, "sample_weight": weights[rows]}
-        return fit(group_table, rank, **options)
+        return fit(take(rows), rank, **options)
 
+    columns = {name: table.column(name) for name in keys}
     indices = np.array([columns[name].index for name in keys])
     rows = np.flatnonzero(indices.all(axis=0))
     if len(rows) < table.n_rows:
@@ -122,3 +123,17 @@ def _groups(data: Any, by: Any, sample_weight: Any) -> dict[Any, Callable[..., A
         labels = tuple(columns[name].take(group[:1]).values().tolist()[0] for name in keys)
         jobs[labels if isinstance(by, list) else labels[0]] = partial(fit_group, group)
     return jobs
+
+
+def _rows_without(data: Encoded | Table, keys: list[Name]) -> Callable[[Ints], Encoded | Table]:
+    """Return a function that selects rows of the other columns.
+
+    Encoded rows keep their levels and bins, and a table's are found anew in each selection.
+    """
+    if isinstance(data, Encoded):
+        rest = data.without(keys)
+        names = [name for name in rest.schema.columns if name not in keys]
+        originals = {name: column for name, column in rest.originals.items() if name not in keys}
+        return replace(rest, schema=Schema(rest.schema, names), originals=originals).take
+    columns = {name: data.column(name) for name in data.names if name not in keys}
+    return lambda rows: Table(tuple(columns), len(rows), lambda name: columns[name].take(rows))

@@ -57,7 +57,7 @@ def encode_weighted(
         if is_column_name(sample_weight):
             table = encoded.table()
             table.require([sample_weight], "sample_weight")
-            encoded = _without(encoded, sample_weight)
+            encoded = encoded.without([sample_weight])
             sample_weight = table.column(sample_weight)
         encoded = _unguess(encoded, exact)
     else:
@@ -75,11 +75,6 @@ def encode_weighted(
         given = check_weights(sample_weight, len(encoded))
         weights = given if weights is None else given * weights
     return encoded if weights is None else _weigh(encoded, weights)
-
-
-def _without(encoded: Encoded, name: Name) -> Encoded:
-    old = encoded.schema
-    return encoded.recode(Schema((v for v in old if v.name != name), old.columns))
 
 
 def _unguess(encoded: Encoded, exact: Collection[Name]) -> Encoded:

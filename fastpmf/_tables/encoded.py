@@ -1,6 +1,6 @@
 """A table as codes, with what it takes to turn the codes back into that table."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -47,6 +47,11 @@ class Encoded:
         """Move to another schema by name and label; the levels that it lacks become gaps."""
         block = self.block.recode(schema.locate(self.schema), schema.offsets)
         return replace(self, schema=schema, block=block)
+
+    def without(self, names: Collection[Name]) -> "Encoded":
+        """Leave some variables out. Unnamed rows that are queried must still hold their columns."""
+        kept = (variable for variable in self.schema if variable.name not in names)
+        return self.recode(Schema(kept, self.schema.columns))
 
     def table(self) -> Table:
         """View the rows as the table that they came from."""
