@@ -141,3 +141,11 @@ def test_settings_replay_a_shared_prior_on_listed_ratings(rank):
     assert model.report.settings["prior"] == "shared"
     assert dict(again.levels) == dict(model.levels)
     assert_array_equal(naive.stacked(again), naive.stacked(model))
+
+
+def test_from_thirty_cells_per_parameter_a_given_rank_is_not_searched(truth):
+    rows = truth.sample(30 * truth.n_parameters // 6, seed=0)
+    ample, scarce = fit(rows, 3).report, fit(rows[1:], 3).report
+    assert (ample.search, ample.settings["smoothing"]) == ((), 0.01)
+    assert len(scarce.search) > 1
+    assert len(fit(rows, 3, validation=rows).report.search) > 1

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastpmf import Marginals, Observations, count_marginals, datasets, fit, metrics
+from fastpmf import Marginals, Observations, count_marginals, datasets, fit, metrics, select_rank
 from fastpmf._plans.methods import METHODS
 from fastpmf._plans.plan import Plan, run
 from fastpmf._plans.request import Request
@@ -22,10 +22,29 @@ POLCA = {
 }
 
 
+def items_of(public_data, name):
+    return pd.read_csv(public_data(f"lca/{name}.csv")).iloc[:, : 4 if name == "cheating" else 12]
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks"),
+    [
+        ("carcinoma", [2, 3]),
+        ("values", [2]),
+        ("gss82", [2, 3, 4]),
+        ("cheating", [2]),
+        ("election", [2, 3]),
+    ],
+)
+def test_a_given_rank_has_the_class_sizes_of_maximum_likelihood(public_data, name, ranks):
+    table = items_of(public_data, name)
+    for rank, best in select_rank(table, ranks).models.items():
+        assert_allclose(fit(table, rank).weights, best.weights, atol=0.01, rtol=0)
+
+
 @pytest.mark.parametrize("name", POLCA)
 def test_maximum_likelihood_matches_polca(public_data, name):
-    table = pd.read_csv(public_data(f"lca/{name}.csv")).iloc[:, : 4 if name == "cheating" else 12]
-    data = Observations.from_table(table.dropna())
+    data = Observations.from_table(items_of(public_data, name).dropna())
     for rank, expected in POLCA[name].items():
         found = [
             fit(data, rank, smoothing=0, seed=seed).report.log_likelihood for seed in range(10)

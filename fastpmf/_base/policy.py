@@ -68,8 +68,12 @@ LEAST_PROBABILITY = 1e-12
 # Pseudo-rows per class that the search starts from. The shared scale's mean is far nearer the
 # truth than the marginal is, so it earns more weight.
 MARGINAL_SMOOTHING, SHARED_SMOOTHING = 1.0, 30.0
-# Observed cells per parameter, from which no prior of a sensible strength matters.
-AMPLE_CELLS = 300
+# Observed cells per parameter, from which a prior gains little. Whoever gives a rank expects
+# maximum likelihood, and then gets it.
+AMPLE_CELLS = 30
+# Pseudo-rows per class that only keep every answer possible. Ten times as many can move a poorly
+# determined class by two points.
+TOKEN_SMOOTHING = 0.01
 # Share of the chosen prior that imputation's refits use. A prior pulls toward independence,
 # which biases the very associations that imputation must keep.
 IMPUTATION_PRIOR_SHARE = 0.1

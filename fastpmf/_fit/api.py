@@ -76,7 +76,8 @@ def fit(
         The number of starts, each run to the end. "auto" is one with an explicit `init`,
         and otherwise many, of which only the promising are continued.
     smoothing : float or "auto", default "auto"
-        The prior's strength in pseudo-rows per class. 0 is maximum likelihood.
+        The prior's strength in pseudo-rows per class. 0 is maximum likelihood. With an
+        integer rank and 30 or more observed cells per parameter, "auto" is a token 0.01.
     prior : {"auto", "marginal", "shared"}, default "auto"
         The prior's mean: each variable's marginal, or for ratings that marginal times a
         tilt per class that all variables share.

@@ -24,14 +24,22 @@ class PriorKind:
 
     build: Callable[[float], Prior]
     usual_smoothing: float
+    # The smoothing where there is so much data that it is not searched for.
+    ample_smoothing: float
     # Whether it lends strength between variables on one scale, which only EM can do.
     shares_scale: bool = False
     start_stages: tuple[Stage, ...] = ()
 
 
 PRIORS = {
-    "marginal": PriorKind(MarginalPrior, policy.MARGINAL_SMOOTHING),
-    "shared": PriorKind(SharedScalePrior, policy.SHARED_SMOOTHING, True, (tilt_starts,)),
+    "marginal": PriorKind(MarginalPrior, policy.MARGINAL_SMOOTHING, policy.TOKEN_SMOOTHING),
+    "shared": PriorKind(
+        SharedScalePrior,
+        usual_smoothing=policy.SHARED_SMOOTHING,
+        ample_smoothing=policy.SHARED_SMOOTHING,
+        shares_scale=True,
+        start_stages=(tilt_starts,),
+    ),
 }
 
 

@@ -10,7 +10,7 @@ from fastpmf._base import policy
 from fastpmf._base.errors import InputError, warn
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
-from fastpmf._parameters import Parameters
+from fastpmf._parameters import Parameters, count_parameters
 from fastpmf._plans.methods import METHODS, PRIORS, method_for
 from fastpmf._plans.monitor import Monitor
 from fastpmf._plans.request import Request
@@ -108,15 +108,20 @@ def _needs_search(problem: Problem, request: Request, task: Task) -> bool:
         return False
     if isinstance(request.init, JointPMF):
         return False  # It may have been fitted on the very rows that would be held out.
-    n_parameters = request.rank * (problem.schema.sizes - 1).sum()
-    is_ample = problem.level_counts.sum() >= policy.AMPLE_CELLS * n_parameters
-    return task.validation is not None or not is_ample
+    return task.validation is not None or not _is_ample(problem, request.rank)
+
+
+def _is_ample(problem: Problem, rank: int) -> bool:
+    n_parameters = count_parameters(problem.schema.offsets, rank)
+    return bool(problem.level_counts.sum() >= policy.AMPLE_CELLS * n_parameters)
 
 
 def _without_search(problem: Problem, request: Request) -> Request:
     choices = request.choices
     if request.smoothing is None and method_for(request, problem).fits_rows:
-        choices = choices._replace(smoothing=PRIORS[choices.prior].usual_smoothing)
+        prior, is_ample = PRIORS[choices.prior], _is_ample(problem, choices.rank)
+        smoothing = prior.ample_smoothing if is_ample else prior.usual_smoothing
+        choices = choices._replace(smoothing=smoothing)
     return request.deciding(choices)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.errors import InputError
-from fastpmf._parameters import Parameters
+from fastpmf._parameters import Parameters, count_parameters
 from fastpmf._plans.methods import PRIORS, method_for
 from fastpmf._plans.monitor import Monitor
 from fastpmf._plans.plan import run
@@ -34,7 +34,7 @@ class _StoppedError(Exception):
 def useful_tolerance(problem: Problem, rank: int) -> float:
     """Find the tolerance below which a gain is lost in the sampling noise of the parameters."""
     entropy = max(-(problem.level_counts * np.log(problem.level_shares)).sum(), 1e-100)
-    n_parameters = rank * (problem.schema.sizes - 1).sum()
+    n_parameters = count_parameters(problem.schema.offsets, rank)
     tolerance = policy.SETTLED_NATS * n_parameters / entropy
     # Two digits, since it is shown in the report.
     return float(f"{np.clip(tolerance, policy.EM_BUDGET[1], policy.SETTLED_SHARE):.1e}")
