@@ -9,7 +9,7 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, import_extra
 from fastpmf._fit.api import fit
 from fastpmf._inputs.align import align
-from fastpmf._model import impute, queries
+from fastpmf._model import criteria, impute, queries
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import is_observed
 from fastpmf._schema.labels import Array
@@ -190,14 +190,14 @@ class LatentClassModel(
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Return Akaike's criterion on `X`; lower is better."""
-        return -2 * self._total(X, sample_weight)[0] + 2 * self.model_.n_parameters
+        return criteria.aic(self._total(X, sample_weight)[0], self.model_.n_parameters)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion on `X`; lower is better."""
         total, size, _ = self._total(X, sample_weight)
         if not size:
             raise InputError("BIC needs a row with an observed cell and a weight. Add one to X.")
-        return float(-2 * total + np.log(size) * self.model_.n_parameters)
+        return criteria.bic(total, self.model_.n_parameters, size)
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Ints]:
         """Draw rows, and return them with their classes. A column left out of the model is None."""

@@ -17,6 +17,7 @@ from fastpmf import (
     datasets,
     fit,
     metrics,
+    select_rank,
 )
 from tests import naive
 
@@ -97,6 +98,17 @@ def test_the_first_callback_can_end_any_fit(rows, method, rank):
     model = fit(rows, rank, method=method, callback=lambda state: not calls.append(state))
     assert len(calls) == 1
     assert np.isfinite(model.log_prob(rows)).all()
+
+
+def test_a_printed_model_gives_its_rows_its_prior_and_its_bic(rows):
+    selection = select_rank(rows, [3])
+    assert "Fitted by EM to 3,000 rows" in str(selection.best)
+    assert "No prior" in str(selection.best)
+    assert f"BIC {selection.table['bic'][0]:,.2f}, with 56 parameters" in str(selection.best)
+    average = str(fit(rows, 3, n_average=2, smoothing=2, sample_weight=np.full(3000, 1.5)))
+    assert "4,500 weighted rows" in average
+    assert "Prior: marginal, 2 pseudo-rows per class" in average
+    assert "BIC" not in average
 
 
 def test_only_progress_prints(rows, capsys):

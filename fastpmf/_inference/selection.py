@@ -17,6 +17,7 @@ from fastpmf._fit.settings import request_of
 from fastpmf._inference.model_rows import distinct_rows, encode_once, rows_of
 from fastpmf._inference.ratio_test import bootstrap_p_value
 from fastpmf._model import queries
+from fastpmf._model.criteria import all_criteria
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._plans.plan import run
@@ -144,19 +145,16 @@ def select_rank(
 def _indices(model: Model, block: Block) -> dict[str, Any]:
     """Describe one fit on distinct, weighted rows."""
     assert model.report is not None
-    weights, k, rank = weights_of(block), model.parameters.n_free, model.rank
+    weights, n_parameters, rank = weights_of(block), model.parameters.n_free, model.rank
     log_probs, size = queries.log_prob(block, model.parameters, 1), weights.sum()
-    deviance = -2 * (weights @ log_probs)
-    doubt = weights @ queries.read_out(block, model.parameters, 1, _entropies)
+    log_likelihood = float(weights @ log_probs)
+    entropy = weights @ queries.read_out(block, model.parameters, 1, _entropies)
     indices = {
         "rank": rank,
-        "log_likelihood": -deviance / 2,
-        "n_parameters": k,
-        "aic": deviance + 2 * k,
-        "bic": deviance + k * math.log(size),
-        "sabic": deviance + k * math.log((size + 2) / 24),
-        "caic": deviance + k * (math.log(size) + 1),
-        "entropy": 1 - doubt / (size * math.log(rank)) if rank > 1 else 1.0,
+        "log_likelihood": log_likelihood,
+        "n_parameters": n_parameters,
+        **all_criteria(log_likelihood, n_parameters, size),
+        "entropy": 1 - entropy / (size * math.log(rank)) if rank > 1 else 1.0,
     }
     if block.sparse().n_cells == len(block) * len(model.schema):
         log_ratios = np.log(weights / size) - log_probs

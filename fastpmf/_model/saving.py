@@ -100,6 +100,7 @@ def _write_report(report: Report) -> dict[str, Any]:
 
 def _read_report(saved: dict[str, Any], arrays: dict[str, Floats]) -> Report:
     log_likelihood = read_label(saved["log_likelihood"])
+    check_number("smoothing", saved["settings"].get("smoothing", 0))
     return Report(
         method=str(saved["method"]),
         converged=bool(saved["converged"]),

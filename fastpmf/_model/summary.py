@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpmf._base.errors import counted
+from fastpmf._model import criteria
 from fastpmf._model.model import Model
 from fastpmf._model.report import Report
 from fastpmf._schema.labels import Name
@@ -68,7 +69,7 @@ def headline(model: Model) -> str:
 
 def fit_notes(model: Model) -> list[str]:
     """Say how the model was fitted."""
-    notes = [] if model.report is None else [_solver_note(model.report)]
+    notes = [] if model.report is None else _report_notes(model, model.report)
     if model.n_members > 1:
         notes += [
             f"It is an average of {model.n_members} fits, made for prediction, so its classes are "
@@ -78,14 +79,29 @@ def fit_notes(model: Model) -> list[str]:
     return notes
 
 
-def _solver_note(report: Report) -> str:
-    note = f"Fitted by {report.method.upper()}"
+def _report_notes(model: Model, report: Report) -> list[str]:
+    fitted = f"Fitted by {report.method.upper()}"
+    if model.training is not None:
+        noun = "weighted row" if model.training.weighted else "row"
+        fitted += f" to {counted(round(model.training.n_rows, 1), noun)}"
     if report.method != "spa":
         ending = "converged in" if report.converged else "stopped after"
-        note += f", {ending} {counted(report.n_iter, 'pass', 'passes')}"
-    if report.log_likelihood is not None:
-        note += f"; log-likelihood {report.log_likelihood:,.2f}"
-    return note + "."
+        fitted += f", {ending} {counted(report.n_iter, 'pass', 'passes')}"
+
+    prior = "No prior"
+    if smoothing := report.settings.get("smoothing"):
+        prior = (
+            f"Prior: {report.settings.get('prior')}, {counted(smoothing, 'pseudo-row')} per class"
+        )
+    if report.log_likelihood is None:
+        return [f"{fitted}.", f"{prior}."]
+
+    likelihood = f"Log-likelihood {report.log_likelihood:,.2f}"
+    if model.training is not None and model.n_members == 1:
+        n_parameters = model.parameters.n_free
+        bic = criteria.bic(report.log_likelihood, n_parameters, model.training.n_rows)
+        likelihood += f"; BIC {bic:,.2f}, with {counted(n_parameters, 'parameter')}"
+    return [f"{fitted}.", f"{prior}.", f"{likelihood}."]
 
 
 def summarise(model: Model, most: int = _MOST_CLASSES) -> str:
