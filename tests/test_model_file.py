@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fastpmf import FastPMFError, JointPMF, Marginals, fit, load
+from fastpmf._files.archive import VERSION
 from fastpmf.recommender import Recommender
 from tests import naive
 from tests.conftest import FIXTURES
@@ -107,15 +108,23 @@ def test_a_bad_file_is_told_apart(truth, damage, message):
         load(io.BytesIO(damage(truth)))
 
 
-def test_files_of_every_released_format_still_open():
-    model = load(FIXTURES / "model-v1.npz")
-    expected = json.loads((FIXTURES / "expected-v1.json").read_text())
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+def test_files_of_every_format_still_open(version):
+    model = load(FIXTURES / f"model-v{version}.npz")
+    expected = json.loads((FIXTURES / f"expected-v{version}.json").read_text())
     assert model.log_prob(FIXTURES / "survey.csv").sum() == pytest.approx(
         expected["log_likelihood"]
     )
     assert model.levels["Joined"] == (dt.date(2024, 2, 13), dt.date(2024, 3, 1))
     assert model.report.search[0]["rank"] == 2
-    marginals = Marginals.load(FIXTURES / "marginals-v1.npz")
+    marginals = Marginals.load(FIXTURES / f"marginals-v{version}.npz")
     assert marginals.counts("Age", "Happy", "Pets?: Cat").tolist() == expected["counts"]
-    recommender = Recommender.load(FIXTURES / "recommender-v1.npz")
+    recommender = Recommender.load(FIXTURES / f"recommender-v{version}.npz")
     assert recommender.predict(["u1"], [30])[0] == pytest.approx(expected["rating"])
+
+
+def test_the_second_format_keeps_members_rows_and_weights():
+    model = load(FIXTURES / "model-v2.npz")
+    assert "220 weighted rows" in str(model)
+    assert sorted(model._model.members) == [0, 0, 1, 1]
+    assert model._model.training.weights_apart
