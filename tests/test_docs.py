@@ -7,6 +7,7 @@ import shlex
 
 import pytest
 
+import fastpmf
 from fastpmf._cli.main import main
 from tests.conftest import ROOT
 
@@ -40,6 +41,15 @@ def test_examples(page, tmp_path, monkeypatch):
         else:
             for command in re.findall(r"^fastpmf (.*)", code, re.M):
                 assert main(shlex.split(command, comments=True)) == 0, command
+
+
+@pytest.mark.parametrize("name", ["fit", "JointPMF", "select_rank"])
+def test_docstring_examples(name):
+    docstring = getattr(fastpmf, name).__doc__
+    example = doctest.DocTestParser().get_doctest(docstring, {}, name, None, 0)
+    results = doctest.DocTestRunner().run(example)
+    assert results.attempted > 0
+    assert results.failed == 0
 
 
 def test_the_demo(capsys):

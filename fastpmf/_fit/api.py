@@ -117,6 +117,20 @@ def fit(
     -------
     JointPMF
         With its classes in order of falling weight, and a `report`.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> table = {
+    ...     "age": ["young", "young", "old", None] * 50,
+    ...     "travel": ["bike", None, "car", "car"] * 50,
+    ...     "news": [None, "phone", "paper", "paper"] * 50,
+    ... }
+    >>> model = fastpmf.fit(table, 2)
+    >>> model.weights.round(2)
+    array([0.5, 0.5])
+    >>> model.predict({"travel": "car"}, "age").tolist()
+    ['old']
     """
     began = time.perf_counter()
     request = make_request(

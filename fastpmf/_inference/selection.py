@@ -104,6 +104,16 @@ def select_rank(
     Returns
     -------
     Selection
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], [[[0.9, 0.2], [0.1, 0.8]]] * 5)
+    >>> selection = fastpmf.select_rank(truth.sample(1000, seed=0), range(1, 4))
+    >>> selection.best.rank
+    2
+    >>> selection.table["n_parameters"]
+    array([ 5, 11, 17])
     """
     if check_choice("criterion", criterion, CRITERIA) == "cv" and n_folds is None:
         n_folds = 5

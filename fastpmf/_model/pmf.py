@@ -45,6 +45,21 @@ class JointPMF:
         The names; the keys of `factors`, or 0, 1, ... by default.
     levels : sequence or mapping, optional
         Each variable's labels; 0, 1, ... by default.
+
+    Examples
+    --------
+    >>> from fastpmf import JointPMF
+    >>> model = JointPMF(
+    ...     [0.6, 0.4],
+    ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "travel": [[0.7, 0.1], [0.3, 0.9]]},
+    ...     levels={"age": ["young", "old"], "travel": ["bike", "car"]},
+    ... )
+    >>> model.marginal("travel")
+    array([0.46, 0.54])
+    >>> model.posterior({"travel": "car"}).round(2)
+    array([[0.33, 0.67]])
+    >>> model.impute({"age": None, "travel": "car"})
+    {'age': 'old', 'travel': 'car'}
     """
 
     _model: Model
