@@ -39,7 +39,7 @@ def cases(draw):
 
 def check_em_pass(sizes, codes, weights, block, model):
     log_probs, posterior = naive.e_step(model, codes)
-    mass = posterior * weights[:, None]
+    mass = posterior * (weights * (codes >= 0).any(axis=1))[:, None]  # An empty row adds nothing.
     expected = np.vstack([naive.one_hot(codes, sizes).T @ mass, mass.sum(axis=0)])
     starts = np.array([naive.stacked(model)[:, ::-1], naive.stacked(model)])
     result = fused.expected_counts(fused.fuse_for_sums(block), starts)
