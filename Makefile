@@ -8,7 +8,7 @@ BENCH ?= .
 JOBS ?= 2
 
 .PHONY: demo test test-bounds test-matrix fuzz lint bench bench-smoke bench-compare bench-site bench-ratios \
-	bench-peers bench-scaling reproduce asv-machine
+	bench-speedups bench-peers bench-scaling reproduce asv-machine
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -68,6 +68,9 @@ bench-site: $(VENV)/.has-dev
 
 bench-ratios: $(VENV)/.has-bench
 	$(TIMED) $(BIN)/python -m bench.ratios $(ONLY)
+
+bench-speedups: $(VENV)/.has-bench
+	$(TIMED) $(BIN)/python -m bench.speedups $(ONLY)
 
 bench-scaling: $(VENV)/.has-bench
 	$(TIMED) $(BIN)/python -m bench.scaling $(ONLY)

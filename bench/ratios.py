@@ -18,11 +18,11 @@ import polars as pl
 
 import fastpmf
 from bench import baselines
-from bench.reproduce import public
+from bench.measures import main
+from bench.suite import public
 from bench.suite.workloads import (
     WORKLOADS,
     best_times,
-    hardware,
     peak_resident,
     sparse_codes,
     timed,
@@ -203,21 +203,6 @@ def startup():
 
 
 MEASURES = em, pairs, cnmf, ctd, queries, ingest, threads, growth, sparse, startup
-
-
-def main(measures, names):
-    """Run the named measures, or all of them."""
-    known = {measure.__name__: measure for measure in measures}
-    if unknown := set(names) - set(known):
-        sys.exit(f"Unknown measures {sorted(unknown)}. Choose from {list(known)}.")
-    print(hardware())
-    for name in names or known:
-        print(f"\n{name}: {known[name].__doc__}")
-        try:
-            for case, figure in known[name]():
-                print(f"  {case:16}{figure}", flush=True)
-        except public.AbsentError as error:
-            print(f"  skipped: {error}")
 
 
 if __name__ == "__main__":

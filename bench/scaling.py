@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 import fastpmf
-from bench.ratios import main, spawned
+from bench.measures import main
+from bench.ratios import spawned
 from bench.suite.workloads import WORKLOADS, best_times, peak_resident, timed
 
 SURVEY = WORKLOADS["survey"]

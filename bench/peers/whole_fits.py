@@ -7,9 +7,9 @@ from functools import partial
 from stepmix import StepMix
 
 import fastpmf
+from bench.measures import main
 from bench.peers.adapters import with_nan
-from bench.ratios import main
-from bench.reproduce import public
+from bench.suite import public
 from bench.suite.workloads import WORKLOADS, best_times, timed
 
 

@@ -10,8 +10,8 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, LinearSVC
 
-from bench.reproduce import public
 from bench.reproduce.common import REAL_DATA_METHODS, run, seconds, spread, table
+from bench.suite import public
 from bench.suite.workloads import timed
 from fastpmf import fit
 

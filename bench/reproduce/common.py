@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 
-from bench.reproduce.public import AbsentError
+from bench.suite.public import AbsentError
 
 METHODS = {
     "CNMF-SPA": {"method": "spa"},

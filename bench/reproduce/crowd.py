@@ -5,8 +5,8 @@ from functools import partial
 import pandas as pd
 from crowdkit.aggregation import DawidSkene, MajorityVote
 
-from bench.reproduce import public
 from bench.reproduce.common import run, table
+from bench.suite import public
 from bench.suite.workloads import best_times
 from fastpmf.crowd import aggregate
 

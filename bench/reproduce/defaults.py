@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bench.reproduce import public
 from bench.reproduce.common import run, seconds, table
+from bench.suite import public
 from bench.suite.workloads import WORKLOADS
 from fastpmf import JointPMF, Observations, datasets, fit
 

@@ -1,7 +1,7 @@
 """The binary density benchmarks: the default fit's mean log-likelihood on the test part."""
 
-from bench.reproduce import public
 from bench.reproduce.common import run, seconds, table
+from bench.suite import public
 from fastpmf import Observations, fit
 
 # A hand-tuned NumPy prototype of this model, the best published result of any model that we

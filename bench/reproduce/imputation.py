@@ -7,8 +7,8 @@ import pandas as pd
 from scipy import stats
 from sklearn.ensemble import RandomForestClassifier
 
-from bench.reproduce import public
 from bench.reproduce.common import run, seconds, spread, table
+from bench.suite import public
 from bench.suite.workloads import timed
 from fastpmf import Observations, fit, impute_many
 

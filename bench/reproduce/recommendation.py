@@ -10,8 +10,8 @@ from itertools import product
 import numpy as np
 from surprise import SVD, Dataset, Reader
 
-from bench.reproduce import public
 from bench.reproduce.common import REAL_DATA_METHODS, run, seconds, spread, table
+from bench.suite import public
 from bench.suite.workloads import timed
 from fastpmf.recommender import Recommender
 

@@ -8,6 +8,7 @@ import fastpmf
 from .workloads import WORKLOADS, Workload
 
 ROWS = 100_000
+SMALL = bool(os.environ.get("FASTPMF_BENCH_SMALL"))
 _SURVEY = WORKLOADS["survey"]
 
 # The survey workload with one dimension changed at a time, then the other workloads.
@@ -28,7 +29,7 @@ CASES = {
 
 def sizes(*values):
     """Return a benchmark's parameters, or with FASTPMF_BENCH_SMALL only the first."""
-    return list(values[:1] if os.environ.get("FASTPMF_BENCH_SMALL") else values)
+    return list(values[:1] if SMALL else values)
 
 
 class Timed:

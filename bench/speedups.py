@@ -1,0 +1,189 @@
+"""Whole calls against the first release: `python -m bench.speedups [NAME ...]`.
+
+Each version runs in a process of its own, with its kernels compiled, and the two take turns.
+"""
+
+import io
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+
+from bench.measures import main
+from bench.suite import public
+from bench.suite.workloads import best_times, timed
+
+RELEASE = "77b00ed"
+ROOT = Path(__file__).parent.parent
+
+
+def _load(folder):
+    sys.path.insert(0, str(folder))
+    import fastpmf
+
+    assert Path(fastpmf.__file__).parent.parent == folder
+    fastpmf.compile_kernels()
+    warnings.simplefilter("ignore")
+
+
+def _process(folder):
+    return ProcessPoolExecutor(1, get_context("spawn"), _load, (folder,))
+
+
+@cache
+def _release_folder():
+    folder = ROOT / ".asv" / f"release-{RELEASE}"
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE, "fastpmf"], cwd=ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+    return folder
+
+
+@cache
+def _versions():
+    return _process(_release_folder()), _process(ROOT)
+
+
+@cache
+def _prepared(name, **options):
+    # Only now, so that it gets the version that this process has loaded.
+    from bench.suite import calls
+
+    return {**calls.CALLS, **calls.PASSES}[name](**options)
+
+
+def _call(name, with_loss=False, **options):
+    call = _prepared(name, **options)
+    seconds, result = timed(call.run)
+    return seconds, call.loss(result) if with_loss else np.nan
+
+
+def _pass(name):
+    return _prepared(name).seconds(repeats=2)
+
+
+def _compare(name, turns):
+    """Return the speed-up by the best of `turns`, the change in the loss, and both in words."""
+    results = [
+        [version.submit(_call, name, not turn).result() for version in _versions()]
+        for turn in range(turns)
+    ]
+    (slow, old), (fast, new) = np.nanmin(results, axis=0)
+    text = f"{slow / fast:.1f}x ({slow:.3g} s to {fast:.3g} s), loss {old:.6g} to {new:.6g}"
+    return slow / fast, new / old - 1, f"{text} ({new / old - 1:+.3%})"
+
+
+def _pass_times(name):
+    turns = [[version.submit(_pass, name).result() for version in _versions()] for _ in range(2)]
+    return np.min(turns, axis=0)
+
+
+def default():
+    """The default fit, and its loss on test data."""
+    figures = []
+    for name in (
+        "mushrooms",
+        "dna",
+        "jester",
+        "baudio",
+        "tmovie",
+        "plants",
+        "survey",
+        "ml-latest-small",
+    ):
+        *both, text = _compare(name, turns=1)
+        figures.append(both)
+        yield name, text
+    speedups, changes = np.transpose(figures)
+    yield "all", f"{np.exp(np.log(speedups).mean()):.1f}x, loss {changes.mean():+.3%}"
+
+
+def passes():
+    """One EM pass."""
+    for name in "tmovie, rank 32", *(f"16 starts, rank {rank}" for rank in (2, 3, 4)):
+        slow, fast = _pass_times(name)
+        yield name, f"{slow / fast:.1f}x ({fast * 1e3:.3g} ms)"
+
+
+def wide():
+    """Time per cell and pass, at 5,000 columns against 250."""
+    narrow = _pass_times("250 columns") / (250 * 5000) * 1e9
+    broad = _pass_times("5,000 columns") / (5000 * 5000) * 1e9
+    for name, few, many in zip(("release", "now"), narrow, broad, strict=True):
+        yield name, f"{many / few:.1f}x ({few:.2f} ns and {many:.2f} ns)"
+
+
+def small():
+    """fit_many on 1,000 small tables, at rank 3."""
+    for name in "small tables", "small tables, smoothing=0":
+        yield name, _compare(name, turns=1)[2]
+
+
+def analysis():
+    """election: select_rank over 1 to 4 with 99 draws, and 500 bootstrap refits."""
+    for name in "select_rank", "bootstrap":
+        yield name, _compare(name, turns=2)[2]
+
+
+def threads():
+    """The default fit on two threads, against two processes: the median of seven turns."""
+    with _process(ROOT) as first, _process(ROOT) as second:
+        for name in "plants", "survey":
+            shares = []
+            for _ in range(8):
+                separate = [process.submit(_call, name) for process in (first, second)]
+                rate = sum(1 / call.result()[0] for call in separate)
+                shares.append(1 / first.submit(_call, name, n_threads=2).result()[0] / rate)
+            low, middle, high = np.quantile(shares[1:], [0, 0.5, 1])
+            yield name, f"{middle:.0%} of the throughput (from {low:.0%} to {high:.0%})"
+
+
+def _against_dawid_skene():
+    from crowdkit.aggregation import DawidSkene
+
+    from bench.suite.calls import simulated_crowd
+
+    (answers, truth), ours = simulated_crowd(), _prepared("crowd")
+    theirs = partial(DawidSkene().fit_predict, answers)
+    slow, fast = best_times(theirs, ours.run, repeats=3)
+    errors = (
+        f"{ours.loss(ours.run()):.2%} errors against {np.mean(theirs().sort_index() != truth):.2%}"
+    )
+    return f"{slow / fast:.1f}x ({fast * 1e3:.0f} ms), {errors}"
+
+
+def crowd():
+    """crowd.aggregate on 20,000 simulated tasks, against crowd-kit's Dawid-Skene."""
+    yield "100,000 answers", _versions()[1].submit(_against_dawid_skene).result()
+
+
+def first_fit():
+    """A new process that fits votes, with an empty cache."""
+    command = [
+        sys.executable,
+        "-c",
+        f"import fastpmf; fastpmf.fit({str(public.find('uci/votes.csv'))!r})",
+    ]
+
+    def seconds(folder):
+        with tempfile.TemporaryDirectory() as empty:
+            environment = {**os.environ, "NUMBA_CACHE_DIR": empty, "PYTHONPATH": str(folder)}
+            return timed(partial(subprocess.run, command, cwd=folder, env=environment, check=True))[
+                0
+            ]
+
+    old, new = np.min([[seconds(_release_folder()), seconds(ROOT)] for _ in range(2)], axis=0)
+    yield "votes", f"{new / old:.2f}x as long ({old:.1f} s to {new:.1f} s)"
+
+
+if __name__ == "__main__":
+    main((default, passes, wide, small, analysis, threads, crowd, first_fit), sys.argv[1:])
