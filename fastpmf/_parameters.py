@@ -48,6 +48,11 @@ class Parameters:
         """Make one start of each model."""
         return cls(np.array([model.array for model in models]), models[0].offsets)
 
+    @classmethod
+    def concatenate(cls, groups: Sequence["Parameters"]) -> "Parameters":
+        """Join groups of starts."""
+        return cls(np.concatenate([group.array for group in groups]), groups[0].offsets)
+
     @property
     def factors(self) -> Floats:
         """A view of the stacked factors, of shape (..., levels, rank)."""

@@ -13,7 +13,7 @@ from fastpmf import JointPMF, Observations, datasets
 from fastpmf._base.threads import Pool
 from fastpmf._kernels import simplex, tall
 from fastpmf._kernels.anchors import pick_anchors
-from fastpmf._rows import fused
+from fastpmf._rows import cooccurrence, fused, passes
 from fastpmf._rows.blocks import reweight
 from fastpmf._solvers.cnmf import CoupledNMF
 from fastpmf._solvers.ctd import CoupledTensors
@@ -42,7 +42,7 @@ def check_em_pass(sizes, codes, weights, block, model):
     mass = posterior * (weights * (codes >= 0).any(axis=1))[:, None]  # An empty row adds nothing.
     expected = np.vstack([naive.one_hot(codes, sizes).T @ mass, mass.sum(axis=0)])
     starts = np.array([naive.stacked(model)[:, ::-1], naive.stacked(model)])
-    result = fused.expected_counts(fused.fuse_for_sums(block), starts)
+    result = passes.expected_counts(fused.fuse_for_sums(block), starts, np.zeros(2, int), False)
     assert_allclose(result.counts, [expected[:, ::-1], expected], rtol=1e-8, atol=1e-12)
     assert_allclose(result.log_likelihoods, weights @ log_probs, rtol=1e-12, atol=1e-10)
 
@@ -69,7 +69,7 @@ def test_em_pass_by_level(rank, weighted):
     block = Observations.from_codes(kinds, sizes)._encoded.block.sparse().take(drawn)
     weights = rng.random(len(drawn)) + 0.1 if weighted else np.ones(len(drawn))
     block = reweight(block, weights) if weighted else block
-    assert isinstance(fused.fuse_for_sums(block), fused.ByLevel)
+    assert fused.fuse_for_sums(block).owners is not None
     model = naive.random_model(rng, sizes, rank)
     check_em_pass(sizes, kinds, np.bincount(drawn, weights), block, model)
 
@@ -83,7 +83,7 @@ def test_a_class_far_behind_can_catch_up():
 @given(cases())
 def test_score_rows(case):
     _, codes, _, block, model = case
-    results = fused.score(block, model._model.parameters, with_posterior=True)
+    results = passes.score(block, model._model.parameters, with_posterior=True)
     for result, expected in zip(results, naive.e_step(model, codes), strict=True):
         assert_allclose(result, expected, rtol=1e-11, atol=1e-14)
 
@@ -91,7 +91,7 @@ def test_score_rows(case):
 @given(cases())
 def test_pair_counts(case):
     sizes, codes, weights, block, _ = case
-    hot, half = naive.one_hot(codes, sizes), fused.pair_counts(block)
+    hot, half = naive.one_hot(codes, sizes), cooccurrence.pair_counts(block)
     assert_allclose(half + half.T - np.diag(half.diagonal()), hot.T * weights @ hot)
 
 
@@ -102,7 +102,7 @@ def test_triple_counts(case):
         hots = [naive.one_hot(codes[:, [n]], [sizes[n]]) for n in triple]
         expected = np.einsum("s,sa,sb,sc->abc", weights, *hots).ravel()
         starts = np.array([0, len(expected)])
-        assert_allclose(fused.triple_counts(block, np.array([triple]), starts), expected)
+        assert_allclose(cooccurrence.triple_counts(block, np.array([triple]), starts), expected)
 
 
 def normalised(params, offsets):

@@ -26,6 +26,26 @@ BOOTSTRAP_TOLERANCE = 1e-8
 # Plain steps. A leap may cover this many at first, fewer after a failure, more after a success.
 FIRST_REACH, LEAST_REACH, MOST_REACH = 4.0, 2.0, 1024.0
 
+# --- Large averages, whose fits need only be rough ---
+
+# Work per pass of all the fits, from which mini-batches and single precision pay. Below it, a
+# first fit would wait longer for the kernel to compile than it could ever save.
+ROUGH_WORK = 2**19
+# Share of the objective that single precision may add to it. A lower `tol` needs doubles.
+SINGLE_ROUNDING = 1e-6
+# Mini-batches that the rows are dealt into. Of very large data, the rest is left out.
+FEWEST_BATCHES, MOST_BATCHES = 4, 32
+# Steps of a warm-up: as many as this work pays for, since classes that differ little are slow to
+# part, within the bounds. A candidate of the search may take fewer.
+WARM_UP_WORK, MOST_WARM_UP_STEPS, WARM_UP_STEPS, SEARCH_WARM_UP_STEPS = 2**22, 64, 24, 16
+# The least size of a batch: in rows, rows per class, and cells per level. Classes die in less.
+BATCH_ROWS, BATCH_ROWS_PER_CLASS, BATCH_CELLS_PER_LEVEL = 128, 3, 16
+# Rows, and rows per class, beyond which a larger batch gives no better step.
+AMPLE_BATCH_ROWS, AMPLE_BATCH_ROWS_PER_CLASS = 4096, 32
+# Share of the running counts that a step keeps: little at first, so as to move fast, and most in
+# the last steps, so that the batches' noise averages out.
+EARLY_MEMORY, LATE_MEMORY = 0.6, 0.8
+
 # --- Starts ---
 
 # Work per pass of all the starts together: about a millisecond, which nobody waits for.
@@ -122,8 +142,16 @@ PATIENCE = 2
 WORTHWHILE_SHARE, NOISE_NATS = 0.002, 0.5
 # Nats. The shared scale assumes more, so it must gain more.
 OTHER_PRIOR_NATS = 3.0
-# Fits that a candidate averages, and their passes: enough to show what averaging gains.
-SEARCH_AVERAGE, SEARCH_PASSES = 4, 45
+# Fits that a candidate averages: enough to show what averaging gains, or fewer where even the
+# rank that is always tried takes half of the most work.
+SEARCH_AVERAGE, LEAST_SEARCH_AVERAGE = 4, 2
+# Passes of a candidate: as many as this work pays for, within the bounds. A candidate that it
+# cannot pay the fewest for is *costly*.
+SEARCH_TOTAL_WORK, SEARCH_PASSES = 2**24, (9, 45)
+# Times the usual gain that a costly rank must bring, since it slows the final fit and every query.
+COSTLY_GAIN = 2
+# Share of the leading prior's gain that another must reach at its first costly try, or be dropped.
+RIVAL_SHARE = 0.5
 # A fit has settled when three passes gain so many nats per parameter, or this share of the
 # total. Less is lost in the sampling noise of the parameters.
 SETTLED_NATS, SETTLED_SHARE = 0.003, 3e-4
@@ -136,8 +164,9 @@ SINGLE_FIT_SHARE, FORGONE_SHARE = 0.0005, 0.004
 WANTED_FITS, FEWEST_FITS = (10, 64), 4
 # Work per pass, and classes, of the whole average: these bound the fit's time and a query's.
 AVERAGE_WORK, AVERAGE_MOST_CLASSES = 2**27, 4096
-# Passes of each fit. An average gains nothing from convergence.
-AVERAGE_PASSES = 150
+# Passes of each fit: as many as this work pays for, within the bounds. An average gains nothing
+# from convergence.
+AVERAGE_TOTAL_WORK, AVERAGE_PASSES = 2**27, (24, 150)
 
 # --- Warnings ---
 

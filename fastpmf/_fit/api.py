@@ -169,7 +169,7 @@ def fit(
         log_likelihood = None
         if problem.has_rows:
             rows = problem.rows
-            log_likelihood = rows.log_likelihood(model.parameters)
+            log_likelihood = float(rows.log_likelihoods(result.parameters)[0])
             model = replace(model, training=Training(rows.total_weight, rows.weighted))
 
     # SPA gives one fit, however many were asked for.

@@ -194,7 +194,7 @@ def _cross_validate(problem: Problem, block: Block, model: Model, n_folds: int) 
         raise InputError("There are too few rows to hold any out. Leave n_folds out.")
 
     def score(fold: holdout.Fold) -> float:
-        return fold.score(run(make_plan(request, fold.problem), fold.problem).parameters[0])
+        return float(fold.score(run(make_plan(request, fold.problem), fold.problem).parameters)[0])
 
     return sum(problem.pool.map(score, folds))
 

@@ -7,7 +7,7 @@ from fastpmf._kernels import (  # noqa: F401
     e_step,
     fusion,
     pair_gradient,
-    scores,
+    prior,
     simplex,
     tall,
 )

@@ -5,7 +5,8 @@ import hashlib
 import inspect
 from collections.abc import Callable
 from importlib import resources
-from typing import Annotated, Any, TypeVar, cast
+from types import FunctionType
+from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
 import numba
 import numpy as np
@@ -38,24 +39,32 @@ OutFloats2 = Annotated[NDArray[np.float64], types.float64[:, ::1]]
 OutFloats3 = Annotated[NDArray[np.float64], types.float64[:, :, ::1]]
 OutCells1 = Annotated[NDArray[np.uint32], types.uint32[::1]]
 OutCells2 = Annotated[NDArray[np.uint32], types.uint32[:, :]]
+OutBounds2 = Annotated[NDArray[np.uint32], types.uint32[:, ::1]]
 OutCodes1 = Annotated[NDArray[np.uint16], types.uint16[::1]]
+
+
+class Variant(NamedTuple):
+    """One way to compile the E-step. Each costs seconds, so only those in use are compiled."""
+
+    # Whether it adds logarithms, which cannot underflow, instead of multiplying probabilities.
+    in_logs: bool
+    # Whether it does so in single precision.
+    single: bool
+    # Whether its cells are sorted by level.
+    by_level: bool
+
+
+# These types depend on the variant. Numba drops the branches that an argument of None rules out.
+InLogs = Annotated[bool | None, lambda v: types.boolean if v.in_logs else types.none]
+Owners = Annotated[Any, lambda v: _input(types.uint16, 1) if v.by_level else types.none]
+OutReals1 = Annotated[NDArray[Any], lambda v: (types.float32 if v.single else types.float64)[::1]]
 
 COMPILERS: list[Callable[[], Any]] = []
 
 
 def kernel(function: Function) -> Function:
     """Make `function` a kernel that Python calls."""
-
-    @functools.cache
-    def compiled() -> Any:
-        parameters = inspect.signature(function).parameters.values()
-        signature = tuple(parameter.annotation.__metadata__[0] for parameter in parameters)
-        # Numba names cache files after this, and by itself watches only the kernel's own file.
-        function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
-        try:
-            return numba.njit(signature, cache=True, **_OPTIONS)(function)
-        except (RuntimeError, OSError):  # No folder is writable, or the disk is full.
-            return numba.njit(signature, **_OPTIONS)(function)
+    compiled = functools.cache(lambda: _compile(function, None))
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
@@ -63,6 +72,30 @@ def kernel(function: Function) -> Function:
 
     COMPILERS.append(compiled)
     return cast(Function, call)
+
+
+def kernel_variants(function: Function) -> Callable[[Variant], Function]:
+    """Make `function` a family of kernels, with one for each variant."""
+    compiled = functools.cache(functools.partial(_compile, function))
+    for in_logs, single in (False, False), (True, False), (True, True):
+        for by_level in False, True:
+            COMPILERS.append(functools.partial(compiled, Variant(in_logs, single, by_level)))
+    return compiled
+
+
+def _compile(function: Callable[..., Any], variant: Variant | None) -> Any:
+    parameters = inspect.signature(function).parameters.values()
+    kinds = [parameter.annotation.__metadata__[0] for parameter in parameters]
+    signature = tuple(kind if isinstance(kind, types.Type) else kind(variant) for kind in kinds)
+    # Numba names cache files after this, and by itself watches only the kernel's own file. Each
+    # variant has files of its own, so that two processes cannot mix them up.
+    copy = FunctionType(function.__code__, function.__globals__)
+    flags = "".join(str(int(flag)) for flag in variant or ())
+    copy.__qualname__ = f"{function.__name__}{flags}_{_fingerprint()}"
+    try:
+        return numba.njit(signature, cache=True, **_OPTIONS)(copy)
+    except (RuntimeError, OSError):  # No folder is writable, or the disk is full.
+        return numba.njit(signature, **_OPTIONS)(copy)
 
 
 def helper(function: Function) -> Function:

@@ -1,11 +1,11 @@
 """The gradient of the coupled NMF objective."""
 
 from fastpmf._kernels.jit import Floats3, Int, OutFloats1, OutFloats3, kernel
+from fastpmf._kernels.logarithms import log
 from fastpmf._kernels.vector import (
     LANES,
     add_to,
     load,
-    log,
     n_vectors,
     scratch,
     splat,

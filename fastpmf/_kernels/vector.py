@@ -1,10 +1,10 @@
-"""Eight doubles as one value, which LLVM lowers to AVX-512, AVX2, SSE2 or NEON.
+"""Eight doubles, or sixteen singles, as one value. LLVM lowers it to AVX-512, AVX2, SSE2 or NEON.
 
-Inside kernels, vectors take `+`, `-`, `*` and `/`. `load` and `store` see a contiguous
-array as a flat run of vectors, so index `i` means elements `8 * i` to `8 * i + 7`.
+Inside kernels, vectors take `+`, `-`, `*` and `/`. `load` and `store` see a contiguous array as a
+flat run of vectors of its own precision. An argument called `like` is an array that only lends
+its precision.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -18,29 +18,31 @@ from numpy.typing import NDArray
 
 from fastpmf._kernels.jit import helper
 
-LANES = 8
-LOG_2 = math.log(2)
+# The bytes of a vector, and the doubles that they hold.
+BYTES, LANES = 64, 8
 
 Vector = Any
-
-_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
-_LONGS = ir.VectorType(ir.IntType(64), LANES)
-_INTS = ir.VectorType(ir.IntType(32), LANES)
-_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-_SMALLEST_NORMAL = float(np.finfo(np.float64).smallest_normal)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
     """Numba's name for a vector."""
 
+    def __init__(self, number: Any, element: Any) -> None:
+        self.number, self.lanes = number, 8 * BYTES // number.bitwidth
+        self.llvm = ir.VectorType(element, self.lanes)
+        super().__init__(f"fastpmf.{number}x{self.lanes}")
 
-_vector = _VectorType("fastpmf.float64x8")
-register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
+
+_VECTORS = {
+    types.float64: _VectorType(types.float64, ir.DoubleType()),
+    types.float32: _VectorType(types.float32, ir.FloatType()),
+}
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
 
 
 def _define_operator(function: Any, instruction: str) -> None:
     def typer(left: Any, right: Any) -> Any:
-        return _vector if left == right == _vector else None
+        return left if isinstance(left, _VectorType) and left == right else None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return getattr(builder, instruction)(*args, flags=("contract",))
@@ -55,58 +57,106 @@ _define_operator(operator.mul, "fmul")
 _define_operator(operator.truediv, "fdiv")
 
 
-def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
-    primitive: Callable[..., Any] = intrinsic(define)
-    return primitive
+def primitive(define: Callable[..., Any]) -> Callable[..., Any]:
+    """Make an operation that kernels call from a function that writes its instructions."""
+    operation: Callable[..., Any] = intrinsic(define)
+    return operation
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, args[0])
+def _address(context: Any, builder: Any, kind: Any, array: Any, first: Any, count: int) -> Any:
+    """Point at `count` elements of an array, from `first` on."""
+    array = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
-        n_vectors = builder.sdiv(array.nitems, array.nitems.type(LANES))
-        cgutils.do_boundscheck(context, builder, args[1], n_vectors)
-    first = builder.gep(array.data, [builder.mul(args[1], args[1].type(LANES))])
-    return builder.bitcast(first, _DOUBLES.as_pointer())
+        # A negative index must not pass for one from the end.
+        last = builder.add(first, first.type(count - 1))
+        last = builder.select(builder.icmp_signed("<", first, first.type(0)), array.nitems, last)
+        cgutils.do_boundscheck(context, builder, last, array.nitems)
+    pointer = builder.gep(array.data, [first])
+    element = context.get_value_type(kind.dtype)
+    return builder.bitcast(pointer, ir.VectorType(element, count).as_pointer())
 
 
-@_primitive
+def _vector_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    n_lanes = _VECTORS[signature.args[0].dtype].lanes
+    first = builder.mul(args[1], args[1].type(n_lanes))
+    return _address(context, builder, signature.args[0], args[0], first, n_lanes)
+
+
+def _shuffle(builder: Any, value: Any, places: list[int]) -> Any:
+    return builder.shuffle_vector(value, value, ir.VectorType(cgutils.int32_t, len(places))(places))
+
+
+@primitive
+def lanes(_: Any, like: Any) -> Any:
+    """Count the numbers in a vector."""
+    return types.int64(like), lambda *_: cgutils.intp_t(_VECTORS[like.dtype].lanes)
+
+
+@primitive
 def load(_: Any, array: Any, index: Any) -> Any:
     """Read vector `index` of `array`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=8)
+        return builder.load(_vector_address(context, builder, signature, args), align=4)
 
-    return _vector(array, types.int64), emit
+    return _VECTORS[array.dtype](array, types.int64), emit
 
 
-@_primitive
+@primitive
 def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write vector `index` of `array`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args), align=8)
+        builder.store(args[2], _vector_address(context, builder, signature, args), align=4)
 
-    return types.void(array, types.int64, _vector), emit
+    return types.void(array, types.int64, _VECTORS[array.dtype]), emit
 
 
-@_primitive
+@primitive
 def add_to(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Add `value` to vector `index` of `array`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args)
-        added = builder.fadd(builder.load(address, align=8), args[2], flags=("contract",))
-        builder.store(added, address, align=8)
+        address = _vector_address(context, builder, signature, args)
+        added = builder.fadd(builder.load(address, align=4), args[2], flags=("contract",))
+        builder.store(added, address, align=4)
 
-    return types.void(array, types.int64, _vector), emit
+    return types.void(array, types.int64, _VECTORS[array.dtype]), emit
 
 
-@_primitive
+@primitive
+def load_doubles(_: Any, like: Any, doubles: Any, first: Any) -> Any:
+    """Fill a vector from the elements of `doubles` that begin at `first`."""
+    kind = _VECTORS[like.dtype]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, doubles, args[1], args[2], kind.lanes)
+        value = builder.load(address, align=8)
+        return value if value.type == kind.llvm else builder.fptrunc(value, kind.llvm)
+
+    return kind(like, doubles, types.int64), emit
+
+
+@primitive
+def store_doubles(_: Any, doubles: Any, first: Any, value: Any) -> Any:
+    """Write a vector to the elements of `doubles` that begin at `first`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        wide = ir.VectorType(ir.DoubleType(), value.lanes)
+        converted = args[2] if value.llvm == wide else builder.fpext(args[2], wide)
+        address = _address(context, builder, doubles, args[0], args[1], value.lanes)
+        builder.store(converted, address, align=8)
+
+    return types.void(doubles, types.int64, value), emit
+
+
+@primitive
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start bringing vector `index` of `array` into the cache."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_address(context, builder, signature, args), cgutils.voidptr_t)
+        address = _vector_address(context, builder, signature, args)
+        address = builder.bitcast(address, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, *map(cgutils.int32_t, (0, 2, 1))])  # Read, to L2, data.
@@ -114,85 +164,102 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.int64), emit
 
 
-@_primitive
+def _splat(builder: Any, kind: Any, value: Any) -> Any:
+    first = builder.insert_element(kind.llvm(None), value, cgutils.int32_t(0))
+    return _shuffle(builder, first, [0] * kind.lanes)
+
+
+@primitive
 def splat(_: Any, value: Any) -> Any:
+    """Put one double in every lane."""
+    kind = _VECTORS[types.float64]
+    return kind(types.float64), lambda context, builder, _, args: _splat(builder, kind, args[0])
+
+
+@primitive
+def splat_like(_: Any, like: Any, value: Any) -> Any:
     """Put one number in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_DOUBLES(None), args[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, _INTS(None))
-
-    return _vector(types.float64), emit
+    kind = _VECTORS[like.dtype]
+    return kind(like, kind.number), lambda context, builder, _, args: _splat(builder, kind, args[1])
 
 
-@_primitive
+def _larger(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", first, second), first, second)
+
+
+def _reduce(builder: Any, value: Any, join: Callable[[Any, Any], Any]) -> Any:
+    """Join the two halves of a vector, again and again."""
+    while (count := value.type.count) > 1:
+        halves = list(range(count // 2)), list(range(count // 2, count))
+        value = join(*(_shuffle(builder, value, half) for half in halves))
+    return builder.extract_element(value, cgutils.int32_t(0))
+
+
+@primitive
 def total(_: Any, value: Any) -> Any:
     """Sum the lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _DOUBLES])
-        name = f"llvm.vector.reduce.fadd.v{LANES}f64"
-        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.call(reduce, [ir.DoubleType()(-0.0), args[0]], fastmath=("reassoc",))
+        return _reduce(builder, args[0], builder.fadd)
 
-    return types.float64(_vector), emit
+    return value.number(value), emit
 
 
-@_primitive
+@primitive
+def largest(_: Any, value: Any) -> Any:
+    """Return the largest lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _reduce(builder, args[0], lambda first, second: _larger(builder, first, second))
+
+    return value.number(value), emit
+
+
+@primitive
+def maximum(_: Any, first: Any, second: Any) -> Any:
+    """Take the larger in each lane, or `second` where either is NaN."""
+    return first(first, second), lambda context, builder, _, args: _larger(builder, *args)
+
+
+@primitive
+def any_positive(_: Any, value: Any) -> Any:
+    """Return whether any lane is above zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.fcmp_ordered(">", args[0], value.llvm(None))
+        bits = builder.bitcast(mask, ir.IntType(value.lanes))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(value), emit
+
+
+@primitive
 def where_positive(_: Any, test: Any, value: Any, otherwise: Any) -> Any:
     """Take `value` in the lanes where `test` is above zero, and `otherwise` elsewhere."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", args[0], _DOUBLES(None)), *args[1:])
+        return builder.select(builder.fcmp_ordered(">", args[0], test.llvm(None)), *args[1:])
 
-    return _vector(_vector, _vector, _vector), emit
-
-
-@_primitive
-def split(_: Any, value: Any) -> Any:
-    """Return `m` near 1 and `e` with `value = m * 2**e`. Zero and subnormals get `e = -inf`."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits, shift = builder.bitcast(args[0], _LONGS), _LONGS([52] * LANES)
-        power = builder.ashr(builder.sub(bits, _LONGS([_ROOT_HALF_BITS] * LANES)), shift)
-        mantissa = builder.bitcast(builder.sub(bits, builder.shl(power, shift)), _DOUBLES)
-        exponent = builder.select(
-            builder.fcmp_ordered("<", args[0], _DOUBLES([_SMALLEST_NORMAL] * LANES)),
-            _DOUBLES([-math.inf] * LANES),
-            builder.sitofp(builder.trunc(power, _INTS), _DOUBLES),
-        )
-        return context.make_tuple(builder, signature.return_type, [mantissa, exponent])
-
-    return types.UniTuple(_vector, 2)(_vector), emit
-
-
-@helper
-def log(value: Vector) -> Vector:
-    """Take natural logarithms, by the series of 2 atanh((m - 1) / (m + 1))."""
-    mantissa, exponent = split(value)
-    ratio = (mantissa - splat(1.0)) / (mantissa + splat(1.0))
-    series = splat(0.0)
-    for term in range(10):
-        series = series * (ratio * ratio) + splat(2.0 / (19 - 2 * term))
-    return exponent * splat(LOG_2) + ratio * series
+    return test(test, value, otherwise), emit
 
 
 @helper
 def n_vectors(size: int) -> int:
-    """Count the vectors that hold `size` numbers."""
+    """Count the vectors that hold `size` doubles."""
     return (size + LANES - 1) // LANES
 
 
 @helper
-def aligned(buffer: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Zero `buffer`, and give up one vector of it so that each other has its own cache line."""
-    for index in range(len(buffer) // LANES):
-        store(buffer, index, splat(0.0))
-    skip = (LANES - np.int64(buffer.ctypes.data) // 8) % LANES
-    return buffer[skip : len(buffer) - LANES + skip]
+def aligned(buffer: NDArray[Any]) -> NDArray[Any]:
+    """Give up one vector of `buffer`, so that each other has a cache line to itself."""
+    skip = (-np.int64(buffer.ctypes.data) % BYTES) // buffer.itemsize
+    return buffer[skip : len(buffer) - lanes(buffer) + skip]
 
 
 @helper
 def scratch(size: int) -> NDArray[np.float64]:
-    """Allocate `size` zeroed, aligned vectors."""
-    return aligned(np.empty((size + 1) * LANES))
+    """Allocate `size` zeroed, aligned vectors of doubles."""
+    vectors = aligned(np.empty((size + 1) * LANES))
+    for index in range(size):
+        store(vectors, index, splat(0.0))
+    return vectors

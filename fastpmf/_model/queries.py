@@ -10,7 +10,7 @@ from fastpmf._base.errors import warn
 from fastpmf._base.threads import Pool
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
-from fastpmf._rows import fused
+from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Dense, Sparse, chunk_slices
 from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import Schema
@@ -26,7 +26,7 @@ def log_prob(block: Block, parameters: Parameters, n_threads: int | None) -> Flo
     """Return each row's log-probability."""
 
     def work(rows: slice) -> Floats:
-        return fused.score(block.take(rows), parameters, with_posterior=False)[0]
+        return passes.score(block.take(rows), parameters, with_posterior=False)[0]
 
     with Pool(n_threads) as pool:
         return np.concatenate(list(pool.map(work, _slices(block, parameters))))
@@ -41,7 +41,7 @@ def posteriors(
     """Hand each chunk's rows and posterior to `then`, perhaps on several threads."""
 
     def work(rows: slice) -> int:
-        log_probs, posterior = fused.score(block.take(rows), parameters, with_posterior=True)
+        log_probs, posterior = passes.score(block.take(rows), parameters, with_posterior=True)
         impossible = np.flatnonzero(log_probs == -np.inf)
         posterior[impossible] = parameters.weights
         then(rows, posterior)

@@ -6,7 +6,7 @@ from functools import partial
 
 from fastpmf._base import policy
 from fastpmf._plans.plan import Stage
-from fastpmf._plans.request import Request
+from fastpmf._plans.request import Choices, Request
 from fastpmf._plans.starts import tilt_starts
 from fastpmf._rows.rows import PassCost
 from fastpmf._solvers.cnmf import CoupledNMF
@@ -71,7 +71,20 @@ class Method:
 def _em(request: Request, problem: Problem) -> Solver:
     choices = request.choices
     prior = PRIORS[choices.prior].build(choices.smoothing) if choices.smoothing else None
-    return EM(problem, MStep(prior))
+    # Without a prior, probabilities fall below what single precision can hold.
+    is_rough = prior is not None and (request.tol or 0) >= policy.SINGLE_ROUNDING
+    return EM(problem, MStep(prior), single=is_rough and is_large_average(request, problem))
+
+
+def pass_work(problem: Problem, choices: Choices) -> int:
+    """Estimate the work of one EM pass of all the fits that are to be averaged."""
+    return choices.n_average * problem.n_sets * problem.rows.pass_cost.work(choices.rank)
+
+
+def is_large_average(request: Request, problem: Problem) -> bool:
+    """Return whether fits by EM are to be averaged, and are large enough to be made roughly."""
+    choices = request.choices
+    return choices.n_average > 1 and pass_work(problem, choices) >= policy.ROUGH_WORK
 
 
 def _cnmf(usual_weights: str, request: Request, problem: Problem) -> Solver:

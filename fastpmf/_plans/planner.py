@@ -6,11 +6,26 @@ from fastpmf._base import policy
 from fastpmf._base.errors import InputError
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._parameters import Parameters
-from fastpmf._plans.methods import CNMF_BY_COUNTS, PRIORS, Iteration, Method, method_for
+from fastpmf._plans.methods import (
+    CNMF_BY_COUNTS,
+    PRIORS,
+    Iteration,
+    Method,
+    is_large_average,
+    method_for,
+)
 from fastpmf._plans.plan import Plan, Stage, random_stream
 from fastpmf._plans.request import Request
 from fastpmf._plans.stages import AddPseudoRows, Iterate, KeepBest, SolveBySpa
-from fastpmf._plans.starts import BestOnSample, GivenStarts, RandomStarts, SpaStart, match_start
+from fastpmf._plans.starts import (
+    Apart,
+    BestOnSample,
+    GivenStarts,
+    RandomStarts,
+    SpaStart,
+    match_start,
+)
+from fastpmf._plans.warm_up import WarmUp, plan_batches
 from fastpmf._rows.rows import PassCost
 from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.problem import Problem
@@ -39,6 +54,42 @@ def make_plan(request: Request, problem: Problem, starts: Parameters | None = No
     return Plan(tuple(stages), request.seed)
 
 
+def make_trial_plan(request: Request, problem: Problem, starts: Parameters | None = None) -> Plan:
+    """Plan a candidate of the search. Nobody watches its passes, or reads its objective."""
+    iteration = method_for(request, problem).iteration
+    if starts is not None or iteration is None or not _is_rough(request, problem):
+        return make_plan(request, problem, starts)
+    last: Stage = warm_up(request, problem, policy.SEARCH_WARM_UP_STEPS) or Iterate(
+        "trial", partial(iteration.solver, request), _budget(request, iteration.budget)
+    )
+    stages = *_random_starts(request, problem, 1), last, KeepBest(1)
+    return Plan((Apart(stages, request.choices.n_average),), request.seed)
+
+
+def warm_up(
+    request: Request, problem: Problem, n_steps: int = policy.WARM_UP_STEPS
+) -> WarmUp | None:
+    """Plan mini-batches, if they pay for these fits."""
+    iteration = method_for(request, problem).iteration
+    # Without a prior, a level that one batch lacks would be lost for good.
+    if iteration is None or not _is_rough(request, problem) or not request.smoothing:
+        return None
+    rows, rank = problem.rows, request.choices.rank
+    if (batches := plan_batches(rows, rank)) is None:
+        return None
+    n_rows, n_batches = batches
+    affordable = policy.WARM_UP_WORK // rows.pass_cost.work(rank, n_rows / rows.n_rows / n_batches)
+    n_steps = min(max(affordable, n_steps), policy.MOST_WARM_UP_STEPS)
+    return WarmUp(partial(iteration.solver, request), n_rows, n_batches, n_steps)
+
+
+def _is_rough(request: Request, problem: Problem) -> bool:
+    """Return whether the fits are those of a large average, from random starts."""
+    from_random = request.init in ("auto", "random")
+    fits_rows = method_for(request, problem).fits_rows
+    return from_random and fits_rows and is_large_average(request, problem)
+
+
 def _budget(request: Request, usual: Budget) -> Budget:
     finalists = max(policy.FINALISTS, request.choices.n_average)
     return Budget(
@@ -57,6 +108,8 @@ def _starts(
     competing = request.init == "auto" and request.n_init is None and request.choices.n_average == 1
     if not competing or rank == 1:
         count = max(request.n_init or 1, request.choices.n_average)
+        if request.max_iter != 0 and (batches := warm_up(request, problem)):
+            return [Apart((*_random_starts(request, problem, 1), batches), count)]
         return _make_starts(request, problem, iteration, cost, count)
     if not method.fits_rows:
         return _make_starts(request, problem, iteration, cost, policy.FEWEST_STARTS)
@@ -81,18 +134,25 @@ def _affordable_starts(cost: PassCost, rank: int) -> int:
     return min(max(affordable, policy.FEWEST_STARTS), policy.MOST_STARTS)
 
 
+def _random_starts(request: Request, problem: Problem, count: int) -> list[Stage]:
+    choices = request.choices
+    return [RandomStarts(choices.rank, count * problem.n_sets), *PRIORS[choices.prior].start_stages]
+
+
 def _make_starts(
     request: Request, problem: Problem, iteration: Iteration, cost: PassCost, count: int
 ) -> list[Stage]:
     """Plan `count` random starts, of which the first may give way to a better one."""
     choices = request.choices
-    stages: list[Stage] = [RandomStarts(choices.rank, count), *PRIORS[choices.prior].start_stages]
+    stages = _random_starts(request, problem, count)
     if isinstance(request.init, JointPMF):
         return [*stages, GivenStarts(match_start(problem, model_of(request.init)).as_starts())]
 
     # The fits of an average should differ, and one class has but one optimum.
     may_use_spa = request.init == "auto" and choices.rank > 1 and choices.n_average == 1
-    if request.init == "spa" or (may_use_spa and iteration.spa_start_pays(cost, count)):
+    if request.init == "spa" or (
+        may_use_spa and problem.n_sets == 1 and iteration.spa_start_pays(cost, count)
+    ):
         cnmf = partial(CNMF_BY_COUNTS.solver, request)
         refine = Iterate("starts", cnmf, Budget(*policy.SPA_REFINING_BUDGET))
         stages.append(

@@ -59,12 +59,16 @@ class SolveBySpa:
 
 @dataclass(frozen=True)
 class KeepBest:
-    """Keep the parameters of the best starts only."""
+    """Keep the parameters of the best starts only: `count` for each set of weights, in turns."""
 
     count: int
 
     def __call__(self, context: Context, before: Run) -> Run:
-        return replace(before, parameters=before.parameters[: self.count])
+        n_sets = context.problem.n_sets
+        if n_sets == 1 or not before.numbers.size:
+            return replace(before, parameters=before.parameters[: self.count * n_sets])
+        by_set = np.argsort(before.numbers % n_sets, kind="stable").reshape(n_sets, -1)
+        return replace(before, parameters=before.parameters[by_set[:, : self.count].T.ravel()])
 
 
 @dataclass(frozen=True)

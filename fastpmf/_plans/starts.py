@@ -89,6 +89,24 @@ class BestOnSample:
         return Run(best.mixed_with(context.problem.independent(best.rank), policy.SAMPLE_MIX))
 
 
+@dataclass(frozen=True)
+class Apart:
+    """Run `stages` once for each of `count` fits, on threads, and gather the starts that result.
+
+    One fit's numbers then stay in the cache from pass to pass, and no thread waits for another.
+    """
+
+    stages: tuple[Stage, ...]
+    count: int
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        def fit(seed: int) -> Parameters:
+            return run(Plan(self.stages, seed), context.problem).parameters
+
+        seeds = context.rng.integers(2**63, size=self.count).tolist()
+        return Run(Parameters.concatenate(list(context.problem.pool.map(fit, seeds))))
+
+
 def match_start(problem: Problem, model: Model) -> Model:
     """Match a model to the data by name and label; what it lacks starts at the marginal."""
     schema = problem.schema

@@ -12,7 +12,7 @@ from fastpmf._base.checks import Floats, Ints, check_memory
 # Below this share of observed cells, listing them is smaller and faster than fusing columns.
 SPARSE_SHARE = 0.15
 
-CHUNK_CELLS = 2**20
+CHUNK_CELLS, CHUNK_ROWS = 2**20, 8192
 
 Codes: TypeAlias = NDArray[np.uint16]
 Selection: TypeAlias = slice | NDArray[np.integer]
@@ -165,8 +165,8 @@ def weights_of(block: Block) -> Floats:
 
 
 def reweight(block: Block, weights: Floats) -> Block:
-    """Give the rows new weights, and drop those that get zero."""
-    kept = np.flatnonzero(weights)
+    """Give the rows new weights, or several columns of them, and drop the rows that get only 0."""
+    kept = np.flatnonzero(weights.any(axis=1) if weights.ndim == 2 else weights)
     return replace(block.take(kept), weights=weights[kept].astype(np.float64))
 
 
@@ -196,14 +196,16 @@ def concatenate(blocks: Sequence[Block]) -> Block:
     return Sparse(blocks[0].offsets, bounds, np.concatenate([p.cells for p in parts]), weights)
 
 
-def chunk_cells(offsets: Ints) -> int:
+def chunk_cells(block: Block) -> int:
     """Size a chunk. It pays once for a table of all the levels, so it must be much larger."""
-    return max(CHUNK_CELLS, 64 * int(offsets[-1]))
+    # Dense rows also pay for their fused table rows, which grow with the variables.
+    by_rows = CHUNK_ROWS * len(block.codes) if isinstance(block, Dense) else 0
+    return max(CHUNK_CELLS, 64 * int(block.offsets[-1]), min(by_rows, 8 * CHUNK_CELLS))
 
 
 def chunk_slices(block: Block, most_rows: int | None = None) -> list[slice]:
     """Cut rows into chunks of like size. The borders depend on the data, never on the threads."""
-    count = -(-(block.n_cells + len(block)) // chunk_cells(block.offsets))
+    count = -(-(block.n_cells + len(block)) // chunk_cells(block))
     count = max(count, -(-len(block) // most_rows) if most_rows else 1)
     count = min(count if count < 3 else -(-count // 4) * 4, len(block)) or 1
     return [slice(len(block) * i // count, len(block) * (i + 1) // count) for i in range(count)]

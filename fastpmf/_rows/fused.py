@@ -1,189 +1,216 @@
-"""Rows in the form that the kernels read, and the sums taken over them."""
+"""Rows in the form that the kernels read."""
 
 import functools
-from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeAlias
+import math
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._kernels import counts, e_step, fusion, scores, tall
+from fastpmf._kernels import fusion, tall
 from fastpmf._kernels.joint import CACHED_ROWS
-from fastpmf._kernels.vector import LANES
-from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, Codes, Dense, Sparse, merge_duplicates, without_empty_rows
 
 Cells: TypeAlias = NDArray[np.uint32]
 
 # Limits on the states of one group and on all fused rows, which keep the table in the L2 cache.
-_GROUP_STATES = 256
-_TABLE_ROWS = 2600
-# A pair of groups has a histogram of this many states squared.
-_PAIR_STATES = 128
+_GROUP_STATES, _TABLE_ROWS = 256, 2600
+# Rows that stand for a block when its form is decided.
 _PROBE_ROWS = 2048
 # So few rows are always merged, which also makes weights and copies agree to the last bit.
 _FEW_ROWS = 256
-_UNIT_WEIGHTS = np.empty(0)
+# Wider rows are seldom equal, and slow to compare.
+_MERGED_VARIABLES = 128
+# A level is common if it fills this share of its variable's cells.
+_COMMON_SHARE = 0.6
+# Look-ups per row that folding must save, to pay for the exponential that logarithms need.
+_FOLDING_GAIN = 4
+# Look-ups beyond which a row's product may underflow, and the exponential costs next to nothing.
+_LONG_ROW = 64
+# A table of more rows is read in strips, of about so many look-ups per row.
+_STRIP_TABLE_ROWS, _STRIP_LOOK_UPS = 4096, 32
+
+_NOTHING_FOLDED = np.empty((0, 3), np.uint32)
 
 
 class Fused(NamedTuple):
-    """Row `r` is the table rows `cells[bounds[r]:bounds[r + 1]]`; see `_kernels.fusion`."""
+    """Rows as lists of table rows. The fields are arguments of `_kernels.e_step`."""
 
     bounds: Cells
     cells: Cells
+    # If the cells are sorted by level, the row of each; see `_kernels.tall`.
+    owners: Codes | None
     left: Cells
     right: Cells
+    common: Cells
     weights: Floats
+    needs_logs: bool
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return int(self.bounds.shape[1] - 1)
 
 
-class ByLevel(NamedTuple):
-    """Rows with their cells also in the order of the table; see `_kernels.tall`."""
+class Groups(NamedTuple):
+    """Dense rows with their variables in groups; see `_kernels.fusion`."""
 
-    rows: Fused
-    levels: Cells
-    owners: Codes
-
-
-@dataclass
-class Statistics:
-    """What an EM pass sums over rows, for each start."""
-
-    counts: Floats
-    log_likelihoods: Floats
-
-    def __add__(self, other: "Statistics") -> "Statistics":
-        return Statistics(self.counts + other.counts, self.log_likelihoods + other.log_likelihoods)
-
-    def __iadd__(self, other: "Statistics") -> Self:
-        self.counts += other.counts
-        self.log_likelihoods += other.log_likelihoods
-        return self
+    # Groups by rows.
+    cells: Cells
+    left: Cells
+    right: Cells
+    # Each group's first table row, and its number of states.
+    firsts: Ints
+    sizes: Ints
 
 
 def fuse(block: Block) -> Fused:
-    """Prepare rows for the kernels, in the order given."""
+    """Prepare rows for one pass, in the order given."""
     if isinstance(block, Sparse):
         tree = np.zeros(fusion.ones_row(block.offsets) + 1, np.uint32)
-        return Fused(block.bounds.astype(np.uint32), block.cells, tree, tree, _weights(block))
-    cells, left, right, _, _ = _fuse_dense(block, min(_GROUP_STATES, len(block) // 16), "F")
-    bounds = np.arange(len(block) + 1, dtype=np.uint32) * np.uint32(len(cells))
-    return Fused(bounds, cells.ravel("F"), left, right, _weights(block))
+        return _fused(block, block.bounds.astype(np.uint32), block.cells, tree, tree)
+    return _fuse_dense(block, min(_GROUP_STATES, len(block) // 16))
 
 
-def fuse_for_sums(block: Block) -> Fused | ByLevel:
+def fuse_for_sums(block: Block) -> Fused:
     """Prepare rows for many passes in which their order does not matter."""
     block = without_empty_rows(block)
-    if isinstance(block, Dense) and _worth_merging(block):
-        block = merge_duplicates(block)
-    rows = fuse(block)
-    if isinstance(block, Sparse) and len(rows.left) > CACHED_ROWS:
-        return _sort_by_level(rows)
-    order, bounds = np.empty(len(block), np.uint32), np.empty_like(rows.bounds)
-    cells = np.empty(len(rows.cells) + 1, np.uint32)
-    fusion.pack(*rows[:4], fusion.ones_row(block.offsets), order, bounds, cells)
-    weights = rows.weights[order] if len(rows.weights) else rows.weights
-    return Fused(bounds, cells[: bounds[-1]], rows.left, rows.right, weights)
-
-
-def count_look_ups(prepared: Fused | ByLevel) -> int:
-    """Count the table look-ups of one pass."""
-    rows = prepared.rows if isinstance(prepared, ByLevel) else prepared
-    return len(rows.cells) + len(rows.bounds) + 2 * len(rows.left)
-
-
-def expected_counts(prepared: Fused | ByLevel, params: Floats) -> Statistics:
-    """Run one EM pass for each start."""
-    result = Statistics(np.empty(params.shape), np.empty(len(params)))
-    outputs, rank = (result.counts, result.log_likelihoods), params.shape[2]
-    if isinstance(prepared, ByLevel):
-        rows = prepared.rows
-        n_rows = min(-(-len(rows.bounds) // LANES) * LANES, tall.BLOCK)
-        spaces = _space(2, len(rows.left), rank), _space(1, n_rows, rank)[0]
-        tall.em_pass(*rows, prepared.levels, prepared.owners, params, *spaces, *outputs)
-    else:
-        e_step.em_pass(*prepared, params, _space(2, len(prepared.left), rank), *outputs)
-    return result
-
-
-def score(block: Block, parameters: Parameters, with_posterior: bool) -> tuple[Floats, Floats]:
-    """Return each row's log-probability and, if asked, its posterior."""
-    log_probs = np.empty(len(block))
-    posteriors = np.empty((len(block) if with_posterior else 0, parameters.rank))
-    scores.score_rows(*fuse(block)[:4], parameters.array, log_probs, posteriors)
-    return log_probs, posteriors
-
-
-def pair_counts(block: Block) -> Floats:
-    """Count pairs of stacked levels, each on one side of the diagonal, and levels on it."""
-    result = np.zeros((block.offsets[-1], block.offsets[-1]))
     if isinstance(block, Sparse):
         rows = fuse(block)
-        counts.count_sparse_pairs(rows.bounds, rows.cells, rows.weights, result)
-    else:
-        most_states = min(_PAIR_STATES, int(len(block) ** 0.5))
-        cells, left, right, firsts, sizes = _fuse_dense(block, most_states, "C")
-        counts.count_fused_pairs(cells, firsts, sizes, left, right, _weights(block), result)
-    return result
+        return _sort_by_level(rows) if len(rows.left) > CACHED_ROWS else _pack(rows, block, 1)
+    if _worth_merging(block):
+        block = merge_duplicates(block)
+    most_states = min(_GROUP_STATES, len(block) // 16)
+    silent, look_ups = _common_codes(block, most_states)
+    if silent is not None:
+        # Few cells are left to look up, so fewer fused rows pay for being built.
+        share = (_probe(block, _FEW_ROWS) != silent[:, None]).mean()
+        most_states = min(most_states, int(len(block) * share / 8))
+    rows = _fuse_dense(block, most_states, silent)
+    n_strips = math.ceil(look_ups / _STRIP_LOOK_UPS) if len(rows.left) > _STRIP_TABLE_ROWS else 1
+    return _pack(rows, block, max(n_strips, 1))
 
 
-def triple_counts(block: Block, triples: Ints, starts: Ints) -> Floats:
-    """Count the tables of `triples`, one after the other."""
-    used, local = np.unique(triples, return_inverse=True)
-    codes, sizes = block.dense().codes[used], np.diff(block.offsets)[used]
-    result = np.empty(starts[-1])
-    counts.count_triples(
-        np.ascontiguousarray(codes), sizes, local.reshape(-1, 3), starts, _weights(block), result
-    )
-    return result
+def count_look_ups(rows: Fused) -> int:
+    """Count the table look-ups of one pass."""
+    return len(rows.cells) + rows.n_rows + 2 * len(rows.left)
 
 
-def _weights(block: Block) -> Floats:
-    return _UNIT_WEIGHTS if block.weights is None else np.ascontiguousarray(block.weights)
-
-
-def _space(n_tables: int, height: int, rank: int) -> Floats:
-    # NumPy asks for huge pages, which a table of many levels needs; Numba's allocator does not.
-    return np.empty((n_tables, (height * -(-rank // LANES) + 1) * LANES))
-
-
-def _sort_by_level(rows: Fused) -> ByLevel:
-    levels, owners = np.empty_like(rows.cells), np.empty(len(rows.cells), np.uint16)
-    tall.sort_cells(rows.bounds, rows.cells, len(rows.left), levels, owners)
-    return ByLevel(rows, levels, owners)
-
-
-def _worth_merging(block: Dense) -> bool:
-    if len(block.codes) > 64:
-        return False
-    if len(block) <= _FEW_ROWS:
-        return True
-    probe = block.take(slice(None, None, max(1, len(block) // _PROBE_ROWS)))
-    # Any fixed odd multipliers will do: a collision only makes us try to merge.
-    mixers = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, len(block.codes) + 1, dtype=np.uint64)
-    hashes = np.sort(mixers @ probe.codes)
-    return bool(np.count_nonzero(hashes[1:] == hashes[:-1]) > len(probe) / 5)
-
-
-def _fuse_dense(
-    block: Dense, most_states: int, order: str
-) -> tuple[Cells, Cells, Cells, Ints, Ints]:
-    """Return the cells (groups by rows), the table's tree, and each group's first row and size."""
+def group_variables(
+    block: Dense, most_states: int, order: str, silent: Ints | None = None
+) -> Groups:
+    """Fuse neighbouring variables into groups of at most `most_states`."""
     codes = np.ascontiguousarray(block.codes)
-    lowest = codes.min(axis=1, initial=1).astype(np.int64)
-    lowest *= np.diff(block.offsets) > 0
-    radices = np.diff(block.offsets) + 1 - lowest
-    groups, sizes, n_fused = _plan(tuple(radices.tolist()), most_states)
+    lowest, radices = _radices(block)
+    # Most states of folded variables never occur, and are pruned.
+    most_rows = _TABLE_ROWS if silent is None else math.inf
+    borders, sizes, n_fused = _plan(radices, most_states, most_rows)
     left, right = np.zeros((2, fusion.ones_row(block.offsets) + 1 + n_fused), np.uint32)
     firsts = np.empty(len(sizes), np.uint32)
     shape = len(sizes), len(block)
     cells = np.empty(shape, np.uint32) if order == "C" else np.empty(shape[::-1], np.uint32).T
-    fusion.fuse(codes, block.offsets, lowest, groups, left, right, firsts, cells)
-    return cells, left, right, firsts.astype(np.int64), sizes
+    silent = np.zeros(len(codes), np.int64) if silent is None else silent
+    fusion.fuse(codes, block.offsets, lowest, silent, borders, left, right, firsts, cells)
+    return Groups(cells, left, right, firsts.astype(np.int64), sizes)
+
+
+def _fused(block: Block, bounds: Cells, cells: Cells, left: Cells, right: Cells) -> Fused:
+    weights = np.empty((len(block), 0))
+    if block.weights is not None:
+        weights = np.ascontiguousarray(
+            block.weights if block.weights.ndim == 2 else block.weights[:, None]
+        )
+    lengths = bounds[1:] - bounds[:-1] if isinstance(block, Sparse) else bounds[:2]
+    is_long = bool(lengths.max(initial=0) > _LONG_ROW)
+    return Fused(bounds[None], cells, None, left, right, _NOTHING_FOLDED, weights, is_long)
+
+
+def _fuse_dense(block: Dense, most_states: int, silent: Ints | None = None) -> Fused:
+    cells, left, right, _, _ = group_variables(block, most_states, "F", silent)
+    bounds = np.arange(len(block) + 1, dtype=np.uint32) * np.uint32(len(cells))
+    rows = _fused(block, bounds, cells.ravel("F"), left, right)
+    if silent is None:
+        return rows
+    folded = np.flatnonzero(silent)
+    begins, ends = block.offsets[folded], block.offsets[folded + 1]
+    common = np.column_stack([begins + silent[folded] - 1, begins, ends]).astype(np.uint32)
+    return rows._replace(common=common, needs_logs=True)
+
+
+def _pack(rows: Fused, block: Block, n_strips: int) -> Fused:
+    ones, places = fusion.ones_row(block.offsets), np.empty_like(rows.left)
+    height = fusion.prune(rows.cells, ones, rows.left, rows.right, places)
+    order = np.empty(len(block), np.uint32)
+    bounds = np.empty((n_strips, len(block) + 1), np.uint32)
+    cells = np.empty(len(rows.cells) + 1, np.uint32)
+    fusion.pack(rows.bounds[0], rows.cells, places, ones, order, bounds, cells)
+    return rows._replace(
+        bounds=bounds,
+        cells=cells[: bounds[-1, -1]],
+        left=rows.left[:height],
+        right=rows.right[:height],
+        weights=rows.weights[order],
+    )
+
+
+def _sort_by_level(rows: Fused) -> Fused:
+    levels, owners = np.empty_like(rows.cells), np.empty(len(rows.cells), np.uint16)
+    tall.sort_cells(rows.bounds[0], rows.cells, len(rows.left), levels, owners)
+    return rows._replace(cells=levels, owners=owners)
+
+
+def _probe(block: Dense, n_rows: int) -> Codes:
+    return block.codes[:, :: max(1, len(block) // n_rows)]
+
+
+def _worth_merging(block: Dense) -> bool:
+    # Several sets of weights are given to rows that have been merged already.
+    if len(block.codes) > _MERGED_VARIABLES or np.ndim(block.weights) == 2:  # type: ignore[arg-type]
+        return False
+    if len(block) <= _FEW_ROWS:
+        return True
+    # Any fixed odd multipliers will do: a collision only makes us try to merge.
+    mixers = np.uint64(0x9E3779B97F4A7C15) ** np.arange(1, len(block.codes) + 1, dtype=np.uint64)
+    hashes = np.sort(mixers @ _probe(block, _PROBE_ROWS))
+    return bool(np.count_nonzero(hashes[1:] == hashes[:-1]) > len(hashes) / 5)
+
+
+def _common_codes(block: Dense, most_states: int) -> tuple[Ints | None, float]:
+    """Return the code to fold for each variable, or None if folding does not pay.
+
+    Also return the look-ups that a row is then expected to need.
+    """
+    if len(block.codes) <= 4 * _FOLDING_GAIN or len(block) <= _FEW_ROWS:
+        return None, 0
+    probe, radices = _probe(block, _FEW_ROWS), _radices(block)[1]
+    # A code that fills over half of the cells is their median.
+    middle = np.partition(probe, probe.shape[1] // 2, axis=1)[:, probe.shape[1] // 2]
+    is_common = (probe == middle[:, None]).mean(axis=1) >= _COMMON_SHARE
+    silent = np.where(is_common, middle, 0).astype(np.int64)
+
+    def look_ups(codes: Ints, most_rows: float) -> float:
+        borders = _plan(radices, most_states, most_rows)[0]
+        is_needed = np.logical_or.reduceat(probe != codes[:, None], borders[:-1], axis=0)
+        return float(np.count_nonzero(is_needed) / probe.shape[1])
+
+    plain = look_ups(np.zeros_like(silent), _TABLE_ROWS)
+    if silent.any():
+        folded = look_ups(silent, math.inf)
+        if folded <= min(plain - _FOLDING_GAIN, plain * _COMMON_SHARE):
+            return silent, folded
+    return None, plain
+
+
+def _radices(block: Dense) -> tuple[Ints, tuple[int, ...]]:
+    """Return each variable's lowest code, which is 0 if it has gaps, and its number of codes."""
+    sizes = np.diff(block.offsets)
+    lowest = block.codes.min(axis=1, initial=1) * (sizes > 0)
+    return lowest.astype(np.int64), tuple((sizes + 1 - lowest).tolist())
 
 
 @functools.lru_cache(maxsize=32)
-def _plan(radices: tuple[int, ...], most_states: int) -> tuple[Ints, Ints, int]:
+def _plan(radices: tuple[int, ...], most_states: int, most_rows: float) -> tuple[Ints, Ints, int]:
     """Group neighbours greedily. Return the borders, the states, and the table rows needed."""
     states: list[int] = []
     borders, n_fused = [], 0
@@ -194,6 +221,6 @@ def _plan(radices: tuple[int, ...], most_states: int) -> tuple[Ints, Ints, int]:
             borders.append(n)
             states.append(radix)
         n_fused += states[-1]
-    if n_fused > _TABLE_ROWS and most_states >= 32:
-        return _plan(radices, most_states // 2)
+    if n_fused > most_rows and most_states >= 32:
+        return _plan(radices, most_states // 2, most_rows)
     return np.array([*borders, len(radices)]), np.array(states), n_fused

@@ -11,7 +11,7 @@ from fastpmf._base.checks import Floats, Ints, check_memory
 from fastpmf._base.threads import Pool
 from fastpmf._kernels.vector import LANES
 from fastpmf._parameters import Parameters
-from fastpmf._rows import fused
+from fastpmf._rows import cooccurrence, fused, passes
 from fastpmf._rows.blocks import (
     Block,
     chunk_slices,
@@ -30,20 +30,27 @@ class PassCost:
     look_ups: int
     n_levels: int
 
-    def work(self, rank: int) -> int:
-        """Estimate one start's E-step and M-step, in table look-ups."""
-        n_vectors = math.ceil(rank / LANES)
-        return self.look_ups * n_vectors + policy.LOOK_UPS_PER_PARAMETER * self.n_levels * rank
+    def work(self, rank: int, share: float = 1) -> int:
+        """Estimate one start's E-step on a `share` of the rows, and its M-step, in look-ups."""
+        look_ups = int(share * self.look_ups) * math.ceil(rank / LANES)
+        return look_ups + policy.LOOK_UPS_PER_PARAMETER * self.n_levels * rank
 
 
 class Rows:
-    """Encoded rows in chunks, with the sums that solvers need. Empty rows count for nothing."""
+    """Encoded rows in chunks, with the sums that solvers need. Empty rows count for nothing.
+
+    The rows may have `n_sets` columns of weights, such as folds or resamples, so that one E-step
+    serves a fit to each. Only EM reads those, and `total_weight` is their mean.
+    """
 
     def __init__(self, schema: Schema, blocks: Chunks[Block], pool: Pool) -> None:
         self.schema, self.blocks, self.pool = schema, blocks, pool
         totals = blocks.sums(_measure)[0]
         self.n_rows, self.n_cells = int(totals[0]), int(totals[1])
-        self.total_weight, self.weighted = float(totals[2]), bool(totals[3])
+        self.weighted, self.n_sets = bool(totals[3]), max(int(totals[3]) // len(blocks), 1)
+        self.total_weight = float(totals[2]) / self.n_sets
+        # The number of equally weighted rows that would tell as much (Kish 1965).
+        self.effective_size = self.total_weight * float(totals[2] / (totals[4] or 1))
 
     @classmethod
     def in_memory(cls, schema: Schema, block: Block, pool: Pool) -> "Rows":
@@ -51,7 +58,7 @@ class Rows:
         return cls(schema, MemoryChunks([block.take(s) for s in chunk_slices(block)], pool), pool)
 
     @cached_property
-    def _fused(self) -> Chunks[fused.Fused | fused.ByLevel]:
+    def _fused(self) -> Chunks[fused.Fused]:
         return self.blocks.map(fused.fuse_for_sums)
 
     @cached_property
@@ -61,26 +68,44 @@ class Rows:
         return PassCost(look_ups, int(self.schema.offsets[-1]))
 
     @cached_property
-    def level_counts(self) -> Floats:
-        """The weight of the rows that observe each stacked level."""
+    def set_counts(self) -> Floats:
+        """The weight of the rows that observe each stacked level, of shape (sets, levels)."""
         offsets = self.schema.offsets
-        one_class = Parameters.of(np.ones((1, offsets[-1], 1)), 1.0, offsets)
-        return self.expected_counts(one_class)[0].factors[0, :, 0]
+        one_class = Parameters.of(np.ones((self.n_sets, offsets[-1], 1)), 1.0, offsets)
+        return self.expected_counts(one_class, np.arange(self.n_sets))[0].factors[:, :, 0]
 
-    def expected_counts(self, starts: Parameters) -> tuple[Parameters, Floats]:
-        """Run the E-step. Return each start's expected counts and log-likelihood."""
-        work = self.pass_cost.look_ups // len(self.blocks) * math.ceil(starts.rank / LANES)
+    def expected_counts(
+        self, starts: Parameters, numbers: Ints, single: bool = False
+    ) -> tuple[Parameters, Floats]:
+        """Run the E-step. Return each start's expected counts and log-likelihood.
+
+        The start that has number `s` sees the rows under their set of weights `s % n_sets`.
+        """
+        n_starts, width = starts.n_starts, passes.lanes_of(single)
+        work = self.pass_cost.look_ups // len(self.blocks) * math.ceil(starts.rank / width)
         size = max(1, policy.E_STEP_TASK // work)
-        batches = [starts.array[first : first + size] for first in range(0, starts.n_starts, size)]
-        sums = self._fused.sums(*(partial(fused.expected_counts, params=p) for p in batches))
+        if size < n_starts and passes.fit_side_by_side(n_starts, starts.rank, single):
+            size = math.ceil(size / width) * width
+        sets = numbers % self.n_sets
+        tasks = [
+            partial(
+                passes.expected_counts,
+                params=starts.array[batch],
+                weight_sets=sets[batch],
+                single=single,
+            )
+            for batch in (slice(first, first + size) for first in range(0, n_starts, size))
+        ]
+        sums = self._fused.sums(*tasks)
         if len(sums) == 1:
             return starts.like(sums[0].counts), sums[0].log_likelihoods
         counts = np.concatenate([part.counts for part in sums])
         return starts.like(counts), np.concatenate([part.log_likelihoods for part in sums])
 
-    def log_likelihood(self, parameters: Parameters) -> float:
-        """Return one model's weighted log-likelihood."""
-        return float(self.expected_counts(parameters.as_start())[1][0])
+    def log_likelihoods(self, fits: Parameters, single: bool = False) -> Floats:
+        """Return the weighted log-likelihood of the average of `fits`, and their mean one."""
+        task = partial(passes.average_log_likelihoods, params=fits.array, single=single)
+        return np.asarray(self._fused.sums(task)[0])
 
     def pair_counts(self) -> Floats:
         """Count every pair of stacked levels. The diagonal counts each level."""
@@ -90,7 +115,7 @@ class Rows:
             f"Counting the pairs of {size:,} levels",
             "Use method='em', which needs no pairs, or fewer variables or levels.",
         )
-        half: Floats = self.blocks.sums(fused.pair_counts)[0]
+        half: Floats = self.blocks.sums(cooccurrence.pair_counts)[0]
         counts = half + half.T
         np.fill_diagonal(counts, half.diagonal())
         return counts
@@ -102,7 +127,7 @@ class Rows:
         for first in range(0, len(triples), size):
             batch = triples[first : first + size]
             starts = np.concatenate(([0], np.cumsum(self.schema.sizes[batch].prod(axis=1))))
-            tasks.append(partial(fused.triple_counts, triples=batch, starts=starts))
+            tasks.append(partial(cooccurrence.triple_counts, triples=batch, starts=starts))
         return np.concatenate([np.empty(0), *self.blocks.sums(*tasks)])
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Block:
@@ -119,8 +144,10 @@ class Rows:
 def _measure(block: Block) -> Floats:
     counted = is_observed(block)
     n_rows = np.count_nonzero(counted)
-    weight = n_rows if block.weights is None else block.weights[counted].sum()
-    return np.array([n_rows, block.n_cells, weight, block.weights is not None], np.float64)
+    if block.weights is None:
+        return np.array([n_rows, block.n_cells, n_rows, 0, n_rows], np.float64)
+    weights, n_sets = block.weights[counted], math.prod(block.weights.shape[1:])
+    return np.array([n_rows, block.n_cells, weights.sum(), n_sets, np.square(weights).sum()])
 
 
 def _draw(block: Block, share: float, seed: int) -> Block:

@@ -14,6 +14,8 @@ Label: TypeAlias = Any
 Name: TypeAlias = Any
 Array: TypeAlias = NDArray[Any]
 
+_NUMBERS = int, float, Decimal, numbers.Real
+
 
 def plain(label: Label) -> Label:
     """Turn a NumPy scalar into the Python value that it equals."""
@@ -38,7 +40,7 @@ def is_missing(label: Label) -> bool:
 
 def is_number(label: Label) -> bool:
     """Return whether `label` is a real number. Booleans are not."""
-    return isinstance(label, int | float | Decimal | numbers.Real) and not isinstance(label, bool)
+    return isinstance(label, _NUMBERS) and not isinstance(label, bool)
 
 
 def key(label: Label) -> Hashable:

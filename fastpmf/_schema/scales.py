@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -13,7 +14,11 @@ from fastpmf._schema.schema import Schema
 
 def scale_places(schema: Schema) -> Ints:
     """Find each stacked level's place on the scale that most variables lie on, or -1."""
-    orders = [() if v.edges is not None else tuple(map(key, v.labels)) for v in schema]
+    # Thousands of items have the same labels, whose keys are found once.
+    keys = cache(lambda labels, _types: tuple(map(key, labels)))
+    orders = [
+        () if v.edges is not None else keys(v.labels, tuple(map(type, v.labels))) for v in schema
+    ]
     counts = Counter(order for order in orders if 0 < len(order) <= policy.SCALE_MOST_LEVELS)
 
     def n_members(scale: tuple[object, ...]) -> int:
@@ -21,10 +26,10 @@ def scale_places(schema: Schema) -> Ints:
 
     scale = max((order for order, _ in counts.most_common(64)), key=n_members, default=())
     places = {label: place for place, label in enumerate(scale)}
+    on_scale = {order: [places[x] for x in order] for order in counts if set(order) <= set(scale)}
     found: list[int] = []
     for order, size in zip(orders, schema.sizes.tolist(), strict=True):
-        on_scale = order and all(label in places for label in order)
-        found += [places[label] for label in order] if on_scale else [-1] * size
+        found += on_scale.get(order) or [-1] * size
     return np.array(found)
 
 

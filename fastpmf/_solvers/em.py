@@ -4,17 +4,24 @@ from collections.abc import Callable
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._kernels.e_step import add_prior
+from fastpmf._kernels.prior import add_prior
 from fastpmf._parameters import Parameters
+from fastpmf._rows.rows import Rows
 from fastpmf._solvers.iterate import Solver
 from fastpmf._solvers.m_step import MStep
 from fastpmf._solvers.problem import Problem
 
 
 class EM(Solver):
-    """Minimises `-log_likelihood - sum(pseudo_counts * log(parameters))`."""
+    """Minimises `-log_likelihood - sum(pseudo_counts * log(parameters))`.
 
-    def __init__(self, problem: Problem, m_step: MStep) -> None:
+    With `single`, the E-step runs in single precision.
+    """
+
+    def __init__(self, problem: Problem, m_step: MStep, single: bool = False) -> None:
+        self._single = single
+        if single:
+            self.rounding = policy.SINGLE_ROUNDING
         self._rows, self._constraints = problem.rows, m_step.constraints
         self._pseudo_counts: Parameters | None = None
         self._estimates_left = 0
@@ -25,7 +32,13 @@ class EM(Solver):
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
         """Run the E-step, and add the prior to its counts."""
-        counts, log_likelihoods = self._rows.expected_counts(points)
+        return self.step_on(self._rows, points, numbers)
+
+    def step_on(self, rows: Rows, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
+        """Do as `step` does, with some of the rows standing for all."""
+        counts, log_likelihoods = rows.expected_counts(points, numbers, self._single)
+        if rows is not self._rows:
+            counts.array[:] *= self._rows.total_weight / rows.total_weight
         if self._estimates_left:
             self._pseudo_counts = self._estimate_prior(counts)
             self._estimates_left -= 1

@@ -19,9 +19,10 @@ Watch: TypeAlias = Callable[[int, float, Parameters], bool]
 
 # Two plain steps give the direction, and the third pass tries a leap along it.
 _CYCLE = 3
-# Shares of an objective: what rounding usually adds, what it never does, and what two equal
-# optima differ by.
-_ROUNDING, _UPHILL, _SAME = 1e-13, 1e-9, 1e-6
+# A rise of this many times the solver's rounding is a step uphill.
+_UPHILL = 1e4
+# The share of the objective by which two equal optima may differ.
+_SAME = 1e-6
 
 
 class Solver(ABC):
@@ -33,6 +34,8 @@ class Solver(ABC):
 
     # Passes at the start in which the objective itself still changes, as a prior is learnt.
     n_learning_passes = 0
+    # The share of the objective that rounding may add to it.
+    rounding = 1e-13
 
     def begin(self, starts: Parameters) -> Parameters:
         """Return the first points."""
@@ -70,6 +73,8 @@ class Run:
     trace: Floats = field(default_factory=lambda: np.empty(0))
     n_iter: int = 0
     converged: bool = False
+    # Each start's place before they were sorted.
+    numbers: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     @property
     def n_best(self) -> int:
@@ -100,7 +105,8 @@ class _Descent:
     def walk(self) -> None:
         """Try a plain step."""
         tried = self._try(self._after)
-        self.stalled = ~(tried <= self.objectives + _UPHILL * (1 + np.abs(self.objectives)))
+        slack = _UPHILL * self._solver.rounding * (1 + np.abs(self.objectives))
+        self.stalled = ~(tried <= self.objectives + slack)
 
     def leap(self) -> None:
         """Try a longer step along the last two."""
@@ -122,7 +128,7 @@ class _Descent:
         """Move the starts that `counts` make no worse. Return every objective that was tried."""
         points = self._solver.to_points(counts)
         tried, after = self._solver.step(points, self.numbers)
-        moved = tried <= self.objectives + _ROUNDING * np.abs(self.objectives)
+        moved = tried <= self.objectives + self._solver.rounding * np.abs(self.objectives)
         if np.count_nonzero(moved) < len(moved):
             points = _choose(moved, points, self.points)
             counts, after = _choose(moved, counts, self._now), _choose(moved, after, self._after)
@@ -178,4 +184,4 @@ def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | N
     order = np.argsort(objectives, kind="stable")
     n_iter = int(passes[order[0]])
     trace = np.array(history)[min(1, n_iter) : n_iter + 1, order[0]].copy()
-    return Run(ends[order], objectives[order], trace, n_iter, bool(converged[order[0]]))
+    return Run(ends[order], objectives[order], trace, n_iter, bool(converged[order[0]]), order)

@@ -10,7 +10,7 @@ from fastpmf._base.checks import Floats
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.problem import Problem
 
-# From the starts' expected counts to pseudo-counts: one set for all starts, or one for each.
+# From the starts' expected counts to pseudo-counts: for each start, or each set of weights.
 PriorEstimator: TypeAlias = Callable[[Parameters], Parameters]
 # Rewrites the starts' counts, in place, so that once normalised they are the best parameters
 # of the form that it allows.
@@ -44,13 +44,13 @@ class MarginalPrior:
     n_learning_passes = 0
 
     def estimator(self, problem: Problem) -> PriorEstimator:
-        return lambda counts: pseudo_rows(problem, self.smoothing, 1, counts.rank)
+        return lambda counts: pseudo_rows(problem, self.smoothing, problem.n_sets, counts.rank)
 
 
 def pseudo_rows(problem: Problem, smoothing: float, n_starts: int, rank: int) -> Parameters:
     """Count `smoothing` rows in each class, spread as each variable's marginal."""
-    answers = smoothing * problem.level_shares[:, None]
-    factors = np.broadcast_to(answers, (n_starts, len(answers), rank))
+    answers = smoothing * problem.set_shares[np.arange(n_starts) % problem.n_sets]
+    factors = np.broadcast_to(answers[:, :, None], (*answers.shape, rank))
     return Parameters.of(factors, smoothing, problem.schema.offsets)
 
 

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastpmf._base.checks import Floats
+from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._marginals.marginal_counts import (
@@ -16,6 +16,7 @@ from fastpmf._marginals.marginal_counts import (
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block
 from fastpmf._rows.rows import Rows
+from fastpmf._schema.scales import scale_places
 from fastpmf._schema.schema import Schema
 from fastpmf._solvers.pairs import Pairs
 
@@ -28,6 +29,8 @@ class Problem:
         self.schema = data.schema
         self.has_rows = isinstance(data, Rows)
         self.exact = isinstance(data, MarginalCounts) and data.exact
+        self.n_sets = data.n_sets if isinstance(data, Rows) else 1
+        self._batches: dict[tuple[int, int], list[Rows]] = {}
         self._triples: dict[int | None, Triples] = {}
 
     def on(self, block: Block) -> "Problem":
@@ -46,16 +49,42 @@ class Problem:
         return self._data
 
     @cached_property
-    def level_counts(self) -> Floats:
-        """How often each stacked level was observed."""
+    def set_counts(self) -> Floats:
+        """How often each stacked level was observed, under each set of the rows' weights."""
         data = self._data
-        return data.level_counts if isinstance(data, Rows) else data.pairs.diagonal()
+        return data.set_counts if isinstance(data, Rows) else data.pairs.diagonal()[None]
+
+    @cached_property
+    def set_shares(self) -> Floats:
+        """The variables' marginals, stacked, with half a count added to every level, by set."""
+        counts = self.set_counts + (1e-9 if self.exact else 0.5)
+        return counts / self.variable_sums(counts)
+
+    @cached_property
+    def level_counts(self) -> Floats:
+        """The mean of `set_counts` over the sets, of which there is usually one."""
+        return np.asarray(self.set_counts.mean(axis=0))
 
     @cached_property
     def level_shares(self) -> Floats:
-        """The variables' marginals, stacked, with half a count added to every level."""
-        counts = self.level_counts + (1e-9 if self.exact else 0.5)
-        return counts / self.variable_sums(counts)
+        """The mean of `set_shares`."""
+        return np.asarray(self.set_shares.mean(axis=0))
+
+    @cached_property
+    def scale_places(self) -> Ints:
+        """Each stacked level's place on the scale that most variables lie on, or -1."""
+        return scale_places(self.schema)
+
+    def batches(self, n_rows: int, count: int) -> list[Rows]:
+        """Deal about `n_rows` random rows into `count` batches."""
+        if (n_rows, count) not in self._batches:
+            # A fixed shuffle, so that every fit of these rows shares the batches.
+            rng = np.random.default_rng(0)
+            sample = self.rows.sample(n_rows, rng)
+            dealt = np.array_split(rng.permutation(len(sample)), count)
+            blocks = [sample.take(np.sort(rows)) for rows in dealt]
+            self._batches[n_rows, count] = [self.on(block).rows for block in blocks]
+        return self._batches[n_rows, count]
 
     def independent(self, rank: int) -> Parameters:
         """Return the model in which every class has the marginals, and the same weight."""
@@ -64,8 +93,8 @@ class Problem:
 
     def variable_sums(self, stacked: Floats) -> Floats:
         """Sum over each variable's levels, and repeat the sum for each of them."""
-        sums = np.add.reduceat(stacked, self.schema.offsets[:-1])
-        return sums.repeat(self.schema.sizes, axis=0)
+        sums = np.add.reduceat(stacked, self.schema.offsets[:-1], axis=-1)
+        return sums.repeat(self.schema.sizes, axis=-1)
 
     @cached_property
     def pairs(self) -> Pairs:

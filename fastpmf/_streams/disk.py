@@ -150,7 +150,7 @@ def _even_chunks(blocks: Iterable[Block]) -> Iterator[Block]:
     for block in blocks:
         waiting.append(block)
         size += block.n_cells + len(block)
-        if size >= chunk_cells(block.offsets) * 0.8:
+        if size >= chunk_cells(block) * 0.8:
             joined, waiting, size = concatenate(waiting), [], 0
             yield from (joined.take(rows) for rows in chunk_slices(joined))
     if size:

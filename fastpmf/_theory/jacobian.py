@@ -4,7 +4,7 @@ import numpy as np
 
 from fastpmf._model import queries
 from fastpmf._model.model import Model
-from fastpmf._rows import fused
+from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Dense
 
 MAX_PARAMETERS = 1500
@@ -20,7 +20,7 @@ def jacobian_rank(model: Model, data: Block | None) -> int:
     rows = _probing_rows(model, data)
     # The floor lets a posterior be divided by a factor that is zero: it cancels.
     parameters = model.parameters.like(np.maximum(model.parameters.array, 1e-30))
-    posterior = fused.score(rows, parameters, with_posterior=True)[1]
+    posterior = passes.score(rows, parameters, with_posterior=True)[1]
     by_weight = posterior / parameters.weights
     columns = [by_weight[:, :-1] - by_weight[:, -1:]]
     for n, codes in enumerate(rows.codes):

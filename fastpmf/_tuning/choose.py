@@ -18,7 +18,7 @@ from fastpmf._schema.scales import looks_like_ratings, widen_to_scale
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.problem import Problem
 from fastpmf._tuning.folds import Task, make_folds
-from fastpmf._tuning.search import Search, Trial, useful_tolerance
+from fastpmf._tuning.search import Search, Trial, affordable_passes, useful_tolerance
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
     trials = tuple(_describe(trial, trial is best) for trial in search.trials.values())
     decided = request.deciding(best.choices)
     if monitor.stopped:
-        return Decision(searched, decided, trials, search.fits[0])
+        return Decision(searched, decided, trials, search.first_fits)
     final = problem_for(best.choices.prior)
     if request.rank is None and method_for(request, problem).fits_rows:
         if request.n_average is None and best.choices.n_average > 1:
@@ -134,9 +134,11 @@ def _affordable_fits(problem: Problem, rank: int, n_wanted: float) -> int:
 def _stopping_early(problem: Problem, request: Request) -> Request:
     """Stop each fit once it gains less than sampling noise, unless the user said when."""
     tolerance = useful_tolerance(problem, request.choices.rank)
+    work, bounds = policy.AVERAGE_TOTAL_WORK, policy.AVERAGE_PASSES
+    n_passes = max(affordable_passes(problem, request, work, bounds), 1)
     return replace(
         request,
-        max_iter=policy.AVERAGE_PASSES if request.max_iter is None else request.max_iter,
+        max_iter=n_passes if request.max_iter is None else request.max_iter,
         tol=tolerance if request.tol is None else request.tol,
     )
 

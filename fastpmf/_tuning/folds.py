@@ -8,6 +8,7 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.errors import InputError
 from fastpmf._inputs.align import align
+from fastpmf._plans.methods import method_for
 from fastpmf._plans.request import Request
 from fastpmf._rows.blocks import Block
 from fastpmf._schema.labels import Name
@@ -42,7 +43,8 @@ def make_folds(problem: Problem, request: Request, task: Task, ratings: bool) ->
         block = rows.sample(n_rows, rng)
         if ratings and task.listed and task.target is None:
             return holdout.split_cells(problem, block.sparse(), rng)
-        return holdout.split_rows(problem, block, task.target, rng)
+        as_sets = method_for(request, problem).fits_rows and request.init != "spa"
+        return holdout.split_rows(problem, block, task.target, rng, as_sets=as_sets)
 
     held = align(task.validation, problem.schema, "ignore")
     fold = _further_cells(problem, task, held)

@@ -18,24 +18,26 @@ from fastpmf._solvers.problem import Problem
 
 @dataclass(frozen=True)
 class Fold:
-    """Rows to train on, a model's total log-likelihood on the rest, and the rest's weight."""
+    """Rows to train on, the log-likelihoods of fits on the rest, and the rest's weight.
+
+    Several folds of the same rows may be one `Fold`, with a set of weights for each.
+    """
 
     problem: Problem
-    total: Callable[[Parameters], float]
+    totals: Callable[[Parameters], Floats]
     weight: float
 
-    def score(self, parameters: Parameters) -> float:
-        """Return the held-out log-likelihood of one model."""
-        independent = self.problem.independent(parameters.rank)
-        return self.total(parameters.mixed_with(independent, policy.ZERO_MIX))
+    def score(self, fits: Parameters) -> Floats:
+        """Return the held-out log-likelihood of the average of `fits`, and their mean one."""
+        return self.totals(fits.mixed_with(self.problem.independent(fits.rank), policy.ZERO_MIX))
 
 
 def row_fold(problem: Problem, held: Block, target: Name | None) -> Fold:
     """Score whole rows: by the target given the rest, or else jointly."""
     rows = problem.on(held).rows
     if target is None:
-        return Fold(problem, rows.log_likelihood, rows.total_weight)
-    weight = float(rows.level_counts[problem.schema.span(target)].sum())
+        return Fold(problem, rows.log_likelihoods, rows.total_weight * rows.n_sets)
+    weight = float(rows.set_counts[:, problem.schema.span(target)].sum())
     return Fold(problem, partial(_conditional, rows, problem.schema.index(target)), weight)
 
 
@@ -55,8 +57,13 @@ def split_rows(
     target: Name | None,
     rng: np.random.Generator,
     n_folds: int | None = None,
+    *,
+    as_sets: bool = False,
 ) -> list[Fold]:
-    """Cut rows into `n_folds`, or hold out fifths as needed. A weight of 3 is three rows."""
+    """Cut rows into `n_folds`, or hold out fifths as needed. A weight of 3 is three rows.
+
+    With `as_sets`, the folds are sets of weights of one `Fold`, which is faster but needs EM.
+    """
     if isinstance(block, Dense) and len(block) <= 10 * policy.ENOUGH_HELD_ROWS:
         block = merge_duplicates(block)
     weights, n_parts = weights_of(block), n_folds or policy.HOLDOUT_PARTS
@@ -64,15 +71,19 @@ def split_rows(
     dealt = rng.multinomial(whole.astype(np.int64), np.full(n_parts, 1 / n_parts))
     parts = dealt.astype(np.float64)
     parts[np.arange(len(block)), rng.integers(n_parts, size=len(block))] += weights - whole
-    folds = []
     # A joint score learns from every cell of a row, and a target's from one.
     size = min(weights.sum(), 4 * len(block))
     if target is None:
         size *= max(1, problem.level_counts.sum() / problem.rows.total_weight / 2)
-    for part in range(n_folds or _n_folds(size, policy.ENOUGH_HELD_ROWS)):
-        held, rest = parts[:, part], np.delete(parts, part, axis=1).sum(axis=1)
-        if held.any() and rest.any():
-            folds.append(row_fold(problem.on(reweight(block, rest)), reweight(block, held), target))
+    held = parts[:, : n_folds or _n_folds(size, policy.ENOUGH_HELD_ROWS)]
+    # The other parts are summed, since a difference could leave a trace of the held weight.
+    rest = parts @ (1 - np.eye(n_parts))[:, : held.shape[1]]
+    usable = np.flatnonzero(held.any(axis=0) & rest.any(axis=0))
+    groups = [usable] if as_sets and len(usable) > 1 else usable.tolist()
+    folds = [
+        row_fold(problem.on(reweight(block, rest[:, sets])), reweight(block, held[:, sets]), target)
+        for sets in groups
+    ]
     return [fold for fold in folds if fold.weight]
 
 
@@ -111,24 +122,29 @@ def _n_folds(size: float, enough: int) -> int:
     )
 
 
-def _conditional(rows: Rows, target: int, parameters: Parameters) -> float:
-    both = Parameters.stack([parameters, queries.ignoring(parameters, target)])
-    whole, rest = rows.expected_counts(both)[1]
-    return float(whole - rest)
+def _conditional(rows: Rows, target: int, fits: Parameters) -> Floats:
+    return rows.log_likelihoods(fits) - rows.log_likelihoods(queries.ignoring(fits, target))
 
 
-def _cells(
-    given: Block, held: Sparse, owners: Ints, weights: Floats, parameters: Parameters
-) -> float:
-    chances = np.empty(held.n_cells)
-    step = max(1, 2**18 // parameters.rank)
+def _cells(given: Block, held: Sparse, owners: Ints, weights: Floats, fits: Parameters) -> Floats:
+    """Score cells by the average of `fits` and by each, all from the average's posterior."""
+    # For each cell and fit: the fit's share of the row, and that times its chance of the cell.
+    shares, chances = np.empty((2, held.n_cells, fits.n_starts))
+    step = max(1, 2**18 // (fits.n_starts * fits.rank))
 
     def predict(rows: slice, posterior: Floats) -> None:
-        end = held.bounds[rows.stop]
+        by_fit = posterior.reshape(len(posterior), fits.n_starts, fits.rank)
+        row_shares, end = by_fit.sum(axis=2), held.bounds[rows.stop]
         for first in range(held.bounds[rows.start], end, step):
             part = slice(first, min(first + step, end))
-            classes = posterior[owners[part] - rows.start]
-            chances[part] = np.einsum("cf,cf->c", classes, parameters.factors[held.cells[part]])
+            places, factors = owners[part] - rows.start, fits.factors[:, held.cells[part]]
+            shares[part] = row_shares[places]
+            chances[part] = np.einsum("csf,scf->cs", by_fit[places], factors)
 
-    queries.posteriors(given, parameters, 1, predict)
-    return float((weights * np.log(chances)).sum())
+    queries.posteriors(given, fits.average(), 1, predict)
+    together = chances.sum(axis=1, keepdims=True)
+    # A fit whose share of a row has underflowed is given the average's chance.
+    alone = np.divide(
+        chances, shares, out=together.repeat(fits.n_starts, axis=1), where=chances > 0
+    )
+    return np.array([weights @ np.log(together[:, 0]), weights @ np.log(alone).mean(axis=1)])

@@ -9,10 +9,10 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.errors import InputError
 from fastpmf._parameters import Parameters, count_parameters
-from fastpmf._plans.methods import PRIORS, method_for
+from fastpmf._plans.methods import PRIORS, method_for, pass_work
 from fastpmf._plans.monitor import Monitor
 from fastpmf._plans.plan import run
-from fastpmf._plans.planner import make_plan
+from fastpmf._plans.planner import make_trial_plan, warm_up
 from fastpmf._plans.request import Choices, Request
 from fastpmf._solvers.problem import Problem
 from fastpmf._tuning.holdout import Fold
@@ -38,6 +38,19 @@ def useful_tolerance(problem: Problem, rank: int) -> float:
     tolerance = policy.SETTLED_NATS * n_parameters / entropy
     # Two digits, since it is shown in the report.
     return float(f"{np.clip(tolerance, policy.EM_BUDGET[1], policy.SETTLED_SHARE):.1e}")
+
+
+def affordable_passes(
+    problem: Problem, request: Request, work: int, bounds: tuple[int, int]
+) -> int:
+    """Count the passes of each fit of an average that `work` pays for, within `bounds`."""
+    (fewest, most), choices = bounds, request.choices
+    if choices.n_average == 1:
+        return most
+    # The passes that learn a prior move the fits too, as mini-batches do.
+    if PRIORS[choices.prior].shares_scale or warm_up(request, problem):
+        fewest = 0
+    return min(max(work // pass_work(problem, choices), fewest), most)
 
 
 class Search:
@@ -67,6 +80,11 @@ class Search:
             return self._choose_rank() if self._request.rank is None else self._choose_prior()
         return self.leader
 
+    @property
+    def first_fits(self) -> Parameters:
+        """The leader's fits on the first fold."""
+        return self.fits[0][:: self._problem.n_sets]
+
     def fits_wanted(self, trial: Trial) -> float:
         """Estimate how many fits to average, from how much a few of them gained over one."""
         gain = trial.score - self._baseline
@@ -77,13 +95,16 @@ class Search:
     def _choose_rank(self) -> Trial:
         best = self._try(self._first(self._priors[0])._replace(n_average=1))
         self._baseline = best.score
-        usual_average = policy.SEARCH_AVERAGE if self._method.fits_rows else 1
+        n_average = self._request.n_average or self._usual_average()
+        firsts = [self._first(prior)._replace(n_average=n_average) for prior in self._priors]
+        if len(firsts) > 1:
+            lowest = self._method.search_ranks[0]
+            firsts.sort(key=lambda first: -self._try(first._replace(rank=lowest)).score)
+        found = {firsts[0].prior: self._climb(self._grow(firsts[0], None))}
+        for first in firsts[1:]:
+            found[first.prior] = self._rival(first, found[firsts[0].prior])
         for prior in self._priors:
-            first = self._first(prior)._replace(n_average=self._request.n_average or usual_average)
-            trial = self._grow(first, None)
-            while trial and (tuned := self._tune(trial.choices)) is not trial:
-                trial = self._grow(tuned.choices, tuned)
-            best = self._challenge(best, trial or best)
+            best = self._challenge(best, found[prior] or best)
         if self._request.n_average is None and best.choices.n_average != 1:
             single = Trial(best.choices._replace(n_average=1), best.score_alone, best.score_alone)
             self.trials[single.choices] = single
@@ -105,6 +126,37 @@ class Search:
             smoothing = PRIORS[prior].usual_smoothing
         return self._request.choices._replace(prior=prior, smoothing=smoothing)
 
+    def _usual_average(self) -> int:
+        if not self._method.fits_rows:
+            return 1
+        work = self._problem.rows.pass_cost.work(policy.ALWAYS_TRIED_RANK)
+        return (
+            policy.SEARCH_AVERAGE
+            if 2 * work <= policy.SEARCH_MOST_WORK
+            else policy.LEAST_SEARCH_AVERAGE
+        )
+
+    def _climb(self, trial: Trial | None) -> Trial | None:
+        """Tune the prior and raise the rank, in turns, until neither pays."""
+        while trial and (tuned := self._tune(trial.choices)) is not trial:
+            trial = self._grow(tuned.choices, tuned)
+        return trial
+
+    def _rival(self, first: Choices, leader: Trial | None) -> Trial | None:
+        """Try another prior. If that is costly, do so at the leader's rank, and give up early."""
+        if leader is None or not self._is_costly(leader.choices):
+            return self._climb(self._grow(first, None))
+        trial = self._try(first._replace(rank=leader.choices.rank))
+        is_close = trial.score - self._baseline > policy.RIVAL_SHARE * (
+            leader.score - self._baseline
+        )
+        return self._climb(trial) if is_close else trial
+
+    def _is_costly(self, choices: Choices) -> bool:
+        return (
+            pass_work(self._problem, choices) * policy.SEARCH_PASSES[0] > policy.SEARCH_TOTAL_WORK
+        )
+
     def _grow(self, choices: Choices, best: Trial | None) -> Trial | None:
         """Raise the rank until it stops paying."""
         n_misses = 0
@@ -119,7 +171,18 @@ class Search:
                 break  # The method cannot give this many classes, or they need too much memory.
             best = self._challenge(best or trial, trial)
             n_misses = 0 if best is trial else n_misses + 1
+            if n_misses and self._is_costly(trial.choices):
+                return self._second_chance(best, trial)
         return best
+
+    def _second_chance(self, best: Trial, missed: Trial) -> Trial:
+        """Try a rank that did not pay with a stronger prior, which more classes often need."""
+        stronger = [value for value in policy.SMOOTHINGS if value > missed.choices.smoothing]
+        if self._request.smoothing is not None or not stronger:
+            return best
+        if best.choices._replace(smoothing=stronger[0]) in self.trials:
+            return best
+        return self._challenge(best, self._try(missed.choices._replace(smoothing=stronger[0])))
 
     def _affordable(self, rank: int) -> bool:
         rows = self._problem.rows
@@ -150,6 +213,8 @@ class Search:
         same_prior = trial.choices.prior == best.choices.prior
         noise = (policy.NOISE_NATS if same_prior else policy.OTHER_PRIOR_NATS) / self._held_weight
         margin = max(policy.WORTHWHILE_SHARE * (best.score - self._baseline), noise)
+        if trial.choices.rank > best.choices.rank and self._is_costly(trial.choices):
+            margin *= policy.COSTLY_GAIN
         return trial if trial.score - best.score > margin else best
 
     def _try(self, choices: Choices, starts: list[Parameters] | None = None) -> Trial:
@@ -167,7 +232,7 @@ class Search:
             self.leader, self.fits = trial, list(fits)
         self.trials[choices] = trial
         if self._watch and self._watch(
-            len(self.trials), -self.leader.score, self.fits[0].average()
+            len(self.trials), -self.leader.score, self.first_fits.average()
         ):
             raise _StoppedError
         return trial
@@ -180,13 +245,13 @@ class Search:
         quick = replace(
             self._request.deciding(choices),
             n_init=1 if self._request.rank is None else 2,
-            max_iter=policy.SEARCH_PASSES,
+            max_iter=policy.SEARCH_PASSES[1],
             tol=useful_tolerance(fold.problem, choices.rank) if self._method.fits_rows else None,
             seed=self._request.seed + number + 1,
         )
-        fits = run(make_plan(quick, fold.problem, starts), fold.problem).parameters
-        together = fold.score(fits.average())
-        if fits.n_starts == 1:
-            return fits, together, together
-        alone = sum(fold.score(fits[start]) for start in range(fits.n_starts))
-        return fits, together, alone / fits.n_starts
+        if self._method.fits_rows:
+            work, bounds = policy.SEARCH_TOTAL_WORK, policy.SEARCH_PASSES
+            quick = replace(quick, max_iter=affordable_passes(fold.problem, quick, work, bounds))
+        fits = run(make_trial_plan(quick, fold.problem, starts), fold.problem).parameters
+        together, alone = fold.score(fits).tolist()
+        return fits, together, alone

@@ -1,0 +1,40 @@
+"""Count the pairs and triples of one block."""
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._kernels import counts
+from fastpmf._rows.blocks import Block, Sparse
+from fastpmf._rows.fused import group_variables
+
+# A pair of groups has a histogram of this many states squared.
+_PAIR_STATES = 128
+
+
+def pair_counts(block: Block) -> Floats:
+    """Count pairs of stacked levels, each on one side of the diagonal, and levels on it."""
+    result = np.zeros((block.offsets[-1], block.offsets[-1]))
+    if isinstance(block, Sparse):
+        counts.count_sparse_pairs(
+            block.bounds.astype(np.uint32), block.cells, _weights(block), result
+        )
+    else:
+        most_states = min(_PAIR_STATES, int(len(block) ** 0.5))
+        cells, left, right, firsts, sizes = group_variables(block, most_states, "C")
+        counts.count_fused_pairs(cells, firsts, sizes, left, right, _weights(block), result)
+    return result
+
+
+def triple_counts(block: Block, triples: Ints, starts: Ints) -> Floats:
+    """Count the tables of `triples`, one after the other."""
+    used, local = np.unique(triples, return_inverse=True)
+    codes, sizes = block.dense().codes[used], np.diff(block.offsets)[used]
+    result = np.empty(starts[-1])
+    counts.count_triples(
+        np.ascontiguousarray(codes), sizes, local.reshape(-1, 3), starts, _weights(block), result
+    )
+    return result
+
+
+def _weights(block: Block) -> Floats:
+    return np.empty(0) if block.weights is None else np.ascontiguousarray(block.weights)
