@@ -18,8 +18,12 @@ SAMPLE_BUDGET = 120, 1e-6
 CROWD_BUDGET = 300, 1e-6
 # The ratio test fits twice per draw, and needs equal effort more than precision.
 RATIO_TEST_BUDGET = 150, 1e-6
+# Nats that three of its passes must gain besides. Its statistic varies by several.
+RATIO_TEST_NATS = 0.1
 # Share of the objective. A refit's error must only be small beside the sampling error.
 BOOTSTRAP_TOLERANCE = 1e-8
+# Refits that share their passes over the rows, and the most numbers in their weights and counts.
+BOOTSTRAP_SETS, BOOTSTRAP_NUMBERS = 64, 2**21
 
 # --- Leaps ---
 
@@ -52,6 +56,8 @@ EARLY_MEMORY, LATE_MEMORY = 0.6, 0.8
 STARTS_WORK = 2**21
 # Starts. Fewer often miss the best optimum, and more seldom find a better one.
 FEWEST_STARTS, MOST_STARTS = 4, 96
+# A prior of so many pseudo-rows smooths away most local optima, and so many starts are then enough.
+SMOOTHING_FOR_FEW_STARTS, MOST_SMOOTH_STARTS = 3.0, 16
 # Passes before the worse half of the starts is dropped. Earlier, the order says little.
 FIRST_CULL_PASS = 15
 # Starts that are never dropped, since close rivals can still overtake each other.
@@ -61,6 +67,8 @@ FINALISTS, SAMPLE_FINALISTS = 4, 2
 SAMPLE_ROWS, SAMPLE_ROWS_PER_CLASS, SAMPLE_ROWS_PER_LEVEL = 16_000, 400, 4
 # Stacked levels. Pairs cost their square, so beyond these SPA's start costs more than it gives.
 SPA_START_LEVELS_FOR_EM, SPA_START_LEVELS_FOR_CTD = 4000, 2000
+# Levels. Where the pairs cost too much, SPA's start may still be had without larger variables.
+SPA_START_VARIABLE_LEVELS = 32
 # Entries of the pairs that are cheap whatever the rows, and more per look-up of all the starts.
 CHEAP_PAIRS, PAIRS_PER_LOOK_UP = 2**14, 2
 # Starts, and look-ups per pass. With so many on so little data, SPA would double the time.
@@ -70,7 +78,7 @@ SPA_HALF_TRUST_ROWS = 10.0
 # Starts of each rank in `select_rank`: as many as fit into these cells, within the bounds.
 SELECTION_CELLS, SELECTION_STARTS = 2**20, (10, 100)
 # Starts of each fit of the ratio test. Too few would make the test depend on luck.
-RATIO_TEST_STARTS = 8
+RATIO_TEST_STARTS, RATIO_TEST_FINALISTS = 8, 2
 
 # --- Shares that are mixed in, since a zero never moves under a multiplicative step ---
 

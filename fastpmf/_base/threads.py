@@ -12,7 +12,19 @@ from fastpmf._base.checks import check_integer
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_worker = threading.local()
+
+class _Worker(threading.local):
+    # While a thread runs a pool's task, the event that says that the pool's block has ended.
+    closing: threading.Event | None = None
+
+
+_worker = _Worker()
+
+
+def stop_if_cancelled() -> None:
+    """End a task whose pool's block has ended."""
+    if _worker.closing and _worker.closing.is_set():
+        raise CancelledError
 
 
 def count_threads(n_threads: int | None) -> int:
@@ -50,11 +62,9 @@ class Pool:
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Yield the results in order, holding only a few at a time."""
-        closing = getattr(_worker, "closing", None)
-        if self.n_threads == 1 or len(items) < 2 or closing:
+        if self.n_threads == 1 or len(items) < 2 or _worker.closing:
             for item in items:
-                if closing and closing.is_set():
-                    raise CancelledError
+                stop_if_cancelled()
                 yield function(item)
             return
         self._executor = self._executor or ThreadPoolExecutor(

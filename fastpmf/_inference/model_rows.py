@@ -120,8 +120,12 @@ def check_model(model: Any, *, interpretable: bool = False) -> Model:
     return model_of(model)
 
 
-def resample(block: Block, rng: np.random.Generator) -> Block:
-    """Draw as many rows as there are, with replacement. Weights are frequencies."""
+def resample(block: Block, *rngs: np.random.Generator) -> Block:
+    """Draw as many rows as there are, with replacement. Weights are frequencies.
+
+    Several generators give one set of weights each.
+    """
     weights = weights_of(block)
     size = int(np.clip(round(weights.sum()), 1, 10**15))
-    return reweight(block, rng.multinomial(size, weights / weights.sum()).astype(np.float64))
+    drawn = np.array([rng.multinomial(size, weights / weights.sum()) for rng in rngs], np.float64)
+    return reweight(block, drawn.T if len(rngs) > 1 else drawn[0])

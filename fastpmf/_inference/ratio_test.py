@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,10 +14,14 @@ from fastpmf._fit.settings import request_of
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
-from fastpmf._plans.plan import run
+from fastpmf._plans.plan import Plan, run
 from fastpmf._plans.planner import make_plan
-from fastpmf._plans.request import Request
-from fastpmf._rows.blocks import Block, Sparse, best_layout, weights_of
+from fastpmf._plans.stages import Iterate
+from fastpmf._plans.starts import RandomStarts
+from fastpmf._rows.blocks import Block, Dense, best_layout, weights_of
+from fastpmf._solvers.em import EM
+from fastpmf._solvers.iterate import Budget
+from fastpmf._solvers.m_step import MStep
 from fastpmf._solvers.problem import Problem
 
 
@@ -34,40 +39,36 @@ def bootstrap_p_value(
     check_memory(
         40 * weights.sum() * len(model.schema), "The test's draws", "Scale the weights down."
     )
-    pattern = block.sparse().take(np.repeat(np.arange(len(block)), weights.astype(np.int64)))
+    pattern = block.take(np.repeat(np.arange(len(block)), weights.astype(np.int64))).dense()
     request = replace(request_of(model), rank=model.rank - 1, init="auto")
     null = run(make_plan(request, problem), problem).parameters[0]
+    max_iter, tol = policy.RATIO_TEST_BUDGET
+    tol = max(tol, policy.RATIO_TEST_NATS / max(problem.entropy, 1))
+    budget = Budget(max_iter, tol, policy.RATIO_TEST_FINALISTS)
 
     def gain(number: int) -> float:
         # The real rows, as number 0, get the very same effort as the draws, or the test is biased.
         rng = np.random.default_rng([request.seed, model.rank, number])
         drawn = problem.on(_simulate(null, pattern, rng)) if number else problem
-        return _best_objective(drawn, model.rank - 1, rng) - _best_objective(drawn, model.rank, rng)
+        fewer, more = (
+            _best_objective(drawn, rank, budget, rng) for rank in (null.rank, model.rank)
+        )
+        return fewer - more
 
     gains = list(track(problem.pool.map(gain, range(n_draws + 1)), n_draws + 1, "test", progress))
     return int(np.count_nonzero(np.array(gains) >= gains[0])) / len(gains)
 
 
-def _best_objective(problem: Problem, rank: int, rng: np.random.Generator) -> float:
-    max_iter, tol = policy.RATIO_TEST_BUDGET
-    request = Request(
-        rank,
-        "em",
-        "random",
-        policy.RATIO_TEST_STARTS,
-        max_iter=max_iter,
-        tol=tol,
-        seed=check_seed(rng),
-    )
-    return float(run(make_plan(request, problem), problem).objectives[0])
+def _best_objective(problem: Problem, rank: int, budget: Budget, rng: np.random.Generator) -> float:
+    starts = RandomStarts(rank, policy.RATIO_TEST_STARTS if rank > 1 else 1)
+    em = Iterate("em", partial(EM, m_step=MStep()), budget)
+    return float(run(Plan((starts, em), check_seed(rng)), problem).objectives[0])
 
 
-def _simulate(parameters: Parameters, pattern: Sparse, rng: np.random.Generator) -> Block:
+def _simulate(parameters: Parameters, pattern: Dense, rng: np.random.Generator) -> Block:
     """Draw new values for the cells that `pattern` observes."""
-    classes = queries.draw_classes(parameters.weights, len(pattern), rng)[pattern.rows()]
-    variables, offsets = pattern.variables(), pattern.offsets
-    cells, order = np.empty_like(pattern.cells), np.argsort(variables, kind="stable")
-    borders = np.searchsorted(variables[order], range(1, len(offsets) - 1))
-    for n, places in enumerate(np.split(order, borders)):
-        cells[places] = offsets[n] + queries.draw(parameters.factor(n), classes[places], rng)
-    return best_layout(Sparse(offsets, pattern.bounds, cells))
+    classes = queries.draw_classes(parameters.weights, len(pattern), rng)
+    codes = np.zeros_like(pattern.codes)
+    for n, observed in enumerate(pattern.codes > 0):
+        codes[n, observed] = 1 + queries.draw(parameters.factor(n), classes[observed], rng)
+    return best_layout(Dense(pattern.offsets, codes))

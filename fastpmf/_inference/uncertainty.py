@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastpmf._inference.matching import match_parameters
 from fastpmf._inference.model_rows import check_model, distinct_rows, resample, rows_of
 from fastpmf._model.pmf import JointPMF
 from fastpmf._parameters import Parameters
+from fastpmf._plans.methods import METHODS
 from fastpmf._plans.plan import run
 from fastpmf._plans.planner import make_plan
 from fastpmf._rows.rows import Rows
@@ -102,16 +104,24 @@ def bootstrap(
     if request.tol is None:
         request = replace(request, tol=policy.BOOTSTRAP_TOLERANCE)
 
-    def refit(number: int) -> Parameters:
-        rows = Rows.in_memory(schema, resample(block, np.random.default_rng([seed, number])), pool)
-        problem = Problem(rows, pool)
+    def refit(numbers: range) -> list[Parameters]:
+        drawn = resample(block, *(np.random.default_rng([seed, number]) for number in numbers))
+        problem = Problem(Rows.in_memory(schema, drawn, pool), pool)
         start = estimate.mixed_with(problem.independent(estimate.rank), policy.BOOTSTRAP_MIX)
-        found = run(make_plan(request, problem, start.as_start()), problem).parameters[0]
-        return found.take_classes(match_parameters(found, estimate)[0])
+        plan = make_plan(request, problem, Parameters.stack([start] * len(numbers)))
+        found = run(plan, problem).parameters
+        refits = (found[number] for number in range(found.n_starts))
+        return [each.take_classes(match_parameters(each, estimate)[0]) for each in refits]
 
+    # EM makes several refits in the same passes, each under its own set of weights.
+    size = min(
+        policy.BOOTSTRAP_SETS, policy.BOOTSTRAP_NUMBERS // (len(block) + estimate.array.size)
+    )
+    size = max(size, 1) if METHODS[request.method].fits_rows else 1
+    batches = [range(n_draws)[first : first + size] for first in range(0, n_draws, size)]
     with Pool(n_threads) as pool:
-        refits = track(pool.map(refit, range(n_draws)), n_draws, "bootstrap", progress)
-        draws = Parameters.stack(list(refits)).array
+        refits = chain.from_iterable(pool.map(refit, batches))
+        draws = Parameters.stack(list(track(refits, n_draws, "bootstrap", progress))).array
     spreads = draws.std(axis=0, ddof=1), *np.quantile(draws, [tail, 1 - tail], axis=0)
     parts = estimate, *map(estimate.like, spreads)
     weights = Estimate(*(part.weights for part in parts))

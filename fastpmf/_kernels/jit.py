@@ -74,12 +74,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, call)
 
 
-def kernel_variants(function: Function) -> Callable[[Variant], Function]:
-    """Make `function` a family of kernels, with one for each variant."""
-    compiled = functools.cache(functools.partial(_compile, function))
+def kernel_variants(function: Function) -> Callable[[bool, bool, bool], Function]:
+    """Make `function` a family of kernels, from which the fields of a `Variant` choose."""
+    compiled = functools.cache(lambda *fields: _compile(function, Variant(*fields)))
     for in_logs, single in (False, False), (True, False), (True, True):
         for by_level in False, True:
-            COMPILERS.append(functools.partial(compiled, Variant(in_logs, single, by_level)))
+            COMPILERS.append(functools.partial(compiled, in_logs, single, by_level))
     return compiled
 
 

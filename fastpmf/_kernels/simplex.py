@@ -25,15 +25,26 @@ from fastpmf._kernels.jit import (
 _FLOOR = 1e-30
 # One extrapolation shrinks an entry to no less than this share of its plain step.
 _SHRINK = 0.1
+_MANY_CLASSES = 8
 
 
 @helper
-def _normalise_blocks(mass: OutFloats2, offsets: Ints1, first: int, last: int) -> None:
+def _normalise_blocks(
+    mass: OutFloats2, offsets: Ints1, first: int, last: int, sums: OutFloats1
+) -> None:
     rank, n_variables = mass.shape[1], len(offsets) - 1
-    sums = np.empty(rank)
     for n in range(first, min(last, n_variables)):
         begin, end = np.uint64(offsets[n]), np.uint64(offsets[n + 1])
         uniform = 1 / (end - begin)
+        # A loop across the classes is vectorised, which only pays if there are many.
+        if rank < _MANY_CLASSES:
+            for f in range(rank):
+                whole = 0.0
+                for row in range(begin, end):
+                    whole += mass[row, f]
+                for row in range(begin, end):
+                    mass[row, f] = _share(mass[row, f], whole, uniform)
+            continue
         for f in range(rank):
             sums[f] = 0.0
         for row in range(begin, end):
@@ -43,11 +54,11 @@ def _normalise_blocks(mass: OutFloats2, offsets: Ints1, first: int, last: int) -
             for f in range(rank):
                 mass[row, f] = _share(mass[row, f], sums[f], uniform)
     if last > n_variables:
-        weights, whole = mass[offsets[-1]], 0.0
+        weights, whole = np.uint64(offsets[-1]), 0.0
         for f in range(rank):
-            whole += weights[f]
+            whole += mass[weights, f]
         for f in range(rank):
-            weights[f] = _share(weights[f], whole, 1 / rank)
+            mass[weights, f] = _share(mass[weights, f], whole, 1 / rank)
 
 
 @helper
@@ -59,8 +70,9 @@ def _share(part: float, whole: float, uniform: float) -> float:
 @kernel
 def normalise(mass: OutFloats3, offsets: Ints1) -> None:
     """Scale every block of every start to sum to 1. A column of zeros becomes uniform."""
+    sums = np.empty(mass.shape[2])
     for start in range(len(mass)):
-        _normalise_blocks(mass[start], offsets, 0, len(offsets))
+        _normalise_blocks(mass[start], offsets, 0, len(offsets), sums)
 
 
 @kernel
@@ -71,11 +83,12 @@ def mirror_step(
 
     The weights may move too, if `last` is the number of variables.
     """
+    sums = np.empty(params.shape[2])
     for start in range(len(params)):
         for row in range(offsets[first], offsets[last] + with_weights):
             for f in range(params.shape[2]):
                 params[start, row, f] *= gradient[start, row, f]
-        _normalise_blocks(params[start], offsets, first, last + with_weights)
+        _normalise_blocks(params[start], offsets, first, last + with_weights, sums)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -17,8 +18,13 @@ class Context:
     """What the stages of one run share."""
 
     problem: Problem
-    rng: np.random.Generator
+    seed: int
     monitor: Monitor
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """The random numbers of this run."""
+        return random_stream(self.seed)
 
 
 # A stage takes the starts from the stage before it, and makes, moves or drops some.
@@ -44,7 +50,7 @@ def random_stream(seed: int) -> np.random.Generator:
 
 def run(plan: Plan, problem: Problem, monitor: Monitor | None = None) -> Run:
     """Fit `problem` as `plan` says, beginning with no starts."""
-    context = Context(problem, random_stream(plan.seed), monitor or Monitor())
+    context = Context(problem, plan.seed, monitor or Monitor())
     result = Run(Parameters(np.empty((0, 0, 0)), problem.schema.offsets))
     for stage in plan.stages:
         result = stage(context, result)

@@ -1,5 +1,6 @@
 """Turn a request whose choices are made into a plan."""
 
+from dataclasses import replace
 from functools import partial
 
 from fastpmf._base import policy
@@ -15,18 +16,20 @@ from fastpmf._plans.methods import (
     method_for,
 )
 from fastpmf._plans.plan import Plan, Stage, random_stream
-from fastpmf._plans.request import Request
+from fastpmf._plans.request import Choices, Request
 from fastpmf._plans.stages import AddPseudoRows, Iterate, KeepBest, SolveBySpa
 from fastpmf._plans.starts import (
     Apart,
     BestOnSample,
     GivenStarts,
+    OnSomeVariables,
     RandomStarts,
     SpaStart,
     match_start,
 )
 from fastpmf._plans.warm_up import WarmUp, plan_batches
 from fastpmf._rows.rows import PassCost
+from fastpmf._schema.schema import Schema
 from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.problem import Problem
 from fastpmf._solvers.splits import Splits
@@ -47,7 +50,9 @@ def make_plan(request: Request, problem: Problem, starts: Parameters | None = No
         else:
             stages = [GivenStarts(starts)]
         solver = partial(method.iteration.solver, request)
-        stages.append(Iterate(method.name, solver, _budget(request, method.iteration.budget)))
+        stages.append(
+            Iterate(method.name, solver, _budget(request, problem, method.iteration.budget))
+        )
     stages.append(KeepBest(choices.n_average))
     if not method.fits_rows and not problem.exact:
         stages.append(AddPseudoRows(choices.smoothing))
@@ -59,11 +64,11 @@ def make_trial_plan(request: Request, problem: Problem, starts: Parameters | Non
     iteration = method_for(request, problem).iteration
     if starts is not None or iteration is None or not _is_rough(request, problem):
         return make_plan(request, problem, starts)
-    last: Stage = warm_up(request, problem, policy.SEARCH_WARM_UP_STEPS) or Iterate(
-        "trial", partial(iteration.solver, request), _budget(request, iteration.budget)
+    last = warm_up(request, problem, policy.SEARCH_WARM_UP_STEPS) or Iterate(
+        "trial", partial(iteration.solver, request), _budget(request, problem, iteration.budget)
     )
-    stages = *_random_starts(request, problem, 1), last, KeepBest(1)
-    return Plan((Apart(stages, request.choices.n_average),), request.seed)
+    stages: list[Stage] = [*_random_starts(request, problem, 1), last, KeepBest(1)]
+    return Plan((Apart(tuple(stages), request.choices.n_average),), request.seed)
 
 
 def warm_up(
@@ -90,12 +95,14 @@ def _is_rough(request: Request, problem: Problem) -> bool:
     return from_random and fits_rows and is_large_average(request, problem)
 
 
-def _budget(request: Request, usual: Budget) -> Budget:
+def _budget(request: Request, problem: Problem, usual: Budget) -> Budget:
+    # Starts under different sets of weights do not compete.
+    competing = request.n_init is None and problem.n_sets == 1
     finalists = max(policy.FINALISTS, request.choices.n_average)
     return Budget(
         usual.max_iter if request.max_iter is None else request.max_iter,
         usual.tol if request.tol is None else request.tol,
-        finalists if request.n_init is None else None,
+        finalists if competing else None,
     )
 
 
@@ -120,18 +127,24 @@ def _starts(
         policy.SAMPLE_ROWS_PER_LEVEL * n_levels,
     )
     if problem.rows.n_rows <= 2 * n_sampled:
-        return _make_starts(request, problem, iteration, cost, _affordable_starts(cost, rank))
+        return _make_starts(
+            request, problem, iteration, cost, _affordable_starts(cost, request.choices)
+        )
     sample = problem.on(problem.rows.sample(n_sampled, random_stream(request.seed)))
     cost = sample.rows.pass_cost
-    stages = _make_starts(request, sample, iteration, cost, _affordable_starts(cost, rank))
+    stages = _make_starts(
+        request, sample, iteration, cost, _affordable_starts(cost, request.choices)
+    )
     budget = Budget(*policy.SAMPLE_BUDGET, policy.SAMPLE_FINALISTS)
     stages.append(Iterate("starts", partial(iteration.solver, request), budget))
     return [BestOnSample(sample, Plan(tuple(stages), request.seed))]
 
 
-def _affordable_starts(cost: PassCost, rank: int) -> int:
-    affordable = policy.STARTS_WORK // cost.work(rank)
-    return min(max(affordable, policy.FEWEST_STARTS), policy.MOST_STARTS)
+def _affordable_starts(cost: PassCost, choices: Choices) -> int:
+    affordable = policy.STARTS_WORK // cost.work(choices.rank)
+    is_smooth = choices.smoothing >= policy.SMOOTHING_FOR_FEW_STARTS
+    most = policy.MOST_SMOOTH_STARTS if is_smooth else policy.MOST_STARTS
+    return min(max(affordable, policy.FEWEST_STARTS), most)
 
 
 def _random_starts(request: Request, problem: Problem, count: int) -> list[Stage]:
@@ -148,14 +161,20 @@ def _make_starts(
     if isinstance(request.init, JointPMF):
         return [*stages, GivenStarts(match_start(problem, model_of(request.init)).as_starts())]
 
+    cnmf = partial(CNMF_BY_COUNTS.solver, request)
+    refine = Iterate("starts", cnmf, Budget(*policy.SPA_REFINING_BUDGET))
+    spa = SpaStart(Splits(request.split), refine if iteration.refines_spa_start else None)
+    if request.init == "spa":
+        return [*stages, spa]
     # The fits of an average should differ, and one class has but one optimum.
-    may_use_spa = request.init == "auto" and choices.rank > 1 and choices.n_average == 1
-    if request.init == "spa" or (
-        may_use_spa and problem.n_sets == 1 and iteration.spa_start_pays(cost, count)
-    ):
-        cnmf = partial(CNMF_BY_COUNTS.solver, request)
-        refine = Iterate("starts", cnmf, Budget(*policy.SPA_REFINING_BUDGET))
-        stages.append(
-            SpaStart(Splits(request.split), refine if iteration.refines_spa_start else None)
-        )
+    if request.init != "auto" or choices.rank == 1 or choices.n_average > 1 or problem.n_sets > 1:
+        return stages
+    if iteration.spa_start_pays(cost, count):
+        return [*stages, spa]
+
+    # Variables of many levels make the pairs dear, and hold EM wherever it first settles.
+    small = [v for v in problem.schema if len(v.labels) <= policy.SPA_START_VARIABLE_LEVELS]
+    fewer_levels = replace(cost, n_levels=sum(len(variable.labels) for variable in small))
+    if len(small) > 2 and request.split is None and iteration.spa_start_pays(fewer_levels, count):
+        return [*stages, OnSomeVariables(Schema(small), spa)]
     return stages

@@ -10,6 +10,7 @@ from fastpmf._base.errors import InputError, listing
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._plans.plan import Context, Plan, Stage, run
+from fastpmf._schema.schema import Schema
 from fastpmf._solvers import spa
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
@@ -75,6 +76,20 @@ class SpaStart:
             refined = self.refine(context, Run(start)).parameters
             start = refined.mixed_with(start, policy.REFINED_MIX)
         return GivenStarts(start)(context, before)
+
+
+@dataclass(frozen=True)
+class OnSomeVariables:
+    """Let `stage` make the first start from the variables of `schema`. The rest are independent."""
+
+    schema: Schema
+    stage: Stage
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        fewer = context.problem.recode(self.schema)
+        plan = Plan((RandomStarts(before.parameters.rank, 1), self.stage), context.seed)
+        found = Model(self.schema, run(plan, fewer).parameters[0])
+        return GivenStarts(match_start(context.problem, found).as_starts())(context, before)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from typing import Any, Generic, TypeVar
 
-from fastpmf._base.threads import Pool
+from fastpmf._base.threads import Pool, stop_if_cancelled
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
@@ -47,6 +47,13 @@ class MemoryChunks(Chunks[Chunk]):
 
     def map(self, function: Callable[[Chunk], Result]) -> "MemoryChunks[Result]":
         return MemoryChunks(list(self.apply(function)), self._pool)
+
+    def sums(self, *functions: Callable[[Chunk], Any]) -> list[Any]:
+        if len(self._chunks) > 1 or len(functions) != 1:
+            return super().sums(*functions)
+        # A pass over a small table takes less time than setting up its tasks would.
+        stop_if_cancelled()
+        return [functions[0](self._chunks[0])]
 
     def apply(self, *functions: Callable[[Chunk], Result]) -> Iterator[Result]:
         tasks = list(product(self._chunks, functions))

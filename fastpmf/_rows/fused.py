@@ -31,6 +31,9 @@ _LONG_ROW = 64
 # A table of more rows is read in strips, of about so many look-ups per row.
 _STRIP_TABLE_ROWS, _STRIP_LOOK_UPS = 4096, 32
 
+# Single precision loses a weight outside these beside its neighbours, or to underflow.
+_SINGLE_WEIGHTS = 1e-6, 1e6
+
 _NOTHING_FOLDED = np.empty((0, 3), np.uint32)
 
 
@@ -46,6 +49,7 @@ class Fused(NamedTuple):
     common: Cells
     weights: Floats
     needs_logs: bool
+    suits_single: bool = False
 
     @property
     def n_rows(self) -> int:
@@ -123,7 +127,9 @@ def _fused(block: Block, bounds: Cells, cells: Cells, left: Cells, right: Cells)
         )
     lengths = bounds[1:] - bounds[:-1] if isinstance(block, Sparse) else bounds[:2]
     is_long = bool(lengths.max(initial=0) > _LONG_ROW)
-    return Fused(bounds[None], cells, None, left, right, _NOTHING_FOLDED, weights, is_long)
+    least, most = _SINGLE_WEIGHTS
+    is_mild = not ((weights > most) | ((weights > 0) & (weights < least))).any()
+    return Fused(bounds[None], cells, None, left, right, _NOTHING_FOLDED, weights, is_long, is_mild)
 
 
 def _fuse_dense(block: Dense, most_states: int, silent: Ints | None = None) -> Fused:

@@ -1,22 +1,20 @@
 """The E-step on one chunk: which kernel runs it, and what is asked of it."""
 
+import functools
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels import joint, tall
 from fastpmf._kernels.e_step import e_step, space_needed
-from fastpmf._kernels.jit import Variant
 from fastpmf._kernels.vector import LANES
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, is_observed
 from fastpmf._rows.fused import Fused, fuse
-
-# Single precision loses a weight outside these beside its neighbours, or to underflow.
-_SINGLE_WEIGHTS = 1e-6, 1e6
 
 _NO_COUNTS, _NO_ROWS = np.empty((0, 0, 0)), np.empty((0, 0))
 
@@ -37,18 +35,25 @@ class Statistics:
         return self
 
 
-def lanes_of(single: bool) -> int:
-    """Count the numbers in one vector."""
-    return 2 * LANES if single else LANES
+class _Layout(NamedTuple):
+    """How the kernel arranges one call; see `_kernels.slabs`."""
+
+    side_by_side: bool
+    stride: int
+    # Numbers in the space that it works in.
+    size: int
 
 
-def fit_side_by_side(n_starts: int, rank: int, single: bool) -> bool:
-    """Return whether a lane for each start takes fewer vectors than a lane for each class."""
-    width = lanes_of(single)
-    return rank * -(-n_starts // width) < n_starts * -(-rank // width)
+def starts_per_task(look_ups: int, n_starts: int, rank: int, single: bool) -> int:
+    """Count the starts that make one task for a thread, on a chunk of so many look-ups."""
+    width = _lanes(single)
+    size = max(1, policy.E_STEP_TASK // (look_ups * math.ceil(rank / width)))
+    if size < n_starts and _fit_side_by_side(n_starts, rank, width):
+        return math.ceil(size / width) * width
+    return size
 
 
-def expected_counts(rows: Fused, params: Floats, weight_sets: Ints, single: bool) -> Statistics:
+def expected_counts(params: Floats, weight_sets: Ints, single: bool, rows: Fused) -> Statistics:
     """Run the E-step for each start."""
     counts = np.empty(params.shape)
     return Statistics(counts, _run(rows, params, weight_sets, single, counts=counts))
@@ -98,26 +103,36 @@ def _run(
     posteriors: Floats = _NO_ROWS,
 ) -> Floats:
     """Fill the results that are given, and return the log-likelihoods."""
-    single = single and _suits_single(rows.weights)
-    (n_starts, _, rank), width, by_level = params.shape, lanes_of(single), rows.owners is not None
-    side_by_side = not by_level and fit_side_by_side(n_starts, rank, single)
-    n_slabs = rank if side_by_side else math.ceil(rank / width)
-    stride = min(tall.BLOCK if by_level else joint.BLOCK, (rows.n_rows // width + 1) * width)
+    single, by_level = single and rows.suits_single, rows.owners is not None
+    layout = _arrange(len(params), params.shape[2], len(rows.left), rows.n_rows, single, by_level)
     # NumPy asks for huge pages, which a table of many levels needs; Numba's allocator does not.
-    size = space_needed(len(rows.left), n_slabs, stride, side_by_side, width)
-    space = np.empty(size, np.float32 if single else np.float64)
+    space = np.empty(layout.size, np.float32 if single else np.float64)
 
     # Products are faster, and are done again as logarithms if one underflows.
     for in_logs in rows.needs_logs or single, True:
-        log_likelihoods = np.zeros(n_starts)
-        inputs = in_logs or None, *rows[:7], weight_sets, params, side_by_side, stride, space
-        if e_step(Variant(in_logs, single, by_level))(
-            *inputs, log_likelihoods, counts, log_probs, posteriors
-        ):
+        log_likelihoods = np.zeros(len(params))
+        inputs = in_logs or None, *rows[:7], weight_sets, params, *layout[:2], space
+        kernel = e_step(in_logs, single, by_level)
+        if kernel(*inputs, log_likelihoods, counts, log_probs, posteriors):
             break
     return log_likelihoods
 
 
-def _suits_single(weights: Floats) -> bool:
-    least, most = _SINGLE_WEIGHTS
-    return bool(weights.max(initial=0) <= most and not ((weights > 0) & (weights < least)).any())
+@functools.lru_cache(maxsize=1024)
+def _arrange(
+    n_starts: int, rank: int, height: int, n_rows: int, single: bool, by_level: bool
+) -> _Layout:
+    width = _lanes(single)
+    side_by_side = not by_level and _fit_side_by_side(n_starts, rank, width)
+    n_slabs = rank if side_by_side else math.ceil(rank / width)
+    stride = min(tall.BLOCK if by_level else joint.BLOCK, (n_rows // width + 1) * width)
+    return _Layout(side_by_side, stride, space_needed(height, n_slabs, stride, side_by_side, width))
+
+
+def _lanes(single: bool) -> int:
+    return 2 * LANES if single else LANES
+
+
+def _fit_side_by_side(n_starts: int, rank: int, width: int) -> bool:
+    """Return whether a lane for each start takes fewer vectors than a lane for each class."""
+    return rank * math.ceil(n_starts / width) < n_starts * math.ceil(rank / width)

@@ -68,6 +68,10 @@ class Rows:
         return PassCost(look_ups, int(self.schema.offsets[-1]))
 
     @cached_property
+    def _chunk_look_ups(self) -> int:
+        return self.pass_cost.look_ups // len(self.blocks)
+
+    @cached_property
     def set_counts(self) -> Floats:
         """The weight of the rows that observe each stacked level, of shape (sets, levels)."""
         offsets = self.schema.offsets
@@ -81,20 +85,11 @@ class Rows:
 
         The start that has number `s` sees the rows under their set of weights `s % n_sets`.
         """
-        n_starts, width = starts.n_starts, passes.lanes_of(single)
-        work = self.pass_cost.look_ups // len(self.blocks) * math.ceil(starts.rank / width)
-        size = max(1, policy.E_STEP_TASK // work)
-        if size < n_starts and passes.fit_side_by_side(n_starts, starts.rank, single):
-            size = math.ceil(size / width) * width
-        sets = numbers % self.n_sets
+        params, sets = starts.array, numbers % self.n_sets
+        size = passes.starts_per_task(self._chunk_look_ups, len(params), starts.rank, single)
         tasks = [
-            partial(
-                passes.expected_counts,
-                params=starts.array[batch],
-                weight_sets=sets[batch],
-                single=single,
-            )
-            for batch in (slice(first, first + size) for first in range(0, n_starts, size))
+            partial(passes.expected_counts, params[i : i + size], sets[i : i + size], single)
+            for i in range(0, len(params), size)
         ]
         sums = self._fused.sums(*tasks)
         if len(sums) == 1:

@@ -1,6 +1,10 @@
 """Expectation maximisation (Dempster, Laird and Rubin 1977), with an M-step made of parts."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
@@ -43,29 +47,29 @@ class EM(Solver):
             self._pseudo_counts = self._estimate_prior(counts)
             self._estimates_left -= 1
         objectives, prior = -log_likelihoods, self._pseudo_counts
-        if prior is None:
-            return objectives, counts
-
-        def add(batch: slice) -> None:
-            outputs = counts.array[batch], objectives[batch]
-            add_prior(prior.array, numbers[batch], points.array[batch], *outputs)
-
-        self._in_batches(add, counts)
+        if prior is not None:
+            arrays = numbers, points.array, counts.array, objectives
+            self._in_batches(partial(add_prior, prior.array), counts, *arrays)
         return objectives, counts
 
     def to_points(self, counts: Parameters) -> Parameters:
         """Run the rest of the M-step."""
-        points = counts.copy()
-
-        def maximise(batch: slice) -> None:
-            part = points[batch]
-            for constrain in self._constraints:
-                constrain(part)
-            part.normalise()
-
-        self._in_batches(maximise, points)
+        points = counts.like(np.empty_like(counts.array))
+        self._in_batches(self._maximise, counts, counts, points)
         return points
 
-    def _in_batches(self, work: Callable[[slice], None], starts: Parameters) -> None:
-        batch_size = policy.M_STEP_TASK * starts.n_starts // starts.array.size
-        self._rows.pool.for_starts(work, starts.n_starts, batch_size)
+    def _maximise(self, counts: Parameters, points: Parameters) -> None:
+        points.array[:] = counts.array
+        for constrain in self._constraints:
+            constrain(points)
+        points.normalise()
+
+    def _in_batches(self, work: Callable[..., None], starts: Parameters, *arguments: Any) -> None:
+        """Call `work` on threads, with some starts' part of each argument."""
+        if starts.array.size <= policy.M_STEP_TASK:
+            work(*arguments)
+            return
+        size = policy.M_STEP_TASK // starts.array[0].size
+        self._rows.pool.for_starts(
+            lambda batch: work(*(argument[batch] for argument in arguments)), starts.n_starts, size
+        )

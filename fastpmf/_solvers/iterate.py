@@ -93,8 +93,8 @@ class _Descent:
         # The counts that gave the last points, those that gave these, and those that these give.
         self._before = self._now = self.points
         self.objectives, self._after = solver.step(self.points, self.numbers)
-        # Whether the last plain step went uphill, which a sound solver's never does.
-        self.stalled = np.zeros(starts.n_starts, bool)
+        # The objectives that the last plain step reached, and those that were kept.
+        self._walked = self._kept = self.objectives
         self._reach = np.full(starts.n_starts, policy.FIRST_REACH)
 
     def follow(self) -> None:
@@ -104,9 +104,12 @@ class _Descent:
 
     def walk(self) -> None:
         """Try a plain step."""
-        tried = self._try(self._after)
-        slack = _UPHILL * self._solver.rounding * (1 + np.abs(self.objectives))
-        self.stalled = ~(tried <= self.objectives + slack)
+        self._walked, self._kept = self._try(self._after), self.objectives
+
+    def stalled(self) -> Mask:
+        """Mark the starts whose last plain step went uphill, as a sound solver's never does."""
+        slack = _UPHILL * self._solver.rounding * (1 + np.abs(self._kept))
+        return np.asarray(~(self._walked <= self._kept + slack))
 
     def leap(self) -> None:
         """Try a longer step along the last two."""
@@ -128,17 +131,18 @@ class _Descent:
         """Move the starts that `counts` make no worse. Return every objective that was tried."""
         points = self._solver.to_points(counts)
         tried, after = self._solver.step(points, self.numbers)
-        moved = tried <= self.objectives + self._solver.rounding * np.abs(self.objectives)
-        if np.count_nonzero(moved) < len(moved):
-            points = _choose(moved, points, self.points)
-            counts, after = _choose(moved, counts, self._now), _choose(moved, after, self._after)
+        objectives = tried
+        # Most steps gain, which is the cheaper thing to check.
+        if np.count_nonzero(tried <= self.objectives) < len(tried):
+            slack = self._solver.rounding * np.abs(self.objectives)
+            failed = np.flatnonzero(~(tried <= self.objectives + slack))
+            objectives, counts = tried.copy(), counts.copy()
+            objectives[failed] = self.objectives[failed]
+            for new, old in (points, self.points), (counts, self._now), (after, self._after):
+                new.array[failed] = old.array[failed]
         self._before, self._now, self._after = self._now, counts, after
-        self.points, self.objectives = points, np.where(moved, tried, self.objectives)
+        self.points, self.objectives = points, objectives
         return tried
-
-
-def _choose(mask: Mask, chosen: Parameters, otherwise: Parameters) -> Parameters:
-    return chosen.like(np.where(mask[:, None, None], chosen.array, otherwise.array))
 
 
 def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | None = None) -> Run:
@@ -170,11 +174,12 @@ def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | N
 
         gain = history[-1 - _CYCLE][moving] - descent.objectives
         done = (gain <= budget.tol * np.abs(descent.objectives)) & (budget.tol > 0)
-        converged[moving] = done & ~descent.stalled
+        if np.count_nonzero(done):
+            converged[moving] = done & ~descent.stalled()
         if budget.finalists and iteration == next_cull:
             next_cull, n_kept = 2 * next_cull, max(budget.finalists, n_kept // 2)
             done |= descent.objectives > np.sort(objectives)[:n_kept].max()
-        if done.any():
+        if np.count_nonzero(done):
             ends.array[moving], passes[moving] = descent.points.array, iteration
             descent.keep(~done)
             if done.all():

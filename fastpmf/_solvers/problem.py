@@ -71,6 +71,11 @@ class Problem:
         return np.asarray(self.set_shares.mean(axis=0))
 
     @cached_property
+    def entropy(self) -> float:
+        """Minus the log-likelihood of one class, in nats: the scale of EM's objective."""
+        return float(-(self.level_counts * np.log(self.level_shares)).sum())
+
+    @cached_property
     def scale_places(self) -> Ints:
         """Each stacked level's place on the scale that most variables lie on, or -1."""
         return scale_places(self.schema)

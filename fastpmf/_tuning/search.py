@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 
@@ -33,9 +32,8 @@ class _StoppedError(Exception):
 
 def useful_tolerance(problem: Problem, rank: int) -> float:
     """Find the tolerance below which a gain is lost in the sampling noise of the parameters."""
-    entropy = max(-(problem.level_counts * np.log(problem.level_shares)).sum(), 1e-100)
     n_parameters = count_parameters(problem.schema.offsets, rank)
-    tolerance = policy.SETTLED_NATS * n_parameters / entropy
+    tolerance = policy.SETTLED_NATS * n_parameters / max(problem.entropy, 1e-100)
     # Two digits, since it is shown in the report.
     return float(f"{np.clip(tolerance, policy.EM_BUDGET[1], policy.SETTLED_SHARE):.1e}")
 
@@ -117,8 +115,13 @@ class Search:
         """Tune the prior from one fit per fold, so that luck with starts does not blur it."""
         self._try(self._first(self._priors[0]))
         starts = self.fits
-        tuned = [self._tune(self._first(prior), starts) for prior in self._priors]
-        return reduce(self._challenge, tuned)
+        best = self._tune(self._first(self._priors[0]), starts)
+        for prior in self._priors[1:]:
+            # A prior with a better mean is already ahead at the strength that suits the other.
+            rival = self._try(best.choices._replace(prior=prior), starts)
+            if (rival.score - best.score) * self._held_weight > policy.NOISE_NATS:
+                best = self._challenge(best, self._tune(rival.choices, starts))
+        return best
 
     def _first(self, prior: str) -> Choices:
         smoothing = self._request.smoothing
