@@ -4,7 +4,6 @@ BIN := $(VENV)/bin
 
 # NumPy's baselines get one thread and their fastest kernels.
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE OPENBLAS_NUM_THREADS=1
-BENCH ?= .
 JOBS ?= 2
 
 .PHONY: demo test test-bounds test-matrix fuzz lint bench bench-smoke bench-compare bench-site bench-ratios \
@@ -29,7 +28,8 @@ test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n $(JOBS)
 
 test-bounds: $(VENV)/.has-test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest tests/test_kernels.py tests/test_queries.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n $(JOBS) tests/test_kernels.py tests/test_e_step.py \
+		tests/test_queries.py
 
 # The tests on each supported Python, on a CPU without AVX, and on the oldest dependencies allowed.
 test-matrix: matrix-3.11 matrix-3.13 matrix-generic matrix-oldest
@@ -54,14 +54,14 @@ asv-machine: $(VENV)/.has-dev
 	$(BIN)/asv machine --yes > /dev/null
 
 bench: asv-machine
-	$(TIMED) $(BIN)/asv run --show-stderr --bench '$(BENCH)' 'HEAD^!'
+	$(TIMED) $(BIN)/asv run --show-stderr --bench '$(or $(BENCH),.)' 'HEAD^!'
 
 bench-smoke: asv-machine
 	FASTPMF_BENCH_SMALL=1 $(BIN)/asv run --python=same --quick --dry-run --show-stderr
 
 bench-compare: asv-machine
 	$(if $(BASE),,$(error Name the commit to compare with: make bench-compare BASE=<commit>))
-	$(TIMED) $(BIN)/python -m bench.compare --bench '$(BENCH)' $(BASE)
+	$(TIMED) $(BIN)/python -m bench.compare --bench '$(BENCH)' $(if $(QUICK),--quick) $(BASE)
 
 bench-site: $(VENV)/.has-dev
 	$(BIN)/asv publish

@@ -232,3 +232,15 @@ def test_what_cannot_fit_in_memory_is_refused_quickly():
         count_marginals(wide)
     with pytest.raises(FastPMFError, match="max_triples"):
         fit(wide, 2, method="ctd", init="random")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_variables_of_many_levels_do_not_hold_the_fit_at_a_poor_optimum(seed):
+    rng, n_rows = np.random.default_rng(0), 40_000
+    classes = rng.integers(10, size=n_rows)
+    few = [(classes + rng.integers(3, size=n_rows)) % 10 for _ in range(8)]
+    many = [classes + 10 * rng.integers(200, size=n_rows) for _ in range(2)]
+    data = Observations.from_codes(np.column_stack(few + many), [10] * 8 + [2000] * 2)
+    posterior = fit(data, 10, smoothing=1, seed=seed).posterior(data)
+    assert len(set(zip(classes, posterior.argmax(axis=1), strict=True))) == 10
+    assert len(set(posterior.argmax(axis=1))) == 10

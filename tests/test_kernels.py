@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
+from scipy.special import xlogy
 
 from fastpmf import JointPMF, Observations, datasets
 from fastpmf._base.threads import Pool
-from fastpmf._kernels import simplex, tall
+from fastpmf._kernels import prior, simplex
 from fastpmf._kernels.anchors import pick_anchors
-from fastpmf._rows import cooccurrence, fused, passes
+from fastpmf._rows import cooccurrence
 from fastpmf._rows.blocks import reweight
 from fastpmf._solvers.cnmf import CoupledNMF
 from fastpmf._solvers.ctd import CoupledTensors
@@ -35,57 +36,6 @@ def cases(draw):
         block = reweight(block, weights)
     model = naive.random_model(rng, sizes, draw(st.sampled_from([1, 3, 8, 9, 16, 21, 40])))
     return sizes, codes, weights, block, model
-
-
-def check_em_pass(sizes, codes, weights, block, model):
-    log_probs, posterior = naive.e_step(model, codes)
-    mass = posterior * (weights * (codes >= 0).any(axis=1))[:, None]  # An empty row adds nothing.
-    expected = np.vstack([naive.one_hot(codes, sizes).T @ mass, mass.sum(axis=0)])
-    starts = np.array([naive.stacked(model)[:, ::-1], naive.stacked(model)])
-    result = passes.expected_counts(fused.fuse_for_sums(block), starts, np.zeros(2, int), False)
-    assert_allclose(result.counts, [expected[:, ::-1], expected], rtol=1e-8, atol=1e-12)
-    assert_allclose(result.log_likelihoods, weights @ log_probs, rtol=1e-12, atol=1e-10)
-
-
-@given(cases())
-def test_em_pass(case):
-    check_em_pass(*case)
-
-
-@pytest.mark.parametrize(("n_variables", "n_levels"), [(5000, 3), (200, 60)])
-def test_em_pass_does_not_underflow(n_variables, n_levels):
-    rng, sizes = np.random.default_rng(0), [n_levels] * n_variables
-    codes = naive.random_codes(rng, sizes, 20, 0.95)
-    block = Observations.from_codes(codes, sizes)._encoded.block
-    check_em_pass(sizes, codes, np.ones(20), block, naive.random_model(rng, sizes, 11))
-
-
-@pytest.mark.parametrize(("rank", "weighted"), [(1, False), (11, True), (24, False)])
-def test_em_pass_by_level(rank, weighted):
-    rng, sizes = np.random.default_rng(0), [30] * 300
-    # Empty rows, short ones, ones that underflow and long ones, drawn to fill over a block.
-    kinds = np.vstack([naive.random_codes(rng, sizes, 5, share) for share in (0, 0.02, 0.7, 1)])
-    drawn = rng.choice(20, tall.BLOCK + 11, p=np.repeat([0.01, 0.18, 0.005, 0.005], 5))
-    block = Observations.from_codes(kinds, sizes)._encoded.block.sparse().take(drawn)
-    weights = rng.random(len(drawn)) + 0.1 if weighted else np.ones(len(drawn))
-    block = reweight(block, weights) if weighted else block
-    assert fused.fuse_for_sums(block).owners is not None
-    model = naive.random_model(rng, sizes, rank)
-    check_em_pass(sizes, kinds, np.bincount(drawn, weights), block, model)
-
-
-def test_a_class_far_behind_can_catch_up():
-    early, late = [[0.9, 0.1], [0.1, 0.9]], [[0.1, 0.9], [0.9, 0.1]]
-    model = JointPMF([0.5, 0.5], [early] * 1000 + [late] * 1001)
-    assert_allclose(model.posterior(np.zeros((1, 2001), int)), [[0.1, 0.9]], rtol=1e-9)
-
-
-@given(cases())
-def test_score_rows(case):
-    _, codes, _, block, model = case
-    results = passes.score(block, model._model.parameters, with_posterior=True)
-    for result, expected in zip(results, naive.e_step(model, codes), strict=True):
-        assert_allclose(result, expected, rtol=1e-11, atol=1e-14)
 
 
 @given(cases())
@@ -221,3 +171,23 @@ def test_ctd_sweep_solves_each_factor_in_turn(marginal_case, every):
         simplex.solve_factor(basis.T @ basis, targets @ basis, factors[n], 3)
     moved = one_step(CoupledTensors(Problem(marginals._counts, Pool(1)), triples), model)[1]
     assert_allclose(naive.stacked(moved)[:-1], np.vstack(factors), atol=1e-10)
+
+
+def test_add_prior():
+    priors, params, counts = np.random.default_rng(0).random((3, 2, 7, 3))
+    priors[:, 0] = params[:, 0] = 0
+    added, objectives = counts.copy(), np.ones(2)
+    prior.add_prior(priors, np.array([3, 0]), params, added, objectives)
+    assert_allclose(added, counts + priors[::-1])
+    assert_allclose(objectives, 1 - xlogy(priors[::-1], params).sum(axis=(1, 2)))
+
+
+def test_write_tilted():
+    rng, rows = np.random.default_rng(0), np.array([[0, 1, 2], [4, -1, 5]])
+    profiles, tilts, totals = rng.random((2, 2, 3)), rng.random((2, 3, 4)), rng.random((2, 2, 4))
+    params, expected = np.zeros((2, 2, 7, 4))
+    prior.write_tilted(profiles, tilts, totals, rows, params)
+    expected[:, rows[rows >= 0]] = np.einsum("sip,spf,sif->sipf", profiles, tilts, totals)[
+        :, rows >= 0
+    ]
+    assert_allclose(params, expected)

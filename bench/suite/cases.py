@@ -25,6 +25,8 @@ CASES = {
     "complete": (WORKLOADS["complete"], ROWS),
     "binary": (WORKLOADS["binary"], ROWS // 10),
 }
+# A fixed number of passes, so that the time is that of the pass.
+PLAIN_EM = {"method": "em", "init": "random", "smoothing": 1, "max_iter": 40, "tol": 0}
 
 
 def sizes(*values):
@@ -58,7 +60,6 @@ class Case(Timed):
 
     def warm(self, few, *parameters):
         """Load the kernels that the benchmark will use."""
-        raise NotImplementedError
 
     def divergence(self, model):
         """Estimate the KL divergence of `model` from the truth, in nats per complete row."""

@@ -2,12 +2,10 @@
 
 import warnings
 
-import numpy as np
-
 import fastpmf
 
-from .cases import CASES, Case, Timed, sizes
-from .workloads import sparse_codes, timed
+from .cases import CASES, PLAIN_EM, Case, Timed, sizes
+from .workloads import sparse_codes
 
 
 class Counting(Case):
@@ -59,39 +57,8 @@ class _Solver(Case):
 
 
 class EM(_Solver):
-    """A fixed number of passes, so that the time is that of the pass."""
-
     params = sizes(*CASES)
-    options = {"method": "em", "init": "random", "smoothing": 1, "max_iter": 40, "tol": 0}
-
-
-class RelativeEM(Case):
-    """EM's time over that of fixed NumPy look-ups, taken in turns.
-
-    A busy machine slows both alike, so this shows a change that plain times lose in noise.
-    """
-
-    params = sizes("small", "survey", "ratings", "complete", "binary")
-
-    def warm(self, few):
-        self.fit(few)
-
-    def fit(self, data):
-        return fastpmf.fit(data, self.truth.rank, **EM.options)
-
-    def track_time(self, case):
-        rng, rows = np.random.default_rng(0), self.data[: len(self.data) // 4]
-        table, places = rng.random((2600, 16)), rng.integers(2600, size=2000)
-        found = table[places]
-
-        def look_up():
-            for _ in range(400):
-                np.square(table.take(places, 0, found, "clip"), found)
-
-        turns = [timed(lambda: self.fit(rows))[0] / timed(look_up)[0] for _ in range(40)]
-        return float(np.median(turns))
-
-    track_time.unit = "ratio"
+    options = PLAIN_EM
 
 
 class WideEM(Timed):
@@ -105,7 +72,7 @@ class WideEM(Timed):
         self.fit(max_iter=1)
 
     def fit(self, max_iter=10):
-        return fastpmf.fit(self.data, 16, **{**EM.options, "max_iter": max_iter})
+        return fastpmf.fit(self.data, 16, **{**PLAIN_EM, "max_iter": max_iter})
 
     def time_fit(self, n_variables):
         self.fit()
