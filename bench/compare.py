@@ -51,7 +51,8 @@ def measure(base, head, patterns, rounds):
     options = "--interleave-rounds", f"--attribute=rounds={rounds}", "--show-stderr"
     benchmarks = [f"--bench={pattern}" for pattern in patterns]
     # Its exit code says only that something failed, as a new benchmark does on the base.
-    subprocess.run([*ASV, "continuous", *options, *benchmarks, base, head], env=environment)
+    command = [*ASV, "continuous", *options, *benchmarks, base, head]
+    subprocess.run(command, env=environment, check=False)
     table = subprocess.check_output([*ASV, "compare", "--factor", FACTOR, base, head], text=True)
     return read_table(table, patterns) or sys.exit("asv measured nothing; see its output above.")
 
