@@ -19,7 +19,7 @@ CROWD_BUDGET = 300, 1e-6
 # The ratio test fits twice per draw, and needs equal effort more than precision.
 RATIO_TEST_BUDGET = 150, 1e-6
 # Nats that three of its passes must gain besides. Its statistic varies by several.
-RATIO_TEST_NATS = 0.1
+RATIO_TEST_NATS = 0.3
 # Share of the objective. A refit's error must only be small beside the sampling error.
 BOOTSTRAP_TOLERANCE = 1e-8
 # Refits that share their passes over the rows, and the most numbers in their weights and counts.
@@ -77,7 +77,7 @@ MANY_STARTS, TINY_PASS = 16, 2000
 SPA_HALF_TRUST_ROWS = 10.0
 # Starts of each rank in `select_rank`: as many as fit into these cells, within the bounds.
 SELECTION_CELLS, SELECTION_STARTS = 2**20, (10, 100)
-# Starts of each fit of the ratio test. Too few would make the test depend on luck.
+# Starts of the ratio test's larger model. Too few would make the test depend on luck.
 RATIO_TEST_STARTS, RATIO_TEST_FINALISTS = 8, 2
 
 # --- Shares that are mixed in, since a zero never moves under a multiplicative step ---

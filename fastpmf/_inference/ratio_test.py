@@ -14,10 +14,10 @@ from fastpmf._fit.settings import request_of
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
-from fastpmf._plans.plan import Plan, run
+from fastpmf._plans.plan import Plan, Stage, run
 from fastpmf._plans.planner import make_plan
 from fastpmf._plans.stages import Iterate
-from fastpmf._plans.starts import RandomStarts
+from fastpmf._plans.starts import GivenStarts, RandomStarts
 from fastpmf._rows.blocks import Block, Dense, best_layout, weights_of
 from fastpmf._solvers.em import EM
 from fastpmf._solvers.iterate import Budget
@@ -50,17 +50,22 @@ def bootstrap_p_value(
         # The real rows, as number 0, get the very same effort as the draws, or the test is biased.
         rng = np.random.default_rng([request.seed, model.rank, number])
         drawn = problem.on(_simulate(null, pattern, rng)) if number else problem
-        fewer, more = (
-            _best_objective(drawn, rank, budget, rng) for rank in (null.rank, model.rank)
+        # The smaller model made these rows, or is their best fit, so it needs no other start.
+        near_null = null.mixed_with(drawn.independent(null.rank), policy.BOOTSTRAP_MIX)
+        starts = (
+            GivenStarts(near_null.as_start()),
+            RandomStarts(model.rank, policy.RATIO_TEST_STARTS),
         )
+        fewer, more = (_best_objective(drawn, each, budget, rng) for each in starts)
         return fewer - more
 
     gains = list(track(problem.pool.map(gain, range(n_draws + 1)), n_draws + 1, "test", progress))
     return int(np.count_nonzero(np.array(gains) >= gains[0])) / len(gains)
 
 
-def _best_objective(problem: Problem, rank: int, budget: Budget, rng: np.random.Generator) -> float:
-    starts = RandomStarts(rank, policy.RATIO_TEST_STARTS if rank > 1 else 1)
+def _best_objective(
+    problem: Problem, starts: Stage, budget: Budget, rng: np.random.Generator
+) -> float:
     em = Iterate("em", partial(EM, m_step=MStep()), budget)
     return float(run(Plan((starts, em), check_seed(rng)), problem).objectives[0])
 

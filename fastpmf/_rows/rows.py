@@ -87,15 +87,18 @@ class Rows:
         """
         params, sets = starts.array, numbers % self.n_sets
         size = passes.starts_per_task(self._chunk_look_ups, len(params), starts.rank, single)
-        tasks = [
-            partial(passes.expected_counts, params[i : i + size], sets[i : i + size], single)
-            for i in range(0, len(params), size)
-        ]
-        sums = self._fused.sums(*tasks)
-        if len(sums) == 1:
-            return starts.like(sums[0].counts), sums[0].log_likelihoods
-        counts = np.concatenate([part.counts for part in sums])
-        return starts.like(counts), np.concatenate([part.log_likelihoods for part in sums])
+        batches = [slice(first, first + size) for first in range(0, len(params), size)]
+        tasks = [partial(passes.expected_counts, params[b], sets[b], single) for b in batches]
+        if len(tasks) == 1:
+            sums = self._fused.sums(*tasks)[0]
+            return starts.like(sums.counts), sums.log_likelihoods
+
+        # One chunk's counts are final, and copying each at once lets the next reuse its memory.
+        parts = self._fused.apply(*tasks) if len(self._fused) == 1 else self._fused.sums(*tasks)
+        counts, log_likelihoods = np.empty(params.shape), np.empty(len(params))
+        for batch, part in zip(batches, parts, strict=True):
+            counts[batch], log_likelihoods[batch] = part.counts, part.log_likelihoods
+        return starts.like(counts), log_likelihoods
 
     def log_likelihoods(self, fits: Parameters, single: bool = False) -> Floats:
         """Return the weighted log-likelihood of the average of `fits`, and their mean one."""

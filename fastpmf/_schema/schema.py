@@ -228,6 +228,8 @@ class Schema:
 
     def locate(self, other: "Schema") -> Ints:
         """Find each of `other`'s stacked levels among ours by name and label, or -1."""
+        if other.variables == self.variables:
+            return np.arange(self.offsets[-1])
         found = np.full(other.offsets[-1], -1)
         for variable in other:
             if variable.name in self:

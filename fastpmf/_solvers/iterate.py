@@ -148,7 +148,7 @@ class _Descent:
 def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | None = None) -> Run:
     """Advance all starts together until each has converged, stalled, been dropped or run out."""
     descent = _Descent(solver, starts)
-    ends, objectives = descent.points.copy(), descent.objectives.copy()
+    ends, objectives = starts.like(np.empty_like(descent.points.array)), descent.objectives.copy()
     history = [objectives.copy()]
     passes, converged = np.zeros(starts.n_starts, np.int64), np.zeros(starts.n_starts, bool)
     next_cull, n_kept = policy.FIRST_CULL_PASS, starts.n_starts

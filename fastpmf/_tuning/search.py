@@ -103,6 +103,7 @@ class Search:
             found[first.prior] = self._rival(first, found[firsts[0].prior])
         for prior in self._priors:
             best = self._challenge(best, found[prior] or best)
+        best = self._best_smoothing(best)
         if self._request.n_average is None and best.choices.n_average != 1:
             single = Trial(best.choices._replace(n_average=1), best.score_alone, best.score_alone)
             self.trials[single.choices] = single
@@ -210,6 +211,16 @@ class Search:
             if best is not first:
                 break
         return best
+
+    def _best_smoothing(self, best: Trial) -> Trial:
+        """Take any tried smoothing that gains more than noise: unlike a rank, it costs nothing."""
+        alike = [
+            trial
+            for choices, trial in self.trials.items()
+            if choices._replace(smoothing=best.choices.smoothing) == best.choices
+        ]
+        top = max(alike, key=lambda trial: trial.score)
+        return top if (top.score - best.score) * self._held_weight > policy.NOISE_NATS else best
 
     def _challenge(self, best: Trial, trial: Trial) -> Trial:
         """Prefer `trial` only for a gain that is neither a flat stretch nor noise."""
