@@ -11,7 +11,7 @@ from fastpmf._kernels.simplex import normalise
 
 
 def count_parameters(offsets: Ints, rank: int) -> int:
-    """Count the free parameters: a distribution has one fewer than it has entries."""
+    """Count the parameters of free tables: a distribution has one fewer than its entries."""
     n_levels, n_variables = int(offsets[-1]), len(offsets) - 1
     return rank * (n_levels - n_variables) + rank - 1
 
@@ -76,11 +76,6 @@ class Parameters:
     def n_starts(self) -> int:
         """The length of the leading axis."""
         return len(self.array)
-
-    @property
-    def n_free(self) -> int:
-        """The number of free parameters of one model."""
-        return count_parameters(self.offsets, self.rank)
 
     def __getitem__(self, starts: Any) -> "Parameters":
         """Select starts. An integer gives one model."""

@@ -1,5 +1,6 @@
 """Synthetic models, and data drawn from them."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -88,7 +89,12 @@ def make_observations(
     codes = drawn.block.dense().codes
     for column in codes:
         column[rng.random(n_rows) >= observed] = 0
-    return Observations(Encoded(drawn.schema, best_layout(Dense(drawn.schema.offsets, codes))))
+    numbers = {
+        name: replace(column, index=column.index * (codes[drawn.schema.index(name)] > 0))
+        for name, column in drawn.originals.items()
+    }
+    block = best_layout(Dense(drawn.schema.offsets, codes))
+    return Observations(Encoded(drawn.schema, block, originals=numbers))
 
 
 def exact_marginals(model: JointPMF, *, order: int = 2) -> Marginals:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, check_choice, check_integer
 from fastpmf._base.errors import InputError, warn
 from fastpmf._files.archive import File, read_archive, write_archive
@@ -13,6 +14,7 @@ from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF, model_of, pack, unpack
 from fastpmf._rows.blocks import Sparse
 from fastpmf._schema import guesses
+from fastpmf._schema.binning import bin_by_quantiles
 from fastpmf._schema.labels import Label, key
 from fastpmf._schema.schema import Variable, check_names
 from fastpmf._schema.schema_json import read_label, write_label
@@ -276,7 +278,8 @@ def _observe(
         scale = Variable("ratings", tuple(labels.tolist()))
         if guesses.needs_bins(labels):
             warn(f"There are {len(labels):,} distinct ratings, so they are binned by quantiles.")
-            scale = guesses.bin_by_quantiles("ratings", labels, counts)
+            medians = bin_by_quantiles("ratings", labels, counts, *policy.BINS["free"]).labels
+            scale = Variable("ratings", medians)
     snapped = Column(scale.array, (_nearest(scale, values[rated]) + 1).astype(np.uint32))
     ids = table.column("users").take(rated), table.column("items").take(rated)
     return Observations.from_long(*ids, snapped, levels=scale.labels, duplicates=duplicates), scale

@@ -124,6 +124,14 @@ CROWD_SKILL_ANSWERS, CROWD_TASTE_ANSWERS = 4.0, 2.0
 # Passes in which the crowd's prior is learnt, after its first estimate from the votes.
 CROWD_LEARNING_PASSES = 4
 
+# --- Shapes ---
+
+# Bins of a number, by its shape, and how far they are stretched toward the tails. A free table
+# pays for every bin, and the others do not. Rare extremes often tell the most.
+BINS = {"free": (10, 1.0), "ordinal": (10, 1.0), "smooth": (32, 1.4), "normal": (128, 1.4)}
+# Bumps of a smooth table, the normal score of the outermost, and their width over their spacing.
+BUMPS, OUTER_BUMP, BUMP_WIDTH = 8, 2.0, 0.6
+
 # --- Held-out data ---
 
 # Parts, of which one is held out at a time.
@@ -175,6 +183,25 @@ AVERAGE_WORK, AVERAGE_MOST_CLASSES = 2**27, 4096
 # Passes of each fit: as many as this work pays for, within the bounds. An average gains nothing
 # from convergence.
 AVERAGE_TOTAL_WORK, AVERAGE_PASSES = 2**27, (24, 150)
+
+# --- The finish for a target ---
+
+# Penalties that are passed on the way down, and the steps at each: from fits, and by label.
+FINISH_PENALTIES = 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01
+FINISH_STEPS = {False: 12, True: 20}
+# Nats that a step must promise, and that a lower penalty must gain on the held-out data.
+FINISH_NATS, FINISH_PATH_NATS = 0.01, 0.1
+# Stored cells that a finish sees, and its most work per pass, since it takes some hundred.
+FINISH_CELLS, FINISH_WORK = 2_000_000, 2**23
+# Fits that are finished and averaged.
+FINISH_FITS = 8
+# Lengths of a number's directions, beside the 1 of its straight line and of a label.
+FINISH_SCORE, FINISH_CURVE, FINISH_BUMP, FINISH_INTERCEPT = 0.7, 0.33, 0.7, 1.0
+# Its bumps, and their width in normal scores.
+FINISH_BUMPS, FINISH_BUMP_WIDTH = 9, 0.4
+# The variance of a row's posterior, as the first step takes it.
+FINISH_DOUBT = 0.3
+HYBRID = {False: False, True: True}
 
 # --- Warnings ---
 

@@ -10,6 +10,7 @@ from fastpmf._files import formats
 from fastpmf._files.options import FileOptions
 from fastpmf._files.sheet import Sheet
 from fastpmf._files.source import Source
+from fastpmf._schema.binning import Binning, check_bins
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, check_names
 from fastpmf._tables.encode import Rules, check_weights
@@ -42,6 +43,7 @@ def read_csv(
     tick_boxes: bool = True,
     bin_numbers: bool = True,
     drop_identifiers: bool = True,
+    bins: Any = "auto",
     n_threads: int | None = None,
 ) -> Observations:
     """Read a delimited file, a Parquet file or a workbook, with no cleaning needed.
@@ -87,6 +89,8 @@ def read_csv(
         In a column with one label and blanks, take blank ("") as a second level.
     bin_numbers, drop_identifiers : bool, default True
         As in `Observations.from_table`.
+    bins : "auto", int or mapping, default "auto"
+        As in `Observations.from_table`.
     n_threads : int, optional
         As in `fit`.
 
@@ -96,7 +100,7 @@ def read_csv(
     """
     given = locals()
     options = FileOptions(**{name: given[name] for name in vars(FileOptions())})
-    rules = Rules(levels, None, bin_numbers, drop_identifiers)
+    rules = Rules(levels, None, bin_numbers, drop_identifiers, binning=Binning(check_bins(bins)))
     return read_observations(path, options, rules, columns, drop, weight, long, duplicates)
 
 

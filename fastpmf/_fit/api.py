@@ -1,20 +1,14 @@
 """The `fit` function."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from fastpmf._base.checks import Seed
-from fastpmf._base.errors import InputError, listing, warn
-from fastpmf._base.threads import Pool
 from fastpmf._fit.health import check_classes, check_weight
+from fastpmf._fit.prepare import open_problem
 from fastpmf._fit.settings import make_request
-from fastpmf._inputs.training import open_rows
-from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._model.model import Model, Training, average_of
 from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._model.report import Report
@@ -24,10 +18,10 @@ from fastpmf._plans.plan import run
 from fastpmf._plans.planner import make_plan
 from fastpmf._plans.starts import match_start
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import ReadOnly, Schema
+from fastpmf._schema.schema import ReadOnly
+from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
 from fastpmf._tables.encode import is_column_name
-from fastpmf._tables.encoded import Encoded
 from fastpmf._tuning.choose import choose
 from fastpmf._tuning.folds import Task
 
@@ -47,6 +41,9 @@ def fit(
     sample_weight: Any = None,
     validation: Any = None,
     target: Name | None = None,
+    finish: float | str | None = "auto",
+    shapes: str | Mapping[Name, str] = "auto",
+    bins: Any = "auto",
     split: Sequence[Name] | None = None,
     blocks: str = "joint",
     pair_weights: str = "auto",
@@ -69,9 +66,10 @@ def fit(
         "auto" chooses may change between releases.
     method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
         "auto" starts from the pairs and finishes with EM.
-    init : {"auto", "spa", "random"} or JointPMF, default "auto"
+    init : {"auto", "spa", "random", "target"} or JointPMF, default "auto"
         The first start. A model is matched by name and label, and fixes the rank. Each
-        member of an average continues by itself.
+        member of an average continues by itself. "target" gives each label of the target
+        one class, with the variables' marginals, and so fixes the rank too.
     n_init : int or "auto", default "auto"
         The number of starts, each run to the end. "auto" is one with an explicit `init`,
         and otherwise many, of which only the promising are continued.
@@ -95,6 +93,17 @@ def fit(
         Without them, data is held out and the final model is fitted on all of it.
     target : name, optional
         The variable whose prediction guides the choices.
+    finish : float, None or "auto", default "auto"
+        The penalty of a last stage, which moves the tables to predict the target better and
+        the other variables worse. "auto" tries it if `rank` and `method` are "auto" too.
+    shapes : {"auto", "free", "smooth", "ordinal", "normal"} or mapping, default "auto"
+        The form of a variable's table in each class: one for all that can take it, or by
+        name. "auto" is smooth for binned numbers and otherwise free. With `smoothing=0`, or
+        a method other than EM, it is free for all.
+    bins : "auto", int or mapping, default "auto"
+        The bins of each numeric column with over 32 distinct values. A mapping bins the
+        columns that it names, into so many or at the given edges, each of which ends a bin.
+        "auto" is 10 for a free or ordinal table, 32 for a smooth and 128 for a normal one.
     split : sequence of names, optional
         The variables on SPA's left side; a balanced half by default.
     blocks : {"joint", "cyclic"}, default "joint"
@@ -148,13 +157,15 @@ def fit(
         pair_weights=pair_weights,
         max_triples=max_triples,
         seed=seed,
+        bins=bins,
+        shapes=shapes,
+        finish=finish,
+        target=target,
     )
     with (
         Monitor(progress, callback) as monitor,
-        open_problem(data, sample_weight, target, n_threads) as (given, table),
+        open_problem(data, request, sample_weight, n_threads) as (given, table),
     ):
-        for name in (*(request.split or ()), *([] if target is None else [target])):
-            given.schema.index(name)
         decision = choose(given, request, Task(table, validation, target), monitor)
         problem, request = decision.problem, decision.request
         if isinstance(request.init, JointPMF):
@@ -163,19 +174,17 @@ def fit(
         if problem.has_rows and request.smoothing:
             check_weight(problem)
         result = run(make_plan(request, problem, decision.starts), problem, monitor)
-        model = average_of(problem.schema, result.parameters)
-        if rank != "auto" and model.n_members == 1 and result.n_iter:
+        model = average_of(problem.schema, result.parameters, result.points)
+        if rank != "auto" and model.n_members == 1 and result.n_iter and request.finish is None:
             check_classes(problem, model.parameters)
         log_likelihood = None
         if problem.has_rows:
             rows = problem.rows
-            log_likelihood = float(rows.log_likelihoods(result.parameters)[0])
+            log_likelihood = _log_likelihood(problem, result)
             model = replace(model, training=Training(rows.total_weight, rows.weighted))
 
     # SPA gives one fit, however many were asked for.
     arguments = replace(request, n_average=model.n_members).as_arguments()
-    if target is not None:
-        arguments["target"] = target
     report = Report(
         method=method_for(request, problem).name,
         converged=result.converged,
@@ -190,6 +199,14 @@ def fit(
     return wrap(weighted_by(replace(model, report=report), sample_weight))
 
 
+def _log_likelihood(problem: Problem, result: Run) -> float:
+    """Score the training rows, with a normal variable's density in place of its bins."""
+    if result.points is None:
+        return float(problem.rows.log_likelihoods(result.parameters)[0])
+    scaled = problem.rows.log_likelihoods(problem.shapes.tables(result.points))[0]
+    return float(scaled) - problem.shapes.log_scale(problem.level_counts)
+
+
 def weighted_by(model: Model, sample_weight: Any) -> Model:
     """Note where a fit's weights came from, so that an analysis of it can find them or ask."""
     if sample_weight is None or model.report is None or model.training is None:
@@ -198,37 +215,3 @@ def weighted_by(model: Model, sample_weight: Any) -> Model:
         settings = ReadOnly({**model.report.settings, "sample_weight": sample_weight})
         return replace(model, report=replace(model.report, settings=settings))
     return replace(model, training=replace(model.training, weights_apart=True))
-
-
-@contextmanager
-def open_problem(
-    data: Any, sample_weight: Any, target: Name | None, n_threads: int | None
-) -> Iterator[tuple[Problem, Encoded | None]]:
-    """Yield the data without its empty columns, and its table if that is in memory."""
-    if isinstance(data, Marginals):
-        if sample_weight is not None:
-            raise InputError(
-                "Marginals have no rows to weigh. Pass sample_weight to count_marginals."
-            )
-        with Pool(n_threads) as pool:
-            yield _without_empty(Problem(counts_of(data), pool), target), None
-    else:
-        exact = () if target is None else (target,)
-        with open_rows(data, sample_weight, exact, n_threads) as (rows, table):
-            yield _without_empty(Problem(rows, rows.pool), target), table
-
-
-def _without_empty(problem: Problem, target: Name | None) -> Problem:
-    schema = problem.schema
-    owners = np.repeat(np.arange(len(schema)), schema.sizes)
-    seen = np.bincount(owners, problem.level_counts, len(schema)) > 0
-    if seen.all():
-        return problem
-    empty = [name for name, is_observed in zip(schema.names, seen, strict=True) if not is_observed]
-    if not seen.any():
-        raise InputError("Nothing is observed: every cell is missing. Check the missing markers.")
-    if target is not None and target in empty:
-        raise InputError(f"The target {target!r} is never observed. Give it some values.")
-    warn(f"Left out of the model, since nothing is observed in them: {listing(empty)}.")
-    kept = (variable for variable, is_observed in zip(schema, seen, strict=True) if is_observed)
-    return problem.recode(Schema(kept, schema.columns))

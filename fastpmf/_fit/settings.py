@@ -1,6 +1,6 @@
 """Turn the arguments of `fit`, or a model's saved settings, into a request."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,9 @@ from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._plans.methods import METHODS, PRIORS
 from fastpmf._plans.request import Request
+from fastpmf._schema.binning import check_bins
 from fastpmf._schema.schema import check_names
+from fastpmf._shapes.assign import check_shapes
 
 
 def make_request(**given: Any) -> Request:
@@ -30,12 +32,19 @@ def make_request(**given: Any) -> Request:
         "pair_weights": lambda v: _choice("pair_weights", v, "equal", "counts"),
         "max_triples": lambda v: None if v is None else check_integer("max_triples", v, 1),
         "seed": check_seed,
+        "bins": check_bins,
+        "shapes": check_shapes,
+        "finish": lambda v: v if v is None or _is_auto(v) else check_number("finish", v, 1e-6, 1e9),
+        "target": lambda v: v,
     }
     request = Request(**{name: checks[name](value) for name, value in given.items()})
     if METHODS[request.method].iteration is None and request.init not in ("auto", "spa"):
         raise InputError(
             f"method={request.method!r} takes no start. Leave init out, or choose another method."
         )
+    if request.target is None and (isinstance(request.finish, float) or request.init == "target"):
+        option = "init='target'" if request.init == "target" else "finish"
+        raise InputError(f"{option} needs the variable to predict. Name it as target.")
     if isinstance(request.init, JointPMF):
         return _continuing(request, model_of(request.init))
     return request
@@ -44,7 +53,12 @@ def make_request(**given: Any) -> Request:
 def request_of(model: Model) -> Request:
     """Recover the request that made a model; maximum likelihood if it has no report."""
     saved = model.report.settings if model.report else {"rank": model.rank, "smoothing": 0}
-    return make_request(**{name: saved[name] for name in vars(Request()) if name in saved})
+    return request_in(saved)
+
+
+def request_in(options: Mapping[str, Any]) -> Request:
+    """Make a request of those arguments of `fit` that belong in one."""
+    return make_request(**{name: options[name] for name in vars(Request()) if name in options})
 
 
 def _continuing(request: Request, start: Model) -> Request:
@@ -78,5 +92,5 @@ def _check_init(value: Any) -> str | JointPMF:
     return (
         value
         if isinstance(value, JointPMF)
-        else check_choice("init", value, ("auto", "spa", "random"))
+        else check_choice("init", value, ("auto", "spa", "random", "target"))
     )

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._fit.prepare import rules_for
+from fastpmf._fit.settings import request_in
 from fastpmf._inputs.align import align, query_table
 from fastpmf._inputs.training import encode_weighted
 from fastpmf._marginals.marginal_counts import MarginalCounts
@@ -34,8 +36,8 @@ def encode_once(data: Any, fit_options: Mapping[str, Any]) -> tuple[Encoded, dic
     if isinstance(data, Marginals):
         raise InputTypeError("This needs rows, not Marginals. Pass the table that they count.")
     options = dict(fit_options)
-    exact = () if options.get("target") is None else (options["target"],)
-    return encode_weighted(data, options.pop("sample_weight", None), exact), options
+    rules = rules_for(request_in(options))
+    return encode_weighted(data, options.pop("sample_weight", None), rules), options
 
 
 def rows_of(model: Model, data: Any, sample_weight: Any = None) -> Block:

@@ -40,7 +40,7 @@ def bootstrap_p_value(
         40 * weights.sum() * len(model.schema), "The test's draws", "Scale the weights down."
     )
     pattern = block.take(np.repeat(np.arange(len(block)), weights.astype(np.int64))).dense()
-    request = replace(request_of(model), rank=model.rank - 1, init="auto")
+    request = replace(request_of(model), rank=model.rank - 1, init="auto", finish=None)
     null = run(make_plan(request, problem), problem).parameters[0]
     max_iter, tol = policy.RATIO_TEST_BUDGET
     tol = max(tol, policy.RATIO_TEST_NATS / max(problem.entropy, 1))
@@ -53,7 +53,7 @@ def bootstrap_p_value(
         # The smaller model made these rows, or is their best fit, so it needs no other start.
         near_null = null.mixed_with(drawn.independent(null.rank), policy.BOOTSTRAP_MIX)
         starts = (
-            GivenStarts(near_null.as_start()),
+            GivenStarts(drawn.shapes.points(near_null.as_start())),
             RandomStarts(model.rank, policy.RATIO_TEST_STARTS),
         )
         fewer, more = (_best_objective(drawn, each, budget, rng) for each in starts)

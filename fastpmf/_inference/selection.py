@@ -13,21 +13,22 @@ from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.api import fit, weighted_by
-from fastpmf._fit.settings import request_of
-from fastpmf._inference.model_rows import distinct_rows, encode_once, rows_of
+from fastpmf._fit.prepare import open_problem
+from fastpmf._fit.settings import request_in, request_of
+from fastpmf._inference.model_rows import distinct_rows, encode_once
 from fastpmf._inference.ratio_test import bootstrap_p_value
 from fastpmf._model import queries
 from fastpmf._model.criteria import all_criteria
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of, wrap
+from fastpmf._model.summary import DENSITY_NOTE
 from fastpmf._plans.plan import run
 from fastpmf._plans.planner import make_plan
-from fastpmf._rows.blocks import Block, weights_of
+from fastpmf._rows.blocks import Block, weights_of, without_empty_rows
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.problem import Problem
-from fastpmf._tables.encoded import Encoded
 from fastpmf._tuning import holdout
 
 CRITERIA = ("bic", "aic", "sabic", "caic", "cv")
@@ -61,7 +62,10 @@ class Selection:
         ]
         widths = [max(map(len, column)) for column in columns]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
-        return "\n".join([*lines, f"{self.criterion.upper()} prefers rank {self.best.rank}."])
+        lines.append(f"{self.criterion.upper()} prefers rank {self.best.rank}.")
+        if model_of(self.best).normals:
+            lines.append(DENSITY_NOTE)
+        return "\n".join(lines)
 
 
 def select_rank(
@@ -81,7 +85,8 @@ def select_rank(
     The table has `rank`, `log_likelihood`, `n_parameters`, `aic`, `bic`, `sabic`, `caic`,
     `entropy` (1 for classes that are certain), `smallest_class`, `n_starts`, and `n_best`, the
     starts that reached the best optimum. Only for data without gaps, it has `g2` and `chi2`,
-    against the full table, and their `df`.
+    against the full table, and their `df`. With normal variables it lacks those three, and the
+    likelihood and the criteria use densities, so they do not compare with other shapes'.
 
     Parameters
     ----------
@@ -124,19 +129,19 @@ def select_rank(
         raise InputError("select_rank needs at least one rank, and compares no averaged models.")
     n_folds = None if n_folds is None else check_integer("n_folds", n_folds, 2)
     n_bootstrap = None if n_bootstrap is None else check_integer("n_bootstrap", n_bootstrap, 1)
-    observations, options = encode_once(data, fit_options)
-    # This fit settles the schema, so that any warning about it is given once.
-    first = model_of(fit(observations, 1, smoothing=0, n_threads=n_threads))
-    encoded = Encoded(first.schema, rows_of(first, observations))
-    block = distinct_rows(encoded.block)
+    observations, options = encode_once(data, {"smoothing": 0, **fit_options})
+    # This settles the schema, so that any warning about it is given once.
+    with open_problem(observations, request_in(options), None, n_threads) as (given, _):
+        schema, encoded = given.schema, observations.recode(given.schema)
+    block = distinct_rows(without_empty_rows(encoded.block))
     n_starts = int(
         np.clip(policy.SELECTION_CELLS // max(block.n_cells, 1), *policy.SELECTION_STARTS)
     )
-    options = {"smoothing": 0, "n_init": n_starts, **options, "seed": seed, "n_threads": n_threads}
+    options = {"n_init": n_starts, **options, "seed": seed, "n_threads": n_threads}
 
     models, rows = {}, []
     with Pool(n_threads) as pool:
-        problem = Problem(Rows.in_memory(first.schema, block, pool), pool)
+        problem = Problem(Rows.in_memory(schema, block, pool), pool)
         for rank in track(ranks, len(ranks), "select", progress):
             model = model_of(fit(encoded, rank, **options))
             models[rank] = wrap(weighted_by(model, fit_options.get("sample_weight")))
@@ -155,9 +160,10 @@ def select_rank(
 def _indices(model: Model, block: Block) -> dict[str, Any]:
     """Describe one fit on distinct, weighted rows."""
     assert model.report is not None
-    weights, n_parameters, rank = weights_of(block), model.parameters.n_free, model.rank
+    weights, n_parameters, rank = weights_of(block), model.n_parameters, model.rank
     log_probs, size = queries.log_prob(block, model.parameters, 1), weights.sum()
-    log_likelihood = float(weights @ log_probs)
+    log_likelihood = model.report.log_likelihood if model.normals else float(weights @ log_probs)
+    assert log_likelihood is not None
     entropy = weights @ queries.read_out(block, model.parameters, 1, _entropies)
     indices = {
         "rank": rank,
@@ -166,7 +172,7 @@ def _indices(model: Model, block: Block) -> dict[str, Any]:
         **all_criteria(log_likelihood, n_parameters, size),
         "entropy": 1 - entropy / (size * math.log(rank)) if rank > 1 else 1.0,
     }
-    if block.sparse().n_cells == len(block) * len(model.schema):
+    if block.sparse().n_cells == len(block) * len(model.schema) and not model.normals:
         log_ratios = np.log(weights / size) - log_probs
         indices["g2"] = 2 * weights @ log_ratios
         indices["chi2"] = weights @ np.exp(np.minimum(log_ratios, 600)) - size
@@ -179,7 +185,7 @@ def _indices(model: Model, block: Block) -> dict[str, Any]:
 
 def degrees_of_freedom(model: Model) -> int | float:
     """Count the joint table's free cells, less the parameters. A huge count is a float."""
-    count = math.prod(model.schema.sizes.tolist()) - 1 - model.parameters.n_free
+    count = math.prod(model.schema.sizes.tolist()) - 1 - model.n_parameters
     return count if count < 2**53 else float(min(count, 10**308))
 
 

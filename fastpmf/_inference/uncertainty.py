@@ -108,7 +108,9 @@ def bootstrap(
         drawn = resample(block, *(np.random.default_rng([seed, number]) for number in numbers))
         problem = Problem(Rows.in_memory(schema, drawn, pool), pool)
         start = estimate.mixed_with(problem.independent(estimate.rank), policy.BOOTSTRAP_MIX)
-        plan = make_plan(request, problem, Parameters.stack([start] * len(numbers)))
+        # A finished model is no optimum of EM, so its refits go the whole way again.
+        starts = Parameters.stack([start] * len(numbers)) if fitted.finished_for is None else None
+        plan = make_plan(request, problem, starts)
         found = run(plan, problem).parameters
         refits = (found[number] for number in range(found.n_starts))
         return [each.take_classes(match_parameters(each, estimate)[0]) for each in refits]

@@ -1,6 +1,6 @@
 """Open whatever a user fits on as a source of weighted rows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -26,22 +26,22 @@ from fastpmf._tables.tables import as_table, is_path, is_sparse
 
 @contextmanager
 def open_rows(
-    data: Any, sample_weight: Any, exact: Collection[Name], n_threads: int | None
+    data: Any, sample_weight: Any, rules: Rules, n_threads: int | None
 ) -> Iterator[tuple[Rows, Encoded | None]]:
     """Yield the rows, and if they are in memory the table that they encode."""
     with Pool(n_threads) as pool:
         if is_dask(data):
-            yield dask_rows(data, sample_weight, exact, pool), None
+            yield dask_rows(data, sample_weight, rules, pool), None
         elif is_in_parts(data) or is_large(data):
-            with stream_rows(data, sample_weight, exact, pool) as rows:
+            with stream_rows(data, sample_weight, rules, pool) as rows:
                 yield rows, None
         else:
-            encoded = encode_weighted(data, sample_weight, exact, n_threads)
+            encoded = encode_weighted(data, sample_weight, rules, n_threads)
             yield Rows.in_memory(encoded.schema, encoded.block, pool), encoded
 
 
 def encode_weighted(
-    data: Any, sample_weight: Any = None, exact: Collection[Name] = (), n_threads: int | None = None
+    data: Any, sample_weight: Any, rules: Rules, n_threads: int | None = None
 ) -> Encoded:
     """Encode rows held in memory or in a file, without those of weight zero."""
     if is_path(data):
@@ -50,7 +50,7 @@ def encode_weighted(
             FileOptions(n_threads=n_threads),
             plain=[sample_weight] if is_column_name(sample_weight) else (),
         ) as file:
-            return encode_weighted(file, sample_weight, exact)
+            return encode_weighted(file, sample_weight, rules)
     data = unwrap_observations(data)
     if isinstance(data, Encoded) or is_sparse(data):
         encoded = data if isinstance(data, Encoded) else observe(data, Rules())
@@ -59,7 +59,7 @@ def encode_weighted(
             table.require([sample_weight], "sample_weight")
             encoded = encoded.without([sample_weight])
             sample_weight = table.column(sample_weight)
-        encoded = _unguess(encoded, exact)
+        encoded = _encode_again(encoded, rules)
     else:
         table = as_table(data)
         columns = table.names
@@ -67,7 +67,7 @@ def encode_weighted(
             table.require([sample_weight], "sample_weight")
             table = replace(table, names=tuple(name for name in columns if name != sample_weight))
             sample_weight = table.column(sample_weight)
-        encoded = observe(table, Rules(exact=exact))
+        encoded = observe(table, rules)
         encoded = replace(encoded, schema=Schema(encoded.schema, columns))
     check_shape(len(encoded), len(encoded.schema))
     weights = encoded.block.weights
@@ -77,19 +77,29 @@ def encode_weighted(
     return encoded if weights is None else _weigh(encoded, weights)
 
 
-def _unguess(encoded: Encoded, exact: Collection[Name]) -> Encoded:
-    """Undo a guess that was made about a column before it was known to be the target."""
-    if not any(name in encoded.originals for name in exact):
+def _encode_again(encoded: Encoded, rules: Rules) -> Encoded:
+    """Undo the guesses that were made about columns before their part in the fit was known."""
+    old, binning = encoded.schema, rules.binning
+
+    def is_outdated(name: Name) -> bool:
+        if name in rules.exact:
+            return True
+        return binning.would_change(old[name]) if name in old else name in binning.shapes
+
+    names = {*filter(is_outdated, encoded.originals), *binning.named}
+    if not names:
         return encoded
     table = encoded.table()
-    fresh = observe(replace(table, names=tuple(exact)), Rules(exact=exact))
-    old = encoded.schema
+    rules.check(table)
+    table = replace(table, names=tuple(name for name in table.names if name in names))
+    fresh = observe(table, replace(rules, drop_identifiers=False, quiet=True))
     kept = {variable.name: variable for variable in (*old, *fresh.schema)}
     schema = Schema((kept[name] for name in old.columns if name in kept), old.columns)
     block = encoded.recode(schema).block.dense()
     for name, codes in zip(fresh.schema.names, fresh.block.dense().codes, strict=True):
         block.codes[schema.index(name)] = codes
-    return replace(encoded, schema=schema, block=block)
+    originals = {**encoded.originals, **fresh.originals}
+    return replace(encoded, schema=schema, block=block, originals=originals)
 
 
 def _weigh(encoded: Encoded, weights: Any) -> Encoded:

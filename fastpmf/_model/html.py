@@ -5,6 +5,8 @@ from html import escape
 
 from fastpmf._model import summary
 from fastpmf._model.model import Model
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Variable
 
 _MOST_CLASSES, _MOST_LEVELS = 30, 60
 
@@ -33,7 +35,7 @@ def fragment(model: Model, most_variables: int) -> str:
         shown = sorted(summary.telling_variables(model)[:most_variables])
         parts += [
             '<div class="classes">',
-            *(_card(model, f) for f in range(rank)),
+            *(_card(model, *each) for each in enumerate(summary.measure_lines(model, rank))),
             "</div>",
         ]
         if len(shown) < len(model.schema) or rank < model.rank:
@@ -60,8 +62,9 @@ def _text(value: object) -> str:
     return escape(summary.shorten(value, 300)).replace("$", "<span>$</span>")
 
 
-def _card(model: Model, f: int) -> str:
-    items = "".join(
+def _card(model: Model, f: int, measures: list[tuple[Name, str]]) -> str:
+    items = "".join(f"<li>{_text(name)}: {text}</li>" for name, text in measures)
+    items += "".join(
         f"<li>{_text(trait.variable)} = <b>{_text(trait.level)}</b>: {trait.within:.0%} "
         f"({trait.overall:.0%} overall)</li>"
         for trait in summary.traits(model, f)
@@ -74,13 +77,28 @@ def _table(model: Model, shown: list[int], rank: int) -> Iterator[str]:
     yield f"<table><thead><tr><th></th><th></th>{heads}<th>Overall</th></tr></thead>"
     for n in shown:
         variable = model.schema.variables[n]
-        factor, rows = model.parameters.factor(n), []
-        for level, shares in enumerate(factor[:_MOST_LEVELS]):
-            cells = [*shares[:rank], shares @ model.weights]
-            text = "".join(f'<td style="--p: {share:.0%}">{share:.0%}</td>' for share in cells)
-            rows.append(f"<th>{_text(summary.level_text(variable, level))}</th>{text}")
-        if len(factor) > _MOST_LEVELS:
-            rows.append(f"<th>and {len(factor) - _MOST_LEVELS:,} more</th>")
+        describe = _moment_rows if summary.is_measure(variable) else _level_rows
+        rows = describe(model, variable, rank)
         name = f'<th rowspan="{len(rows)}">{_text(variable.name)}</th>'
         yield f"<tbody><tr>{name}{'</tr><tr>'.join(rows)}</tr></tbody>"
     yield "</table>"
+
+
+def _level_rows(model: Model, variable: Variable, rank: int) -> list[str]:
+    factor, rows = model.factor(variable.name), []
+    for level, shares in enumerate(factor[:_MOST_LEVELS]):
+        cells = [*shares[:rank], shares @ model.weights]
+        text = "".join(f'<td style="--p: {share:.0%}">{share:.0%}</td>' for share in cells)
+        rows.append(f"<th>{_text(summary.level_text(variable, level))}</th>{text}")
+    if len(factor) > _MOST_LEVELS:
+        rows.append(f"<th>and {len(factor) - _MOST_LEVELS:,} more</th>")
+    return rows
+
+
+def _moment_rows(model: Model, variable: Variable, rank: int) -> list[str]:
+    means, deviations = summary.moments(model, variable)
+    rows = []
+    for title, values in ("mean", means), ("deviation", deviations):
+        texts = summary.rounded([*values[:rank], values[-1]], deviations[-1])
+        rows.append(f"<th>{title}</th>{''.join(f'<td>{text}</td>' for text in texts)}")
+    return rows

@@ -1,5 +1,7 @@
 """Choose a label for every gap."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
@@ -7,6 +9,7 @@ from fastpmf._inputs.align import align_table, match_columns, ready
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema, check_names
 from fastpmf._tables.fill import Patch
 from fastpmf._tables.tables import Table
 
@@ -19,6 +22,7 @@ def patches(
     seed: Seed,
     unknown: str,
     n_threads: int | None,
+    columns: Sequence[Name] | None = None,
 ) -> dict[Name, Patch]:
     """Return, by the table's column names, the gaps and what goes in them."""
     check_choice("how", how, ("mode", "mean", "sample"))
@@ -27,10 +31,7 @@ def patches(
     sources = match_columns(table.names, table.named, schema)
     table = ready(table, schema)
     block = align_table(table, schema, unknown)
-    found = {
-        n: np.flatnonzero(table.column(sources[n]).index == 0) for n in schema.names if n in sources
-    }
-    gaps = {name: rows for name, rows in found.items() if len(rows)}
+    gaps = find_gaps(table, schema, columns)
     if how == "sample":
         rng = np.random.default_rng(check_seed(seed))
         classes, chances = np.empty(len(block), np.int64), rng.random((len(block), 1))
@@ -41,7 +42,7 @@ def patches(
 
         queries.posteriors(block, parameters, n_threads, pick_classes)
         drawn = {n: queries.draw(model.factor(n), classes[gaps[n]], rng) for n in gaps}
-        return {sources[n]: Patch(gaps[n], schema[n].array[drawn[n]]) for n in gaps}
+        return {sources[n]: Patch(gaps[n], schema[n].draw_values(drawn[n], rng)) for n in gaps}
 
     means = {name for name in gaps if how == "mean" and schema[name].numeric}
     labels = {
@@ -59,6 +60,14 @@ def patches(
 
     queries.posteriors(block, parameters, n_threads, pick_labels)
     return {sources[name]: Patch(gaps[name], labels[name]) for name in gaps}
+
+
+def find_gaps(table: Table, schema: Schema, columns: Sequence[Name] | None) -> dict[Name, Ints]:
+    """List the rows that lack each variable, of all or of `columns`, where there are any."""
+    sources = match_columns(table.names, table.named, schema)
+    wanted = schema.names if columns is None else [schema[n].name for n in check_names(columns)]
+    found = {n: np.flatnonzero(table.column(sources[n]).index == 0) for n in wanted if n in sources}
+    return {name: rows for name, rows in found.items() if len(rows)}
 
 
 def _within(sorted_rows: Ints, rows: slice) -> slice:

@@ -1,6 +1,7 @@
 """Everything that a model knows."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
+from fastpmf._shapes.shapes import Shapes
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Model:
 
     An average of fits has `n_members` of equal rank, and `members` gives each class's member.
     That is None for one fit, and for an average from a first-format file, which did not keep it.
+    `normals` has the means and the deviations of each normal variable, of shape (2, rank).
     """
 
     schema: Schema
@@ -36,6 +39,18 @@ class Model:
     n_members: int = 1
     members: Ints | None = None
     training: Training | None = None
+    normals: Mapping[Name, Floats] = field(default_factory=dict)
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters."""
+        return Shapes(self.schema).count_parameters(self.rank)
+
+    @property
+    def finished_for(self) -> Name | None:
+        """The target that a finish moved the tables toward, if one did."""
+        settings = self.report.settings if self.report else {}
+        return None if settings.get("finish") is None else settings.get("target")
 
     @property
     def rank(self) -> int:
@@ -61,9 +76,12 @@ class Model:
         return starts
 
 
-def average_of(schema: Schema, fits: Parameters) -> Model:
+def average_of(schema: Schema, fits: Parameters, points: Parameters | None = None) -> Model:
     """Return the mean of one or more fits, with its classes in order of falling weight."""
     together = fits.average()
     order = np.argsort(-together.weights, kind="stable")
     members = order // fits.rank if fits.n_starts > 1 else None
-    return Model(schema, together.take_classes(order), None, fits.n_starts, members)
+    model = Model(schema, together.take_classes(order), None, fits.n_starts, members)
+    if points is None or all(variable.shape != "normal" for variable in schema):
+        return model
+    return replace(model, normals=Shapes(schema).normals(points.average().take_classes(order)))

@@ -112,8 +112,8 @@ class JointPMF:
 
     @property
     def n_parameters(self) -> int:
-        """The number of free parameters."""
-        return self._model.parameters.n_free
+        """The number of free parameters, which shapes lower."""
+        return self._model.n_parameters
 
     @property
     def report(self) -> Report | None:
@@ -204,6 +204,8 @@ class JointPMF:
     ) -> Floats:
         """Compute the mean of one variable with numeric labels, given the rest of each row.
 
+        A bin counts as the mean of the training values in it.
+
         Parameters
         ----------
         data, target, unknown, n_threads
@@ -290,6 +292,7 @@ class JointPMF:
         data: Any,
         *,
         how: str = "mode",
+        columns: Sequence[Name] | None = None,
         seed: Seed = None,
         unknown: str = "warn",
         n_threads: int | None = None,
@@ -302,7 +305,9 @@ class JointPMF:
             See the class.
         how : {"mode", "mean", "sample"}, default "mode"
             The most probable label; the mean for numeric variables and the mode for
-            others; or one joint draw for each row's gaps.
+            others; or one joint draw for each row's gaps, with a number drawn within its bin.
+        columns : sequence of names, optional
+            Fill only these variables.
         seed : int or Generator, optional
             For "sample".
 
@@ -314,7 +319,9 @@ class JointPMF:
         """
         if is_dask(data):
             each, base = (
-                partial(self.impute, how=how, unknown=unknown, n_threads=n_threads or 1),
+                partial(
+                    self.impute, how=how, columns=columns, unknown=unknown, n_threads=n_threads or 1
+                ),
                 check_seed(seed),
             )
             return map_tables(
@@ -325,12 +332,18 @@ class JointPMF:
             unbinned = [variable.name for variable in self._model.schema if variable.edges is None]
             data = Observations(observe(table, Rules(exact=unbinned, quiet=True)))
         patches = impute.patches(
-            table, self._model, how=how, seed=seed, unknown=unknown, n_threads=n_threads
+            table,
+            self._model,
+            how=how,
+            columns=columns,
+            seed=seed,
+            unknown=unknown,
+            n_threads=n_threads,
         )
         return fill(data, patches)
 
     def sample(self, n_rows: int, *, seed: Seed = None) -> Observations:
-        """Draw complete rows.
+        """Draw complete rows. A binned number is drawn within its bin.
 
         Parameters
         ----------

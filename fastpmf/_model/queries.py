@@ -14,6 +14,7 @@ from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Dense, Sparse, chunk_slices
 from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import Schema
+from fastpmf._tables.columns import as_column
 from fastpmf._tables.encoded import Encoded
 
 # A chunk's posterior holds at most this many numbers, so that it stays in cache.
@@ -85,7 +86,8 @@ def condition(model: Model, evidence: Mapping[Name, Label]) -> Model:
     kept = np.repeat([name not in evidence for name in schema.names], schema.sizes).astype(bool)
     rest = Schema(variable for variable in schema if variable.name not in evidence)
     parameters = Parameters.of(model.parameters.factors[kept], posterior, rest.offsets)
-    return Model(rest, parameters, None, model.n_members, model.members)
+    normals = {name: moments for name, moments in model.normals.items() if name in rest}
+    return Model(rest, parameters, None, model.n_members, model.members, normals=normals)
 
 
 def mode(probabilities: Floats) -> Ints:
@@ -135,7 +137,12 @@ def draw_rows(model: Model, n_rows: int, seed: Seed) -> tuple[Encoded, Ints]:
     codes = np.empty((len(schema), n_rows), np.uint16)
     for n, column in enumerate(codes):
         column[:] = draw(model.parameters.factor(n), classes, rng) + 1
-    return Encoded(schema, Dense(schema.offsets, codes)), classes
+    numbers = {
+        variable.name: as_column(variable.draw_values(column - 1, rng), variable.name)
+        for variable, column in zip(schema, codes, strict=True)
+        if variable.contents is not None
+    }
+    return Encoded(schema, Dense(schema.offsets, codes), originals=numbers), classes
 
 
 def _slices(block: Block, parameters: Parameters) -> list[slice]:

@@ -26,12 +26,14 @@ class Report:
     objective : ndarray
         The winning start's objective after each pass, prior included. It is minimised.
     log_likelihood : float or None
-        The total over the training rows, without the prior. None without rows.
+        The total over the training rows, without the prior. None without rows. It uses a
+        normal variable's density, so it does not compare with that under other shapes.
     settings : mapping
         `fit(data, **settings)` refits with no search.
     search : tuple of mappings
         Each candidate that was tried: its `rank`, `smoothing`, `prior` and `n_average`, its
         held-out `score` (mean log-likelihood; higher is better), and whether it was `chosen`.
+        A finished one also has its `finish` and `init`.
     """
 
     method: str

@@ -11,8 +11,11 @@ from fastpmf._model.handmade import check_sums
 from fastpmf._model.model import Model, Training
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
-from fastpmf._schema.schema import ReadOnly
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import ReadOnly, Schema
 from fastpmf._schema.schema_json import read_label, read_schema, write_label, write_schema
+from fastpmf._shapes.assign import obstacle
+from fastpmf._shapes.shapes import SHAPES
 
 
 def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict[str, Floats]]:
@@ -20,6 +23,8 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
     header = {**write_schema(model.schema), "average": _write_average(model), "report": None}
     arrays = {"weights": model.weights, "factors": model.parameters.factors}
     header["training"] = None if model.training is None else asdict(model.training)
+    if model.normals:
+        arrays["normals"] = np.vstack(list(model.normals.values()))
     if start is not None:
         header["start_average"], arrays["start"] = _write_average(start), start.parameters.array
     if model.report is not None:
@@ -43,6 +48,9 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
     report = None if header["report"] is None else _read_report(header["report"], arrays)
     training = None if header["training"] is None else _read_training(header["training"])
     model = _read_average(Model(schema, parameters, report, training=training), header["average"])
+    _check_shapes(schema)
+    if "normals" in arrays:
+        model = replace(model, normals=_read_normals(model, arrays["normals"]))
     if "start" not in arrays:
         return model, None
     if arrays["start"].ndim != 2 or len(arrays["start"]) != len(parameters.array):
@@ -57,7 +65,25 @@ def _upgrade_first_format(header: dict[str, Any], rank: int) -> dict[str, Any]:
     settings = {} if header["report"] is None else header["report"]["settings"]
     n_members = rank // settings.get("rank", rank)
     average = {"n_members": n_members, "members": None} if n_members > 1 else None
+    if header["report"] is not None:
+        settings = {**settings, "bins": 10, "shapes": "free", "finish": None}
+        header = {**header, "report": {**header["report"], "settings": settings}}
     return {**header, "average": average, "start_average": None, "training": None}
+
+
+def _check_shapes(schema: Schema) -> None:
+    for variable in schema:
+        if variable.shape == "free":
+            continue
+        size = len(variable.labels) if variable.shape == "smooth" else 0
+        is_marginal = len(variable.marginal) == size and all(0 < x < 1 for x in variable.marginal)
+        if variable.shape not in SHAPES or not is_marginal or obstacle(variable, variable.shape):
+            raise ValueError(f"the shape of {variable.name!r} does not suit its levels")
+
+
+def _read_normals(model: Model, saved: Floats) -> dict[Name, Floats]:
+    names = [variable.name for variable in model.schema if variable.shape == "normal"]
+    return dict(zip(names, saved.reshape(len(names), 2, model.rank), strict=True))
 
 
 def _write_average(model: Model) -> dict[str, Any] | None:

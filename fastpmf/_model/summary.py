@@ -1,9 +1,12 @@
 """A model in words."""
 
+import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from fastpmf._base.checks import Floats
 from fastpmf._base.errors import counted
 from fastpmf._model import criteria
 from fastpmf._model.model import Model
@@ -14,6 +17,12 @@ from fastpmf._schema.schema import Variable
 _MOST_CLASSES = 12
 _TRAITS = 4
 _WIDTH = 64
+_MOST_NUMBERS = 8
+
+DENSITY_NOTE = (
+    "The likelihood uses the normal variables' densities, so it and the criteria do not compare "
+    "with those of other shapes."
+)
 
 
 class Trait(NamedTuple):
@@ -37,11 +46,48 @@ def level_text(variable: Variable, level: int) -> str:
     return f"over {edges[level - 1]:.10g}" + (f" to {edges[level]:.10g}" if edges[level:] else "")
 
 
+def is_measure(variable: Variable) -> bool:
+    """Return whether a variable is described by its mean and deviation, and not by its levels."""
+    return variable.contents is not None or variable.shape == "normal"
+
+
+def moments(model: Model, variable: Variable) -> tuple[Floats, Floats]:
+    """Return a number's means and deviations: in each class, and then overall."""
+    name, weights = variable.name, model.weights
+    means, deviations = model.normals.get(name, variable.moments(model.factor(name)))
+    mean = weights @ means
+    deviation = np.hypot.reduce(np.sqrt(weights) * np.hypot(deviations, means - mean))
+    return np.append(means, mean), np.append(deviations, deviation)
+
+
+def measure_lines(model: Model, rank: int) -> list[list[tuple[Name, str]]]:
+    """For each class, give the means and deviations of the numbers that tell classes apart most."""
+    variables = model.schema.variables
+    telling = [n for n in telling_variables(model) if is_measure(variables[n])]
+    lines: list[list[tuple[Name, str]]] = [[] for _ in range(rank)]
+    for n in sorted(telling[:_MOST_NUMBERS]):
+        means, deviations = moments(model, variables[n])
+        texts = rounded([*means, *deviations], deviations[-1])
+        for f in range(rank):
+            text = f"mean {texts[f]}, deviation {texts[len(means) + f]}"
+            lines[f].append((variables[n].name, f"{text} (mean {texts[len(means) - 1]} overall)"))
+    return lines
+
+
+def rounded(values: Iterable[float], deviation: float) -> list[str]:
+    """Write numbers to about a thousandth of their deviation."""
+    if not 1e-6 < deviation < 1e9:
+        return [f"{value:.6g}" for value in values]
+    decimals = max(0, 3 - math.floor(math.log10(deviation * 3)))
+    return [f"{value:,.{decimals}f}" for value in values]
+
+
 def traits(model: Model, f: int, most: int = _TRAITS) -> list[Trait]:
     """List what sets class `f` apart, with one level at most from each variable."""
     schema, factors = model.schema, model.parameters.factors
     overall = factors @ model.weights
-    excess = factors[:, f] - overall
+    is_label = np.repeat([not is_measure(variable) for variable in schema], schema.sizes)
+    excess = (factors[:, f] - overall) * is_label
     found: dict[int, Trait] = {}
     for row in np.argsort(-excess, kind="stable"):
         if excess[row] < 0.005 or len(found) == most:
@@ -70,6 +116,11 @@ def headline(model: Model) -> str:
 def fit_notes(model: Model) -> list[str]:
     """Say how the model was fitted."""
     notes = [] if model.report is None else _report_notes(model, model.report)
+    if model.finished_for is not None:
+        notes.append(
+            f"It is finished to predict {shorten(repr(model.finished_for), _WIDTH)}, which makes "
+            "its other answers worse. For those, fit with finish=None."
+        )
     if model.n_members > 1:
         notes += [
             f"It is an average of {model.n_members} fits, made for prediction, so its classes are "
@@ -97,19 +148,20 @@ def _report_notes(model: Model, report: Report) -> list[str]:
         return [f"{fitted}.", f"{prior}."]
 
     likelihood = f"Log-likelihood {report.log_likelihood:,.2f}"
-    if model.training is not None and model.n_members == 1:
-        n_parameters = model.parameters.n_free
+    if model.training is not None and model.n_members == 1 and model.finished_for is None:
+        n_parameters = model.n_parameters
         bic = criteria.bic(report.log_likelihood, n_parameters, model.training.n_rows)
         likelihood += f"; BIC {bic:,.2f}, with {counted(n_parameters, 'parameter')}"
-    return [f"{fitted}.", f"{prior}.", f"{likelihood}."]
+    return [f"{fitted}.", f"{prior}.", f"{likelihood}.", *([DENSITY_NOTE] if model.normals else [])]
 
 
 def summarise(model: Model, most: int = _MOST_CLASSES) -> str:
     """Give the first classes' sizes and what sets each apart."""
     lines = [headline(model), *fit_notes(model)]
     shown = 0 if model.n_members > 1 else min(model.rank, most)
-    for f in range(shown):
+    for f, measures in enumerate(measure_lines(model, shown)):
         lines.append(f"\nClass {f}: {model.weights[f]:.1%}")
+        lines += [f"  {shorten(name, _WIDTH)}: {text}" for name, text in measures]
         for trait in traits(model, f):
             text = f"{shorten(trait.variable, _WIDTH)} = {shorten(trait.level, _WIDTH)}"
             lines.append(f"  {trait.within:4.0%} ({trait.overall:3.0%} overall)  {text}")

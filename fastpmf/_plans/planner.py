@@ -7,6 +7,7 @@ from fastpmf._base import policy
 from fastpmf._base.errors import InputError
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._parameters import Parameters
+from fastpmf._plans.finishing import Finish, TargetStart
 from fastpmf._plans.methods import (
     CNMF_BY_COUNTS,
     PRIORS,
@@ -17,7 +18,7 @@ from fastpmf._plans.methods import (
 )
 from fastpmf._plans.plan import Plan, Stage, random_stream
 from fastpmf._plans.request import Choices, Request
-from fastpmf._plans.stages import AddPseudoRows, Iterate, KeepBest, SolveBySpa
+from fastpmf._plans.stages import AddPseudoRows, Iterate, KeepBest, SolveBySpa, to_probabilities
 from fastpmf._plans.starts import (
     Apart,
     BestOnSample,
@@ -48,14 +49,16 @@ def make_plan(request: Request, problem: Problem, starts: Parameters | None = No
         if starts is None:
             stages = _starts(request, problem, method, method.iteration)
         else:
-            stages = [GivenStarts(starts)]
+            stages = [GivenStarts(problem.shapes.points(starts))]
         solver = partial(method.iteration.solver, request)
         stages.append(
             Iterate(method.name, solver, _budget(request, problem, method.iteration.budget))
         )
-    stages.append(KeepBest(choices.n_average))
+    stages += [KeepBest(choices.n_average), to_probabilities]
     if not method.fits_rows and not problem.exact:
         stages.append(AddPseudoRows(choices.smoothing))
+    if isinstance(request.finish, float):
+        stages.append(Finish(request.target, request.finish, request.init == "target"))
     return Plan(tuple(stages), request.seed)
 
 
@@ -68,7 +71,7 @@ def make_trial_plan(request: Request, problem: Problem, starts: Parameters | Non
         "trial", partial(iteration.solver, request), _budget(request, problem, iteration.budget)
     )
     stages: list[Stage] = [*_random_starts(request, problem, 1), last, KeepBest(1)]
-    return Plan((Apart(tuple(stages), request.choices.n_average),), request.seed)
+    return Plan((Apart(tuple(stages), request.choices.n_average), to_probabilities), request.seed)
 
 
 def warm_up(
@@ -111,6 +114,8 @@ def _starts(
 ) -> list[Stage]:
     """Plan the starts, which on large data compete on a sample."""
     rank, n_levels = request.choices.rank, len(problem.level_shares)
+    if request.init == "target":
+        return [TargetStart(request.target)]
     cost = problem.rows.pass_cost if method.fits_rows else PassCost(0, n_levels)
     competing = request.init == "auto" and request.n_init is None and request.choices.n_average == 1
     if not competing or rank == 1:
@@ -159,7 +164,8 @@ def _make_starts(
     choices = request.choices
     stages = _random_starts(request, problem, count)
     if isinstance(request.init, JointPMF):
-        return [*stages, GivenStarts(match_start(problem, model_of(request.init)).as_starts())]
+        given = match_start(problem, model_of(request.init)).as_starts()
+        return [*stages, GivenStarts(problem.shapes.points(given))]
 
     cnmf = partial(CNMF_BY_COUNTS.solver, request)
     refine = Iterate("starts", cnmf, Budget(*policy.SPA_REFINING_BUDGET))

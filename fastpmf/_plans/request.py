@@ -1,10 +1,12 @@
 """What a user asked of `fit`."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from fastpmf._model.pmf import JointPMF
+from fastpmf._schema.binning import Bins
 from fastpmf._schema.labels import Name
+from fastpmf._shapes.assign import Asked
 
 
 class Choices(NamedTuple):
@@ -34,6 +36,11 @@ class Request:
     pair_weights: str | None = None
     max_triples: int | None = None
     seed: int = 0
+    bins: Bins = None
+    shapes: Asked = None
+    # Here None means no finish, as it does in `fit`.
+    finish: float | Literal["auto"] | None = "auto"
+    target: Name | None = None
 
     @property
     def choices(self) -> Choices:
@@ -48,8 +55,9 @@ class Request:
 
     def as_arguments(self) -> dict[str, Any]:
         """Return the arguments that ask this of `fit`."""
-        optional = "max_iter", "tol", "split", "max_triples"
+        optional = "max_iter", "tol", "split", "max_triples", "finish"
         return {
             name: "auto" if value is None and name not in optional else value
             for name, value in vars(self).items()
+            if name != "target" or value is not None
         }

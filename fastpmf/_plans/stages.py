@@ -26,8 +26,13 @@ class Iterate:
     def __call__(self, context: Context, before: Run) -> Run:
         problem, monitor = context.problem, context.monitor
         budget = replace(self.budget, max_iter=0) if monitor.stopped else self.budget
-        watch = monitor.watch(self.name, problem.schema)
-        return iterate(self.solver(problem), before.parameters, budget, watch)
+        report = monitor.watch(self.name, problem.schema)
+
+        def watch(iteration: int, objective: float, points: Parameters) -> bool:
+            assert report is not None
+            return report(iteration, objective, problem.shapes.probabilities(points))
+
+        return iterate(self.solver(problem), before.parameters, budget, watch if report else None)
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,12 @@ class KeepBest:
             return replace(before, parameters=before.parameters[: self.count * n_sets])
         by_set = np.argsort(before.numbers % n_sets, kind="stable").reshape(n_sets, -1)
         return replace(before, parameters=before.parameters[by_set[:, : self.count].T.ravel()])
+
+
+def to_probabilities(context: Context, before: Run) -> Run:
+    """Turn EM's points into the parameters that they stand for."""
+    points = before.parameters
+    return replace(before, parameters=context.problem.shapes.probabilities(points), points=points)
 
 
 @dataclass(frozen=True)

@@ -183,6 +183,13 @@ def without_empty_rows(block: Block) -> Block:
     return block if kept.all() else block.take(np.flatnonzero(kept))
 
 
+def having(block: Block, variable: int) -> Block:
+    """Keep the rows in which a variable is observed."""
+    if isinstance(block, Sparse):
+        return block.take(block.rows()[block.variables() == variable])
+    return block.take(np.flatnonzero(block.codes[variable]))
+
+
 def concatenate(blocks: Sequence[Block]) -> Block:
     """Stack blocks that share a schema."""
     if len(blocks) == 1:

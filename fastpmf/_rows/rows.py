@@ -16,6 +16,7 @@ from fastpmf._rows.blocks import (
     Block,
     chunk_slices,
     concatenate,
+    having,
     is_observed,
     without_empty_rows,
 )
@@ -132,6 +133,10 @@ class Rows:
         """Bring about `n_rows` random rows into memory, or all if there are no more."""
         draw = partial(_draw, share=n_rows / max(self.n_rows, 1), seed=int(rng.integers(2**63)))
         return concatenate(list(self.blocks.apply(draw)))
+
+    def having(self, variable: int) -> "Rows":
+        """Keep the rows in which a variable is observed."""
+        return Rows(self.schema, self.blocks.map(partial(having, variable=variable)), self.pool)
 
     def recode(self, schema: Schema) -> "Rows":
         """Move to another schema by name and label; the levels that it lacks become gaps."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, check_integer
 from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError, listing, suggestion
+from fastpmf._schema.contents import Contents
 from fastpmf._schema.labels import (
     Array,
     Label,
@@ -49,6 +50,15 @@ class Variable:
     edges: tuple[float, ...] | None = None
     spelling: Spelling | None = None
     declared: bool = field(default=False, compare=False)
+    # Whether the labels came in an order of their own, as a categorical column's do.
+    ordered: bool = field(default=False, compare=False)
+    # What the bins held. A first-format file did not keep it.
+    contents: Contents | None = field(default=None, compare=False)
+    # The shape that the bins were chosen to suit, if nobody asked for these.
+    binned_for: str | None = field(default=None, compare=False)
+    # The form of its factor in a model, and for a smooth one, the marginal that its bumps divide.
+    shape: str = field(default="free", compare=False)
+    marginal: tuple[float, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         check_level_count(self.name, len(self.labels))
@@ -100,13 +110,28 @@ class Variable:
         return position
 
     def numbers(self) -> Floats:
-        """Return the labels as floats; booleans count as 0 and 1."""
+        """Return each level's value: a bin's mean, or the label, with booleans as 0 and 1."""
+        if self.contents is not None:
+            return self.contents.means
         if not (self.numeric or self.array.dtype == bool):
             raise InputError(
                 f"{self.name!r} has labels that are not numbers ({listing(self.labels, 3)}), "
                 "so it has no mean. Use predict or predict_proba."
             )
         return self.array.astype(np.float64)
+
+    def moments(self, factor: Floats) -> tuple[Floats, Floats]:
+        """Return the mean and the deviation in each class of a factor, or of a stack of them."""
+        values = self.numbers()[:, None]
+        within = 0.0 if self.contents is None else self.contents.deviations[:, None]
+        unit = np.abs(values).max() or 1.0
+        means = (factor * values).sum(axis=-2)
+        squares = (values / unit - means[..., None, :] / unit) ** 2 + (within / unit) ** 2
+        return means, unit * np.sqrt((factor * squares).sum(axis=-2))
+
+    def draw_values(self, levels: Ints, rng: np.random.Generator) -> Array:
+        """Return each level's label, or for a bin, a number drawn within it."""
+        return self.array[levels] if self.contents is None else self.contents.draw(levels, rng)
 
     def with_labels(self, labels: Sequence[Label]) -> "Variable":
         """Return this variable with other levels."""

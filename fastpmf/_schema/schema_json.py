@@ -5,14 +5,18 @@ import math
 import uuid
 import zoneinfo
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
+from fastpmf._base.checks import check_integer
 from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._schema.contents import CHANCES, Contents
 from fastpmf._schema.labels import Label, is_missing, plain
-from fastpmf._schema.schema import Schema, Spelling, Variable, check_distinct, check_names
+from fastpmf._schema.schema import ReadOnly, Schema, Spelling, Variable, check_distinct, check_names
 
 
 def _pandas() -> Any:
@@ -36,6 +40,10 @@ _TYPES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Label]]] = {
     "float": (repr, float),
     "bytes": (bytes.hex, bytes.fromhex),
     "tuple": (lambda v: [*map(write_label, v)], lambda v: tuple(map(read_label, v))),
+    "ReadOnly": (
+        lambda v: write_label(tuple(v.items())),
+        lambda v: ReadOnly(dict(read_label(v))),
+    ),
     "date": (dt.date.isoformat, dt.date.fromisoformat),
     "time": (dt.time.isoformat, dt.time.fromisoformat),
     "datetime": (_write_datetime, lambda v: _read_datetime(dt.datetime.fromisoformat(v[0]), v[1])),
@@ -89,6 +97,11 @@ def write_schema(schema: Schema) -> dict[str, Any]:
             saved["edges"] = [*map(write_label, variable.edges)]
         if variable.spelling is not None:
             saved["spelling"] = asdict(variable.spelling)
+        if variable.contents is not None:
+            fields = vars(variable.contents).items()
+            saved["contents"] = {name: np.asarray(value).tolist() for name, value in fields}
+        if variable.shape != "free":
+            saved["shape"], saved["marginal"] = variable.shape, variable.marginal
         variables.append(saved)
     return {"variables": variables, "columns": [*map(write_label, schema.columns)]}
 
@@ -124,6 +137,25 @@ def _read_variable(saved: dict[str, Any]) -> Variable:
         if spelling.decimal not in (None, ".", ","):
             raise ValueError(f"the decimal mark of {name!r} is unknown")
     variable = Variable(name, labels, edges, spelling)
+    if "contents" in saved:
+        variable = replace(variable, contents=_read_contents(saved["contents"], variable))
+    if "shape" in saved:
+        marginal = tuple(map(float, saved["marginal"]))
+        variable = replace(variable, shape=str(saved["shape"]), marginal=marginal)
     if edges is not None and [*variable.positions(variable.array)] != [*range(len(edges) + 1)]:
         raise ValueError(f"the bins of {name!r} do not match its labels")
     return variable
+
+
+def _read_contents(saved: dict[str, Any], variable: Variable) -> Contents:
+    arrays = [np.array(saved[name], np.float64) for name in ("means", "deviations", "quantiles")]
+    size, decimals = len(variable.labels), saved["decimals"]
+    if (
+        variable.edges is None
+        or [array.shape for array in arrays] != [(size,), (size,), (size, len(CHANCES))]
+        or not all(np.isfinite(array).all() for array in arrays)
+    ):
+        raise ValueError(f"what the bins of {variable.name!r} held does not match them")
+    means, deviations, quantiles = arrays
+    decimals = None if decimals is None else check_integer("decimals", decimals, 0)
+    return Contents(means, deviations, quantiles, decimals)

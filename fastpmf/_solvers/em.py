@@ -26,7 +26,8 @@ class EM(Solver):
         self._single = single
         if single:
             self.rounding = policy.SINGLE_ROUNDING
-        self._rows, self._constraints = problem.rows, m_step.constraints
+        self._rows, self._shapes = problem.rows, problem.shapes
+        self._constraints = (problem.shapes.constrain, *m_step.constraints)
         self._pseudo_counts: Parameters | None = None
         self._estimates_left = 0
         if m_step.prior is not None:
@@ -40,7 +41,8 @@ class EM(Solver):
 
     def step_on(self, rows: Rows, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
         """Do as `step` does, with some of the rows standing for all."""
-        counts, log_likelihoods = rows.expected_counts(points, numbers, self._single)
+        tables = self._shapes.tables(points)
+        counts, log_likelihoods = rows.expected_counts(tables, numbers, self._single)
         if rows is not self._rows:
             counts.array[:] *= self._rows.total_weight / rows.total_weight
         if self._estimates_left:
@@ -48,8 +50,9 @@ class EM(Solver):
             self._estimates_left -= 1
         objectives, prior = -log_likelihoods, self._pseudo_counts
         if prior is not None:
-            arrays = numbers, points.array, counts.array, objectives
+            arrays = numbers, tables.array, counts.array, objectives
             self._in_batches(partial(add_prior, prior.array), counts, *arrays)
+        self._shapes.gather(points, tables, counts)
         return objectives, counts
 
     def to_points(self, counts: Parameters) -> Parameters:

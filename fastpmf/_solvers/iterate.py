@@ -75,6 +75,8 @@ class Run:
     converged: bool = False
     # Each start's place before they were sorted.
     numbers: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    # What EM moved, once `parameters` are the probabilities that its shapes make of that.
+    points: Parameters | None = None
 
     @property
     def n_best(self) -> int:

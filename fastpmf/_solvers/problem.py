@@ -1,5 +1,6 @@
 """The data of one fit, and the summaries of it that are worth computing once."""
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +19,7 @@ from fastpmf._rows.blocks import Block
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.scales import scale_places
 from fastpmf._schema.schema import Schema
+from fastpmf._shapes.shapes import Shapes
 from fastpmf._solvers.pairs import Pairs
 
 
@@ -35,7 +37,17 @@ class Problem:
 
     def on(self, block: Block) -> "Problem":
         """Pose the same problem on other rows."""
-        return Problem(Rows.in_memory(self.schema, block, self.pool), self.pool)
+        other = Problem(Rows.in_memory(self.schema, block, self.pool), self.pool)
+        other.shapes = self.shapes
+        return other
+
+    def shaped(self, schema: Schema) -> "Problem":
+        """Move to a schema that differs only in its shapes."""
+        if schema is self.schema:
+            return self
+        data = copy.copy(self._data)
+        vars(data)["schema"] = schema
+        return Problem(data, self.pool)
 
     def recode(self, schema: Schema) -> "Problem":
         """Move to another schema by name and label."""
@@ -47,6 +59,11 @@ class Problem:
         if not isinstance(self._data, Rows):
             raise InputError("EM needs rows, not Marginals. Use method='cnmf', 'spa' or 'ctd'.")
         return self._data
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        """The forms that the factors are held to."""
+        return Shapes(self.schema)
 
     @cached_property
     def set_counts(self) -> Floats:

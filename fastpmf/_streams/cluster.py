@@ -1,7 +1,7 @@
 """Rows in a Dask collection, on whatever scheduler is active."""
 
 import operator
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import chain
 from typing import Any
@@ -13,10 +13,9 @@ from fastpmf._base.threads import Pool
 from fastpmf._rows.blocks import Block, chunk_slices
 from fastpmf._rows.chunks import Chunk, Chunks, MemoryChunks, Result
 from fastpmf._rows.rows import Rows
-from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._streams.pieces import Piece, parse
-from fastpmf._tables.encode import check_shape, is_column_name
+from fastpmf._tables.encode import Rules, check_shape, is_column_name
 
 
 class DaskChunks(Chunks[Chunk]):
@@ -39,7 +38,7 @@ class DaskChunks(Chunks[Chunk]):
         return [reduce(operator.add, terms) for terms in zip(*partial_sums, strict=True)]
 
 
-def dask_rows(data: Any, sample_weight: Any, exact: Collection[Name], pool: Pool) -> Rows:
+def dask_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Rows:
     """Parse and encode each partition once, where it is. Only labels and counts come back."""
     import dask
 
@@ -51,7 +50,7 @@ def dask_rows(data: Any, sample_weight: Any, exact: Collection[Name], pool: Pool
         summary for summary in _compute([piece.summary for piece in pieces]) if summary.n_rows
     ]
     check_shape(len(summaries), 1)
-    schema = reduce(operator.add, summaries).schema(exact)
+    schema = reduce(operator.add, summaries).schema(rules)
     partitions = _persist(_each(_encode, pieces, schema))
     return Rows(
         schema, DaskChunks(partitions, sum(_compute(_each(_count, partitions, None)))), pool

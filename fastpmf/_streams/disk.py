@@ -3,7 +3,7 @@
 import mmap
 import pickle
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import product
@@ -20,12 +20,12 @@ from fastpmf._files.source import Source
 from fastpmf._rows.blocks import Block, chunk_cells, chunk_slices, concatenate
 from fastpmf._rows.chunks import Chunk, Chunks, Result
 from fastpmf._rows.rows import Rows
-from fastpmf._schema.labels import Name, object_array
+from fastpmf._schema.labels import object_array
 from fastpmf._schema.schema import Schema, Variable
 from fastpmf._streams.parts import read_parts
 from fastpmf._streams.pieces import Piece, Summary, parse
 from fastpmf._tables.columns import Column
-from fastpmf._tables.encode import is_column_name
+from fastpmf._tables.encode import Rules, is_column_name
 from fastpmf._tables.tables import Table
 
 _ALIGNMENT = 64
@@ -53,9 +53,7 @@ class DiskChunks(Chunks[Chunk]):
 
 
 @contextmanager
-def stream_rows(
-    data: Any, sample_weight: Any, exact: Collection[Name], pool: Pool
-) -> Iterator[Rows]:
+def stream_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Iterator[Rows]:
     """Parse `data` once, and yield its rows, which last as long as the block."""
     is_file = not callable(data) and not isinstance(data, np.memmap) and Path(data).is_file()
     text = None
@@ -68,7 +66,7 @@ def stream_rows(
         folder = Path(name)
         parts = text.parts() if text else read_parts(data)
         summary, files = _spool(parts, sample_weight, folder)
-        schema = (text.labelled(summary) if text else summary).schema(exact)
+        schema = (text.labelled(summary) if text else summary).schema(rules)
 
         def encode(file: Path) -> Block:
             piece: Piece = _load(file)

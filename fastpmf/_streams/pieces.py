@@ -1,6 +1,6 @@
 """Parts that have been parsed, and wait for the schema of the whole."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -46,17 +46,18 @@ class Summary:
         names = tuple(dict.fromkeys(self.names + other.names))
         return Summary(self.part, names, tallies, encoded, self.n_rows + other.n_rows)
 
-    def schema(self, exact: Collection[Name]) -> Schema:
+    def schema(self, rules: Rules) -> Schema:
         """Decide every variable, with the guesses that a table in memory gets."""
         check_shape(self.n_rows, len(self.tallies) + len(self.encoded))
-        found = {
-            name: tally.variable(name, Rules(exact=exact)) for name, tally in self.tallies.items()
-        }
+        rules.check(Table(self.names, self.n_rows, list))
+        found = {name: tally.variable(name, rules) for name, tally in self.tallies.items()}
         plain = Schema(variable for variable in found.values() if variable is not None)
         merged = plain.union(self.encoded)
         schema = Schema((merged[name] for name in self.names if name in merged), self.names)
         if found:
-            report_guesses(schema, [name for name, variable in found.items() if variable is None])
+            report_guesses(
+                schema, [name for name, variable in found.items() if variable is None], rules
+            )
         return schema
 
 

@@ -1,7 +1,7 @@
 """Learn a schema from a table, and turn its cells into codes."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._rows.blocks import Block, Dense, best_layout
 from fastpmf._schema import guesses
+from fastpmf._schema.binning import Binning
 from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema import Schema, Variable, check_level_count, declare
 from fastpmf._tables.columns import Column, as_column, is_sequence
@@ -26,6 +27,7 @@ class Rules:
     drop_identifiers: bool = True
     exact: Collection[Name] = ()
     quiet: bool = False
+    binning: Binning = field(default_factory=Binning)
 
     def declared(self, name: Name) -> Variable | None:
         """Return the variable that `levels` declares for this column, if any."""
@@ -43,6 +45,7 @@ class Rules:
         """Refuse options that name columns which the table lacks."""
         for what, option in ("levels", self.levels), ("missing", self.missing):
             table.require(option if isinstance(option, Mapping) else (), what)
+        table.require(self.binning.named, "bins")
 
 
 def check_shape(n_rows: int, n_columns: int) -> None:
@@ -70,7 +73,7 @@ def encode_table(table: Table, rules: Rules) -> tuple[Schema, Block, dict[Name, 
             variables.append(variable)
     schema = Schema(variables, table.names)
     if not rules.quiet:
-        report_guesses(schema, [name for name in originals if name not in schema])
+        report_guesses(schema, [name for name in originals if name not in schema], rules)
     return schema, best_layout(Dense(schema.offsets, codes[: len(schema)])), originals
 
 
@@ -79,15 +82,19 @@ def learn_variable(name: Name, column: Column, rules: Rules, counts: Any = None)
     used = column.used() if counts is None else counts > 0
     labels, variable = column.labels[used], rules.declared(name)
     guess = not (variable or column.categorical or name in rules.exact)
-    if guess and len(labels) > guesses.MAX_UNBINNED:
+    if name in rules.binning.named and len(labels):
         counts = (column.counts() if counts is None else counts)[used]
-        if rules.drop_identifiers and guesses.is_identifier(labels, len(labels), counts.sum()):
+        variable = rules.binning.cut(name, labels, counts)
+    elif guess and len(labels) > guesses.MAX_UNBINNED:
+        counts = (column.counts() if counts is None else counts)[used]
+        may_drop = rules.drop_identifiers and name not in rules.binning.shapes
+        if may_drop and guesses.is_identifier(labels, len(labels), counts.sum()):
             return None
         if rules.bin_numbers and guesses.needs_bins(labels):
-            variable = guesses.bin_by_quantiles(name, labels, counts)
+            variable = rules.binning.cut(name, labels, counts)
     if variable is None:
         check_level_count(name, len(labels))
-        variable = Variable(name, tuple(labels.tolist()))
+        variable = Variable(name, tuple(labels.tolist()), ordered=column.categorical)
     if column.spelling is None:
         return variable
     if variable.edges is not None:
@@ -117,7 +124,7 @@ def undeclared(variable: Variable, strays: list[Label]) -> InputError:
     )
 
 
-def report_guesses(schema: Schema, identifiers: list[Name]) -> None:
+def report_guesses(schema: Schema, identifiers: list[Name], rules: Rules) -> None:
     """Warn once about the identifiers and once about the bins."""
     if identifiers and not len(schema):
         raise InputError(
@@ -129,7 +136,8 @@ def report_guesses(schema: Schema, identifiers: list[Name]) -> None:
             f"Left out as identifiers, with nearly every value distinct: {listing(identifiers)}."
             " To keep them, declare their levels or turn drop_identifiers off."
         )
-    if binned := [variable.name for variable in schema if variable.edges is not None]:
+    asked = {*rules.binning.named, *rules.binning.shapes}
+    if binned := [v.name for v in schema if v.edges is not None and v.name not in asked]:
         warn(
             f"Binned by quantiles, for having over {guesses.MAX_UNBINNED} distinct numbers: "
             f"{listing(binned)}. To keep every value, declare the levels or turn bin_numbers off."

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fastpmf._base.checks import Floats, check_choice
 from fastpmf._base.errors import InputError, InputTypeError, listing
 from fastpmf._rows.blocks import Dense, weights_of
+from fastpmf._schema.binning import Binning, check_bins
 from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._tables import entries
 from fastpmf._tables.encode import Rules, encode_table
@@ -41,6 +42,7 @@ class Observations:
         missing: Any = None,
         bin_numbers: bool = True,
         drop_identifiers: bool = True,
+        bins: Any = "auto",
     ) -> "Observations":
         """Encode a table of labels.
 
@@ -56,15 +58,19 @@ class Observations:
         missing : mapping or sequence, optional
             More labels that mean a gap: by name, or one list for all.
         bin_numbers : bool, default True
-            Cut a numeric column with over 32 distinct values into ten quantile bins.
+            Cut a numeric column with over 32 distinct values into bins.
         drop_identifiers : bool, default True
             Leave out a text or integer column of 100 or more values, 95% of them distinct.
+        bins : "auto", int or mapping, default "auto"
+            As in `fit`, which cuts "auto" bins again where its shapes need others.
 
         Returns
         -------
         Observations
         """
-        return cls(observe(table, Rules(levels, missing, bin_numbers, drop_identifiers)))
+        binning = Binning(check_bins(bins))
+        rules = Rules(levels, missing, bin_numbers, drop_identifiers, binning=binning)
+        return cls(observe(table, rules))
 
     @classmethod
     def from_codes(

@@ -88,7 +88,7 @@ def identifiability(
     Identifiability
     """
     fitted = check_model(model, interpretable=True)
-    schema, n_parameters = fitted.schema, fitted.parameters.n_free
+    schema, n_parameters = fitted.schema, fitted.n_parameters
     error, delta = (
         check_number("error", error, 1e-12, 2),
         check_number("delta", delta, 1e-300, 0.99),
@@ -145,7 +145,7 @@ def identifiability(
 def _verdict(
     model: Model, freedom: float, rank: int | None, marginals_only: bool
 ) -> tuple[bool | None, str]:
-    k = model.parameters.n_free
+    k = model.n_parameters
     count = f"It has {k:,} parameters, which leaves {counted(freedom, 'degree')} of freedom"
     if freedom < 0:
         return (

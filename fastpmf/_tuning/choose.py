@@ -10,15 +10,16 @@ from fastpmf._base import policy
 from fastpmf._base.errors import InputError, warn
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
-from fastpmf._parameters import Parameters, count_parameters
+from fastpmf._parameters import Parameters
 from fastpmf._plans.methods import METHODS, PRIORS, method_for
 from fastpmf._plans.monitor import Monitor
-from fastpmf._plans.request import Request
+from fastpmf._plans.request import Choices, Request
 from fastpmf._schema.scales import looks_like_ratings, widen_to_scale
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.problem import Problem
 from fastpmf._tuning.folds import Task, make_folds
-from fastpmf._tuning.search import Search, Trial, affordable_passes, useful_tolerance
+from fastpmf._tuning.penalty import Finished, try_finishes
+from fastpmf._tuning.search import Search, affordable_passes, useful_tolerance
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,16 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
         request = replace(request, smoothing=0.0)
     if isinstance(request.init, JointPMF) and method_for(request, problem).fits_rows:
         request = _as_before(problem, request, model_of(request.init))
+    if request.init == "target":
+        request = _by_label(problem, request)
+    may_finish = (
+        request.finish == "auto"
+        and request.target is not None
+        and (request.rank, request.method) == (None, "auto")
+        and request.smoothing != 0
+    )
+    if request.finish == "auto":
+        request = replace(request, finish=None)
     priors = [request.choices.prior]
     searching = _needs_search(problem, request, task)
     on_scale = problem
@@ -77,7 +88,21 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
 
     search = Search(folds, request, priors, monitor)
     best = search.run()
-    trials = tuple(_describe(trial, trial is best) for trial in search.trials.values())
+    finished = try_finishes(folds, request, search) if may_finish and not monitor.stopped else []
+    winner = max(finished, key=lambda each: each.score, default=None)
+    if winner is not None and winner.score <= best.score:
+        winner = None
+    trials = (
+        *(
+            _describe(trial.choices, trial.score, trial is best and winner is None)
+            for trial in search.trials.values()
+        ),
+        *(_describe_finished(each, each is winner) for each in finished),
+    )
+    if winner is not None:
+        final = problem_for(winner.request.choices.prior)
+        return Decision(final, _to_finish(final, request, winner.request), trials)
+
     decided = request.deciding(best.choices)
     if monitor.stopped:
         return Decision(searched, decided, trials, search.first_fits)
@@ -90,10 +115,34 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
     return Decision(final, decided, trials)
 
 
+def _by_label(problem: Problem, request: Request) -> Request:
+    """Take the rank from the target, whose labels are to be the classes."""
+    n_labels = len(problem.schema[request.target].labels)
+    if request.rank not in (None, n_labels) or request.choices.n_average > 1:
+        raise InputError(
+            f"init='target' makes one fit, with a class for each of the {n_labels} labels of "
+            f"{request.target!r}. Leave rank and n_average out."
+        )
+    return replace(request, rank=n_labels)
+
+
+def _to_finish(problem: Problem, asked: Request, found: Request) -> Request:
+    """Size the average that is to be finished."""
+    if found.init == "target":
+        return found
+    if asked.n_average is None:
+        by_work = policy.FINISH_WORK // problem.rows.pass_cost.work(found.choices.rank)
+        n_fits = min(max(by_work, found.choices.n_average), policy.FINISH_FITS)
+        found = replace(found, n_average=n_fits)
+    return _stopping_early(problem, found)
+
+
 def _as_before(problem: Problem, request: Request, start: Model) -> Request:
     """Let a warm start keep its prior, and an average stop early, which regularises it."""
     if start.n_members > 1:
         request = _stopping_early(problem, request)
+    if request.finish == "auto" and start.report and start.finished_for == request.target:
+        request = replace(request, finish=start.report.settings.get("finish"))
     report, is_open = start.report, request.smoothing is None and request.prior is None
     if is_open and report and report.method in METHODS and METHODS[report.method].fits_rows:
         earlier = report.settings
@@ -112,7 +161,7 @@ def _needs_search(problem: Problem, request: Request, task: Task) -> bool:
 
 
 def _is_ample(problem: Problem, rank: int) -> bool:
-    n_parameters = count_parameters(problem.schema.offsets, rank)
+    n_parameters = problem.shapes.count_parameters(rank)
     return bool(problem.level_counts.sum() >= policy.AMPLE_CELLS * n_parameters)
 
 
@@ -143,5 +192,11 @@ def _stopping_early(problem: Problem, request: Request) -> Request:
     )
 
 
-def _describe(trial: Trial, chosen: bool) -> Mapping[str, Any]:
-    return ReadOnly({**trial.choices._asdict(), "score": float(trial.score), "chosen": chosen})
+def _describe(choices: Choices, score: float, chosen: bool) -> Mapping[str, Any]:
+    return ReadOnly({**choices._asdict(), "score": float(score), "chosen": chosen})
+
+
+def _describe_finished(finished: Finished, chosen: bool) -> Mapping[str, Any]:
+    request = finished.request
+    plain = _describe(request.choices, finished.score, chosen)
+    return ReadOnly({**plain, "finish": request.finish, "init": request.init})

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.errors import InputError
-from fastpmf._parameters import Parameters, count_parameters
+from fastpmf._parameters import Parameters
 from fastpmf._plans.methods import PRIORS, method_for, pass_work
 from fastpmf._plans.monitor import Monitor
 from fastpmf._plans.plan import run
@@ -32,7 +32,7 @@ class _StoppedError(Exception):
 
 def useful_tolerance(problem: Problem, rank: int) -> float:
     """Find the tolerance below which a gain is lost in the sampling noise of the parameters."""
-    n_parameters = count_parameters(problem.schema.offsets, rank)
+    n_parameters = problem.shapes.count_parameters(rank)
     tolerance = policy.SETTLED_NATS * n_parameters / max(problem.entropy, 1e-100)
     # Two digits, since it is shown in the report.
     return float(f"{np.clip(tolerance, policy.EM_BUDGET[1], policy.SETTLED_SHARE):.1e}")
@@ -255,17 +255,28 @@ class Search:
         self, number: int, choices: Choices, starts: Parameters | None
     ) -> tuple[Parameters, float, float]:
         """Return quick fits of one fold, the score of their average, and their mean score."""
-        fold = self._folds[number]
-        quick = replace(
-            self._request.deciding(choices),
-            n_init=1 if self._request.rank is None else 2,
-            max_iter=policy.SEARCH_PASSES[1],
-            tol=useful_tolerance(fold.problem, choices.rank) if self._method.fits_rows else None,
-            seed=self._request.seed + number + 1,
-        )
-        if self._method.fits_rows:
-            work, bounds = policy.SEARCH_TOTAL_WORK, policy.SEARCH_PASSES
-            quick = replace(quick, max_iter=affordable_passes(fold.problem, quick, work, bounds))
-        fits = run(make_trial_plan(quick, fold.problem, starts), fold.problem).parameters
+        fold, n_init = self._folds[number], 1 if self._request.rank is None else 2
+        fits = quick_fits(fold, number, self._request.deciding(choices), n_init, starts)
         together, alone = fold.score(fits).tolist()
         return fits, together, alone
+
+
+def quick_fits(
+    fold: Fold, number: int, request: Request, n_init: int = 1, starts: Parameters | None = None
+) -> Parameters:
+    """Fit the fold of this `number` just well enough to judge the request's choices."""
+    problem, fits_rows = fold.problem, method_for(request, fold.problem).fits_rows
+    quick = replace(
+        request,
+        n_init=n_init,
+        max_iter=policy.SEARCH_PASSES[1],
+        tol=useful_tolerance(problem, request.choices.rank) if fits_rows else None,
+        seed=request.seed + number + 1,
+        finish=None,
+    )
+    if request.init == "target":
+        quick = replace(quick, max_iter=request.max_iter)
+    elif fits_rows:
+        work, bounds = policy.SEARCH_TOTAL_WORK, policy.SEARCH_PASSES
+        quick = replace(quick, max_iter=affordable_passes(problem, quick, work, bounds))
+    return run(make_trial_plan(quick, problem, starts), problem).parameters

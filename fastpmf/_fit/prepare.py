@@ -1,0 +1,94 @@
+"""Open the data as the problem that a request poses: with its bins and its shapes."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base.errors import InputError, listing, warn
+from fastpmf._base.threads import Pool
+from fastpmf._inputs.training import open_rows
+from fastpmf._marginals.marginals import Marginals, counts_of
+from fastpmf._model.pmf import JointPMF, model_of
+from fastpmf._plans.methods import METHODS, method_for
+from fastpmf._plans.request import Request
+from fastpmf._schema.binning import Binning
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema
+from fastpmf._shapes.assign import assign_shapes
+from fastpmf._solvers.problem import Problem
+from fastpmf._tables.encode import Rules
+from fastpmf._tables.encoded import Encoded
+
+
+@contextmanager
+def open_problem(
+    data: Any, request: Request, sample_weight: Any = None, n_threads: int | None = None
+) -> Iterator[tuple[Problem, Encoded | None]]:
+    """Yield the data without its empty columns, and its table if that is in memory."""
+    if isinstance(data, Marginals):
+        if sample_weight is not None:
+            raise InputError(
+                "Marginals have no rows to weigh. Pass sample_weight to count_marginals."
+            )
+        if isinstance(request.bins, Mapping):
+            raise InputError(
+                "Marginals cannot be binned again. Give bins to Observations.from_table, and "
+                "count those."
+            )
+        with Pool(n_threads) as pool:
+            yield _prepared(Problem(counts_of(data), pool), request), None
+    else:
+        with open_rows(data, sample_weight, rules_for(request), n_threads) as (rows, table):
+            yield _prepared(Problem(rows, rows.pool), request), table
+
+
+def rules_for(request: Request) -> Rules:
+    """Say how to encode a table for this request."""
+    asked = request.shapes
+    usual = asked if isinstance(asked, str) else _shape_for_bins(request)
+    named = asked if isinstance(asked, Mapping) else {}
+    exact = () if request.target is None else (request.target,)
+    return Rules(exact=exact, binning=Binning(request.bins, usual, named, _earlier(request)))
+
+
+def _shape_for_bins(request: Request) -> str:
+    return "smooth" if METHODS[request.method].fits_rows and request.smoothing != 0 else "free"
+
+
+def _earlier(request: Request) -> Schema | None:
+    return model_of(request.init).schema if isinstance(request.init, JointPMF) else None
+
+
+def _prepared(problem: Problem, request: Request) -> Problem:
+    problem = _without_empty(problem, request.target)
+    for name in (*(request.split or ()), *([] if request.target is None else [request.target])):
+        problem.schema.index(name)
+    given = problem.schema, problem.level_shares, request.shapes
+    if method_for(request, problem).fits_rows:
+        return problem.shaped(assign_shapes(*given, _shape_for_bins(request), _earlier(request)))
+
+    schema = assign_shapes(*given, "free", None)
+    if shaped := [variable for variable in schema if variable.shape != "free"]:
+        raise InputError(
+            f"Only EM can keep {shaped[0].name!r} {shaped[0].shape}: methods on pairs and triples "
+            "fit free tables. Leave shapes out, or use method='em' on the rows."
+        )
+    return problem.shaped(schema)
+
+
+def _without_empty(problem: Problem, target: Name | None) -> Problem:
+    schema = problem.schema
+    owners = np.repeat(np.arange(len(schema)), schema.sizes)
+    seen = np.bincount(owners, problem.level_counts, len(schema)) > 0
+    if seen.all():
+        return problem
+    empty = [name for name, is_observed in zip(schema.names, seen, strict=True) if not is_observed]
+    if not seen.any():
+        raise InputError("Nothing is observed: every cell is missing. Check the missing markers.")
+    if target is not None and target in empty:
+        raise InputError(f"The target {target!r} is never observed. Give it some values.")
+    warn(f"Left out of the model, since nothing is observed in them: {listing(empty)}.")
+    kept = (variable for variable, is_observed in zip(schema, seen, strict=True) if is_observed)
+    return problem.recode(Schema(kept, schema.columns))

@@ -1,0 +1,166 @@
+"""Cut a column of numbers into bins."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from statistics import NormalDist
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Ints, check_integer
+from fastpmf._base.errors import InputError, listing
+from fastpmf._schema.contents import Contents
+from fastpmf._schema.labels import Array, Label, Name, is_number, plain
+from fastpmf._schema.schema import MAX_LEVELS, ReadOnly, Schema, Variable
+
+Edges: TypeAlias = tuple[float, ...]
+# The argument `bins`: None for "auto", one number of bins, or by name a number or the edges.
+Bins: TypeAlias = int | Mapping[Name, int | Edges] | None
+
+
+@dataclass(frozen=True)
+class Binning:
+    """How to cut numbers: as `bins` says, or as an `earlier` model did, or to suit their shapes."""
+
+    bins: Bins = None
+    usual_shape: str = "smooth"
+    shapes: Mapping[Name, str] = field(default_factory=dict)
+    earlier: Schema | None = None
+
+    @property
+    def named(self) -> Mapping[Name, int | Edges]:
+        """The columns that must be binned, whatever they look like."""
+        return self.bins if isinstance(self.bins, Mapping) else {}
+
+    def would_change(self, variable: Variable) -> bool:
+        """Return whether a variable that is already binned has to be cut again."""
+        if isinstance(self.bins, int) or variable.name in self.named:
+            return True
+        if variable.binned_for is None:
+            return False
+        if (edges := self._earlier_edges(variable.name)) is not None:
+            return edges != variable.edges
+        return policy.BINS[variable.binned_for] != policy.BINS[self._shape(variable.name)]
+
+    def cut(self, name: Name, labels: Array, counts: Ints) -> Variable:
+        """Bin a column, given its distinct labels and their counts."""
+        if not are_numbers(labels):
+            strays = [label for label in labels.tolist() if not is_number(label)]
+            raise InputError(
+                f"{name!r} cannot be binned, since it holds {listing(strays, 3)}. "
+                "Leave it out of bins, or declare those values missing."
+            )
+        order = np.argsort(labels.astype(np.float64), kind="stable")
+        labels, counts = labels[order], counts[order]
+        given = self.bins if isinstance(self.bins, int) else self.named.get(name)
+        if isinstance(given, int):
+            return bin_by_quantiles(name, labels, counts, given)
+        if (edges := self._earlier_edges(name) if given is None else given) is not None:
+            return _bin_at(name, labels, counts, edges)
+        shape = self._shape(name)
+        return replace(
+            bin_by_quantiles(name, labels, counts, *policy.BINS[shape]), binned_for=shape
+        )
+
+    def _shape(self, name: Name) -> str:
+        return self.shapes.get(name, self.usual_shape)
+
+    def _earlier_edges(self, name: Name) -> Edges | None:
+        return self.earlier[name].edges if self.earlier and name in self.earlier else None
+
+
+def check_bins(bins: Any) -> Bins:
+    """Check the argument `bins`."""
+    if isinstance(bins, str) and bins == "auto":
+        return None
+    if isinstance(bins, Mapping):
+        return ReadOnly({plain(name): _check_entry(name, entry) for name, entry in bins.items()})
+    if np.ndim(bins):
+        raise InputError("Edges belong to one column. Give them by name: bins={name: edges}.")
+    return min(check_integer("bins", bins, 1), MAX_LEVELS)
+
+
+def _check_entry(name: Name, entry: Any) -> int | Edges:
+    if not np.iterable(entry) or isinstance(entry, str):
+        return min(check_integer(f"The bins of {name!r}", entry, 1), MAX_LEVELS)
+    edges = [plain(edge) for edge in entry]
+    if not (all(map(is_number, edges)) and (np.diff([-np.inf, *_inner(edges), np.inf]) > 0).all()):
+        raise InputError(
+            f"The edges of {name!r} must be numbers in rising order, not {listing(edges)}."
+        )
+    return _inner(edges)
+
+
+def _inner(edges: list[Any]) -> Edges:
+    """Leave out infinite edges, since the outer bins have no end anyway."""
+    return tuple(float(edge) for edge in edges if abs(edge) != np.inf)
+
+
+def are_numbers(labels: Array) -> bool:
+    """Return whether every label is a number."""
+    return labels.dtype.kind in "iuf" or all(map(is_number, labels.tolist()))
+
+
+def are_whole(values: Array) -> bool:
+    """Return whether every number is a whole one."""
+    return bool(np.isfinite(values).all() and (values == np.round(values)).all())
+
+
+def bin_by_quantiles(
+    name: Name, labels: Array, counts: Ints, n_bins: int, stretch: float = 1.0
+) -> Variable:
+    """Cut sorted values into bins of like counts; a very common value gets a bin to itself.
+
+    With a `stretch` over 1, the bins' normal scores spread so much wider, which refines the tails.
+    """
+    values, running = labels.astype(np.float64), np.cumsum(counts).astype(np.float64)
+    if stretch != 1:
+        scores, chance = np.linspace(-6, 6, 97), np.vectorize(NormalDist().cdf)
+        running = np.interp(running / running[-1], chance(scores), chance(scores / stretch))
+    edges, first = [], 0
+    for bins_left in range(min(n_bins, len(values)), 1, -1):
+        done = running[first - 1] if first else 0
+        size = (running[-1] - done) / bins_left
+        after = int(running.searchsorted(done + size))
+        near = [i for i in (after - 1, after) if first <= i < len(values) - 1]
+        if not near:
+            break
+        last = min(near, key=lambda i: abs(running[i] - done - size))
+        # Huge integers can round to the same float, and an edge must not part those.
+        first = int(values.searchsorted(values[last], side="right"))
+        if first < len(values):
+            edges.append(float(values[last]))
+    return _bin_at(name, labels, counts, tuple(edges))
+
+
+def _bin_at(name: Name, labels: Array, counts: Ints, edges: Edges) -> Variable:
+    values = labels.astype(np.float64)
+    cuts = np.array([0, *values.searchsorted(edges, side="right"), len(values)])
+    medians = _medians(labels, counts, cuts, are_whole(values))
+    for empty in np.flatnonzero(np.diff(cuts) == 0):
+        # No row gives such a bin a label, so it takes a number that lies in it.
+        inside = edges[empty] if empty < len(edges) else _above(edges[-1])
+        medians[empty] = int(inside) if are_whole(np.append(values, inside)) else inside
+    stand_ins: Floats = np.array(medians, np.float64)
+    return Variable(
+        name, tuple(medians), edges, contents=Contents.of(values, counts, cuts, stand_ins)
+    )
+
+
+def _above(edge: float) -> float:
+    return max(edge + 1, float(np.nextafter(edge, np.inf)))
+
+
+def _medians(labels: Array, counts: Ints, cuts: Ints, whole: bool) -> list[Label]:
+    """Find each bin's median, or its lower middle value where a whole number is needed."""
+    before = np.concatenate(([0], np.cumsum(counts)))
+    firsts, sizes = before[cuts[:-1]], np.diff(before[cuts])
+    lows, highs = (
+        labels.take(before.searchsorted(firsts + middle, side="right") - 1, mode="clip").tolist()
+        for middle in ((sizes - 1) // 2, sizes // 2)
+    )
+    return [
+        low if whole or low == high or type(low) is not type(high) else low / 2 + high / 2
+        for low, high in zip(lows, highs, strict=True)
+    ]

@@ -1,0 +1,63 @@
+"""What a number's bins held in training, so that numbers can come back as numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._schema.labels import Array
+
+# The quantiles that are kept of each bin. They crowd toward its ends, where a tail may lie.
+CHANCES = np.array([0, 0.002, 0.01, 0.04, 0.12, 0.3, 0.5, 0.7, 0.88, 0.96, 0.99, 0.998, 1])
+_MOST_DECIMALS = 6
+# Beyond this, a float is too coarse to be rounded or to be taken for an integer.
+_EXACT = 2**53
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """Each bin's mean, deviation and quantiles, and the decimals that no value exceeded."""
+
+    means: Floats
+    deviations: Floats
+    quantiles: Floats
+    decimals: int | None
+
+    @classmethod
+    def of(cls, values: Floats, counts: Ints, cuts: Ints, stand_ins: Floats) -> "Contents":
+        """Describe sorted values, of which bin `i` has those from `cuts[i]` up to `cuts[i + 1]`.
+
+        A bin with none holds its entry of `stand_ins`. An infinite value counts as the nearest
+        finite one, or it would make every mean infinite.
+        """
+        finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+        values = np.clip(values, finite[0], finite[-1])
+        before = np.concatenate(([0], np.cumsum(counts)))
+        sizes, bins = np.diff(before[cuts]), np.arange(len(stand_ins)).repeat(np.diff(cuts))
+        shares, unit = counts / sizes[bins], np.abs(finite).max() or 1.0
+        means = np.bincount(bins, shares * values, len(sizes))
+        squares = np.bincount(bins, shares * (values / unit - means[bins] / unit) ** 2, len(sizes))
+        ranks = before[cuts[:-1], None] + np.rint(CHANCES * (sizes[:, None] - 1))
+        quantiles = values.take(np.searchsorted(before, ranks, side="right") - 1, mode="clip")
+        quantiles[sizes == 0] = stand_ins[sizes == 0, None]
+        means = np.clip(means, quantiles[:, 0], quantiles[:, -1])
+        return cls(means, unit * np.sqrt(squares), quantiles, _decimals(values))
+
+    def draw(self, bins: Ints, rng: np.random.Generator) -> Array:
+        """Draw a value within each of `bins`."""
+        places = np.interp(rng.random(len(bins)), CHANCES, np.arange(len(CHANCES)))
+        below, share = places.astype(np.int64), places % 1
+        low, high = self.quantiles[bins, below], self.quantiles[bins, below + 1]
+        values = np.clip((1 - share) * low + share * high, low, high)
+        if self.decimals is None:
+            return values
+        return values.round(self.decimals) if self.decimals else values.round().astype(np.int64)
+
+
+def _decimals(values: Floats) -> int | None:
+    for decimals in range(_MOST_DECIMALS + 1):
+        if np.abs(values).max() >= _EXACT / 10**decimals:
+            break
+        if (values.round(decimals) == values).all():
+            return decimals
+    return None

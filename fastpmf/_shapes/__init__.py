@@ -1,0 +1,1 @@
+"""The forms that a variable's factor may be held to."""

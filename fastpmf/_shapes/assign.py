@@ -1,0 +1,107 @@
+"""Decide each variable's shape."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, check_choice
+from fastpmf._base.errors import InputError, listing, suggestion, warn
+from fastpmf._schema.labels import Name, plain
+from fastpmf._schema.schema import ReadOnly, Schema, Variable
+from fastpmf._shapes.shapes import SHAPES
+
+# The argument `shapes`: None for "auto", one shape for all that can take it, or shapes by name.
+Asked: TypeAlias = str | Mapping[Name, str] | None
+
+# Newton's method for an ordinal table costs the cube of its levels.
+_MOST_ORDINAL_LEVELS = 256
+
+
+def check_shapes(shapes: Any) -> Asked:
+    """Check the argument `shapes`."""
+    if isinstance(shapes, Mapping):
+        checked = {
+            plain(name): check_choice(f"The shape of {name!r}", shape, ("auto", *SHAPES))
+            for name, shape in shapes.items()
+        }
+        return ReadOnly({name: shape for name, shape in checked.items() if shape != "auto"})
+    return None if check_choice("shapes", shapes, ("auto", *SHAPES)) == "auto" else str(shapes)
+
+
+def assign_shapes(
+    schema: Schema, level_shares: Floats, asked: Asked, for_bins: str, earlier: Schema | None
+) -> Schema:
+    """Give variables the shapes that were `asked`, or had `earlier`. Other bins get `for_bins`."""
+    named = asked if isinstance(asked, Mapping) else {}
+    for name in named:
+        if name not in schema.columns:
+            raise InputError(
+                f"shapes names {name!r}, which is not a column. {suggestion(name, schema.names)}"
+            )
+
+    def shaped(variable: Variable) -> Variable:
+        name = variable.name
+        if name in named:
+            shape = _insist(variable, named[name])
+        elif isinstance(asked, str):
+            shape = asked if _suits(variable, asked) else "free"
+        elif earlier is not None and name in earlier:
+            shape = "free" if obstacle(variable, earlier[name].shape) else earlier[name].shape
+        else:
+            shape = "free" if variable.edges is None else for_bins
+        # Any table of two levels is smooth and ordinal.
+        if shape != "normal" and len(variable.labels) < 3:
+            shape = "free"
+        if shape == variable.shape == "free":
+            return variable
+        marginal = level_shares[schema.span(name)].tolist() if shape == "smooth" else ()
+        return replace(variable, shape=shape, marginal=tuple(marginal))
+
+    variables = [shaped(variable) for variable in schema]
+    if isinstance(asked, str) and asked != "free" and all(v.shape == "free" for v in variables):
+        warn(
+            f"No variable is given the shape {asked!r}, which needs three or more levels that "
+            "are numbers or, unless it is 'normal', have a declared order."
+        )
+    is_same = all(new is old for new, old in zip(variables, schema, strict=True))
+    return schema if is_same else Schema(variables, schema.columns)
+
+
+def _has_order(variable: Variable) -> bool:
+    return variable.numeric or variable.declared or variable.ordered
+
+
+def _suits(variable: Variable, shape: str) -> bool:
+    return len(variable.labels) > 2 and _has_order(variable) and not obstacle(variable, shape)
+
+
+def _insist(variable: Variable, shape: str) -> str:
+    if reason := obstacle(variable, shape):
+        raise InputError(
+            f"{variable.name!r} cannot be {shape}, since {reason}. Give it another shape, or "
+            "leave it out."
+        )
+    is_text = all(isinstance(label, str) for label in variable.labels)
+    if shape != "free" and is_text and len(variable.labels) > 2 and not _has_order(variable):
+        warn(
+            f"{variable.name!r} is {shape} in the order {listing(variable.labels)}, which is "
+            "alphabetical. If that is wrong, declare its levels, or make it categorical."
+        )
+    return shape
+
+
+def obstacle(variable: Variable, shape: str) -> str | None:
+    """Say why a variable cannot have a shape, if it cannot."""
+    if shape == "ordinal" and len(variable.labels) > _MOST_ORDINAL_LEVELS:
+        return f"it has over {_MOST_ORDINAL_LEVELS} levels"
+    if shape != "normal":
+        return None
+    if not variable.numeric:
+        return f"it has labels that are not numbers ({listing(variable.labels, 3)})"
+    if not (np.abs(variable.numbers()) < 1e100).all():
+        return "it has infinite or vast values"
+    if len(np.unique(variable.numbers())) < 2:
+        return "it has only one value or bin"
+    return None

@@ -1,0 +1,66 @@
+"""Smooth tables: in each class, a mixture of a few fixed, overlapping bumps."""
+
+from functools import cached_property
+from statistics import NormalDist
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats
+from fastpmf._schema.schema import Variable
+from fastpmf._shapes.shape import Shape
+
+
+class Smooth(Shape):
+    """Each bump has a run of levels around its centre, whose sum in a point is its weight.
+
+    The bumps divide the marginal among them, so one class can match that exactly.
+    """
+
+    def __init__(self, variable: Variable) -> None:
+        super().__init__(variable)
+        self._marginal = np.array(variable.marginal)[:, None]
+        scores = normal_scores(variable, self._marginal[:, 0])[:, None]
+        n_bumps = min(policy.BUMPS, len(scores) // 2 + 1)
+        reach = np.clip([scores.min(), scores.max()], -policy.OUTER_BUMP, policy.OUTER_BUMP)
+        # A value that fills many rows spans several of these places, and takes one bump.
+        nearest = np.abs(scores - np.linspace(*reach, n_bumps)).argmin(axis=0)
+        distances = np.abs(scores - scores[np.unique(nearest), 0])
+        width = policy.BUMP_WIDTH * np.ptp(reach) / (n_bumps - 1)
+        squares = (distances / width) ** 2
+        heights = np.exp((squares.min(axis=1, keepdims=True) - squares) / 2)
+        heights *= self._marginal / heights.sum(axis=1, keepdims=True)
+        # Levels by bumps, and bumps by levels.
+        self._bumps = heights / heights.sum(axis=0)
+        self._runs = np.eye(distances.shape[1])[distances.argmin(axis=1)].T.copy()
+        self._spread = (self._runs / self._runs.sum(axis=1, keepdims=True)).T.copy()
+
+    def count_parameters(self, rank: int) -> int:
+        """Count the bumps' weights, and what the marginal adds within the bumps."""
+        n_levels, n_bumps = self._bumps.shape
+        return int(rank * (n_bumps - 1) + n_levels - n_bumps)
+
+    def table(self, point: Floats) -> Floats:
+        return self._bumps @ (self._runs @ point)
+
+    def gather(self, point: Floats, table: Floats, counts: Floats) -> Floats:
+        """Share each level's count among the bumps that could have given it: an EM step."""
+        support = self._bumps.T @ (counts / np.maximum(table, 1e-300))
+        return self._spread @ ((self._runs @ point) * support)
+
+    def point(self, factor: Floats) -> Floats:
+        weights = self._inverse @ factor
+        return self._spread @ np.where(weights > 0, weights, policy.ZERO_MIX)
+
+    @cached_property
+    def _inverse(self) -> Floats:
+        root = np.sqrt(self._marginal)
+        return np.asarray(np.linalg.pinv(self._bumps / root) / root.T)
+
+
+def normal_scores(variable: Variable, shares: Floats) -> Floats:
+    """Place a variable's levels where their middle rows would lie in a standard normal."""
+    order = np.argsort(variable.numbers(), kind="stable") if variable.numeric else slice(None)
+    middles, scores = np.cumsum(shares[order]) - shares[order] / 2, np.empty(len(shares))
+    scores[order] = [NormalDist().inv_cdf(x) for x in np.clip(middles, 1e-12, 1 - 1e-12).tolist()]
+    return scores
