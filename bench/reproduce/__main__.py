@@ -1,6 +1,7 @@
 """Run every experiment."""
 
 from bench.reproduce import (
+    associations,
     classification,
     coverage,
     crowd,
@@ -10,9 +11,15 @@ from bench.reproduce import (
     imputation,
     recommendation,
     recovery,
+    shapes,
+    tables,
+    tastes,
 )
 from bench.reproduce.common import run
 
 if __name__ == "__main__":
-    on_real_data = classification, recommendation, density, defaults, crowd, imputation
-    run(*(script.main for script in (recovery, exact_pairs, *on_real_data, coverage)))
+    scripts = (
+        *(recovery, exact_pairs, tables, classification, recommendation, tastes, density),
+        *(defaults, crowd, shapes, imputation, associations, coverage),
+    )
+    run(*(script.main for script in scripts))

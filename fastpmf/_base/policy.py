@@ -102,9 +102,6 @@ AMPLE_CELLS = 30
 # Pseudo-rows per class that only keep every answer possible. Ten times as many can move a poorly
 # determined class by two points.
 TOKEN_SMOOTHING = 0.01
-# Share of the chosen prior that imputation's refits use. A prior pulls toward independence,
-# which biases the very associations that imputation must keep.
-IMPUTATION_PRIOR_SHARE = 0.1
 
 # Levels. A longer list of labels is no rating scale.
 SCALE_MOST_LEVELS = 32
@@ -123,6 +120,15 @@ CROWD_STRENGTH = 5.0
 CROWD_SKILL_ANSWERS, CROWD_TASTE_ANSWERS = 4.0, 2.0
 # Passes in which the crowd's prior is learnt, after its first estimate from the votes.
 CROWD_LEARNING_PASSES = 4
+
+# --- The start from singular vectors ---
+
+# The most vectors that are looked for. Only those that stand out from the noise are used.
+SVD_VECTORS = 16
+# Classes, and entries of all their tables. Each class is one row, so more are better.
+SVD_MOST_CLASSES, SVD_ENTRIES = 1024, 2**22
+# Share of the marginal in a class of purchases, since the vectors may predict none at all.
+SVD_PURCHASE_MIX = 0.1
 
 # --- Shapes ---
 
@@ -186,9 +192,9 @@ AVERAGE_TOTAL_WORK, AVERAGE_PASSES = 2**27, (24, 150)
 
 # --- The finish for a target ---
 
-# Penalties that are passed on the way down, and the steps at each: from fits, and by label.
+# Penalties that are passed on the way down, and the steps at each.
 FINISH_PENALTIES = 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01
-FINISH_STEPS = {False: 12, True: 20}
+FINISH_STEPS = 12
 # Nats that a step must promise, and that a lower penalty must gain on the held-out data.
 FINISH_NATS, FINISH_PATH_NATS = 0.01, 0.1
 # Stored cells that a finish sees, and its most work per pass, since it takes some hundred.
@@ -196,12 +202,26 @@ FINISH_CELLS, FINISH_WORK = 2_000_000, 2**23
 # Fits that are finished and averaged.
 FINISH_FITS = 8
 # Lengths of a number's directions, beside the 1 of its straight line and of a label.
-FINISH_SCORE, FINISH_CURVE, FINISH_BUMP, FINISH_INTERCEPT = 0.7, 0.33, 0.7, 1.0
+FINISH_SCORE, FINISH_CURVE, FINISH_BUMP = 0.7, 0.25, 0.45
 # Its bumps, and their width in normal scores.
 FINISH_BUMPS, FINISH_BUMP_WIDTH = 9, 0.4
 # The variance of a row's posterior, as the first step takes it.
 FINISH_DOUBT = 0.3
-HYBRID = {False: False, True: True}
+
+# --- Multiple imputation ---
+
+# Share of the chosen prior that its refits use. A prior pulls toward independence, which biases
+# the very associations that imputation must keep.
+IMPUTATION_PRIOR_SHARE = 0.1
+# The penalty of a column's own model, and how much further its main effects may move: so far
+# that they are all but free, while curves are held back.
+IMPUTATION_PENALTY, IMPUTATION_MAIN = 30.0, 4.0
+# Steps of that model's finish: from its start, and from the move that suits all the rows.
+IMPUTATION_STEPS, IMPUTATION_MORE_STEPS = 100, 30
+# Rounds of the columns: until only this share of the first draws' bias is left, and at most.
+IMPUTATION_BIAS_LEFT, IMPUTATION_ROUNDS = 0.02, 5
+# Work of one pass of all the columns' own models. Beyond it, the joint model draws alone.
+IMPUTATION_WORK = 2**25
 
 # --- Warnings ---
 
@@ -220,3 +240,5 @@ CNMF_TASK, CTD_TASK = 2**21, 2**18
 FOLD_TASK = 2**16
 # Look-ups that the update of one parameter costs.
 LOOK_UPS_PER_PARAMETER = 10
+
+SHRINK = lambda s, e: (s**2 - e**2).clip(0) ** 0.5  # noqa

@@ -66,10 +66,12 @@ def fit(
         "auto" chooses may change between releases.
     method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
         "auto" starts from the pairs and finishes with EM.
-    init : {"auto", "spa", "random", "target"} or JointPMF, default "auto"
+    init : {"auto", "spa", "random", "svd", "target"} or JointPMF, default "auto"
         The first start. A model is matched by name and label, and fixes the rank. Each
         member of an average continues by itself. "target" gives each label of the target
-        one class, with the variables' marginals, and so fixes the rank too.
+        one class, with the variables' marginals, and so fixes the rank too. "svd" is for
+        ratings: each class is one row, as singular vectors describe it. With no rank, there
+        are as many as is cheap, and `max_iter` is 0.
     n_init : int or "auto", default "auto"
         The number of starts, each run to the end. "auto" is one with an explicit `init`,
         and otherwise many, of which only the promising are continued.

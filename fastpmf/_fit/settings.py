@@ -92,5 +92,5 @@ def _check_init(value: Any) -> str | JointPMF:
     return (
         value
         if isinstance(value, JointPMF)
-        else check_choice("init", value, ("auto", "spa", "random", "target"))
+        else check_choice("init", value, ("auto", "spa", "random", "svd", "target"))
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
@@ -26,6 +27,7 @@ from fastpmf._rows.blocks import (
     without_empty_rows,
 )
 from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema
 from fastpmf._tables.encode import check_shape, check_weights, is_column_name
 from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.observations import unwrap_observations
@@ -47,20 +49,27 @@ def rows_of(model: Model, data: Any, sample_weight: Any = None) -> Block:
     check_shape(len(block), 1)
     if sample_weight is None:
         sample_weight = _weight_column(model, data)
-    if is_column_name(sample_weight):
-        table = query_table(data, model.schema)
-        table.require([sample_weight], "sample_weight")
-        sample_weight = table.column(sample_weight)
     if sample_weight is None:
         _check_weights_are_there(model, block)
     else:
-        block = reweight(block, weights_of(block) * check_weights(sample_weight, len(block)))
+        block = reweight(block, row_weights(block, data, model.schema, sample_weight))
     if not weights_of(block).any():
         raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
     block = without_empty_rows(block)
     if not len(block):
         raise InputError("Nothing is observed in the model's variables. Pass the rows of its fit.")
     return block
+
+
+def row_weights(block: Block, data: Any, schema: Schema, sample_weight: Any) -> Floats:
+    """Return the weights that the rows of `data` carry, times any that are given."""
+    if sample_weight is None:
+        return weights_of(block)
+    if is_column_name(sample_weight):
+        table = query_table(data, schema)
+        table.require([sample_weight], "sample_weight")
+        sample_weight = table.column(sample_weight)
+    return weights_of(block) * check_weights(sample_weight, len(block))
 
 
 def _weight_column(model: Model, data: Any) -> Name | None:
@@ -122,12 +131,8 @@ def check_model(model: Any, *, interpretable: bool = False) -> Model:
     return model_of(model)
 
 
-def resample(block: Block, *rngs: np.random.Generator) -> Block:
-    """Draw as many rows as there are, with replacement. Weights are frequencies.
-
-    Several generators give one set of weights each.
-    """
+def resampled_weights(block: Block, rng: np.random.Generator) -> Floats:
+    """Draw as many rows as there are, with replacement, and count each. Weights are frequencies."""
     weights = weights_of(block)
     size = int(np.clip(round(weights.sum()), 1, 10**15))
-    drawn = np.array([rng.multinomial(size, weights / weights.sum()) for rng in rngs], np.float64)
-    return reweight(block, drawn.T if len(rngs) > 1 else drawn[0])
+    return rng.multinomial(size, weights / weights.sum()).astype(np.float64)

@@ -1,5 +1,6 @@
 """Multiple imputation."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,24 +8,38 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Seed, check_integer, check_seed
+from fastpmf._base.errors import warn
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.api import fit
-from fastpmf._fit.settings import request_of
-from fastpmf._inference.model_rows import encode_once, resample, rows_of
+from fastpmf._fit.settings import request_in, request_of
+from fastpmf._inference.chained import Chain, is_affordable
+from fastpmf._inference.model_rows import (
+    encode_once,
+    resampled_weights,
+    row_weights,
+)
+from fastpmf._inputs.align import align, align_table, match_columns, query_table, ready
+from fastpmf._model import queries
+from fastpmf._model.impute import fillable, find_gaps
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import model_of, wrap
+from fastpmf._model.pmf import model_of
 from fastpmf._plans.methods import PRIORS
 from fastpmf._plans.plan import run
 from fastpmf._plans.planner import make_plan
+from fastpmf._plans.request import Request
+from fastpmf._rows.blocks import is_observed, reweight, weights_of
 from fastpmf._rows.rows import Rows
+from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
+from fastpmf._tables.fill import Patch, fill
 
 
 def impute_many(
     data: Any,
     m: int = 20,
     *,
+    columns: Sequence[Name] | None = None,
     seed: Seed = 0,
     n_threads: int | None = None,
     progress: bool = False,
@@ -32,7 +47,8 @@ def impute_many(
 ) -> list[Any]:
     """Complete a table several times, with the model's own uncertainty, for Rubin's rules.
 
-    Each table's gaps are drawn from a model that was refitted on a bootstrap sample.
+    Each table's gaps are drawn from models that were refitted on a bootstrap sample: first from
+    the joint one, then from one that is finished for each incomplete column, in turns.
 
     Parameters
     ----------
@@ -40,10 +56,13 @@ def impute_many(
         A table in memory, or a file.
     m : int, default 20
         The number of completed tables.
+    columns : sequence of names, optional
+        Fill only these variables, which is faster.
     seed, n_threads, progress
         As in `fit`.
     **fit_options
-        Passed to `fit`, which makes its automatic choices once.
+        Passed to `fit`, which makes its automatic choices once. `finish` is the penalty of the
+        columns' own models, and None draws from the joint model alone.
 
     Returns
     -------
@@ -52,21 +71,60 @@ def impute_many(
     """
     m, seed = check_integer("m", m, 1), check_seed(seed)
     observations, options = encode_once(data, fit_options)
-    model = model_of(fit(observations, seed=seed, n_threads=n_threads, **options))
-    block, schema = rows_of(model, observations), model.schema
-    # The m refits take the place of an average.
+    finish = request_in(options).finish
+    model = model_of(
+        fit(observations, seed=seed, n_threads=n_threads, **options | {"finish": None})
+    )
+    schema, request = model.schema, _refit_request(model, options)
+    table = ready(query_table(data, schema), schema)
+    gaps, sources = (
+        find_gaps(table, schema, columns),
+        match_columns(table.names, table.named, schema),
+    )
+    block, to_fill = align_table(table, schema, "ignore"), fillable(data, table, schema)
+    # Rows of weight zero are filled too, so the weights are found again for all the rows.
+    weights = row_weights(
+        align(data, schema, "ignore"), data, schema, fit_options.get("sample_weight")
+    )
+    block = replace(block, weights=weights * is_observed(block))
+
+    def complete(number: int) -> Any:
+        rng = np.random.default_rng([seed, number])
+        rows, joint = replace(block, weights=resampled_weights(block, rng)), model.parameters
+        if chain is None or any(link.regression is None for link in chain.links):
+            sample = problem.on(reweight(rows, weights_of(rows)))
+            joint = run(
+                make_plan(replace(request, seed=check_seed(rng)), sample), sample
+            ).parameters[0]
+        classes = queries.draw_posterior_classes(block, joint, rng, 1)
+        drawn = {
+            n: queries.draw(joint.factor(schema.index(n)), classes[gaps[n]], rng) for n in gaps
+        }
+        if chain is not None:
+            drawn = chain.redraw(rows, drawn, joint, rng)
+        patches = {sources[n]: Patch(gaps[n], schema[n].draw_values(drawn[n], rng)) for n in gaps}
+        return fill(to_fill, patches)
+
+    with Pool(n_threads) as pool:
+        problem = Problem(Rows.in_memory(schema, reweight(block, weights_of(block)), pool), pool)
+        chain = None
+        if finish is not None and gaps and is_affordable(problem, list(gaps), request.choices.rank):
+            penalty = finish if isinstance(finish, float) else policy.IMPUTATION_PENALTY
+            chain = Chain(problem, gaps, request, penalty)
+        elif finish is not None and gaps:
+            warn(
+                f"The table is too large to give each of its {len(gaps):,} incomplete columns a "
+                "model of its own, so the joint model draws them all, which weakens their "
+                "associations. Name those that you analyse as columns, or pass finish=None."
+            )
+        return list(track(pool.map(complete, range(m)), m, "impute", progress))
+
+
+def _refit_request(model: Model, options: dict[str, Any]) -> Request:
+    """Ask for one fit as the model's, since the tables' refits take the place of an average."""
     request = request_of(model)
     request = replace(request, n_average=1, n_init=request.n_init or 2)
     choices = request.choices
     if options.get("smoothing", "auto") == "auto" and not PRIORS[choices.prior].shares_scale:
-        request = replace(request, smoothing=choices.smoothing * policy.IMPUTATION_PRIOR_SHARE)
-
-    def complete(number: int) -> Any:
-        rng = np.random.default_rng([seed, number])
-        problem = Problem(Rows.in_memory(schema, resample(block, rng), pool), pool)
-        plan = make_plan(replace(request, seed=check_seed(rng)), problem)
-        refit = wrap(Model(schema, run(plan, problem).parameters[0]))
-        return refit.impute(data, how="sample", seed=rng, unknown="ignore", n_threads=1)
-
-    with Pool(n_threads) as pool:
-        return list(track(pool.map(complete, range(m)), m, "impute", progress))
+        return replace(request, smoothing=choices.smoothing * policy.IMPUTATION_PRIOR_SHARE)
+    return request

@@ -13,12 +13,13 @@ from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.settings import request_of
 from fastpmf._inference.matching import match_parameters
-from fastpmf._inference.model_rows import check_model, distinct_rows, resample, rows_of
+from fastpmf._inference.model_rows import check_model, distinct_rows, resampled_weights, rows_of
 from fastpmf._model.pmf import JointPMF
 from fastpmf._parameters import Parameters
 from fastpmf._plans.methods import METHODS
 from fastpmf._plans.plan import run
 from fastpmf._plans.planner import make_plan
+from fastpmf._rows.blocks import reweight
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly
@@ -105,7 +106,8 @@ def bootstrap(
         request = replace(request, tol=policy.BOOTSTRAP_TOLERANCE)
 
     def refit(numbers: range) -> list[Parameters]:
-        drawn = resample(block, *(np.random.default_rng([seed, number]) for number in numbers))
+        sets = [resampled_weights(block, np.random.default_rng([seed, n])) for n in numbers]
+        drawn = reweight(block, np.transpose(sets) if len(sets) > 1 else sets[0])
         problem = Problem(Rows.in_memory(schema, drawn, pool), pool)
         start = estimate.mixed_with(problem.independent(estimate.rank), policy.BOOTSTRAP_MIX)
         # A finished model is no optimum of EM, so its refits go the whole way again.

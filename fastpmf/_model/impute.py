@@ -1,6 +1,7 @@
 """Choose a label for every gap."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, check_names
+from fastpmf._tables.encode import Rules
 from fastpmf._tables.fill import Patch
-from fastpmf._tables.tables import Table
+from fastpmf._tables.observations import Observations, observe
+from fastpmf._tables.tables import Table, is_path
 
 
 def patches(
@@ -34,13 +37,7 @@ def patches(
     gaps = find_gaps(table, schema, columns)
     if how == "sample":
         rng = np.random.default_rng(check_seed(seed))
-        classes, chances = np.empty(len(block), np.int64), rng.random((len(block), 1))
-
-        def pick_classes(rows: slice, posterior: Floats) -> None:
-            running = np.cumsum(posterior, axis=1)
-            classes[rows] = (running > chances[rows] * running[:, -1:]).argmax(axis=1)
-
-        queries.posteriors(block, parameters, n_threads, pick_classes)
+        classes = queries.draw_posterior_classes(block, parameters, rng, n_threads)
         drawn = {n: queries.draw(model.factor(n), classes[gaps[n]], rng) for n in gaps}
         return {sources[n]: Patch(gaps[n], schema[n].draw_values(drawn[n], rng)) for n in gaps}
 
@@ -60,6 +57,14 @@ def patches(
 
     queries.posteriors(block, parameters, n_threads, pick_labels)
     return {sources[name]: Patch(gaps[name], labels[name]) for name in gaps}
+
+
+def fillable(data: Any, table: Table, schema: Schema) -> Any:
+    """Return what is filled in place of `data`: itself, or for a file, its `Observations`."""
+    if not is_path(data):
+        return data
+    unbinned = [variable.name for variable in schema if variable.edges is None]
+    return Observations(observe(table, Rules(exact=unbinned, quiet=True)))
 
 
 def find_gaps(table: Table, schema: Schema, columns: Sequence[Name] | None) -> dict[Name, Ints]:

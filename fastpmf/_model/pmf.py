@@ -18,10 +18,8 @@ from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import ReadOnly, check_distinct
 from fastpmf._streams.cluster import map_rows, map_tables
 from fastpmf._streams.parts import is_dask
-from fastpmf._tables.encode import Rules
 from fastpmf._tables.fill import fill
-from fastpmf._tables.observations import Observations, observe
-from fastpmf._tables.tables import is_path
+from fastpmf._tables.observations import Observations
 
 
 class JointPMF:
@@ -328,9 +326,6 @@ class JointPMF:
                 data, lambda part, n: each(part, seed=np.random.default_rng([base, n]))
             )
         table = query_table(data, self._model.schema)
-        if is_path(data):
-            unbinned = [variable.name for variable in self._model.schema if variable.edges is None]
-            data = Observations(observe(table, Rules(exact=unbinned, quiet=True)))
         patches = impute.patches(
             table,
             self._model,
@@ -340,7 +335,7 @@ class JointPMF:
             unknown=unknown,
             n_threads=n_threads,
         )
-        return fill(data, patches)
+        return fill(impute.fillable(data, table, self._model.schema), patches)
 
     def sample(self, n_rows: int, *, seed: Seed = None) -> Observations:
         """Draw complete rows. A binned number is drawn within its bin.

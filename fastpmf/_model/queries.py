@@ -128,6 +128,20 @@ def draw_classes(weights: Floats, n_rows: int, rng: np.random.Generator) -> Ints
     return draw(weights[:, None], np.zeros(n_rows, np.int64), rng)
 
 
+def draw_posterior_classes(
+    block: Block, parameters: Parameters, rng: np.random.Generator, n_threads: int | None
+) -> Ints:
+    """Draw each row's class, given its cells."""
+    classes, chances = np.empty(len(block), np.int64), rng.random((len(block), 1))
+
+    def pick(rows: slice, posterior: Floats) -> None:
+        running = np.cumsum(posterior, axis=1)
+        classes[rows] = (running > chances[rows] * running[:, -1:]).argmax(axis=1)
+
+    posteriors(block, parameters, n_threads, pick)
+    return classes
+
+
 def draw_rows(model: Model, n_rows: int, seed: Seed) -> tuple[Encoded, Ints]:
     """Draw complete rows. Also return their classes."""
     schema, n_rows = model.schema, check_integer("n_rows", n_rows, 0)

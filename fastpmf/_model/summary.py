@@ -18,6 +18,8 @@ _MOST_CLASSES = 12
 _TRAITS = 4
 _WIDTH = 64
 _MOST_NUMBERS = 8
+# Starts that make a model with no pass of EM.
+_STARTS = {"svd": "classes from singular vectors", "target": "one class per label"}
 
 DENSITY_NOTE = (
     "The likelihood uses the normal variables' densities, so it and the criteria do not compare "
@@ -135,7 +137,10 @@ def _report_notes(model: Model, report: Report) -> list[str]:
     if model.training is not None:
         noun = "weighted row" if model.training.weighted else "row"
         fitted += f" to {counted(round(model.training.n_rows, 1), noun)}"
-    if report.method != "spa":
+    start = report.settings.get("init")
+    if not report.n_iter and isinstance(start, str) and start in _STARTS:
+        fitted = fitted.replace(f"by {report.method.upper()} ", "") + f", with {_STARTS[start]}"
+    elif report.method != "spa":
         ending = "converged in" if report.converged else "stopped after"
         fitted += f", {ending} {counted(report.n_iter, 'pass', 'passes')}"
 

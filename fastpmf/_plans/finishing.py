@@ -7,7 +7,6 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import check_memory
-from fastpmf._base.errors import InputError
 from fastpmf._parameters import Parameters
 from fastpmf._plans.plan import Context
 from fastpmf._schema.labels import Name
@@ -65,18 +64,14 @@ def finishes(
     problem: Problem, target: Name, fits: Parameters, by_label: bool, penalties: list[float]
 ) -> Iterator[Parameters]:
     """Yield the fits as each of some falling penalties leaves them, going on from the last."""
-    # The fits move away from their optimum, where no probability may be stuck at zero.
-    fits = fits.mixed_with(problem.independent(fits.rank), policy.ZERO_MIX)
     finisher = Finisher(problem, problem.schema.index(target), fits, by_label)
     labelled = labelled_rows(problem, target)
     for penalty in penalties:
-        yield finisher.descend(penalty, policy.FINISH_STEPS[by_label], labelled)
+        yield finisher.descend(labelled, penalty, policy.FINISH_STEPS)
 
 
 def labelled_rows(problem: Problem, target: Name) -> Problem:
     """Keep the rows that have the target, or of large data a sample of them."""
-    if not problem.has_rows:
-        raise InputError("The finish needs rows, not Marginals. Leave finish out.")
     rows = problem.rows.having(problem.schema.index(target))
     n_rows = policy.FINISH_CELLS * rows.n_rows // max(rows.n_cells, 1)
     return problem.on(rows.sample(max(n_rows, policy.SEARCH_FEWEST_ROWS), np.random.default_rng(0)))

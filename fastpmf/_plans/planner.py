@@ -26,6 +26,7 @@ from fastpmf._plans.starts import (
     OnSomeVariables,
     RandomStarts,
     SpaStart,
+    SvdStarts,
     match_start,
 )
 from fastpmf._plans.warm_up import WarmUp, plan_batches
@@ -116,6 +117,9 @@ def _starts(
     rank, n_levels = request.choices.rank, len(problem.level_shares)
     if request.init == "target":
         return [TargetStart(request.target)]
+    if request.init == "svd":
+        count = max(request.n_init or 1, request.choices.n_average)
+        return [SvdStarts(rank, count * problem.n_sets)]
     cost = problem.rows.pass_cost if method.fits_rows else PassCost(0, n_levels)
     competing = request.init == "auto" and request.n_init is None and request.choices.n_average == 1
     if not competing or rank == 1:

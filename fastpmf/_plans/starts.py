@@ -16,6 +16,7 @@ from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
 from fastpmf._solvers.shared_scale import SharedScale
 from fastpmf._solvers.splits import Splits, best_spa
+from fastpmf._solvers.tastes import classes_from_rows
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,7 @@ class RandomStarts:
     count: int
 
     def __call__(self, context: Context, before: Run) -> Run:
-        n_levels = len(context.problem.level_shares)
-        check_memory(
-            80 * self.count * n_levels * self.rank,
-            f"{self.count:,} starts of rank {self.rank:,} on {n_levels:,} levels",
-            "Lower rank, n_init or n_average.",
-        )
+        _check_room(context.problem, self.rank, self.count)
         return Run(_random_starts(context, self.rank, self.count))
 
 
@@ -39,6 +35,22 @@ def tilt_starts(context: Context, before: Run) -> Run:
     """Turn random starts into classes that rate high, low, mildly or extremely."""
     SharedScale(context.problem).tilt_at_random(before.parameters, context.rng)
     return before
+
+
+@dataclass(frozen=True)
+class SvdStarts:
+    """Make each class a random row, as singular vectors describe it."""
+
+    rank: int
+    count: int
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        problem, rng = context.problem, context.rng
+        _check_room(problem, self.rank, self.count)
+        n_rows = policy.RANK_SEARCH_CELLS * problem.rows.n_rows // problem.rows.n_cells
+        rows = problem.rows.sample(max(n_rows, policy.SEARCH_FEWEST_ROWS), rng).sparse()
+        chosen = [np.resize(rng.permutation(len(rows)), self.rank) for _ in range(self.count)]
+        return Run(classes_from_rows(problem, rows, np.array(chosen)))
 
 
 @dataclass(frozen=True)
@@ -141,6 +153,15 @@ def match_start(problem: Problem, model: Model) -> Model:
         start.factors[found < 0] = independent.factors[found < 0]
         start.normalise()
     return Model(schema, start, None, model.n_members, model.members)
+
+
+def _check_room(problem: Problem, rank: int, count: int) -> None:
+    n_levels = len(problem.level_shares)
+    check_memory(
+        80 * count * n_levels * rank,
+        f"{count:,} starts of rank {rank:,} on {n_levels:,} levels",
+        "Lower rank, n_init or n_average.",
+    )
 
 
 def _random_starts(context: Context, rank: int, count: int) -> Parameters:

@@ -65,12 +65,17 @@ class Dense:
 
 @dataclass(frozen=True)
 class Sparse:
-    """Row `r` observes the stacked levels `cells[bounds[r]:bounds[r + 1]]`."""
+    """Row `r` observes the stacked levels `cells[bounds[r]:bounds[r + 1]]`.
+
+    If `implied`, as with purchases, every other variable has its first level, and is no gap.
+    Only the E-step and the start from singular vectors read such rows.
+    """
 
     offsets: Ints
     bounds: Ints
     cells: NDArray[np.uint32]
     weights: Floats | None = None
+    implied: bool = False
 
     @classmethod
     def from_entries(
@@ -112,12 +117,12 @@ class Sparse:
                 np.repeat(begins - bounds[:-1], ends - begins) + np.arange(bounds[-1])
             ]
         weights = None if self.weights is None else self.weights[rows]
-        return Sparse(self.offsets, bounds, cells, weights)
+        return Sparse(self.offsets, bounds, cells, weights, self.implied)
 
     def keep(self, kept: NDArray[np.bool_]) -> "Sparse":
         """Turn the cells that are not `kept` into gaps."""
         bounds = np.concatenate(([0], np.cumsum(kept)))[self.bounds]
-        return Sparse(self.offsets, bounds, self.cells[kept], self.weights)
+        return replace(self, bounds=bounds, cells=self.cells[kept])
 
     def dense(self) -> Dense:
         """Return these rows in the dense layout."""
@@ -200,7 +205,8 @@ def concatenate(blocks: Sequence[Block]) -> Block:
         return Dense(blocks[0].offsets, np.hstack([b.dense().codes for b in blocks]), weights)
     parts = [block.sparse() for block in blocks]
     bounds = np.cumsum(np.concatenate([[0], *(np.diff(part.bounds) for part in parts)]))
-    return Sparse(blocks[0].offsets, bounds, np.concatenate([p.cells for p in parts]), weights)
+    cells = np.concatenate([part.cells for part in parts])
+    return replace(parts[0], bounds=bounds, cells=cells, weights=weights)
 
 
 def chunk_cells(block: Block) -> int:

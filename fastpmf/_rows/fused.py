@@ -73,7 +73,12 @@ def fuse(block: Block) -> Fused:
     """Prepare rows for one pass, in the order given."""
     if isinstance(block, Sparse):
         tree = np.zeros(fusion.ones_row(block.offsets) + 1, np.uint32)
-        return _fused(block, block.bounds.astype(np.uint32), block.cells, tree, tree)
+        rows = _fused(block, block.bounds.astype(np.uint32), block.cells, tree, tree)
+        return (
+            _folded(rows, block, np.ones(len(block.offsets) - 1, np.int64))
+            if block.implied
+            else rows
+        )
     return _fuse_dense(block, min(_GROUP_STATES, len(block) // 16))
 
 
@@ -136,8 +141,11 @@ def _fuse_dense(block: Dense, most_states: int, silent: Ints | None = None) -> F
     cells, left, right, _, _ = group_variables(block, most_states, "F", silent)
     bounds = np.arange(len(block) + 1, dtype=np.uint32) * np.uint32(len(cells))
     rows = _fused(block, bounds, cells.ravel("F"), left, right)
-    if silent is None:
-        return rows
+    return rows if silent is None else _folded(rows, block, silent)
+
+
+def _folded(rows: Fused, block: Block, silent: Ints) -> Fused:
+    """Note that the rows leave out each variable's code in `silent`, unless that is 0."""
     folded = np.flatnonzero(silent)
     begins, ends = block.offsets[folded], block.offsets[folded + 1]
     common = np.column_stack([begins + silent[folded] - 1, begins, ends]).astype(np.uint32)

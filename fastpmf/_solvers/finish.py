@@ -20,14 +20,18 @@ class Finisher:
 
     The gradient is the difference of two E-steps: with the target's cells, and without. If the
     classes are the target's labels, as `by_label` says, the result is a logistic regression.
+    Main effects, which are those of labels and of a number's straight line, move `main` times as
+    far for the same penalty.
     """
 
     def __init__(
-        self, problem: Problem, target: int, starts: Parameters, by_label: bool, slope: float = 1.0
+        self, problem: Problem, target: int, starts: Parameters, by_label: bool, main: float = 1.0
     ) -> None:
-        self._problem, self._target, self._starts = problem, target, starts
-        schema, self._by_label = problem.schema, by_label
-        found = [directions(v, problem.level_shares[schema.span(v.name)], slope) for v in schema]
+        self._target = target
+        # The starts leave their optimum, so no probability may be stuck at zero.
+        self._starts = starts.mixed_with(problem.independent(starts.rank), policy.ZERO_MIX)
+        schema, self._main = problem.schema, main
+        found = [directions(v, problem.level_shares[schema.span(v.name)], main) for v in schema]
         self._numbers = {n: each for n, each in enumerate(found) if each is not None}
         sizes = schema.sizes.copy()
         sizes[list(self._numbers)] = [each.shape[1] for each in self._numbers.values()]
@@ -38,19 +42,15 @@ class Finisher:
         self._label_moves = np.flatnonzero(is_label.repeat(np.append(sizes, 1)))
         # Classes that are the levels of a number move together, as those levels would.
         self._across = found[target] if by_label else None
+        if by_label and self._across is None and main != 1:
+            self._across = main * np.eye(starts.rank)
         width = starts.rank if self._across is None else self._across.shape[1]
         self._shape = starts.n_starts, self._offsets[-1] + 1, width
         self.moves = np.zeros((starts.n_starts, self._shape[1] * width))
         self._owners = np.arange(len(schema)).repeat(schema.sizes)
-        self._observed = (
-            problem.variable_sums(problem.level_counts)[schema.offsets[:-1], None]
-            / problem.rows.total_weight
-        )
-        self._observed[target] = 0
 
-    def descend(self, penalty: float, n_steps: int, problem: Problem | None = None) -> Parameters:
-        """Go on from the last move, perhaps on other rows. Return the parameters reached."""
-        problem = problem or self._problem
+    def descend(self, problem: Problem, penalty: float, n_steps: int) -> Parameters:
+        """Go on from the last move, on rows that have the target. Return the parameters reached."""
         evaluate = partial(self._evaluate, problem, penalty)
         curvatures = penalty + self._curvatures(problem)
         self.moves = minimise(evaluate, self.moves, curvatures, n_steps, policy.FINISH_NATS)
@@ -61,23 +61,13 @@ class Finisher:
         if self._across is not None:
             move = move.like(move.array @ self._across.T)
         moved = self._starts.like(np.empty_like(self._starts.array))
-        moved.array[:, self._label_rows] = move.array[:, self._label_moves]
-        moved.weights[:] *= policy.FINISH_INTERCEPT
+        moved.array[:, self._label_rows] = self._main * move.array[:, self._label_moves]
         for n, found in self._numbers.items():
             np.matmul(found, move.factor(n), out=moved.factor(n))
-        logits = moved.weights.copy()
         np.exp(np.clip(moved.array, -_MOST_LOGIT, _MOST_LOGIT, out=moved.array), out=moved.array)
         moved.array[:] *= self._starts.array
-        if policy.HYBRID[self._by_label]:
-            logits += (self._observed * np.log(self._sums(moved))).sum(axis=1)
-            moved.weights[:] = self._starts.weights * np.exp(
-                logits - logits.max(axis=1, keepdims=True)
-            )
         moved.normalise()
         return moved
-
-    def _sums(self, counts: Parameters) -> Floats:
-        return np.add.reduceat(counts.factors, counts.offsets[:-1], axis=1)
 
     def _evaluate(self, problem: Problem, penalty: float, moves: Floats) -> tuple[Floats, Floats]:
         told, n_starts = self._moved(moves), len(moves)
@@ -86,9 +76,7 @@ class Finisher:
         counts, log_likelihoods = problem.rows.expected_counts(both, np.arange(2 * n_starts))
         counts[n_starts:].factor(self._target)[:] = 0
         surplus = told.like(counts.array[n_starts:] - counts.array[:n_starts])
-        sums = self._sums(surplus)
-        if policy.HYBRID[self._by_label]:
-            sums -= self._observed * surplus.weights[:, None]
+        sums = np.add.reduceat(surplus.factors, surplus.offsets[:-1], axis=1)
         surplus.factors[:] -= told.factors * sums[:, self._owners]
         losses = log_likelihoods[n_starts:] - log_likelihoods[:n_starts]
         losses += penalty / 2 * np.einsum("si,si->s", moves, moves)
@@ -104,8 +92,7 @@ class Finisher:
     def _along_directions(self, levels: Parameters, power: int) -> Floats:
         """Turn derivatives by the logits, of the order `power`, into those by the move."""
         move = Parameters(np.empty((*self._shape[:2], levels.rank)), self._offsets)
-        move.array[:, self._label_moves] = levels.array[:, self._label_rows]
-        move.weights[:] *= policy.FINISH_INTERCEPT**power
+        move.array[:, self._label_moves] = self._main**power * levels.array[:, self._label_rows]
         for n, found in self._numbers.items():
             np.matmul(found.T if power == 1 else found.T**2, levels.factor(n), out=move.factor(n))
         array = move.array if self._across is None else move.array @ self._across**power

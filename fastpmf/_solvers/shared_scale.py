@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
@@ -39,8 +40,8 @@ class SharedScale:
         items, item_of_level = np.unique(owners, return_inverse=True)
         if len(items) < 2:
             raise InputError(
-                "prior='shared' needs variables with the same levels, such as ratings, and no two "
-                "have them here. Declare their levels, or use prior='marginal'."
+                "prior='shared' and init='svd' need variables with the same levels, such as "
+                "ratings, and no two have them here. Declare their levels, or leave that out."
             )
         # Items by places on the scale.
         self._grid = item_of_level, places[self._on_scale]
@@ -67,6 +68,24 @@ class SharedScale:
         profiles = self._first_profiles[self._sets(starts)]
         self._write_means(profiles, np.exp(logits), 1.0, starts)
         starts.normalise()
+
+    @property
+    def n_items(self) -> int:
+        """The number of variables on the scale."""
+        return len(self._levels)
+
+    def items_of(self, levels: NDArray[np.integer]) -> Ints:
+        """Find the item of each stacked level, which must be on the scale."""
+        return np.asarray(self._grid[0][np.searchsorted(self._on_scale, levels)])
+
+    def tilt_items(self, slopes: Floats, starts: Parameters) -> None:
+        """Tilt each profile up the scale by `slopes`, of shape (starts, items, classes)."""
+        middle = (self._exists.shape[1] - 1) / 2
+        items, places = self._grid
+        logits = np.clip(slopes[:, items] * (places - middle)[:, None], -30, 30)
+        starts.factors[:, self._on_scale] = self._first_profiles[0, items, places, None] * np.exp(
+            logits
+        )
 
     def estimate(self, smoothing: float, counts: Parameters) -> Parameters:
         """Refit each start's profiles and tilts, from where the last call left them.

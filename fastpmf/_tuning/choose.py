@@ -13,13 +13,13 @@ from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._parameters import Parameters
 from fastpmf._plans.methods import METHODS, PRIORS, method_for
 from fastpmf._plans.monitor import Monitor
-from fastpmf._plans.request import Choices, Request
+from fastpmf._plans.request import Request
 from fastpmf._schema.scales import looks_like_ratings, widen_to_scale
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.problem import Problem
 from fastpmf._tuning.folds import Task, make_folds
-from fastpmf._tuning.penalty import Finished, try_finishes
-from fastpmf._tuning.search import Search, affordable_passes, useful_tolerance
+from fastpmf._tuning.rivals import Rival, by_label, by_vectors, try_finishes, try_vectors
+from fastpmf._tuning.search import Search, Trial, affordable_passes, useful_tolerance
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,58 @@ class Decision:
 
 def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> Decision:
     """Fill in `request`, searching on held-out data where the answer is not plain."""
+    request = _take_from_start(problem, _checked(problem, request, task))
+    may_finish = request.finish == "auto" and request.target is not None and _is_open(request)
+    if request.finish == "auto":
+        request = replace(request, finish=None)
+    searching, priors = _needs_search(problem, request, task), [request.choices.prior]
+    on_scale = problem
+    if task.listed and (_uses_scale(request) or searching):
+        on_scale = problem.recode(widen_to_scale(problem.schema))
+    prior_is_open = (
+        request.prior is None and request.smoothing != 0 and method_for(request, problem).fits_rows
+    )
+    if searching and prior_is_open and looks_like_ratings(on_scale.schema):
+        priors = list(PRIORS)
+
+    def problem_for(decided: Request) -> Problem:
+        return on_scale if _uses_scale(decided) else problem
+
+    ratings = any(PRIORS[name].shares_scale for name in priors)
+    searched = on_scale if ratings else problem_for(request)
+    folds = make_folds(searched, request, task, ratings) if searching else []
+    if not folds:
+        return Decision(problem_for(request), _without_search(problem, request))
+
+    search = Search(folds, request, priors, monitor)
+    best = search.run()
+    rivals: list[Rival] = []
+    if may_finish and not monitor.stopped:
+        rivals += try_finishes(folds, request, search.trials.values())
+    if ratings and task.listed and _is_default(request) and not monitor.stopped:
+        rivals.append(try_vectors(folds, searched, request))
+    winner = max((r for r in rivals if r.score > best.score), key=lambda r: r.score, default=None)
+    trials = (
+        *(_describe(trial, trial is best and winner is None) for trial in search.trials.values()),
+        *(_describe_rival(rival, rival is winner) for rival in rivals),
+    )
+    decided = request.deciding(best.choices) if winner is None else winner.request
+    if monitor.stopped:
+        return Decision(searched, decided, trials, search.first_fits)
+    final = problem_for(decided)
+    if (
+        request.rank is None
+        and method_for(request, problem).fits_rows
+        and decided.init == request.init
+    ):
+        if request.n_average is None and decided.choices.n_average > 1:
+            decided = replace(decided, n_average=_n_fits(final, decided, search.fits_wanted(best)))
+        decided = _stopping_early(final, decided)
+    return Decision(final, decided, trials)
+
+
+def _checked(problem: Problem, request: Request, task: Task) -> Request:
+    """Refuse what this data cannot give."""
     if not problem.has_rows and (request.rank is None or task.validation is not None):
         raise InputError(
             "Marginals leave no rows to hold out, so the rank cannot be chosen or validated. "
@@ -53,88 +105,37 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
             "against. Give Marginals.from_tables their n_rows, or leave smoothing out."
         )
         request = replace(request, smoothing=0.0)
-    if isinstance(request.init, JointPMF) and method_for(request, problem).fits_rows:
-        request = _as_before(problem, request, model_of(request.init))
-    if request.init == "target":
-        request = _by_label(problem, request)
-    may_finish = (
-        request.finish == "auto"
-        and request.target is not None
-        and (request.rank, request.method) == (None, "auto")
-        and request.smoothing != 0
-    )
-    if request.finish == "auto":
-        request = replace(request, finish=None)
-    priors = [request.choices.prior]
-    searching = _needs_search(problem, request, task)
-    on_scale = problem
-    if task.listed and (PRIORS[priors[0]].shares_scale or searching):
-        on_scale = problem.recode(widen_to_scale(problem.schema))
-    prior_is_open = (
-        request.prior is None and request.smoothing != 0 and method_for(request, problem).fits_rows
-    )
-    if searching and prior_is_open and looks_like_ratings(on_scale.schema):
-        priors = list(PRIORS)
-
-    def problem_for(*names: str) -> Problem:
-        return on_scale if any(PRIORS[name].shares_scale for name in names) else problem
-
-    searched, folds = problem_for(*priors), []
-    if searching:
-        ratings = any(PRIORS[name].shares_scale for name in priors)
-        folds = make_folds(searched, request, task, ratings)
-    if not folds:
-        return Decision(problem_for(priors[0]), _without_search(problem, request))
-
-    search = Search(folds, request, priors, monitor)
-    best = search.run()
-    finished = try_finishes(folds, request, search) if may_finish and not monitor.stopped else []
-    winner = max(finished, key=lambda each: each.score, default=None)
-    if winner is not None and winner.score <= best.score:
-        winner = None
-    trials = (
-        *(
-            _describe(trial.choices, trial.score, trial is best and winner is None)
-            for trial in search.trials.values()
-        ),
-        *(_describe_finished(each, each is winner) for each in finished),
-    )
-    if winner is not None:
-        final = problem_for(winner.request.choices.prior)
-        return Decision(final, _to_finish(final, request, winner.request), trials)
-
-    decided = request.deciding(best.choices)
-    if monitor.stopped:
-        return Decision(searched, decided, trials, search.first_fits)
-    final = problem_for(best.choices.prior)
-    if request.rank is None and method_for(request, problem).fits_rows:
-        if request.n_average is None and best.choices.n_average > 1:
-            n_fits = _affordable_fits(final, best.choices.rank, search.fits_wanted(best))
-            decided = replace(decided, n_average=n_fits)
-        decided = _stopping_early(final, decided)
-    return Decision(final, decided, trials)
-
-
-def _by_label(problem: Problem, request: Request) -> Request:
-    """Take the rank from the target, whose labels are to be the classes."""
-    n_labels = len(problem.schema[request.target].labels)
-    if request.rank not in (None, n_labels) or request.choices.n_average > 1:
+    needs_rows = isinstance(request.finish, float) or request.init in ("svd", "target")
+    if needs_rows and not problem.has_rows:
         raise InputError(
-            f"init='target' makes one fit, with a class for each of the {n_labels} labels of "
-            f"{request.target!r}. Leave rank and n_average out."
+            "finish, init='svd' and init='target' need rows. Pass those, not Marginals."
         )
-    return replace(request, rank=n_labels)
+    return request
 
 
-def _to_finish(problem: Problem, asked: Request, found: Request) -> Request:
-    """Size the average that is to be finished."""
-    if found.init == "target":
-        return found
-    if asked.n_average is None:
-        by_work = policy.FINISH_WORK // problem.rows.pass_cost.work(found.choices.rank)
-        n_fits = min(max(by_work, found.choices.n_average), policy.FINISH_FITS)
-        found = replace(found, n_average=n_fits)
-    return _stopping_early(problem, found)
+def _is_open(request: Request) -> bool:
+    """Return whether the user left it to us to find the best predictor."""
+    return request.rank is None and request.method == "auto" and request.smoothing != 0
+
+
+def _is_default(request: Request) -> bool:
+    given = request.prior, request.smoothing, request.n_average, request.max_iter
+    return _is_open(request) and request.init == "auto" and given == (None,) * len(given)
+
+
+def _uses_scale(request: Request) -> bool:
+    return PRIORS[request.choices.prior].shares_scale or request.init == "svd"
+
+
+def _take_from_start(problem: Problem, request: Request) -> Request:
+    """Make the choices that follow from `init`."""
+    if isinstance(request.init, JointPMF) and method_for(request, problem).fits_rows:
+        return _as_before(problem, request, model_of(request.init))
+    if request.init == "target":
+        return by_label(problem, request)
+    if request.init == "svd" and request.rank is None:
+        return by_vectors(problem, request)
+    return request
 
 
 def _as_before(problem: Problem, request: Request, start: Model) -> Request:
@@ -174,10 +175,14 @@ def _without_search(problem: Problem, request: Request) -> Request:
     return request.deciding(choices)
 
 
-def _affordable_fits(problem: Problem, rank: int, n_wanted: float) -> int:
-    by_work = policy.AVERAGE_WORK // problem.rows.pass_cost.work(rank)
-    affordable = max(min(by_work, policy.AVERAGE_MOST_CLASSES // rank), policy.FEWEST_FITS)
-    return min(int(np.clip(n_wanted, *policy.WANTED_FITS)), affordable)
+def _n_fits(problem: Problem, decided: Request, n_wanted: float) -> int:
+    """Count the fits of the final average."""
+    rank = decided.choices.rank
+    work = problem.rows.pass_cost.work(rank)
+    if decided.finish is not None:
+        return min(max(policy.FINISH_WORK // work, decided.choices.n_average), policy.FINISH_FITS)
+    affordable = min(policy.AVERAGE_WORK // work, policy.AVERAGE_MOST_CLASSES // rank)
+    return min(int(np.clip(n_wanted, *policy.WANTED_FITS)), max(affordable, policy.FEWEST_FITS))
 
 
 def _stopping_early(problem: Problem, request: Request) -> Request:
@@ -192,11 +197,11 @@ def _stopping_early(problem: Problem, request: Request) -> Request:
     )
 
 
-def _describe(choices: Choices, score: float, chosen: bool) -> Mapping[str, Any]:
-    return ReadOnly({**choices._asdict(), "score": float(score), "chosen": chosen})
+def _describe(trial: Trial, chosen: bool) -> Mapping[str, Any]:
+    return ReadOnly({**trial.choices._asdict(), "score": float(trial.score), "chosen": chosen})
 
 
-def _describe_finished(finished: Finished, chosen: bool) -> Mapping[str, Any]:
-    request = finished.request
-    plain = _describe(request.choices, finished.score, chosen)
-    return ReadOnly({**plain, "finish": request.finish, "init": request.init})
+def _describe_rival(rival: Rival, chosen: bool) -> Mapping[str, Any]:
+    request = rival.request
+    plain = _describe(Trial(request.choices, rival.score, rival.score), chosen)
+    return ReadOnly({**plain, "init": request.init, "finish": request.finish})

@@ -274,8 +274,8 @@ def quick_fits(
         seed=request.seed + number + 1,
         finish=None,
     )
-    if request.init == "target":
-        quick = replace(quick, max_iter=request.max_iter)
+    if request.init in ("svd", "target") and request.max_iter == 0:
+        quick = replace(quick, max_iter=0)
     elif fits_rows:
         work, bounds = policy.SEARCH_TOTAL_WORK, policy.SEARCH_PASSES
         quick = replace(quick, max_iter=affordable_passes(problem, quick, work, bounds))
