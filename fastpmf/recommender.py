@@ -1,34 +1,26 @@
 """Predict ratings and recommend items. Users are rows, and items are variables."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from fastpmf._base import policy
-from fastpmf._base.checks import Floats, Ints, check_choice, check_integer
-from fastpmf._base.errors import InputError, listing, warn
+from fastpmf._base.checks import Floats, check_choice, check_integer
+from fastpmf._base.errors import InputError, warn
 from fastpmf._files.archive import File, read_archive, write_archive
 from fastpmf._fit.api import fit
-from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF, model_of, pack, unpack
-from fastpmf._rows.blocks import Sparse, is_observed
-from fastpmf._schema import guesses
-from fastpmf._schema.binning import bin_by_quantiles
-from fastpmf._schema.labels import Label, key
-from fastpmf._schema.schema import Schema, Variable, check_names
+from fastpmf._recommending.fitted import Fitted, find_ids
+from fastpmf._recommending.lists import for_purchases, observe_purchases, observe_ratings
+from fastpmf._rows.blocks import Sparse
+from fastpmf._schema.labels import Label
+from fastpmf._schema.schema import check_names
 from fastpmf._schema.schema_json import read_label, write_label
-from fastpmf._tables.columns import Column, as_column
-from fastpmf._tables.encode import check_shape
-from fastpmf._tables.encoded import Encoded
-from fastpmf._tables.entries import identify
-from fastpmf._tables.observations import Observations, unwrap_observations
+from fastpmf._tables.columns import as_column
+from fastpmf._tables.observations import unwrap_observations
 from fastpmf._tables.tables import from_columns
 
 __all__ = ["Recommender"]
-
-_BATCH_NUMBERS = 2**20
 
 
 class Recommender:
@@ -45,7 +37,7 @@ class Recommender:
 
     def __init__(self, **fit_options: Any) -> None:
         self._options = fit_options
-        self._fitted: _Fitted | None = None
+        self._fitted: Fitted | None = None
 
     def fit(
         self, users: Any, items: Any, ratings: Any = None, *, duplicates: str = "error"
@@ -69,12 +61,12 @@ class Recommender:
         """
         check_choice("duplicates", duplicates, ("error", "last", "warn"))
         if ratings is None:
-            bought = _observe_purchases(users, items)
-            model = fit(bought, **_for_purchases(self._options))
-            self._fitted = _Fitted(model, bought.ids().tolist(), bought.block.sparse())
+            bought = observe_purchases(users, items)
+            model = fit(bought, **for_purchases(self._options))
+            self._fitted = Fitted(model, bought.ids().tolist(), bought.block.sparse())
             return self
 
-        data, scale = _observe(users, items, ratings, None, duplicates)
+        data, scale = observe_ratings(users, items, ratings, None, duplicates)
         if len(scale.labels) == 1:
             warn(
                 f"Every rating is {scale.labels[0]}, so no item can be told from another. For "
@@ -84,9 +76,9 @@ class Recommender:
         if isinstance(held := options.get("validation"), tuple | list):
             if len(held) != 3:
                 raise InputError("validation must be three sequences: (users, items, ratings).")
-            options["validation"] = _observe(held[0], held[1], held[2], scale, duplicates)[0]
+            options["validation"] = observe_ratings(held[0], held[1], held[2], scale, duplicates)[0]
         rated = unwrap_observations(data).block.sparse()
-        self._fitted = _Fitted(fit(data, **options), data.row_ids.tolist(), rated)
+        self._fitted = Fitted(fit(data, **options), data.row_ids.tolist(), rated)
         return self
 
     @property
@@ -116,13 +108,13 @@ class Recommender:
         """
         state = self._state
         if isinstance(users, Mapping):
-            places = _find(as_column(items, "items"), state.items, "items")
+            places = find_ids(as_column(items, "items"), state.items, "items")
             return state.distributions(state.new_user(users), np.zeros_like(places), places)
         table = from_columns({"users": users, "items": items})
-        known = _find(table.column("users"), state.users, "users")
+        known = find_ids(table.column("users"), state.users, "users")
         rows, owners = np.unique(known, return_inverse=True)
         return state.distributions(
-            state.rated.take(rows), owners, _find(table.column("items"), state.items, "items")
+            state.rated.take(rows), owners, find_ids(table.column("items"), state.items, "items")
         )
 
     def predict(self, users: Any, items: Any) -> Floats:
@@ -165,7 +157,7 @@ class Recommender:
         if isinstance(user, Mapping):
             rated = state.new_user(user)
         else:
-            rated = state.rated.take(_find(as_column([user], "user"), state.users, "users"))
+            rated = state.rated.take(find_ids(as_column([user], "user"), state.users, "users"))
         chances = state.factors @ state.posterior(rated)[0]
         mean = state.overall @ scale
         if rated.implied:
@@ -228,11 +220,11 @@ class Recommender:
         rated = Sparse(
             schema.offsets, bounds.astype(np.int64), cells.astype(np.uint32), None, purchases
         )
-        loaded._fitted = _Fitted(model, list(users), rated)
+        loaded._fitted = Fitted(model, list(users), rated)
         return loaded
 
     @property
-    def _state(self) -> "_Fitted":
+    def _state(self) -> "Fitted":
         if self._fitted is None:
             raise InputError("This Recommender is not fitted yet. Call fit(users, items, ratings).")
         return self._fitted
@@ -243,136 +235,6 @@ def known_users(recommender: Recommender) -> list[Label]:
     return recommender._state.user_ids  # noqa: SLF001
 
 
-class _Fitted:
-    """A model whose items all have the same levels, and who rated what."""
-
-    def __init__(self, model: JointPMF, user_ids: list[Label], rated: Sparse) -> None:
-        self.model, self.user_ids = model, user_ids
-        # One more row, with no ratings, is where an unknown user's -1 leads.
-        self.rated = replace(rated, bounds=np.append(rated.bounds, rated.n_cells))
-        self.users = {key(user): row for row, user in enumerate(user_ids)}
-        self.items = {key(item): place for place, item in enumerate(model.variables)}
-        self.scale = model_of(model).schema.variables[0]
-        counts = np.bincount(rated.cells, minlength=rated.offsets[-1]).reshape(len(self.items), -1)
-        self.popularity = counts.sum(axis=1)
-        if rated.implied:
-            counts[:, 0] = len(user_ids) - self.popularity
-        self.overall = counts.sum(axis=0) / max(counts.sum(), 1)
-
-    @property
-    def factors(self) -> Floats:
-        """Items by ratings by classes."""
-        return model_of(self.model).parameters.factors.reshape(len(self.items), -1, self.model.rank)
-
-    def posterior(self, rated: Sparse) -> Floats:
-        posterior = queries.read_out(rated, model_of(self.model).parameters, 1, np.asarray)
-        # Nothing is known of such a user, which is not the same as having bought nothing.
-        posterior[~is_observed(rated)] = self.model.weights
-        return posterior
-
-    def new_user(self, ratings: Mapping[Label, Any]) -> Sparse:
-        """Encode one user, with each rating at the nearest on the scale."""
-        places = _find(as_column(list(ratings), "items"), self.items, "items")
-        values = as_column(list(ratings.values()), "ratings").numbers("Ratings")
-        known = (places >= 0) & ~np.isnan(values)
-        levels = _nearest(self.scale, values[known])
-        cells = (self.rated.offsets[places[known]] + levels).astype(np.uint32)
-        cells = cells[levels > 0] if self.rated.implied else cells
-        return replace(self.rated, bounds=np.array([0, len(cells)]), cells=cells)
-
-    def distributions(self, rated: Sparse, owners: Ints, places: Ints) -> Floats:
-        """Predict item `places[i]` for row `owners[i]` of `rated`."""
-        posterior, factors = self.posterior(rated), self.factors
-        stacked = model_of(self.model).parameters.factors
-        keys = np.append(rated.rows() * len(factors) + rated.variables(), np.iinfo(np.int64).max)
-        order, cells = np.argsort(keys), np.append(rated.cells, 0)
-        result = np.tile(self.overall, (len(places), 1))
-        known = np.flatnonzero(places >= 0)
-        for batch in np.array_split(known, len(known) * factors[0].size // _BATCH_NUMBERS + 1):
-            classes, wanted = posterior[owners[batch]], owners[batch] * len(factors) + places[batch]
-            found = order[np.searchsorted(keys, wanted, sorter=order)]
-            # A rating that was trained on is no evidence for itself.
-            trained = keys[found] == wanted
-            classes[trained] /= np.maximum(stacked[cells[found[trained]]], 1e-300)
-            if rated.implied:
-                unbought = ~trained & is_observed(rated)[owners[batch]]
-                classes[unbought] /= np.maximum(factors[places[batch][unbought], 0], 1e-300)
-            chances = np.einsum("prf,pf->pr", factors[places[batch]], classes)
-            result[batch] = chances / chances.sum(axis=1, keepdims=True)
-        return result
-
-
-def _observe(
-    users: Any, items: Any, ratings: Any, scale: Variable | None, duplicates: str
-) -> tuple[Observations, Variable]:
-    """Encode ratings with every item on one scale, which is learnt if it is not given."""
-    table = from_columns({"users": users, "items": items, "ratings": ratings})
-    column = table.column("ratings")
-    values = column.numbers("Ratings")
-    rated = np.flatnonzero(~np.isnan(values))
-    if not len(rated) or np.isinf(values).any():
-        raise InputError("Ratings must be finite numbers, and there must be at least one.")
-    if scale is None:
-        labels, counts = column.labels[column.used()], column.counts()[column.used()]
-        scale = Variable("ratings", tuple(labels.tolist()))
-        if guesses.needs_bins(labels):
-            warn(f"There are {len(labels):,} distinct ratings, so they are binned by quantiles.")
-            medians = bin_by_quantiles("ratings", labels, counts, *policy.BINS["free"]).labels
-            scale = Variable("ratings", medians)
-    snapped = Column(scale.array, (_nearest(scale, values[rated]) + 1).astype(np.uint32))
-    ids = table.column("users").take(rated), table.column("items").take(rated)
-    return Observations.from_long(*ids, snapped, levels=scale.labels, duplicates=duplicates), scale
-
-
-def _observe_purchases(users: Any, items: Any) -> Encoded:
-    """Encode who bought what, listing only the purchases."""
-    table = from_columns({"users": users, "items": items})
-    check_shape(table.n_rows, 1)
-    user_ids, rows = identify(table.column("users"), "user")
-    names, places = identify(table.column("items"), "item")
-    rows, places = np.divmod(np.unique(rows * len(names) + places), len(names))
-    schema = Schema(Variable(name, (0, 1), declared=True) for name in names.tolist())
-    bought = Sparse.from_entries(schema.offsets, len(user_ids), rows, schema.offsets[places] + 1)
-    return Encoded(schema, replace(bought, implied=True), user_ids)
-
-
-def _for_purchases(options: dict[str, Any]) -> dict[str, Any]:
-    """Keep to what needs neither pairs nor a search, which would read "not bought" as a gap."""
-    given = {name: value for name, value in options.items() if not _is_default(value)}
-    if given.pop("validation", None) is not None:
-        warn("validation is not used, since purchases leave nothing to choose.")
-    chosen = {"init": "svd", "smoothing": policy.MARGINAL_SMOOTHING, **given}
-    is_random = chosen["init"] == "random" and "rank" in given
-    if (
-        chosen.get("method", "em") != "em"
-        or chosen.get("prior") == "shared"
-        or (isinstance(chosen["init"], str) and chosen["init"] != "svd" and not is_random)
-    ):
-        raise InputError(
-            "Purchases are fitted by EM with the marginal prior, from init='svd' or, with a rank, "
-            "'random'. Leave method, prior and init out."
-        )
-    return {**options, "validation": None, **chosen}
-
-
-def _is_default(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and value == "auto")
-
-
-def _nearest(scale: Variable, values: Floats) -> Ints:
-    points = scale.numbers()
-    return np.searchsorted((points[:-1] + points[1:]) / 2, values, side="right")
-
-
-def _find(ids: Column, places: Mapping[Any, int], what: str) -> Ints:
-    """Find each id's place, or -1."""
-    found = np.array([-1, *(places.get(key(label), -1) for label in ids.labels.tolist())])[
-        ids.index
-    ]
-    if len(found) and (found < 0).all():
-        warn(
-            f"None of the {what} ({listing(ids.labels[ids.used()].tolist(), 3)}) was in training, "
-            f"so the answer is not specific to them. Known ones are {listing(places, 3)}: check "
-            "that the ids have the same type."
-        )
-    return np.asarray(found)
+def is_of_purchases(recommender: Recommender) -> bool:
+    """Return whether a recommender was fitted without ratings."""
+    return recommender._state.rated.implied  # noqa: SLF001

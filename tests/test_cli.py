@@ -221,3 +221,33 @@ def test_ctrl_c_and_a_closed_pipe_end_quietly(status):
 
 def default_sigint():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def test_shapes_bins_and_the_finish_are_flags(run, tmp_path):
+    rows = "".join(f"{n % 2},{n % 2 * 9 + n / 97:.2f},{n % 50}\n" for n in range(200))
+    (tmp_path / "t.csv").write_text(f"kind,size,age\n{rows}0,,\n")
+    flags = "--shapes", "size=normal", "--bins", "age=18,40"
+    found = json.loads(run("fit", "t.csv", "--rank", 2, *flags, "-o", "m.npz", "--json"))
+    _, size, age = found["variables"]
+    assert (size["shape"], age["edges"]) == ("normal", [18, 40])
+    assert sorted(size["means"]) == pytest.approx([1.02, 10.03], abs=0.01)
+    assert b"do not compare" in run("select", "t.csv", "--ranks", "1-2", *flags)
+    filled = records(run("impute", "m.npz", "t.csv", "--columns", "size", "--how", "mean"))[-1]
+    assert (float(filled[1]), filled[2]) == (pytest.approx(1.02, abs=0.05), "")
+    assert b"finished to predict" in run("fit", "t.csv", "--target", "kind", "--finish", 1)
+    assert b"finished" not in run("fit", "t.csv", "--target", "kind", "--finish", "none")
+    assert "--bins cannot be 'x'" in run("fit", "t.csv", "--bins", "age=x", status=1)
+    assert "COLUMN=VALUE" in run("fit", "t.csv", "--shapes", "normal", "age=free", status=1)
+
+
+def test_a_file_of_two_columns_is_purchases(run, tmp_path):
+    pairs = [(u, i) for u in range(40) for i in range(u % 2, 12, 2) if (u + i) % 5]
+    (tmp_path / "two.csv").write_text("user,item\n" + "".join(f"{u},{i}\n" for u, i in pairs))
+    (tmp_path / "three.csv").write_text(
+        "user,item,day\n" + "".join(f"{u},{i},x\n" for u, i in pairs)
+    )
+    listed = run("recommend", "two.csv", "--user", 2, "-n", 1, "--save", "r.npz")
+    assert [row[:2] for row in records(listed)] == [["user", "item"], ["2", "8"]]
+    assert records(listed)[0][2] == "probability"
+    assert run("recommend", "r.npz", "--user", 2, "-n", 1) == listed
+    assert run("recommend", "three.csv", "--purchases", "--user", 2, "-n", 1) == listed

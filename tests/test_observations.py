@@ -172,7 +172,7 @@ def test_awkward_arrays_work_and_are_never_changed(tmp_path):
 def test_numbers_are_binned_and_predicted_as_medians():
     table = {"x": np.arange(110) / 2, "half": np.arange(110) >= 55}
     with pytest.warns(FastPMFWarning, match="Binned by quantiles.*'x'"):
-        model = fit(table, 2)
+        model = fit(table, 2, bins=10)
     assert model.levels["x"] == tuple(np.median(table["x"].reshape(10, 11), axis=1))
     queries = {"x": [-1e9, 27.0, 27.01, 1e9]}
     for rows in queries, Observations.from_table(queries):

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastpmf import FastPMFError, FastPMFWarning, load
+from fastpmf import FastPMFError, FastPMFWarning, Observations, fit, load
+from fastpmf._rows.blocks import Sparse
 from fastpmf.recommender import Recommender
+from tests import naive
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +43,102 @@ def test_recommendations_are_new_liked_and_not_obscure(fitted, ratings, by):
     assert set(everything) == {*range(20), "obscure"} - rated
     assert everything[0] in range(0, 20, 2)
     assert fitted.recommend({0: 5, 1: 2}, 1, by=by)[0] in range(2, 20, 2)
-    assert "obscure" not in fitted.recommend("stranger", 3, by=by)
+    assert "obscure" not in fitted.recommend({}, 3, by=by)
 
 
 def test_unknown_ids_get_the_marginal(fitted, ratings):
-    assert_allclose(fitted.predict_proba(["stranger"], [4])[0], fitted.model.marginal(4))
-    assert_allclose(fitted.predict(["u0"], ["unheard of"]), np.mean(ratings[2]))
+    chances = fitted.predict_proba(["stranger", "u0"], [4, "unheard of"])
+    assert_allclose(chances[0], fitted.model.marginal(4))
+    assert_allclose(chances[1] @ fitted.scale, np.mean(ratings[2]))
+
+
+def test_ids_that_are_all_unknown_get_a_warning(fitted):
+    with pytest.warns(FastPMFWarning, match=r"None of the items \('4', '5'\).*same type"):
+        fitted.predict(["u0", "u1"], ["4", "5"])
+    with pytest.warns(FastPMFWarning, match="None of the users"):
+        assert fitted.recommend(0, 3) == fitted.recommend({}, 3)
+
+
+def test_equal_ratings_point_to_purchases():
+    with pytest.warns(FastPMFWarning, match=r"Every rating is 1.*fit\(users, items\)"):
+        Recommender().fit([0, 0, 1, 2], [0, 1, 1, 2], [1, 1, 1, 1])
+
+
+def test_singular_vectors_find_tastes_and_are_replayed():
+    rng = np.random.default_rng(0)
+    liking = 3 + 0.5 * rng.normal(size=(600, 3)) @ rng.normal(size=(3, 150))
+    stars = np.clip(np.rint(liking + 0.6 * rng.normal(size=liking.shape)), 1, 5)
+    is_rated = rng.random(liking.shape) < 0.3
+    training = *np.nonzero(is_rated), stars[is_rated]
+    found = Recommender().fit(*training)
+    settings = found.model.report.settings
+    assert (settings["init"], settings["max_iter"]) == ("svd", 0)
+    predicted = found.predict(*np.nonzero(~is_rated))
+    # The noise and the rounding alone give 0.65, and the mean gives 1.03.
+    assert np.sqrt(np.mean((predicted - stars[~is_rated]) ** 2)) < 0.74
+    assert_array_equal(
+        Recommender(**settings).fit(*training).predict(*np.nonzero(~is_rated)), predicted
+    )
+
+
+@pytest.fixture(scope="module")
+def bought():
+    """Users mostly buy the items of their own third."""
+    rng = np.random.default_rng(0)
+    is_own = np.arange(300)[:, None] % 3 == np.arange(60) % 3
+    return rng.random(is_own.shape) < np.where(is_own, 0.5, 0.02)
+
+
+@pytest.mark.parametrize("options", [{}, {"rank": 6}, {"rank": 6, "init": "random", "n_init": 4}])
+def test_purchases_are_ranked_by_their_chance_given_the_whole_row(bought, options):
+    found = Recommender(**options).fit(*np.nonzero(bought))
+    table = bought.astype(int)
+    expected = [found.model.expect(table[:5], item) for item in range(60)]
+    users, items = np.indices((5, 60)).reshape(2, -1)
+    assert_allclose(found.predict(users, items), np.transpose(expected).ravel())
+    for user in range(5):
+        best = found.recommend(user, 3)
+        assert [item % 3 for item in best] == [user % 3] * 3
+        assert not bought[user, best].any()
+    assert found.recommend(dict.fromkeys(np.flatnonzero(bought[4]), 1), 3) == found.recommend(4, 3)
+
+
+def test_em_on_listed_purchases_is_em_on_the_table_of_zeros_and_ones(bought):
+    table = Observations.from_codes(bought.astype(int), 2)
+    options = {"init": fit(table, 3, max_iter=1), "smoothing": 1, "max_iter": 5, "tol": 0}
+    listed, dense = Recommender(**options).fit(*np.nonzero(bought)).model, fit(table, **options)
+    assert_allclose(naive.stacked(listed), naive.stacked(dense), rtol=1e-8)
+    assert listed.report.log_likelihood == pytest.approx(dense.report.log_likelihood)
+
+
+def test_purchases_may_repeat_and_are_saved(bought):
+    users, items = np.nonzero(bought)
+    found = Recommender().fit(np.tile(users, 2), np.tile(items, 2))
+    stream = io.BytesIO()
+    found.save(stream)
+    again = Recommender.load(io.BytesIO(stream.getvalue()))
+    assert_array_equal(
+        again.predict(users, items), Recommender().fit(users, items).predict(users, items)
+    )
+    assert_allclose(again.predict({}, [7]), found.model.marginal(7)[1])
+
+
+def test_purchases_are_never_made_a_full_table(monkeypatch):
+    monkeypatch.delattr(Sparse, "dense")
+    rng = np.random.default_rng(0)
+    users, items = rng.integers(20_000, size=(2, 60_000))
+    assert len(Recommender().fit(users, items).recommend(users[0], 4)) == 4
+
+
+@pytest.mark.parametrize("pairs", [([0], [0]), ([0, 1], [0, 0]), ([0, 0, 1, 1], [0, 1, 0, 1])])
+def test_the_smallest_lists_of_purchases_give_a_model(pairs):
+    assert np.isfinite(Recommender().fit(*pairs).predict(*pairs)).all()
+
+
+@pytest.mark.parametrize("options", [{"method": "spa"}, {"init": "spa"}, {"prior": "shared"}])
+def test_purchases_refuse_what_would_read_a_zero_as_a_gap(options):
+    with pytest.raises(FastPMFError, match="Purchases are fitted by EM"):
+        Recommender(rank=2, **options).fit([0, 1], [0, 1])
 
 
 def test_validation_is_cells_of_the_same_users(ratings):

@@ -132,7 +132,7 @@ def test_guesses_hold_in_streams_even_from_a_sample_of_the_labels(monkeypatch, m
         {"id": np.arange(6000), "x": np.arange(6000) / 2, "a": np.arange(6000) % 2}
     )
     with pytest.warns(FastPMFWarning) as caught:
-        model = fit(lambda: slices(table), 1)
+        model = fit(lambda: slices(table), 1, bins=10)
     assert (model.variables, len(caught)) == (("x", "a"), 2)
     assert_allclose(model.marginal("x"), 0.1, atol=0.02)
 
@@ -200,3 +200,26 @@ def test_sites_can_share_counts(frame):
     count_marginals(frame[:3000], order=3).save(stream)
     theirs = Marginals.load(io.BytesIO(stream.getvalue()))
     assert theirs + count_marginals(frame[3000:], order=3) == count_marginals(frame, order=3)
+
+
+@pytest.mark.filterwarnings("ignore:Binned")
+@pytest.mark.parametrize("shape", ["smooth", "ordinal", "normal"])
+def test_shapes_agree_in_memory_in_streams_and_on_dask(client, shape):
+    rng = np.random.default_rng(0)
+    centres = 3.0 * rng.integers(2, size=(3000, 1))
+    table = pd.DataFrame(rng.normal(centres, size=(3000, 3)).round(2), columns=[*"xyz"])
+    options = {"shapes": {"x": shape, "y": shape}, "bins": {"z": [0, 1, 2]}, "init": "spa"}
+    expected = fit(table, 2, **options)
+    for source in lambda: slices(table), dd.from_pandas(table, 3):
+        model = fit(source, 2, **options)
+        assert model.levels == expected.levels
+        assert model.n_parameters == expected.n_parameters
+        assert_allclose(naive.stacked(model), naive.stacked(expected), atol=1e-6)
+        assert model.report.log_likelihood == pytest.approx(expected.report.log_likelihood)
+
+
+def test_the_finish_agrees_in_memory_in_streams_and_on_dask(frame, start, client):
+    options = {"init": start, "target": "q1", "finish": 10, "sample_weight": "w", "max_iter": 6}
+    expected = fit(frame, **options)
+    for source in lambda: slices(frame), dd.from_pandas(frame, 3):
+        assert_allclose(naive.stacked(fit(source, **options)), naive.stacked(expected), atol=1e-6)

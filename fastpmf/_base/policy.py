@@ -126,7 +126,9 @@ CROWD_LEARNING_PASSES = 4
 # The most vectors that are looked for. Only those that stand out from the noise are used.
 SVD_VECTORS = 16
 # Classes, and entries of all their tables. Each class is one row, so more are better.
-SVD_MOST_CLASSES, SVD_ENTRIES = 1024, 2**22
+SVD_MOST_CLASSES, SVD_ENTRIES = 1024, 2**21
+# Share of their gain that a costly fit by EM must reach at its first try, for the search to go on.
+SVD_RIVAL_SHARE = 0.75
 # Share of the marginal in a class of purchases, since the vectors may predict none at all.
 SVD_PURCHASE_MIX = 0.1
 
@@ -213,15 +215,20 @@ FINISH_DOUBT = 0.3
 # Share of the chosen prior that its refits use. A prior pulls toward independence, which biases
 # the very associations that imputation must keep.
 IMPUTATION_PRIOR_SHARE = 0.1
-# The penalty of a column's own model, and how much further its main effects may move: so far
-# that they are all but free, while curves are held back.
-IMPUTATION_PENALTY, IMPUTATION_MAIN = 30.0, 4.0
-# Steps of that model's finish: from its start, and from the move that suits all the rows.
-IMPUTATION_STEPS, IMPUTATION_MORE_STEPS = 100, 30
+# Penalties that are tried for a column's own model, and how much further its main effects may
+# move: so far that they are all but free, while curves are held back.
+IMPUTATION_PENALTIES, IMPUTATION_MAIN = (100.0, 10.0, 1.0, 0.1, 0.01), 10.0
+# Parts, of which one is held out to choose that model, and the least chance that a row is given.
+IMPUTATION_PARTS, IMPUTATION_LEAST_CHANCE = 3, 1e-4
+# Standard errors by which a freer kind of model must lead there, since it shrinks slopes more.
+IMPUTATION_ERRORS = 2.0
+# Steps of its finish, and the nats that a Newton step must promise for another to follow.
+IMPUTATION_STEPS, IMPUTATION_NATS = 30, 1.0
 # Rounds of the columns: until only this share of the first draws' bias is left, and at most.
 IMPUTATION_BIAS_LEFT, IMPUTATION_ROUNDS = 0.02, 5
-# Work of one pass of all the columns' own models. Beyond it, the joint model draws alone.
-IMPUTATION_WORK = 2**25
+# Work of one pass of all the columns' own models, and terms of all the rows in a regression.
+# Beyond either, the joint model draws alone.
+IMPUTATION_WORK, IMPUTATION_TERMS = 2**28, 2**26
 
 # --- Warnings ---
 
@@ -240,5 +247,3 @@ CNMF_TASK, CTD_TASK = 2**21, 2**18
 FOLD_TASK = 2**16
 # Look-ups that the update of one parameter costs.
 LOOK_UPS_PER_PARAMETER = 10
-
-SHRINK = lambda s, e: (s**2 - e**2).clip(0) ** 0.5  # noqa

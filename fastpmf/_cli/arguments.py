@@ -66,6 +66,13 @@ def build_parser() -> argparse.ArgumentParser:
     )
     fit.add_argument("--method", choices=["auto", "spa", "cnmf", "em", "ctd"], default="auto")
     fit.add_argument("--target", metavar="COLUMN", help="the column whose prediction matters")
+    fit.add_argument(
+        "--finish",
+        type=lambda text: None if text == "none" else _auto(float)(text),
+        default="auto",
+        metavar="PENALTY",
+        help="of the finish for --target, or none",
+    )
     fit.add_argument("--validation", metavar="FILE", help="rows to choose on, and not to train on")
     fit.add_argument(
         "--smoothing", type=_auto(float), default="auto", help="0 is maximum likelihood"
@@ -107,6 +114,9 @@ def build_parser() -> argparse.ArgumentParser:
         "impute", "fill a file's gaps", "model.npz survey.csv -o filled.csv", *query, _output
     )
     impute.add_argument("--how", choices=["mode", "mean", "sample"], default="mode")
+    impute.add_argument(
+        "--columns", nargs="+", action="extend", metavar="COLUMN", help="fill only these"
+    )
 
     score = command(
         "score", "give a file's log-likelihood", "model.npz new.csv --json", *query, _json
@@ -125,13 +135,16 @@ def build_parser() -> argparse.ArgumentParser:
     example = "ratings.csv --user 42 -n 5"
     recommend = command(
         "recommend",
-        "list items for users, from ratings or a saved recommender",
+        "list items for users, from ratings, purchases or a saved recommender",
         example,
         _file,
         _output,
         _json,
     )
     _long(recommend, "USER", "ITEM", "RATING")
+    recommend.add_argument(
+        "--purchases", action="store_true", help="read no ratings, as for a file of two columns"
+    )
     recommend.add_argument(
         "--user", nargs="+", action="extend", metavar="ID", help="default: every user"
     )
@@ -205,6 +218,19 @@ def _training(parser: Any) -> None:
     parser.add_argument("--columns", **many, help="use only these")
     parser.add_argument("--drop", **many, help="leave these out")
     parser.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
+    by_name = {"nargs": "+", "action": "extend"}
+    parser.add_argument(
+        "--shapes",
+        **by_name,
+        metavar="[COLUMN=]SHAPE",
+        help="free, smooth, ordinal or normal: one for all that can take it, or by column",
+    )
+    parser.add_argument(
+        "--bins",
+        **by_name,
+        metavar="[COLUMN=]N",
+        help="a number of bins for all; or by column, a number or edges, as in age=18,40,65",
+    )
     _long(parser, "ROW", "VARIABLE", "VALUE")
 
 

@@ -13,10 +13,13 @@ import fastpmf
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._base.progress import track
 from fastpmf._cli import input_output
+from fastpmf._cli.shape_flags import shape_options
 from fastpmf._files.reader import naming, open_table
 from fastpmf._files.sheet import Sheet
 from fastpmf._files.source import Source
 from fastpmf._files.writer import rewrite, write_table
+from fastpmf._fit.prepare import rules_for
+from fastpmf._fit.settings import request_in
 from fastpmf._inputs.align import align_table, match_columns, query_table, ready
 from fastpmf._model import html, summary
 from fastpmf._model import impute as imputation
@@ -34,13 +37,13 @@ def fit(args: Namespace) -> None:
     target = input_output.column_name(args.target, args)
     options = {
         name: getattr(args, name)
-        for name in ("method", "smoothing", "n_init", "max_iter", "max_triples")
-    }
+        for name in ("method", "smoothing", "n_init", "max_iter", "max_triples", "finish")
+    } | _shapes(args)
     if input_output.can_stream(args):
         data, options["sample_weight"] = args.file, args.weight
     else:
-        exact = [] if target is None else [target]
-        data = input_output.read_rows(args, input_output.open_source(args.file, args), exact)
+        rules = rules_for(request_in({**options, "target": target}))
+        data = input_output.read_rows(args, input_output.open_source(args.file, args), rules)
         target = next((name for name in data.variables if str(name) == args.target), target)
     options["validation"] = args.validation
     if args.validation and isinstance(data, Observations):
@@ -58,10 +61,13 @@ def fit(args: Namespace) -> None:
 
 def select(args: Namespace) -> None:
     """Compare ranks, and save the best model."""
-    data = input_output.read_rows(args, input_output.open_source(args.file, args))
+    rules = rules_for(request_in({"smoothing": 0, **_shapes(args)}))
+    data = input_output.read_rows(args, input_output.open_source(args.file, args), rules)
     tests = {"criterion": args.criterion, "n_folds": args.folds, "n_bootstrap": args.bootstrap}
     with naming(_shown(args.file)):
-        found = fastpmf.select_rank(data, chain(*args.ranks), **tests, **_common(args))
+        found = fastpmf.select_rank(
+            data, chain(*args.ranks), **tests, **_shapes(args), **_common(args)
+        )
     figures = {"criterion": found.criterion, "best": found.best.rank, "table": found.table}
     _deliver(args, found.best, figures if args.json else str(found))
 
@@ -113,6 +119,7 @@ def impute(args: Namespace) -> None:
     model = input_output.open_model(args)
     options: dict[str, Any] = {
         "how": args.how,
+        "columns": args.columns and [input_output.variable_name(n, model) for n in args.columns],
         "seed": args.seed,
         "unknown": args.unknown,
         "n_threads": args.n_threads,
@@ -196,14 +203,15 @@ def aggregate(args: Namespace) -> None:
 
 def recommend(args: Namespace) -> None:
     """List each user's best items."""
-    from fastpmf.recommender import Recommender, known_users
+    from fastpmf.recommender import Recommender, is_of_purchases, known_users
 
     source = input_output.open_source(args.file, args)
     if source.format == "xlsx" and _holds_our_header(source):
         with source.open() as stream:
             recommender = Recommender.load(stream)
     else:
-        cells = input_output.read_cells(args, source, ("user", "item", "rating"))
+        cells = input_output.read_cells(args, source, ("user", "item", "rating"), optional=1)
+        cells = cells[:2] if args.purchases else cells
         with naming(source.name):
             recommender = Recommender(rank=args.rank, **_common(args)).fit(
                 *cells, duplicates=args.duplicates
@@ -213,15 +221,17 @@ def recommend(args: Namespace) -> None:
     known = {str(user): user for user in known_users(recommender)}
     if strangers := [user for user in args.user or () if user not in known]:
         warn(f"No ratings by {listing(strangers)}, who get what suits everyone.")
-    columns: dict[str, list[Any]] = {"user": [], "item": [], "predicted_rating": []}
+    figure = "probability" if is_of_purchases(recommender) else "predicted_rating"
+    columns: dict[str, list[Any]] = {"user": [], "item": [], figure: []}
     users = [known.get(user, user) for user in args.user or known]
     for user in track(users, len(users), "recommend", sys.stderr.isatty()):
-        items = recommender.recommend(user, args.top, by=args.by)
+        # A stranger is a new user with no ratings, of whom the one warning above is enough.
+        is_known = str(user) in known
+        items = recommender.recommend(user if is_known else {}, args.top, by=args.by)
         columns["user"] += [user] * len(items)
         columns["item"] += items
-        columns["predicted_rating"] += (
-            recommender.predict([user] * len(items), items).round(3).tolist()
-        )
+        predicted = recommender.predict([user] * len(items) if is_known else {}, items)
+        columns[figure] += predicted.round(3).tolist()
     _write_columns(args, columns, {})
 
 
@@ -240,6 +250,10 @@ def _query(args: Namespace, model: JointPMF) -> Iterator[tuple[Table, Sheet | No
 
 def _common(args: Namespace) -> dict[str, Any]:
     return {"seed": args.seed, "n_threads": args.n_threads, "progress": sys.stderr.isatty()}
+
+
+def _shapes(args: Namespace) -> dict[str, Any]:
+    return shape_options(args, lambda text: input_output.column_name(text, args))
 
 
 def _shown(path: str) -> str:
@@ -263,6 +277,11 @@ def _described(model: JointPMF) -> dict[str, Any]:
         {"name": v.name, "levels": v.labels, "edges": v.edges, "factor": model.factors[v.name]}
         for v in model_of(model).schema
     ]
+    for described, variable in zip(variables, model_of(model).schema, strict=True):
+        described["shape"] = variable.shape
+        if summary.is_measure(variable):
+            means, deviations = summary.moments(model_of(model), variable)
+            described |= {"means": means[:-1], "deviations": deviations[:-1]}
     report = model.report and vars(model.report)
     sizes = {"rank": model.rank, "n_parameters": model.n_parameters, "weights": model.weights}
     return {**sizes, "variables": variables, "report": report}

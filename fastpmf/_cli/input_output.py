@@ -9,6 +9,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, BinaryIO, cast
 
 import numpy as np
@@ -56,14 +57,16 @@ def variable_name(text: str, model: JointPMF) -> Name:
     return model_of(model).schema[name].name
 
 
-def read_rows(args: Namespace, source: Source, exact: Sequence[Name] = ()) -> Observations:
+def read_rows(args: Namespace, source: Source, rules: Rules | None = None) -> Observations:
     """Read a file to train on, or a long one to query."""
 
     def names(option: str) -> list[Name] | None:
         texts = getattr(args, option, None)
         return None if texts is None else [column_name(text, args) for text in texts]
 
-    rules = Rules(bin_numbers=args.bin_numbers, drop_identifiers=args.drop_identifiers, exact=exact)
+    rules = replace(
+        rules or Rules(), bin_numbers=args.bin_numbers, drop_identifiers=args.drop_identifiers
+    )
     weight = column_name(getattr(args, "weight", None), args)
     chosen = names("columns"), names("drop") or (), weight, names("long"), args.duplicates
     return read_observations(source, file_options(args), rules, *chosen)
@@ -79,12 +82,19 @@ def can_stream(args: Namespace) -> bool:
     return not choosing and file_options(args) == FileOptions()
 
 
-def read_cells(args: Namespace, source: Source, usual: Sequence[str]) -> list[Column]:
-    """Read the columns of a list: as given, under their `usual` names, or else the first ones."""
+def read_cells(
+    args: Namespace, source: Source, usual: Sequence[str], optional: int = 0
+) -> list[Column]:
+    """Read the columns of a list: as given, under their `usual` names, or else the first ones.
+
+    A file may lack the last `optional` ones, if it has no other columns.
+    """
     given = (
         [column_name(text, args) for text in args.long] if args.long and len(usual) == 3 else None
     )
     with open_table(source, file_options(args), ticks=False) as table:
+        if given is None and len(table.names) <= len(usual) - optional:
+            usual = usual[: len(usual) - optional]
         by_name = {str(name).casefold(): name for name in table.names}
         names = given or (
             [by_name[n] for n in usual] if set(usual) <= set(by_name) else table.names

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from fastpmf._base.checks import check_choice, check_integer, check_number, check_seed
 from fastpmf._base.errors import InputError, warn
@@ -34,7 +34,7 @@ def make_request(**given: Any) -> Request:
         "seed": check_seed,
         "bins": check_bins,
         "shapes": check_shapes,
-        "finish": lambda v: v if v is None or _is_auto(v) else check_number("finish", v, 1e-6, 1e9),
+        "finish": check_finish,
         "target": lambda v: v,
     }
     request = Request(**{name: checks[name](value) for name, value in given.items()})
@@ -78,6 +78,13 @@ def _continuing(request: Request, start: Model) -> Request:
         )
         request = replace(request, n_average=1)
     return replace(request, rank=start.rank, init=wrap(replace(start, n_members=1, members=None)))
+
+
+def check_finish(finish: Any) -> float | Literal["auto"] | None:
+    """Check the argument `finish`."""
+    if finish is None:
+        return None
+    return "auto" if _is_auto(finish) else check_number("finish", finish, 1e-6, 1e9)
 
 
 def _is_auto(value: Any) -> bool:

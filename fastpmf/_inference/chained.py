@@ -1,116 +1,158 @@
 """Draw each incomplete column from a model of its own, in turns (van Buuren 2007)."""
 
-import copy
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._base.checks import Ints
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._inference.conditionals import Conditional, Finished, Tilted, predictors
 from fastpmf._model import queries
 from fastpmf._parameters import Parameters
-from fastpmf._plans.finishing import labelled_rows, one_class_per_label
+from fastpmf._plans.finishing import one_class_per_label
 from fastpmf._plans.request import Request
-from fastpmf._rows.blocks import Block, reweight, weights_of
+from fastpmf._rows.blocks import Dense, reweight, weights_of
 from fastpmf._schema.labels import Name
-from fastpmf._solvers.finish import Finisher
 from fastpmf._solvers.problem import Problem
-from fastpmf._tuning import holdout
 from fastpmf._tuning.search import quick_fits
 
 
 @dataclass(frozen=True)
 class Link:
-    """One incomplete column, and its regression, or None if the joint model predicts it better."""
+    """An incomplete column's fit to all the rows, or None if each joint refit is to be finished."""
 
-    name: Name
-    gaps: Ints
-    regression: Finisher | None
+    fit: Conditional | None
+    penalty: float
+
+
+class _Candidate(NamedTuple):
+    fit: Conditional
+    penalty: float
+    # The log-likelihood of each held-out row.
+    scores: Floats
 
 
 def is_affordable(problem: Problem, names: list[Name], rank: int) -> bool:
     """Return whether each of these columns can have a model of its own."""
-    ranks = (max(rank, len(problem.schema[name].labels)) for name in names)
-    share = min(1, policy.FINISH_CELLS / problem.rows.n_cells)
-    return sum(problem.rows.pass_cost.work(each, share) for each in ranks) <= policy.IMPUTATION_WORK
+    schema, rows = problem.schema, problem.rows
+    n_terms = sum(min(len(v.labels), 16) if v.numeric else len(v.labels) for v in schema)
+    # A product of matrices does about a hundred multiplications in the time of one look-up.
+    regression = (rows.n_rows + n_terms) * n_terms**2 // 100
+    work = sum(rows.pass_cost.work(max(rank, len(schema[n].labels))) + regression for n in names)
+    return work <= policy.IMPUTATION_WORK and rows.n_rows * n_terms <= policy.IMPUTATION_TERMS
 
 
 class Chain:
-    """The incomplete columns of a table. `request` makes one fit of the joint model."""
+    """The incomplete columns of a table, each with the model that best predicts held-out rows.
+
+    `filled` has the table's gaps drawn once, and `request` asks for one fit of the joint model.
+    """
 
     def __init__(
-        self, problem: Problem, gaps: dict[Name, Ints], request: Request, penalty: float
-    ) -> None:
-        self._problem, self._penalty = problem, penalty
-        rng = np.random.default_rng([request.seed, 1])
-        folds = holdout.split_rows(
-            problem, problem.rows.sample(policy.SEARCH_FEWEST_ROWS, rng), None, rng
-        )
-        fits = [quick_fits(fold, number, request) for number, fold in enumerate(folds)]
-
-        def link(name: Name) -> Link:
-            nats = sum(self._lead_of_joint(*each, name) for each in zip(folds, fits, strict=True))
-            if nats > policy.OTHER_PRIOR_NATS:
-                return Link(name, gaps[name], None)
-            return Link(name, gaps[name], self._finished(problem, name, None)[0])
-
-        self.links = list(problem.pool.map(link, list(gaps)))
-        # Each round leaves about this share of what the round before got wrong.
-        share = max(map(len, gaps.values())) / problem.rows.n_rows
-        n_rounds = math.log(policy.IMPUTATION_BIAS_LEFT) / math.log(min(share, 0.9))
-        self._n_rounds = min(math.ceil(n_rounds), policy.IMPUTATION_ROUNDS) if len(gaps) > 1 else 1
-
-    def redraw(
-        self, resampled: Block, drawn: dict[Name, Ints], joint: Parameters, rng: np.random.Generator
-    ) -> dict[Name, Ints]:
-        """Draw the gaps' levels again, beginning with those `drawn` from the `joint` fit."""
-        schema, drawn = self._problem.schema, dict(drawn)
-        rows = replace(resampled.dense(), codes=resampled.dense().codes.copy())
-        for link in self.links:
-            rows.codes[schema.index(link.name), link.gaps] = 1 + drawn[link.name]
-        finishers = [
-            copy.copy(link.regression) or self._finisher(self._problem, link.name, joint.as_start())
-            for link in self.links
-        ]
-        for _ in range(self._n_rounds):
-            for link, finisher in zip(self.links, finishers, strict=True):
-                variable, weights = schema.index(link.name), weights_of(rows).copy()
-                weights[link.gaps] = 0
-                # A resample may hold none of the rows that have this column.
-                if weights.any():
-                    seen = labelled_rows(self._problem.on(reweight(rows, weights)), link.name)
-                    fit = finisher.descend(seen, self._penalty, policy.IMPUTATION_MORE_STEPS)[0]
-                    rows.codes[variable, link.gaps] = 0
-                    classes = queries.draw_posterior_classes(rows.take(link.gaps), fit, rng, 1)
-                    drawn[link.name] = queries.draw(fit.factor(variable), classes, rng)
-                    rows.codes[variable, link.gaps] = 1 + drawn[link.name]
-        return drawn
-
-    def _finisher(self, problem: Problem, name: Name, joint: Parameters | None) -> Finisher:
-        start = one_class_per_label(problem, name).as_start() if joint is None else joint
-        variable = problem.schema.index(name)
-        return Finisher(problem, variable, start, joint is None, policy.IMPUTATION_MAIN)
-
-    def _finished(
         self,
         problem: Problem,
-        name: Name,
-        joint: Parameters | None,
-        n_steps: int = policy.IMPUTATION_STEPS,
-    ) -> tuple[Finisher, Parameters]:
-        finisher = self._finisher(problem, name, joint)
-        return finisher, finisher.descend(labelled_rows(problem, name), self._penalty, n_steps)
+        filled: Dense,
+        gaps: dict[Name, Ints],
+        request: Request,
+        penalty: float | None,
+    ) -> None:
+        self._problem, self._gaps, self._terms = problem, gaps, predictors(problem)
+        self._penalties = policy.IMPUTATION_PENALTIES if penalty is None else (penalty,)
+        places = np.random.default_rng([request.seed, 1]).permutation(len(filled))
+        is_held, weights = places % policy.IMPUTATION_PARTS == 0, weights_of(filled)
+        training = replace(filled, weights=weights * ~is_held)
+        held = replace(filled, weights=weights * is_held)
+        joint = problem.independent(1)
+        if weights_of(training).any():
+            # The first draws came from a model that has seen the held rows, so they are left out.
+            codes = filled.codes.copy()
+            for name, rows in gaps.items():
+                codes[problem.schema.index(name), rows] = 0
+            unfilled = reweight(replace(filled, codes=codes), weights_of(training))
+            joint = quick_fits(problem.on(unfilled), 0, request)[0]
 
-    def _lead_of_joint(self, fold: holdout.Fold, fits: Parameters, name: Name) -> float:
-        """Find by how many held-out nats the finished joint fit beats the regression."""
-        if not fold.problem.level_counts[fold.problem.schema.span(name)].any():
-            return 0.0
-        judge = holdout.row_fold(fold.problem, fold.held, name)
-        joint, regression = (
-            judge.score(self._finished(fold.problem, name, start, policy.IMPUTATION_MORE_STEPS)[1])[
-                0
-            ]
-            for start in (fits, None)
+        def link(name: Name) -> Link:
+            fit, chosen = self._choose(name, joint, training, held)
+            return Link(fit and fit.refit(self._having(name, filled), chosen), chosen)
+
+        self._links = dict(zip(gaps, problem.pool.map(link, list(gaps)), strict=True))
+        self.needs_joint = any(link.fit is None for link in self._links.values())
+        # Each round leaves about this share of what the round before got wrong.
+        share = min(max(map(len, gaps.values())) / len(filled), 0.9)
+        n_rounds = math.ceil(math.log(policy.IMPUTATION_BIAS_LEFT) / math.log(share))
+        self._n_rounds = min(n_rounds, policy.IMPUTATION_ROUNDS) if len(gaps) > 1 else 1
+
+    def redraw(self, rows: Dense, joint: Parameters, rng: np.random.Generator) -> None:
+        """Draw the gaps of filled `rows` again, in place, from fits under the rows' weights."""
+        index, links = self._problem.schema.index, self._links.items()
+        fits = {
+            name: link.fit or Finished.starting_at(self._problem, index(name), joint)
+            for name, link in links
+        }
+        for _ in range(self._n_rounds):
+            for name, link in links:
+                gaps, seen = self._gaps[name], self._having(name, rows)
+                # A resample may hold none of the rows that have this column.
+                if len(seen):
+                    fits[name] = fits[name].refit(seen, link.penalty)
+                chances = fits[name].chances(rows.take(gaps))
+                rows.codes[index(name), gaps] = 1 + queries.pick(chances, rng.random(len(gaps)))
+
+    def _having(self, name: Name, rows: Dense) -> Dense:
+        """Keep the rows in which a column was observed."""
+        weights = weights_of(rows).copy()
+        weights[self._gaps[name]] = 0
+        return reweight(rows, weights).dense()
+
+    def _choose(
+        self, name: Name, joint: Parameters, training: Dense, held: Dense
+    ) -> tuple[Conditional | None, float]:
+        """Return a column's model and penalty. A later kind must lead by more than noise."""
+        training, held = self._having(name, training), self._having(name, held)
+        starts = list(self._regressions(name))
+        if not (len(training) and len(held)):
+            return starts[0], self._penalties[0]
+        starts.append(Finished.starting_at(self._problem, self._problem.schema.index(name), joint))
+        best, *others = (self._tune(name, start, training, held) for start in starts)
+        for other in others:
+            leads, weights = other.scores - best.scores, weights_of(held)
+            noise = policy.IMPUTATION_ERRORS * math.sqrt(weights @ leads**2)
+            if weights @ leads > max(noise, policy.OTHER_PRIOR_NATS):
+                best = other
+        return None if best is others[-1] else best.fit, best.penalty
+
+    def _tune(self, name: Name, start: Conditional, training: Dense, held: Dense) -> _Candidate:
+        """Lower the penalty until that no longer pays."""
+        best = None
+        for penalty in self._penalties:
+            fit = (start if best is None else best.fit).refit(training, penalty)
+            scores = self._scores(name, fit, held)
+            if best and weights_of(held) @ (scores - best.scores) < policy.NOISE_NATS:
+                break
+            best = _Candidate(fit, penalty, scores)
+        assert best is not None
+        return best
+
+    def _scores(self, name: Name, fit: Conditional, rows: Dense) -> Floats:
+        """Return each row's log-likelihood, with bins in groups, so that their noise is less."""
+        column, levels = (
+            self._problem.schema[name],
+            rows.codes[self._problem.schema.index(name)] - 1,
         )
-        return float(joint - regression)
+        groups = np.arange(len(column.labels))
+        if column.edges is not None:
+            groups = groups * policy.BUMPS // len(groups)
+        chances = (fit.chances(rows) * (groups == groups[levels, None])).sum(axis=1)
+        return np.asarray(np.log(chances + policy.IMPUTATION_LEAST_CHANCE))
+
+    def _regressions(self, name: Name) -> Iterator[Conditional]:
+        problem, column = self._problem, self._problem.schema[name]
+        variable, n_levels = problem.schema.index(name), len(column.labels)
+        if n_levels < 3 or column.numeric or column.shape != "free":
+            yield Tilted.independent(problem, variable, self._terms)
+        # Numbers that are not binned may be mere codes.
+        if n_levels > 2 and column.edges is None:
+            yield Finished.starting_at(problem, variable, one_class_per_label(problem, name))

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._base.checks import Seed, check_integer, check_seed
+from fastpmf._base.checks import Floats, Seed, check_integer, check_seed
 from fastpmf._base.errors import warn
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.api import fit
-from fastpmf._fit.settings import request_in, request_of
+from fastpmf._fit.settings import check_finish, request_of
 from fastpmf._inference.chained import Chain, is_affordable
 from fastpmf._inference.model_rows import (
     encode_once,
@@ -24,11 +24,12 @@ from fastpmf._model import queries
 from fastpmf._model.impute import fillable, find_gaps
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import model_of
+from fastpmf._parameters import Parameters
 from fastpmf._plans.methods import PRIORS
 from fastpmf._plans.plan import run
 from fastpmf._plans.planner import make_plan
 from fastpmf._plans.request import Request
-from fastpmf._rows.blocks import is_observed, reweight, weights_of
+from fastpmf._rows.blocks import Dense, is_observed, reweight, weights_of
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
@@ -48,7 +49,7 @@ def impute_many(
     """Complete a table several times, with the model's own uncertainty, for Rubin's rules.
 
     Each table's gaps are drawn from models that were refitted on a bootstrap sample: first from
-    the joint one, then from one that is finished for each incomplete column, in turns.
+    the joint one, then from one that is made for each incomplete column, in turns.
 
     Parameters
     ----------
@@ -70,11 +71,9 @@ def impute_many(
         Each as `JointPMF.impute` returns it.
     """
     m, seed = check_integer("m", m, 1), check_seed(seed)
-    observations, options = encode_once(data, fit_options)
-    finish = request_in(options).finish
-    model = model_of(
-        fit(observations, seed=seed, n_threads=n_threads, **options | {"finish": None})
-    )
+    observations, options = encode_once(data, {**fit_options, "finish": None})
+    finish = check_finish(fit_options.get("finish", "auto"))
+    model = model_of(fit(observations, seed=seed, n_threads=n_threads, **options))
     schema, request = model.schema, _refit_request(model, options)
     table = ready(query_table(data, schema), schema)
     gaps, sources = (
@@ -88,29 +87,35 @@ def impute_many(
     )
     block = replace(block, weights=weights * is_observed(block))
 
+    by_place = {schema.index(name): rows for name, rows in gaps.items()}
+
+    def filled(joint: Parameters, weights: Floats, rng: np.random.Generator) -> Dense:
+        codes = block.dense().codes.copy()
+        drawn = queries.draw_gaps(block, joint, by_place, rng, 1)
+        for (variable, rows), levels in zip(by_place.items(), drawn, strict=True):
+            codes[variable, rows] = 1 + levels
+        return Dense(schema.offsets, codes, weights)
+
     def complete(number: int) -> Any:
         rng = np.random.default_rng([seed, number])
-        rows, joint = replace(block, weights=resampled_weights(block, rng)), model.parameters
-        if chain is None or any(link.regression is None for link in chain.links):
-            sample = problem.on(reweight(rows, weights_of(rows)))
-            joint = run(
-                make_plan(replace(request, seed=check_seed(rng)), sample), sample
-            ).parameters[0]
-        classes = queries.draw_posterior_classes(block, joint, rng, 1)
-        drawn = {
-            n: queries.draw(joint.factor(schema.index(n)), classes[gaps[n]], rng) for n in gaps
-        }
+        resampled, joint = resampled_weights(block, rng), model.parameters
+        if chain is None or chain.needs_joint:
+            sample = problem.on(reweight(block, resampled))
+            plan = make_plan(replace(request, seed=check_seed(rng)), sample)
+            joint = run(plan, sample).parameters[0]
+        rows = filled(joint, resampled, rng)
         if chain is not None:
-            drawn = chain.redraw(rows, drawn, joint, rng)
-        patches = {sources[n]: Patch(gaps[n], schema[n].draw_values(drawn[n], rng)) for n in gaps}
+            chain.redraw(rows, joint, rng)
+        levels = {name: rows.codes[schema.index(name), gaps[name]] - 1 for name in gaps}
+        patches = {sources[n]: Patch(gaps[n], schema[n].draw_values(levels[n], rng)) for n in gaps}
         return fill(to_fill, patches)
 
     with Pool(n_threads) as pool:
         problem = Problem(Rows.in_memory(schema, reweight(block, weights_of(block)), pool), pool)
         chain = None
         if finish is not None and gaps and is_affordable(problem, list(gaps), request.choices.rank):
-            penalty = finish if isinstance(finish, float) else policy.IMPUTATION_PENALTY
-            chain = Chain(problem, gaps, request, penalty)
+            first = filled(model.parameters, weights_of(block), np.random.default_rng([seed, 0, 1]))
+            chain = Chain(problem, first, gaps, request, None if finish == "auto" else finish)
         elif finish is not None and gaps:
             warn(
                 f"The table is too large to give each of its {len(gaps):,} incomplete columns a "

@@ -37,9 +37,13 @@ def patches(
     gaps = find_gaps(table, schema, columns)
     if how == "sample":
         rng = np.random.default_rng(check_seed(seed))
-        classes = queries.draw_posterior_classes(block, parameters, rng, n_threads)
-        drawn = {n: queries.draw(model.factor(n), classes[gaps[n]], rng) for n in gaps}
-        return {sources[n]: Patch(gaps[n], schema[n].draw_values(drawn[n], rng)) for n in gaps}
+        drawn = queries.draw_gaps(
+            block, parameters, {schema.index(n): gaps[n] for n in gaps}, rng, n_threads
+        )
+        return {
+            sources[name]: Patch(gaps[name], schema[name].draw_values(levels, rng))
+            for name, levels in zip(gaps, drawn, strict=True)
+        }
 
     means = {name for name in gaps if how == "mean" and schema[name].numeric}
     labels = {

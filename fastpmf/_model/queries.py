@@ -128,18 +128,27 @@ def draw_classes(weights: Floats, n_rows: int, rng: np.random.Generator) -> Ints
     return draw(weights[:, None], np.zeros(n_rows, np.int64), rng)
 
 
-def draw_posterior_classes(
-    block: Block, parameters: Parameters, rng: np.random.Generator, n_threads: int | None
-) -> Ints:
-    """Draw each row's class, given its cells."""
-    classes, chances = np.empty(len(block), np.int64), rng.random((len(block), 1))
+def pick(chances: Floats, points: Floats) -> Ints:
+    """Draw an outcome from each row of `chances`, given a uniform number for each."""
+    running = np.cumsum(chances, axis=1)
+    return np.asarray((running > points[:, None] * running[:, -1:]).argmax(axis=1))
 
-    def pick(rows: slice, posterior: Floats) -> None:
-        running = np.cumsum(posterior, axis=1)
-        classes[rows] = (running > chances[rows] * running[:, -1:]).argmax(axis=1)
 
-    posteriors(block, parameters, n_threads, pick)
-    return classes
+def draw_gaps(
+    block: Block,
+    parameters: Parameters,
+    gaps: Mapping[int, Ints],
+    rng: np.random.Generator,
+    n_threads: int | None,
+) -> list[Ints]:
+    """Draw each row's class given its cells, and then each variable's level in its `gaps`."""
+    classes, points = np.empty(len(block), np.int64), rng.random(len(block))
+
+    def pick_classes(rows: slice, posterior: Floats) -> None:
+        classes[rows] = pick(posterior, points[rows])
+
+    posteriors(block, parameters, n_threads, pick_classes)
+    return [draw(parameters.factor(n), classes[rows], rng) for n, rows in gaps.items()]
 
 
 def draw_rows(model: Model, n_rows: int, seed: Seed) -> tuple[Encoded, Ints]:
@@ -152,7 +161,9 @@ def draw_rows(model: Model, n_rows: int, seed: Seed) -> tuple[Encoded, Ints]:
     for n, column in enumerate(codes):
         column[:] = draw(model.parameters.factor(n), classes, rng) + 1
     numbers = {
-        variable.name: as_column(variable.draw_values(column - 1, rng), variable.name)
+        variable.name: as_column(
+            variable.draw_values(column.astype(np.int64) - 1, rng), variable.name
+        )
         for variable, column in zip(schema, codes, strict=True)
         if variable.contents is not None
     }

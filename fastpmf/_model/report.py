@@ -18,7 +18,7 @@ class Report:
     converged : bool
         Whether it met `tol` before `max_iter` or a callback stopped it.
     n_iter : int
-        The winning start's passes in the last solver.
+        The winning start's passes in the last solver, and in any finish.
     n_best : int
         The starts that ended within a millionth of the best objective.
     seconds : float

@@ -138,7 +138,7 @@ def _report_notes(model: Model, report: Report) -> list[str]:
         noun = "weighted row" if model.training.weighted else "row"
         fitted += f" to {counted(round(model.training.n_rows, 1), noun)}"
     start = report.settings.get("init")
-    if not report.n_iter and isinstance(start, str) and start in _STARTS:
+    if report.settings.get("max_iter") == 0 and isinstance(start, str) and start in _STARTS:
         fitted = fitted.replace(f"by {report.method.upper()} ", "") + f", with {_STARTS[start]}"
     elif report.method != "spa":
         ending = "converged in" if report.converged else "stopped after"

@@ -1,6 +1,5 @@
 """The stages that serve a target."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -50,24 +49,17 @@ class Finish:
         fits, problem = before.parameters, context.problem
         watch = context.monitor.watch("finish", problem.schema)
         penalties = [*(x for x in policy.FINISH_PENALTIES if x > self.penalty), self.penalty]
-        path = finishes(problem, self.target, fits, self.by_label, penalties)
-        for number in range(len(penalties)):
+        finisher = Finisher(problem, problem.schema.index(self.target), fits, self.by_label)
+        labelled = labelled_rows(problem, self.target)
+        for number, penalty in enumerate(penalties, 1):
             if context.monitor.stopped:
                 break
-            fits = next(path)
+            fits = finisher.descend(labelled, penalty, policy.FINISH_STEPS)
             if watch:
-                watch(number + 1, before.objectives[0], fits.average())
-        return replace(before, parameters=fits, points=None)
-
-
-def finishes(
-    problem: Problem, target: Name, fits: Parameters, by_label: bool, penalties: list[float]
-) -> Iterator[Parameters]:
-    """Yield the fits as each of some falling penalties leaves them, going on from the last."""
-    finisher = Finisher(problem, problem.schema.index(target), fits, by_label)
-    labelled = labelled_rows(problem, target)
-    for penalty in penalties:
-        yield finisher.descend(labelled, penalty, policy.FINISH_STEPS)
+                watch(number, before.objectives[0], fits.average())
+        return replace(
+            before, parameters=fits, points=None, n_iter=before.n_iter + finisher.n_passes
+        )
 
 
 def labelled_rows(problem: Problem, target: Name) -> Problem:

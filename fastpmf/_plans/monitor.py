@@ -22,7 +22,7 @@ class State:
     ----------
     stage : str
         "search" after each candidate on held-out rows, "starts" while starts are prepared,
-        and then the last solver's name.
+        then the last solver's name, and "finish" after each penalty of a finish.
     iteration : int
         The passes or candidates so far in this stage.
     objective : float

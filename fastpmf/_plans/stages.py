@@ -96,4 +96,4 @@ class AddPseudoRows:
             smoothed.factors[:] *= n_observed[:, None] * fits.weights[:, None]
             smoothed.factors[:] += self.smoothing * problem.level_shares[:, None]
         smoothed.normalise()
-        return replace(before, parameters=smoothed)
+        return replace(before, parameters=smoothed, points=None)

@@ -35,7 +35,7 @@ class Contents:
         before = np.concatenate(([0], np.cumsum(counts)))
         sizes, bins = np.diff(before[cuts]), np.arange(len(stand_ins)).repeat(np.diff(cuts))
         shares, unit = counts / sizes[bins], np.abs(finite).max() or 1.0
-        means = np.bincount(bins, shares * values, len(sizes))
+        means = np.bincount(bins, shares * values, len(sizes)).astype(np.float64)
         squares = np.bincount(bins, shares * (values / unit - means[bins] / unit) ** 2, len(sizes))
         ranks = before[cuts[:-1], None] + np.rint(CHANCES * (sizes[:, None] - 1))
         quantiles = values.take(np.searchsorted(before, ranks, side="right") - 1, mode="clip")

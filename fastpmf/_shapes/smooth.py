@@ -22,18 +22,18 @@ class Smooth(Shape):
         self._marginal = np.array(variable.marginal)[:, None]
         scores = normal_scores(variable, self._marginal[:, 0])[:, None]
         n_bumps = min(policy.BUMPS, len(scores) // 2 + 1)
-        reach = np.clip([scores.min(), scores.max()], -policy.OUTER_BUMP, policy.OUTER_BUMP)
+        low, high = np.clip([scores.min(), scores.max()], -policy.OUTER_BUMP, policy.OUTER_BUMP)
         # A value that fills many rows spans several of these places, and takes one bump.
-        nearest = np.abs(scores - np.linspace(*reach, n_bumps)).argmin(axis=0)
+        nearest = np.abs(scores - np.linspace(low, high, n_bumps)).argmin(axis=0)
         distances = np.abs(scores - scores[np.unique(nearest), 0])
-        width = policy.BUMP_WIDTH * np.ptp(reach) / (n_bumps - 1)
+        width = policy.BUMP_WIDTH * (high - low) / (n_bumps - 1)
         squares = (distances / width) ** 2
         heights = np.exp((squares.min(axis=1, keepdims=True) - squares) / 2)
         heights *= self._marginal / heights.sum(axis=1, keepdims=True)
         # Levels by bumps, and bumps by levels.
-        self._bumps = heights / heights.sum(axis=0)
-        self._runs = np.eye(distances.shape[1])[distances.argmin(axis=1)].T.copy()
-        self._spread = (self._runs / self._runs.sum(axis=1, keepdims=True)).T.copy()
+        self._bumps: Floats = heights / heights.sum(axis=0)
+        self._runs: Floats = np.eye(distances.shape[1])[distances.argmin(axis=1)].T.copy()
+        self._spread: Floats = (self._runs / self._runs.sum(axis=1, keepdims=True)).T.copy()
 
     def count_parameters(self, rank: int) -> int:
         """Count the bumps' weights, and what the marginal adds within the bumps."""

@@ -16,10 +16,10 @@ def directions(variable: Variable, shares: Floats, main: float) -> Floats | None
     if len(shares) < 3 or (variable.shape == "free" and not variable.numeric):
         return None
     if variable.shape == "ordinal":
-        return main * _standardised(np.arange(len(shares), dtype=np.float64), shares)[:, None]
+        return main * standardised(np.arange(len(shares), dtype=np.float64), shares)[:, None]
     scores = line = normal_scores(variable, shares)
     if variable.numeric and (np.abs(variable.numbers()) < 1e100).all():
-        line = _standardised(variable.numbers(), shares)
+        line = standardised(variable.numbers(), shares)
     if variable.shape == "normal":
         return np.column_stack([main * line, policy.FINISH_CURVE * (line**2 - 1)])
 
@@ -34,6 +34,7 @@ def directions(variable: Variable, shares: Floats, main: float) -> Floats | None
     return np.asarray(turns * lengths)
 
 
-def _standardised(values: Floats, shares: Floats) -> Floats:
+def standardised(values: Floats, shares: Floats) -> Floats:
+    """Give the levels' values a mean of 0 and a deviation of 1."""
     centred = values - shares @ values
     return np.asarray(centred / (np.sqrt(shares @ centred**2) or 1.0))

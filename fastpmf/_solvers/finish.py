@@ -29,7 +29,7 @@ class Finisher:
     ) -> None:
         self._target = target
         # The starts leave their optimum, so no probability may be stuck at zero.
-        self._starts = starts.mixed_with(problem.independent(starts.rank), policy.ZERO_MIX)
+        self._starts = starts.like(np.maximum(starts.array, policy.LEAST_PROBABILITY))
         schema, self._main = problem.schema, main
         found = [directions(v, problem.level_shares[schema.span(v.name)], main) for v in schema]
         self._numbers = {n: each for n, each in enumerate(found) if each is not None}
@@ -42,11 +42,10 @@ class Finisher:
         self._label_moves = np.flatnonzero(is_label.repeat(np.append(sizes, 1)))
         # Classes that are the levels of a number move together, as those levels would.
         self._across = found[target] if by_label else None
-        if by_label and self._across is None and main != 1:
-            self._across = main * np.eye(starts.rank)
         width = starts.rank if self._across is None else self._across.shape[1]
         self._shape = starts.n_starts, self._offsets[-1] + 1, width
         self.moves = np.zeros((starts.n_starts, self._shape[1] * width))
+        self.n_passes = 0
         self._owners = np.arange(len(schema)).repeat(schema.sizes)
 
     def descend(self, problem: Problem, penalty: float, n_steps: int) -> Parameters:
@@ -70,6 +69,7 @@ class Finisher:
         return moved
 
     def _evaluate(self, problem: Problem, penalty: float, moves: Floats) -> tuple[Floats, Floats]:
+        self.n_passes += 1
         told, n_starts = self._moved(moves), len(moves)
         both = Parameters.concatenate([told, told])
         both[n_starts:].factor(self._target)[:] = 1

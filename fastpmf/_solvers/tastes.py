@@ -95,5 +95,5 @@ def _low_rank(users: Ints, items: Ints, values: Floats, shape: tuple[int, int]) 
         left, strengths, across = svds(matrix, n_vectors, tol=0.1, v0=first)
         # The largest singular value of pure noise (Marchenko and Pastur 1967).
         edge = np.sqrt(values @ values / shape[0] / shape[1]) * np.sqrt(shape).sum()
-        right = across.T * policy.SHRINK(strengths, edge)
+        right = across.T * np.sqrt(np.maximum(strengths**2 - edge**2, 0))
     return _LowRank(left, right, user_scales[:, None], item_scales[:, None])

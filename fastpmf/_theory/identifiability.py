@@ -1,7 +1,7 @@
 """Whether the data can fix a model's parameters."""
 
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from math import comb
 from typing import Any
@@ -17,6 +17,7 @@ from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF
 from fastpmf._rows.blocks import weights_of
+from fastpmf._schema.schema import Schema
 from fastpmf._solvers.pairs import Pairs
 from fastpmf._theory import jacobian, theorems
 
@@ -87,8 +88,11 @@ def identifiability(
     -------
     Identifiability
     """
-    fitted = check_model(model, interpretable=True)
-    schema, n_parameters = fitted.schema, fitted.n_parameters
+    shaped = check_model(model, interpretable=True)
+    # The theorems and the Jacobian are those of free tables.
+    schema = Schema((replace(v, shape="free") for v in shaped.schema), shaped.schema.columns)
+    fitted = replace(shaped, schema=schema)
+    n_parameters = fitted.n_parameters
     error, delta = (
         check_number("error", error, 1e-12, 2),
         check_number("delta", delta, 1e-300, 0.99),
@@ -118,6 +122,12 @@ def identifiability(
     )
     freedom, separability = degrees_of_freedom(fitted), theorems.separability(fitted)
     identified, verdict = _verdict(fitted, freedom, rank, isinstance(data, Marginals))
+    if shaped.n_parameters < n_parameters:
+        verdict = (
+            f"Its shapes leave the model {shaped.n_parameters:,} parameters, but it is judged here "
+            f"with free tables, which is harder: shapes may identify what these do not. {verdict}"
+        )
+        identified = identified or None
     checks = (
         *theorems.theorem_1(fitted, pairs),
         *theorems.theorem_2(fitted, pairs),

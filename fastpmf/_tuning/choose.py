@@ -61,12 +61,13 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
         return Decision(problem_for(request), _without_search(problem, request))
 
     search = Search(folds, request, priors, monitor)
-    best = search.run()
     rivals: list[Rival] = []
+    if ratings and task.listed and _is_default(request):
+        rivals.append(try_vectors(folds, searched, request))
+    best = search.run(max((rival.score for rival in rivals), default=-np.inf))
     if may_finish and not monitor.stopped:
         rivals += try_finishes(folds, request, search.trials.values())
-    if ratings and task.listed and _is_default(request) and not monitor.stopped:
-        rivals.append(try_vectors(folds, searched, request))
+    rivals = [] if monitor.stopped else rivals
     winner = max((r for r in rivals if r.score > best.score), key=lambda r: r.score, default=None)
     trials = (
         *(_describe(trial, trial is best and winner is None) for trial in search.trials.values()),

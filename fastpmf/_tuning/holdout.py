@@ -18,7 +18,7 @@ from fastpmf._solvers.problem import Problem
 
 @dataclass(frozen=True)
 class Fold:
-    """Rows to train on, the log-likelihoods of fits on the rest, and the rest with its weight.
+    """Rows to train on, the log-likelihoods of fits on the rest, and the rest's weight.
 
     Several folds of the same rows may be one `Fold`, with a set of weights for each.
     """
@@ -26,7 +26,6 @@ class Fold:
     problem: Problem
     totals: Callable[[Parameters], Floats]
     weight: float
-    held: Block
 
     def score(self, fits: Parameters) -> Floats:
         """Return the held-out log-likelihood of the average of `fits`, and their mean one."""
@@ -37,9 +36,9 @@ def row_fold(problem: Problem, held: Block, target: Name | None) -> Fold:
     """Score whole rows: by the target given the rest, or else jointly."""
     rows = problem.on(held).rows
     if target is None:
-        return Fold(problem, rows.log_likelihoods, rows.total_weight * rows.n_sets, held)
+        return Fold(problem, rows.log_likelihoods, rows.total_weight * rows.n_sets)
     weight = float(rows.set_counts[:, problem.schema.span(target)].sum())
-    return Fold(problem, partial(_conditional, rows, problem.schema.index(target)), weight, held)
+    return Fold(problem, partial(_conditional, rows, problem.schema.index(target)), weight)
 
 
 def cell_fold(problem: Problem, given: Block, held: Sparse, target: Name | None) -> Fold:
@@ -49,9 +48,7 @@ def cell_fold(problem: Problem, given: Block, held: Sparse, target: Name | None)
     wanted = np.flatnonzero(np.diff(held.bounds))
     given, held = given.take(wanted), held.take(wanted)
     weights = weights_of(given)[held.rows()]
-    return Fold(
-        problem, partial(_cells, given, held, held.rows(), weights), float(weights.sum()), held
-    )
+    return Fold(problem, partial(_cells, given, held, held.rows(), weights), float(weights.sum()))
 
 
 def split_rows(

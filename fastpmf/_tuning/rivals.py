@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from fastpmf._base import policy
 from fastpmf._base.errors import InputError
 from fastpmf._parameters import Parameters
-from fastpmf._plans.finishing import finishes
+from fastpmf._plans.finishing import labelled_rows
 from fastpmf._plans.methods import pass_work
 from fastpmf._plans.request import Request
+from fastpmf._solvers.finish import Finisher
 from fastpmf._solvers.problem import Problem
 from fastpmf._tuning.holdout import Fold
 from fastpmf._tuning.search import Trial, quick_fits
@@ -49,7 +51,7 @@ def _without_passes(request: Request) -> Request:
 def try_vectors(folds: list[Fold], problem: Problem, request: Request) -> Rival:
     """Score classes from singular vectors."""
     request = by_vectors(problem, request)
-    fits = (quick_fits(fold, number, request) for number, fold in enumerate(folds))
+    fits = (quick_fits(fold.problem, number, request) for number, fold in enumerate(folds))
     return Rival(request, _score(folds, fits))
 
 
@@ -72,14 +74,17 @@ def try_finishes(folds: list[Fold], request: Request, trials: Iterable[Trial]) -
 
 def _try_penalties(folds: list[Fold], request: Request) -> Iterator[Rival]:
     """Lower the penalty until that no longer pays."""
-    penalties, is_by_label = list(policy.FINISH_PENALTIES), request.init == "target"
-    paths = [
-        finishes(fold.problem, request.target, quick_fits(fold, n, request), is_by_label, penalties)
-        for n, fold in enumerate(folds)
-    ]
+    finishers = []
+    for number, fold in enumerate(folds):
+        fits, target = (
+            quick_fits(fold.problem, number, request),
+            fold.problem.schema.index(request.target),
+        )
+        finisher = Finisher(fold.problem, target, fits, request.init == "target")
+        finishers.append(partial(finisher.descend, labelled_rows(fold.problem, request.target)))
     weight, last = sum(fold.weight for fold in folds), -float("inf")
-    for penalty in penalties:
-        score = _score(folds, map(next, paths))
+    for penalty in policy.FINISH_PENALTIES:
+        score = _score(folds, (descend(penalty, policy.FINISH_STEPS) for descend in finishers))
         yield Rival(replace(request, finish=penalty), score)
         if (score - last) * weight < policy.FINISH_PATH_NATS:
             return

@@ -72,10 +72,15 @@ class Search:
         self._baseline = np.inf
         self.trials: dict[Choices, Trial] = {}
 
-    def run(self) -> Trial:
-        """Return the chosen trial, or the leader if the callback ends the search."""
+    def run(self, to_beat: float = -np.inf) -> Trial:
+        """Return the chosen trial, or the leader if the callback ends the search.
+
+        A costly search also ends early if it is far below a rival's score `to_beat`.
+        """
         with suppress(_StoppedError):
-            return self._choose_rank() if self._request.rank is None else self._choose_prior()
+            return (
+                self._choose_rank(to_beat) if self._request.rank is None else self._choose_prior()
+            )
         return self.leader
 
     @property
@@ -90,7 +95,7 @@ class Search:
             return 0.0
         return (trial.score - trial.score_alone) / (policy.FORGONE_SHARE * gain)
 
-    def _choose_rank(self) -> Trial:
+    def _choose_rank(self, to_beat: float) -> Trial:
         best = self._try(self._first(self._priors[0])._replace(n_average=1))
         self._baseline = best.score
         n_average = self._request.n_average or self._usual_average()
@@ -98,6 +103,11 @@ class Search:
         if len(firsts) > 1:
             lowest = self._method.search_ranks[0]
             firsts.sort(key=lambda first: -self._try(first._replace(rank=lowest)).score)
+        usual = firsts[0]._replace(rank=policy.ALWAYS_TRIED_RANK)
+        if to_beat > self.leader.score and self._is_costly(usual):
+            gain = self._try(usual).score - self._baseline
+            if gain < policy.SVD_RIVAL_SHARE * (to_beat - self._baseline):
+                return self.leader
         found = {firsts[0].prior: self._climb(self._grow(firsts[0], None))}
         for first in firsts[1:]:
             found[first.prior] = self._rival(first, found[firsts[0].prior])
@@ -256,16 +266,20 @@ class Search:
     ) -> tuple[Parameters, float, float]:
         """Return quick fits of one fold, the score of their average, and their mean score."""
         fold, n_init = self._folds[number], 1 if self._request.rank is None else 2
-        fits = quick_fits(fold, number, self._request.deciding(choices), n_init, starts)
+        fits = quick_fits(fold.problem, number, self._request.deciding(choices), n_init, starts)
         together, alone = fold.score(fits).tolist()
         return fits, together, alone
 
 
 def quick_fits(
-    fold: Fold, number: int, request: Request, n_init: int = 1, starts: Parameters | None = None
+    problem: Problem,
+    number: int,
+    request: Request,
+    n_init: int = 1,
+    starts: Parameters | None = None,
 ) -> Parameters:
     """Fit the fold of this `number` just well enough to judge the request's choices."""
-    problem, fits_rows = fold.problem, method_for(request, fold.problem).fits_rows
+    fits_rows = method_for(request, problem).fits_rows
     quick = replace(
         request,
         n_init=n_init,
