@@ -30,7 +30,7 @@ def fragment(model: Model, most_variables: int) -> str:
     """Describe the classes, and tabulate the variables that best tell them apart."""
     parts = [f"<h2>{summary.headline(model)}</h2>"]
     parts += [f"<p>{escape(note)}</p>" for note in summary.fit_notes(model)]
-    if model.n_members == 1:
+    if summary.has_classes_to_show(model):
         rank = min(model.rank, _MOST_CLASSES)
         shown = sorted(summary.telling_variables(model)[:most_variables])
         parts += [

@@ -115,6 +115,19 @@ def headline(model: Model) -> str:
     return f"JointPMF of {variables} with {counted(model.rank, 'class', 'classes')}"
 
 
+def has_classes_to_show(model: Model) -> bool:
+    """Return whether the classes were fitted to describe the rows, and not only to predict."""
+    is_start = model.report is not None and _start_alone(model.report) is not None
+    return model.n_members == 1 and model.finished_for is None and not is_start
+
+
+def _start_alone(report: Report) -> str | None:
+    """Describe the start of a model that no pass of EM has moved, if it is one of ours."""
+    start = report.settings.get("init")
+    is_unmoved = isinstance(start, str) and report.settings.get("max_iter") == 0
+    return _STARTS.get(str(start)) if is_unmoved else None
+
+
 def fit_notes(model: Model) -> list[str]:
     """Say how the model was fitted."""
     notes = [] if model.report is None else _report_notes(model, model.report)
@@ -133,14 +146,14 @@ def fit_notes(model: Model) -> list[str]:
 
 
 def _report_notes(model: Model, report: Report) -> list[str]:
-    fitted = f"Fitted by {report.method.upper()}"
+    rows = ""
     if model.training is not None:
         noun = "weighted row" if model.training.weighted else "row"
-        fitted += f" to {counted(round(model.training.n_rows, 1), noun)}"
-    start = report.settings.get("init")
-    if report.settings.get("max_iter") == 0 and isinstance(start, str) and start in _STARTS:
-        fitted = fitted.replace(f"by {report.method.upper()} ", "") + f", with {_STARTS[start]}"
-    elif report.method != "spa":
+        rows = f" to {counted(round(model.training.n_rows, 1), noun)}"
+    if start := _start_alone(report):
+        return [f"Fitted{rows}, with {start}."]
+    fitted = f"Fitted by {report.method.upper()}{rows}"
+    if report.method != "spa":
         ending = "converged in" if report.converged else "stopped after"
         fitted += f", {ending} {counted(report.n_iter, 'pass', 'passes')}"
 
@@ -163,7 +176,7 @@ def _report_notes(model: Model, report: Report) -> list[str]:
 def summarise(model: Model, most: int = _MOST_CLASSES) -> str:
     """Give the first classes' sizes and what sets each apart."""
     lines = [headline(model), *fit_notes(model)]
-    shown = 0 if model.n_members > 1 else min(model.rank, most)
+    shown = min(model.rank, most) if has_classes_to_show(model) else 0
     for f, measures in enumerate(measure_lines(model, shown)):
         lines.append(f"\nClass {f}: {model.weights[f]:.1%}")
         lines += [f"  {shorten(name, _WIDTH)}: {text}" for name, text in measures]
