@@ -1,5 +1,6 @@
 """Turn a request whose choices are made into a plan."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -68,11 +69,23 @@ def make_trial_plan(request: Request, problem: Problem, starts: Parameters | Non
     iteration = method_for(request, problem).iteration
     if starts is not None or iteration is None or not _is_rough(request, problem):
         return make_plan(request, problem, starts)
-    last = warm_up(request, problem, policy.SEARCH_WARM_UP_STEPS) or Iterate(
-        "trial", partial(iteration.solver, request), _budget(request, problem, iteration.budget)
-    )
-    stages: list[Stage] = [*_random_starts(request, problem, 1), last, KeepBest(1)]
-    return Plan((Apart(tuple(stages), request.choices.n_average), to_probabilities), request.seed)
+    count = request.choices.n_average
+    if batches := warm_up(request, problem, policy.SEARCH_WARM_UP_STEPS):
+        apart = _warmed_starts(request, problem, batches, count)
+    else:
+        budget = _budget(request, problem, iteration.budget)
+        passes = Iterate("trial", partial(iteration.solver, request), budget)
+        apart = Apart(((*_random_starts(request, problem, 1), passes, KeepBest(1)),) * count)
+    return Plan((apart, to_probabilities), request.seed)
+
+
+def _warmed_starts(request: Request, problem: Problem, batches: WarmUp, count: int) -> Apart:
+    """Warm up `count` starts, in groups whose steps are long enough to share among threads."""
+    share = batches.n_rows / problem.rows.n_rows / batches.n_batches
+    work = count * problem.rows.pass_cost.work(request.choices.rank, share)
+    n_groups = min(2 * math.ceil(work / policy.E_STEP_TASK / 2), count)
+    sizes = (len(range(first, count, n_groups)) for first in range(n_groups))
+    return Apart(tuple((*_random_starts(request, problem, size), batches) for size in sizes))
 
 
 def warm_up(
@@ -125,7 +138,7 @@ def _starts(
     if not competing or rank == 1:
         count = max(request.n_init or 1, request.choices.n_average)
         if request.max_iter != 0 and (batches := warm_up(request, problem)):
-            return [Apart((*_random_starts(request, problem, 1), batches), count)]
+            return [_warmed_starts(request, problem, batches, count)]
         return _make_starts(request, problem, iteration, cost, count)
     if not method.fits_rows:
         return _make_starts(request, problem, iteration, cost, policy.FEWEST_STARTS)

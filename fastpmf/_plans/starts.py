@@ -118,20 +118,20 @@ class BestOnSample:
 
 @dataclass(frozen=True)
 class Apart:
-    """Run `stages` once for each of `count` fits, on threads, and gather the starts that result.
+    """Run each group of stages by itself, on threads, and gather the starts that result.
 
-    One fit's numbers then stay in the cache from pass to pass, and no thread waits for another.
+    A group's numbers then stay in the cache from pass to pass, and no thread waits for another.
     """
 
-    stages: tuple[Stage, ...]
-    count: int
+    groups: tuple[tuple[Stage, ...], ...]
 
     def __call__(self, context: Context, before: Run) -> Run:
-        def fit(seed: int) -> Parameters:
-            return run(Plan(self.stages, seed), context.problem).parameters
+        def fit(plan: Plan) -> Parameters:
+            return run(plan, context.problem).parameters
 
-        seeds = context.rng.integers(2**63, size=self.count).tolist()
-        return Run(Parameters.concatenate(list(context.problem.pool.map(fit, seeds))))
+        seeds = context.rng.integers(2**63, size=len(self.groups)).tolist()
+        plans = list(map(Plan, self.groups, seeds))
+        return Run(Parameters.concatenate(list(context.problem.pool.map(fit, plans))))
 
 
 def match_start(problem: Problem, model: Model) -> Model:
