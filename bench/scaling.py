@@ -12,6 +12,7 @@ import pandas as pd
 import fastpmf
 from bench.measures import main
 from bench.ratios import spawned
+from bench.suite.applications import with_covariates
 from bench.suite.workloads import WORKLOADS, best_times, peak_resident, timed
 
 SURVEY = WORKLOADS["survey"]
@@ -116,6 +117,20 @@ def csv():
         )
 
 
+def _two_step(n_rows):
+    """Return the best seconds of a regression, and the process's peak memory."""
+    table, model = with_covariates(n_rows)
+    seconds = best_times(partial(fastpmf.structural.regress, model, table, [*"abcde"]), repeats=2)
+    return seconds[0], peak_resident()
+
+
+def covariates():
+    """A two-step regression on five numeric covariates, with 12 items of 4 levels and 3 classes."""
+    with spawned(max_tasks_per_child=1) as pool:
+        (small, _), (large, peak) = (pool.submit(_two_step, n).result() for n in (10**5, 10**6))
+    yield "10^6 rows", f"{large:.1f} s, {large / small:.1f}x that of 10^5, peak {peak / 1e9:.2f} GB"
+
+
 def interrupt():
     """From Ctrl-C to the end of a fit of 10^6 survey rows at rank 256."""
     import signal
@@ -137,4 +152,4 @@ def interrupt():
 
 
 if __name__ == "__main__":
-    main((csv, interrupt, dask, disk), sys.argv[1:])
+    main((csv, covariates, interrupt, dask, disk), sys.argv[1:])

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from fastpmf import crowd, datasets, diagnostics, metrics, recommender
+    from fastpmf import crowd, datasets, diagnostics, metrics, recommender, structural
     from fastpmf._base.errors import FastPMFError, FastPMFWarning
     from fastpmf._files.reader import read_csv
     from fastpmf._fit.api import fit
@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from fastpmf._marginals.marginals import Marginals, count_marginals
     from fastpmf._model.load import load
     from fastpmf._model.pmf import JointPMF
+    from fastpmf._schema.design import Design
     from fastpmf._tables.observations import Observations
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Design",
     "FastPMFError",
     "FastPMFWarning",
     "JointPMF",
@@ -38,10 +40,12 @@ __all__ = [
     "read_csv",
     "recommender",
     "select_rank",
+    "structural",
 ]
 
 # Names are imported on first use, so that importing the package does not load Numba.
 _HOMES = {
+    "Design": "_schema.design",
     "FastPMFError": "_base.errors",
     "FastPMFWarning": "_base.errors",
     "JointPMF": "_model.pmf",
@@ -56,7 +60,16 @@ _HOMES = {
     "read_csv": "_files.reader",
     "select_rank": "_inference.selection",
 }
-_MODULES = ("crowd", "datasets", "diagnostics", "estimators", "metrics", "plot", "recommender")
+_MODULES = (
+    "crowd",
+    "datasets",
+    "diagnostics",
+    "estimators",
+    "metrics",
+    "plot",
+    "recommender",
+    "structural",
+)
 
 if not TYPE_CHECKING:
 

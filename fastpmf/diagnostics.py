@@ -3,6 +3,7 @@
 from fastpmf._inference.fit_checks import average_posterior, bivariate_residuals
 from fastpmf._inference.pooling import pool
 from fastpmf._inference.profiles import profile_table, weight_table
+from fastpmf._inference.standard_errors import standard_errors
 from fastpmf._inference.uncertainty import bootstrap
 from fastpmf._theory.identifiability import identifiability
 
@@ -13,5 +14,6 @@ __all__ = [
     "identifiability",
     "pool",
     "profile_table",
+    "standard_errors",
     "weight_table",
 ]

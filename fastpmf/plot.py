@@ -6,18 +6,30 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import check_integer
-from fastpmf._base.errors import InputError, import_extra
+from fastpmf._base.errors import InputError, InputTypeError, import_extra
 from fastpmf._inference.model_rows import check_model
 from fastpmf._inference.selection import Selection
+from fastpmf._inference.uncertainty import Uncertainty, item_values, means_of
 from fastpmf._model.pmf import JointPMF
+from fastpmf._model.questions import short_names
 from fastpmf._model.summary import level_text, shorten, telling_variables
 from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import ReadOnly
+from fastpmf._structural.regression import Regression, covariates_of
 
 _pyplot = import_extra("matplotlib.pyplot", "plot")
 
-__all__ = ["convergence", "criteria", "profiles", "residuals"]
+__all__ = [
+    "class_probabilities",
+    "convergence",
+    "criteria",
+    "profile_lines",
+    "profiles",
+    "residuals",
+]
 
-_MOST_LEVELS, _MOST_CLASSES = 48, 30
+_MOST_LEVELS, _MOST_CLASSES, _MOST_ITEMS = 48, 30, 40
+_MARKERS = "osD^v<>Ph*"
 _ROW_INCHES = 0.22
 _BLUE, _ORANGE = "#3b75af", "#d95f02"
 
@@ -72,6 +84,133 @@ def profiles(model: JointPMF, *, variables: Sequence[Name] | None = None, ax: An
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     some = f"\n{len(variables)} of {len(schema)} variables" if len(variables) < len(schema) else ""
     ax.set_title(f"Classes, their sizes and their answers{some}", size=10)
+    return ax
+
+
+def profile_lines(
+    model: JointPMF,
+    *,
+    uncertainty: Uncertainty | None = None,
+    variables: Sequence[Name] | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draw the usual profile plot: the items across, and one line for each class.
+
+    An item of two levels shows the probability of its second. Any other shows its mean, with text
+    scored by its place among the levels. Items on different scales are each stretched from 0 to 1.
+
+    Parameters
+    ----------
+    model : JointPMF
+        A fit of a given rank. Its first 10 classes are drawn.
+    uncertainty : Uncertainty, optional
+        Its `standard_errors` or `bootstrap`, which adds the intervals.
+    variables : sequence of names, optional
+        By default all, or the 40 that best tell the classes apart.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    fitted = check_model(model, interpretable=True)
+    schema = fitted.schema
+    if variables is None:
+        variables = [schema.names[n] for n in sorted(telling_variables(fitted)[:_MOST_ITEMS])]
+    if not len(variables):
+        raise InputError("variables is empty. Name at least one, or leave it out.")
+    items, values = (
+        [schema[name] for name in variables],
+        [item_values(schema[name]) for name in variables],
+    )
+    # The means, and the two ends of their intervals, by item and class.
+    heights = np.array(
+        [[scores @ model.factors[item.name] for item, scores in zip(items, values, strict=True)]]
+        * 3
+    )
+    if uncertainty is not None:
+        means = [means_of(uncertainty)[item.name] for item in items]
+        heights[1:] = [mean.low for mean in means], [mean.high for mean in means]
+    ends = np.array([[scores.min(), scores.max()] for scores in values])
+    is_binary = all(len(item.labels) <= 2 for item in items)
+    title = "Mean" if all(item.numeric for item in items) else "Mean place among the levels, from 1"
+    if is_binary or (ends != ends[0]).any():
+        heights = (heights - ends[:, :1]) / np.maximum(np.diff(ends), 1e-300)
+        title, ends = (
+            "Probability" if is_binary else "Mean, from the first level (0) to the last (1)",
+            np.array([[0, 1]]),
+        )
+
+    short = short_names(schema.names)
+    labels = [
+        shorten(short[item.name], 36)
+        + (f" = {shorten(level_text(item, 1), 16)}" if len(item.labels) == 2 else "")
+        for item in items
+    ]
+    ax = ax or _new_axes(max(7, 3.5 + 0.3 * len(items)), 4.2 + 0.05 * max(map(len, labels)))
+    places, rank = np.arange(len(items)), min(model.rank, len(_MARKERS))
+    for f in range(rank):
+        middle, low, high = np.clip(heights[..., f], *ends[0])
+        across = places + 0.06 * (f - (rank - 1) / 2)
+        (line,) = ax.plot(
+            across,
+            middle,
+            marker=_MARKERS[f],
+            ms=4,
+            lw=1.3,
+            label=f"Class {f} ({model.weights[f]:.0%})",
+        )
+        if uncertainty is not None:
+            ax.vlines(across, low, high, color=line.get_color(), lw=1)
+    ax.set_xticks(
+        places, labels, parse_math=False, size=9, rotation=45, ha="right", rotation_mode="anchor"
+    )
+    ax.set(ylabel=title, ylim=ends[0] + 0.03 * np.ptp(ends[0]) * np.array([-1, 1]))
+    ax.grid(axis="x", color="#eeeeee")
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def class_probabilities(regression: Regression, covariate: Name, *, ax: Any = None) -> Any:
+    """Draw each class's probability against one covariate.
+
+    Other numbers are held at their means, and other labels at the commonest.
+
+    Parameters
+    ----------
+    regression : Regression
+        What `structural.regress` returned.
+    covariate : name
+        One of its covariates.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if not isinstance(regression, Regression):
+        raise InputTypeError("The first argument must be what structural.regress returned.")
+    covariates = ReadOnly({each.name: each for each in covariates_of(regression)})
+    labels = covariates[covariate].labels
+    places = np.linspace(*covariates[covariate].span, 101 if labels is None else len(labels))
+    rows = {name: [each.usual] * len(places) for name, each in covariates.items()}
+    chances = regression.class_probabilities({**rows, covariate: list(labels or places)})
+    ax = ax or _new_axes(7, 4)
+    for f, heights in enumerate(chances.T):
+        marker = _MARKERS[f % len(_MARKERS)] if labels else None
+        ax.plot(
+            places, heights, marker=marker, linestyle=":" if labels else "-", label=f"Class {f}"
+        )
+    if labels:
+        texts = [shorten(label, 24) for label in labels]
+        ax.set_xticks(
+            places, texts, parse_math=False, rotation=30, ha="right", rotation_mode="anchor"
+        )
+    ax.set_xlabel(shorten(covariate, 70), parse_math=False)
+    ax.set(ylabel="Probability of the class", ylim=(0, 1))
+    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 

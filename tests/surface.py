@@ -13,9 +13,13 @@ from fastpmf._inference.selection import Selection
 from fastpmf._inference.uncertainty import Estimate, Uncertainty
 from fastpmf._model.report import Report
 from fastpmf._plans.monitor import State
+from fastpmf._structural.invariance import Invariance
+from fastpmf._structural.outcomes import Outcomes
+from fastpmf._structural.regression import Regression
 from fastpmf._theory.identifiability import Identifiability
 
 RESULTS = Report, State, Selection, Uncertainty, Estimate, Identifiability
+RESULTS += Regression, Outcomes, Invariance
 
 
 def signature(name, function):
@@ -27,6 +31,10 @@ def signature(name, function):
 def members(name, kind):
     """Yield a class's public members, as written in the reference, and their docstrings."""
     ours = [base for base in kind.__mro__ if base.__module__.startswith("fastpmf")]
+    if kind is fastpmf.Design:
+        yield signature(name, kind), kind.__doc__
+        yield from ((f"{name}.{f.name}", kind.__doc__) for f in dataclasses.fields(kind))
+        return
     if dataclasses.is_dataclass(kind):
         yield from (
             (f"{name}.{f.name}", kind.__doc__) for f in dataclasses.fields(kind) if f.name[0] != "_"

@@ -162,7 +162,8 @@ def test_theorems_on_a_separable_model():
         0,
         pytest.approx(2 * 3**2 / 0.1**2, abs=1),
     )
-    assert "Theorem 2 guarantees recovery" in str(found)
+    assert "Theorem 2 guarantees recovery" in found.theorems
+    assert len(str(found).splitlines()) <= 4
     pairs = Marginals.from_tables({(0, 1): truth.marginal(0, 1)})
     assert diagnostics.identifiability(truth, pairs).identified is None
 

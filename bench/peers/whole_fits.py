@@ -52,6 +52,28 @@ def bootstrap():
     yield "time", f"{slow / fast:.0f}x ({fast * 1e3:.2f} ms against {slow * 1e3:.0f} ms)"
 
 
+def one_step():
+    """The regression of election on PARTY in one step, with 3 classes and 20 starts."""
+    table = public.read("lca/election.csv")
+    items = list(table.columns[:12])
+    table = table.dropna(subset=[*items, "PARTY"])
+    codes = fastpmf.Observations.from_table(table[items]).to_codes()
+
+    def ours():
+        model = fastpmf.fit(table[items], 3, n_threads=1)
+        return fastpmf.structural.regress(model, table, ["PARTY"], method="one-step", n_init=20)
+
+    # Newton's method is StepMix's faster way to this optimum.
+    logit = {"structural": "covariate", "structural_params": {"method": "newton-raphson", "lr": 1}}
+    theirs = StepMix(
+        3, measurement="categorical", n_init=20, random_state=0, progress_bar=0, **logit
+    )
+    slow, fast = best_times(partial(theirs.fit, codes, table[["PARTY"]]), ours, repeats=2)
+    reached = theirs.score(codes, table[["PARTY"]]) * len(table)
+    yield "time", f"{slow / fast:.0f}x ({fast:.2f} s against {slow:.1f} s)"
+    yield "log-likelihood", f"{ours().log_likelihood:.3f} against {reached:.3f}"
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    main((large, small, bootstrap), sys.argv[1:])
+    main((large, small, bootstrap, one_step), sys.argv[1:])

@@ -3,10 +3,12 @@
 from bench.reproduce import (
     associations,
     classification,
+    covariates,
     coverage,
     crowd,
     defaults,
     density,
+    designs,
     exact_pairs,
     imputation,
     recommendation,
@@ -20,6 +22,6 @@ from bench.reproduce.common import run
 if __name__ == "__main__":
     scripts = (
         *(recovery, exact_pairs, tables, classification, recommendation, tastes, density),
-        *(defaults, crowd, shapes, imputation, associations, coverage),
+        *(defaults, crowd, shapes, imputation, associations, coverage, covariates, designs),
     )
     run(*(script.main for script in scripts))

@@ -10,7 +10,7 @@ import fastpmf
 from fastpmf import crowd, diagnostics
 from fastpmf.recommender import Recommender
 
-from .cases import Timed
+from .cases import SMALL, Timed
 from .workloads import WORKLOADS, Workload
 
 
@@ -18,6 +18,33 @@ def cells(workload, n_rows):
     codes = workload.codes(n_rows)
     rows, variables = np.nonzero(codes >= 0)
     return rows, variables, codes[rows, variables]
+
+
+def with_covariates(n_rows):
+    """Return a table whose classes depend on the numbers `a` to `e`, and a fit of its items."""
+    rng, truth = np.random.default_rng(0), fastpmf.datasets.make_model(12, 4, 3, draw="columns")
+    numbers = rng.normal(size=(n_rows, 5))
+    classes = (numbers @ rng.normal(0, 0.5, (5, 3)) + rng.gumbel(size=(n_rows, 3))).argmax(axis=1)
+    items = {
+        name: (factor.cumsum(axis=0)[:-1, classes] < rng.random(n_rows)).sum(axis=0, dtype=np.int8)
+        for name, factor in truth.factors.items()
+    }
+    return {**items, **dict(zip("abcde", numbers.T, strict=True))}, fastpmf.fit(
+        items, 3, n_threads=1
+    )
+
+
+class Covariates(Timed):
+    params, param_names = ["one-step", "two-step", "three-step"], ["method"]
+
+    def setup(self, method):
+        self.table, self.model = with_covariates(2000 if SMALL else 100_000)
+
+    def time_regress(self, method):
+        fastpmf.structural.regress(self.model, self.table, [*"abcde"], method=method)
+
+    def peakmem_regress(self, method):
+        self.time_regress(method)
 
 
 class Applications(Timed):

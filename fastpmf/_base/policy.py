@@ -230,12 +230,36 @@ IMPUTATION_BIAS_LEFT, IMPUTATION_ROUNDS = 0.02, 5
 # Beyond either, the joint model draws alone.
 IMPUTATION_WORK, IMPUTATION_TERMS = 2**28, 2**26
 
+# --- Standard errors and covariates ---
+
+# Expected rows of an answer in a class, below which its probability is held at the boundary.
+BOUNDARY_ROWS = 0.05
+# Parameters. The information matrix takes their square, and its inverse their cube.
+MOST_INFORMED_PARAMETERS = 4000
+# Share of the complete data's information, in some direction, that is as good as none.
+LEAST_INFORMATION = 1e-7
+# Parameters up to which the Jacobian is checked without being asked for.
+QUICK_JACOBIAN = 600
+# Budgets of a fit with covariates: of its starts, and of the best. Slopes settle long after the
+# likelihood does.
+COVARIATE_STARTS_BUDGET, COVARIATE_BUDGET = (2000, 1e-8), (5000, 1e-13)
+# A ridge on standardised coefficients, which only keeps those of a separating covariate finite.
+COVARIATE_RIDGE = 1e-6
+# Logits that a label, or a deviation of a number, must move a class by to be said to separate it.
+SEPARATING_LOGIT = 10.0
+# Labels of a covariate, an outcome or a grouping. More are an identifier, or text.
+MOST_GROUPS = 100
+
 # --- Warnings ---
 
 # Probability. Classes that differ by less in every level are copies.
 SAME_CLASS = 1e-3
 # Mean weight below which weights look like shares, and not like frequencies.
 LIGHTEST_MEAN_WEIGHT = 0.02
+# Mean weight above which fractional weights look like a survey's, which stand for a population.
+HEAVIEST_MEAN_WEIGHT = 2.0
+# Classes up to which one fit keeps its expected counts, for its summary.
+COUNTED_CLASSES = 64
 
 # --- Tasks for threads: long enough to pay for the hand-over, far shorter than Ctrl-C may wait ---
 

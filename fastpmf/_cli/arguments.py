@@ -85,17 +85,41 @@ def build_parser() -> argparse.ArgumentParser:
     fit.add_argument("-o", "--output", metavar="MODEL", help="where to save the model")
 
     select = command(
-        "select", "compare numbers of classes", "survey.csv --ranks 1-6", _file, _training, _json
+        "select",
+        "compare numbers of classes",
+        "survey.csv --ranks 1-6",
+        _file,
+        _training,
+        _selection,
+        _json,
     )
-    select.add_argument(
-        "--ranks", type=_ranks, nargs="+", default=[range(1, 7)], help="default: 1-6"
-    )
-    select.add_argument("--criterion", choices=["bic", "aic", "sabic", "caic", "cv"], default="bic")
     select.add_argument("--folds", type=int, metavar="N", help="add the cross-validated likelihood")
     select.add_argument(
         "--bootstrap", type=int, metavar="N", help="add the likelihood-ratio test, with N draws"
     )
     select.add_argument("-o", "--output", metavar="MODEL", help="where to save the best model")
+
+    example = "survey.csv --by age gender -o report.html"
+    job = "write a whole latent class study as one page"
+    report = command("report", job, example, _file, _training, _selection, _output)
+    many = {"nargs": "+", "action": "extend"}
+    report.add_argument("--rank", type=int, metavar="N", help="default: the criterion's choice")
+    report.add_argument(
+        "--by",
+        **many,
+        metavar="COLUMN",
+        help="describe the classes by these, and do not model them",
+    )
+    report.add_argument(
+        "--covariates",
+        **many,
+        metavar="COLUMN",
+        help="regress the class on these, and do not model them",
+    )
+    report.add_argument(
+        "--names", **many, metavar="NAME", help="your names for the classes, in order"
+    )
+    report.add_argument("--save", metavar="MODEL", help="where to save the model")
 
     show = command(
         "show", "describe a model's classes", "model.npz --html model.html", _model, _json
@@ -218,6 +242,14 @@ def _training(parser: Any) -> None:
     parser.add_argument("--columns", **many, help="use only these")
     parser.add_argument("--drop", **many, help="leave these out")
     parser.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
+    design = parser.add_argument_group("a survey's design")
+    design.add_argument(
+        "--design-weight",
+        metavar="COLUMN",
+        help="sampling weights; beside --strata or --cluster, --weight is too",
+    )
+    design.add_argument("--strata", metavar="COLUMN")
+    design.add_argument("--cluster", metavar="COLUMN", help="the primary sampling units")
     by_name = {"nargs": "+", "action": "extend"}
     parser.add_argument(
         "--shapes",
@@ -232,6 +264,14 @@ def _training(parser: Any) -> None:
         help="a number of bins for all; or by column, a number or edges, as in age=18,40,65",
     )
     _long(parser, "ROW", "VARIABLE", "VALUE")
+
+
+def _selection(parser: Any) -> None:
+    parser.add_argument(
+        "--ranks", type=_ranks, nargs="+", default=[range(1, 7)], help="default: 1-6"
+    )
+    parser.add_argument("--criterion", choices=["bic", "aic", "sabic", "caic", "cv"], default="bic")
+    parser.add_argument("--n-init", type=int, metavar="N", help="the starts of each rank")
 
 
 def _queries(parser: Any) -> None:

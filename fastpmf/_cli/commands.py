@@ -12,14 +12,12 @@ import numpy as np
 import fastpmf
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._base.progress import track
-from fastpmf._cli import input_output
-from fastpmf._cli.shape_flags import shape_options
+from fastpmf._cli import input_output, training
 from fastpmf._files.reader import naming, open_table
 from fastpmf._files.sheet import Sheet
 from fastpmf._files.source import Source
 from fastpmf._files.writer import rewrite, write_table
-from fastpmf._fit.prepare import rules_for
-from fastpmf._fit.settings import request_in
+from fastpmf._inference.selection import caveats_of
 from fastpmf._inputs.align import align_table, match_columns, query_table, ready
 from fastpmf._model import html, summary
 from fastpmf._model import impute as imputation
@@ -38,12 +36,12 @@ def fit(args: Namespace) -> None:
     options = {
         name: getattr(args, name)
         for name in ("method", "smoothing", "n_init", "max_iter", "max_triples", "finish")
-    } | _shapes(args)
+    } | training.model_options(args)
     if input_output.can_stream(args):
-        data, options["sample_weight"] = args.file, args.weight
+        data, options["sample_weight"] = args.file, training.frequencies(args)
     else:
-        rules = rules_for(request_in({**options, "target": target}))
-        data = input_output.read_rows(args, input_output.open_source(args.file, args), rules)
+        source = input_output.open_source(args.file, args)
+        data = training.read(args, source, {**options, "target": target})
         target = next((name for name in data.variables if str(name) == args.target), target)
     options["validation"] = args.validation
     if args.validation and isinstance(data, Observations):
@@ -55,21 +53,30 @@ def fit(args: Namespace) -> None:
             with open_table(source, input_output.file_options(args), schema) as table:
                 options["validation"] = ready(table, schema)
     with naming(_shown(args.file)):
-        model = fastpmf.fit(data, args.rank, target=target, **options, **_common(args))
+        model = fastpmf.fit(data, args.rank, target=target, **options, **training.common(args))
     _deliver(args, model, _described(model) if args.json else _summary(model))
 
 
 def select(args: Namespace) -> None:
     """Compare ranks, and save the best model."""
-    rules = rules_for(request_in({"smoothing": 0, **_shapes(args)}))
-    data = input_output.read_rows(args, input_output.open_source(args.file, args), rules)
-    tests = {"criterion": args.criterion, "n_folds": args.folds, "n_bootstrap": args.bootstrap}
+    options, source = training.selection_options(args), input_output.open_source(args.file, args)
+    data = training.read(args, source, {"smoothing": 0, **options})
+    tests = {"n_folds": args.folds, "n_bootstrap": args.bootstrap}
     with naming(_shown(args.file)):
         found = fastpmf.select_rank(
-            data, chain(*args.ranks), **tests, **_shapes(args), **_common(args)
+            data, chain(*args.ranks), **tests, **options, **training.common(args)
         )
     figures = {"criterion": found.criterion, "best": found.best.rank, "table": found.table}
+    if args.json:
+        figures["caveats"] = caveats_of(found, found.table)
     _deliver(args, found.best, figures if args.json else str(found))
+
+
+def report(args: Namespace) -> None:
+    """Write a whole study as one page."""
+    from fastpmf._cli.report import report
+
+    report(args)
 
 
 def show(args: Namespace) -> None:
@@ -213,7 +220,7 @@ def recommend(args: Namespace) -> None:
         cells = input_output.read_cells(args, source, ("user", "item", "rating"), optional=1)
         cells = cells[:2] if args.purchases else cells
         with naming(source.name):
-            recommender = Recommender(rank=args.rank, **_common(args)).fit(
+            recommender = Recommender(rank=args.rank, **training.common(args)).fit(
                 *cells, duplicates=args.duplicates
             )
     if args.save:
@@ -241,19 +248,17 @@ def _query(args: Namespace, model: JointPMF) -> Iterator[tuple[Table, Sheet | No
     source = input_output.open_source(args.file, args)
     with naming(source.name):
         if args.long:
-            yield query_table(input_output.read_rows(args, source), model_of(model).schema), None
+            weight = input_output.column_name(getattr(args, "weight", None), args)
+            yield (
+                query_table(
+                    input_output.read_rows(args, source, weight=weight), model_of(model).schema
+                ),
+                None,
+            )
             return
         sheet = Sheet(source, input_output.file_options(args), model_of(model).schema)
         yield ready(sheet.table(), model_of(model).schema), sheet
         sheet.report()
-
-
-def _common(args: Namespace) -> dict[str, Any]:
-    return {"seed": args.seed, "n_threads": args.n_threads, "progress": sys.stderr.isatty()}
-
-
-def _shapes(args: Namespace) -> dict[str, Any]:
-    return shape_options(args, lambda text: input_output.column_name(text, args))
 
 
 def _shown(path: str) -> str:

@@ -57,7 +57,9 @@ def variable_name(text: str, model: JointPMF) -> Name:
     return model_of(model).schema[name].name
 
 
-def read_rows(args: Namespace, source: Source, rules: Rules | None = None) -> Observations:
+def read_rows(
+    args: Namespace, source: Source, rules: Rules | None = None, weight: Name | None = None
+) -> Observations:
     """Read a file to train on, or a long one to query."""
 
     def names(option: str) -> list[Name] | None:
@@ -67,7 +69,6 @@ def read_rows(args: Namespace, source: Source, rules: Rules | None = None) -> Ob
     rules = replace(
         rules or Rules(), bin_numbers=args.bin_numbers, drop_identifiers=args.drop_identifiers
     )
-    weight = column_name(getattr(args, "weight", None), args)
     chosen = names("columns"), names("drop") or (), weight, names("long"), args.duplicates
     return read_observations(source, file_options(args), rules, *chosen)
 

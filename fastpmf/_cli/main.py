@@ -15,6 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return the exit status."""
     try:
         args = build_parser().parse_args(argv)
+        args.words = sys.argv[1:] if argv is None else argv
         # Only now, so that --help and a mistyped option do not wait for Numba.
         from fastpmf._cli import commands
 

@@ -119,7 +119,7 @@ def read_observations(
         raise InputError(
             "long takes three names (row, variable, value), and no weight, columns or drop."
         )
-    with open_table(file, options, plain=[weight], ticks=long is None) as table:
+    with open_table(file, options, plain=[weight, *rules.aside], ticks=long is None) as table:
         if long is not None:
             table.require(long, "long")
             cells = map(table.column, long)
@@ -128,7 +128,9 @@ def read_observations(
         table.require(chosen, "columns")
         table.require(check_names(drop), "drop")
         table.require([] if weight is None else [weight], "weight")
-        names = tuple(name for name in chosen if name not in drop and name != weight)
+        rules.check_aside(table)
+        wanted = (name for name in chosen if name not in drop and name != weight)
+        names = tuple(dict.fromkeys([*wanted, *rules.aside]))
         data = observe(replace(table, names=names), rules)
         weights = None if weight is None else check_weights(table.column(weight), table.n_rows)
     # A file without names is matched by position, so its unused columns still count.

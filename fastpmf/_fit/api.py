@@ -5,6 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from fastpmf._base import policy
 from fastpmf._base.checks import Seed
 from fastpmf._fit.health import check_classes, check_weight
 from fastpmf._fit.prepare import open_problem
@@ -17,6 +20,7 @@ from fastpmf._plans.monitor import Monitor, State
 from fastpmf._plans.plan import run
 from fastpmf._plans.planner import make_plan
 from fastpmf._plans.starts import match_start
+from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.iterate import Run
@@ -39,6 +43,7 @@ def fit(
     max_iter: int | None = None,
     tol: float | None = None,
     sample_weight: Any = None,
+    design: Design | None = None,
     validation: Any = None,
     target: Name | None = None,
     finish: float | str | None = "auto",
@@ -90,6 +95,8 @@ def fit(
         runs exactly `max_iter` passes.
     sample_weight : array or name, optional
         The rows' frequencies, or a column that holds them and is then not modelled.
+    design : Design, optional
+        A survey's sampling weights, strata and clusters. The model remembers it.
     validation : rows, optional
         Rows to choose on and never train on, or further cells of the training rows.
         Without them, data is held out and the final model is fitted on all of it.
@@ -163,6 +170,7 @@ def fit(
         shapes=shapes,
         finish=finish,
         target=target,
+        design=design,
     )
     with (
         Monitor(progress, callback) as monitor,
@@ -173,8 +181,8 @@ def fit(
         if isinstance(request.init, JointPMF):
             # The report keeps the start under the model's schema, which is how it is saved.
             request = replace(request, init=wrap(match_start(problem, model_of(request.init))))
-        if problem.has_rows and request.smoothing:
-            check_weight(problem)
+        if problem.has_rows and design is None:
+            check_weight(problem, request.smoothing)
         result = run(make_plan(request, problem, decision.starts), problem, monitor)
         model = average_of(problem.schema, result.parameters, result.points)
         if rank != "auto" and model.n_members == 1 and result.n_iter and request.finish is None:
@@ -184,6 +192,9 @@ def fit(
             rows = problem.rows
             log_likelihood = _log_likelihood(problem, result)
             model = replace(model, training=Training(rows.total_weight, rows.weighted))
+            if model.n_members == 1 and model.rank <= policy.COUNTED_CLASSES:
+                counts = rows.expected_counts(model.parameters.as_start(), np.arange(1))[0]
+                model = replace(model, counts=counts[0])
 
     # SPA gives one fit, however many were asked for.
     arguments = replace(request, n_average=model.n_members).as_arguments()

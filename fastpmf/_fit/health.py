@@ -6,6 +6,7 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import warn
 from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import has_fractional_weights
 from fastpmf._solvers.problem import Problem
 
 
@@ -34,14 +35,26 @@ def check_classes(problem: Problem, parameters: Parameters) -> None:
     )
 
 
-def check_weight(problem: Problem) -> None:
-    """Warn about weights that look like shares, which a prior would drown."""
+def check_weight(problem: Problem, smoothing: float | None) -> None:
+    """Warn about weights that look like a survey's, or like shares, which a prior would drown."""
     rows = problem.rows
-    if rows.total_weight < policy.LIGHTEST_MEAN_WEIGHT * rows.n_rows:
+    is_heavy = rows.total_weight > policy.HEAVIEST_MEAN_WEIGHT * rows.n_rows
+    if is_heavy and rows.blocks.sums(has_fractional_weights)[0]:
+        warn_of_fractions(rows.n_rows, rows.total_weight)
+    if smoothing and rows.total_weight < policy.LIGHTEST_MEAN_WEIGHT * rows.n_rows:
         warn(
             f"The weights of {rows.n_rows:,} rows add up to {rows.total_weight:.3g}. Weights are "
             "frequencies, so the prior outweighs them. Scale them to add up to the number of rows."
         )
+
+
+def warn_of_fractions(n_rows: int, total_weight: float) -> None:
+    """Warn that weights which cannot be frequencies are taken for them."""
+    warn(
+        f"Fractional weights are taken as counts, so {n_rows:,} rows count as {total_weight:,.0f} "
+        "independent ones, in criteria and standard errors too. If they are sampling weights, "
+        "pass design=Design(weight=...), or --design-weight to a command."
+    )
 
 
 def _has_copies(factors: Floats) -> bool:

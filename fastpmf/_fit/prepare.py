@@ -14,6 +14,7 @@ from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._plans.methods import METHODS, method_for
 from fastpmf._plans.request import Request
 from fastpmf._schema.binning import Binning
+from fastpmf._schema.design import columns_of, weight_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.assign import assign_shapes
@@ -27,7 +28,10 @@ def open_problem(
     data: Any, request: Request, sample_weight: Any = None, n_threads: int | None = None
 ) -> Iterator[tuple[Problem, Encoded | None]]:
     """Yield the data without its empty columns, and its table if that is in memory."""
+    sample_weight = weight_of(request.design, sample_weight)
     if isinstance(data, Marginals):
+        if request.design is not None:
+            raise InputError("Marginals have no rows for a design. Pass the table that they count.")
         if sample_weight is not None:
             raise InputError(
                 "Marginals have no rows to weigh. Pass sample_weight to count_marginals."
@@ -41,7 +45,8 @@ def open_problem(
             yield _prepared(Problem(counts_of(data), pool), request), None
     else:
         with open_rows(data, sample_weight, rules_for(request), n_threads) as (rows, table):
-            yield _prepared(Problem(rows, rows.pool), request), table
+            scaled = rows if request.design is None else rows.scaled_to_their_number()
+            yield _prepared(Problem(scaled, rows.pool), request), table
 
 
 def rules_for(request: Request) -> Rules:
@@ -50,7 +55,10 @@ def rules_for(request: Request) -> Rules:
     usual = asked if isinstance(asked, str) else _shape_for_bins(request)
     named = asked if isinstance(asked, Mapping) else {}
     exact = () if request.target is None else (request.target,)
-    return Rules(exact=exact, binning=Binning(request.bins, usual, named, _earlier(request)))
+    binning = Binning(request.bins, usual, named, _earlier(request))
+    return Rules(
+        exact=exact, binning=binning, aside=dict.fromkeys(columns_of(request.design), "design")
+    )
 
 
 def _shape_for_bins(request: Request) -> str:

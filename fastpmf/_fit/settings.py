@@ -11,6 +11,7 @@ from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._plans.methods import METHODS, PRIORS
 from fastpmf._plans.request import Request
 from fastpmf._schema.binning import check_bins
+from fastpmf._schema.design import check_design
 from fastpmf._schema.schema import check_names
 from fastpmf._shapes.assign import check_shapes
 
@@ -36,6 +37,7 @@ def make_request(**given: Any) -> Request:
         "shapes": check_shapes,
         "finish": check_finish,
         "target": lambda v: v,
+        "design": check_design,
     }
     request = Request(**{name: checks[name](value) for name, value in given.items()})
     if METHODS[request.method].iteration is None and request.init not in ("auto", "spa"):

@@ -1,16 +1,19 @@
 """The rows behind a model, for analyses that go back to them."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats
+from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._fit.health import warn_of_fractions
 from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
+from fastpmf._inference.sampling import Units
 from fastpmf._inputs.align import align, query_table
 from fastpmf._inputs.training import encode_weighted
 from fastpmf._marginals.marginal_counts import MarginalCounts
@@ -21,44 +24,131 @@ from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import (
     Block,
     Dense,
+    has_fractional_weights,
+    is_observed,
     merge_duplicates,
-    reweight,
     weights_of,
-    without_empty_rows,
 )
+from fastpmf._schema.design import Design, check_design, columns_of, weight_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
+from fastpmf._shapes.shapes import Shapes
 from fastpmf._tables.encode import check_shape, check_weights, is_column_name
 from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.observations import unwrap_observations
+from fastpmf._tables.tables import Table
 
 
 def encode_once(data: Any, fit_options: Mapping[str, Any]) -> tuple[Encoded, dict[str, Any]]:
-    """Encode rows for many fits, and return the options that are still to be applied."""
+    """Encode rows for many fits, and return the options that are still to be applied.
+
+    A design's weights are taken in, and the design is left out of the options.
+    """
     if isinstance(data, Marginals):
         raise InputTypeError("This needs rows, not Marginals. Pass the table that they count.")
-    options = dict(fit_options)
-    rules = rules_for(request_in(options))
-    return encode_weighted(data, options.pop("sample_weight", None), rules), options
+    options, request = dict(fit_options), request_in(fit_options)
+    weight = weight_of(options.pop("design", None), options.pop("sample_weight", None))
+    encoded = encode_weighted(data, weight, rules_for(request))
+    if request.design is not None:
+        encoded = replace(encoded, block=scaled_to_their_number(encoded.block))
+    return encoded, options
 
 
-def rows_of(model: Model, data: Any, sample_weight: Any = None) -> Block:
-    """Encode weighted rows under a model's schema. A weight column of its fit applies again."""
-    data = unwrap_observations(data)
+def scaled_to_their_number(block: Block) -> Block:
+    """Scale the weights so that those of the rows that count sum to their number."""
+    weights = weights_of(block)
+    counted = is_observed(block) & (weights > 0)
+    return replace(block, weights=weights * counted.sum() / (weights[counted].sum() or 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows of `data` that count under a model, with their weights and their places in it."""
+
+    schema: Schema
+    data: Any
+    block: Block
+    places: Ints
+    design: Design | None
+
+    @cached_property
+    def table(self) -> Table:
+        """All the columns and rows of `data`."""
+        return query_table(self.data, self.schema)
+
+    @cached_property
+    def units(self) -> Units | None:
+        """The design's sampling units."""
+        return None if self.design is None else Units.of(self.design, self.table, self.places)
+
+    @property
+    def weights(self) -> Floats:
+        """The rows' weights."""
+        return weights_of(self.block)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Those of a variance: few if a design has few clusters."""
+        return math.inf if self.units is None else self.units.degrees_of_freedom
+
+    def count(self, rows: Ints) -> tuple[int | float, int | float]:
+        """Count some rows, and the rest: by their frequencies, or under a design, once each."""
+        each = self.weights if self.design is None else np.ones(len(self.block))
+        sizes = each[rows].sum(), np.delete(each, rows).sum()
+        some, rest = (int(size) if size == int(size) else round(float(size), 1) for size in sizes)
+        return some, rest
+
+    def variance(self, parts: Iterable[tuple[slice, Floats]]) -> Floats:
+        """Estimate the covariance of the weighted sum of the rows' values, which come in parts."""
+        weights = self.weights[:, None]
+        if self.units is None:
+            return np.asarray(sum((weights[rows] * values).T @ values for rows, values in parts))
+        return self.units.variance((rows, weights[rows] * values) for rows, values in parts)
+
+    def check_weights_are_counts(self) -> None:
+        """Warn if what would be taken for frequencies cannot be."""
+        if self.design is None and has_fractional_weights(self.block):
+            warn_of_fractions(len(self.block), self.weights.sum())
+
+
+def sample_of(model: Model, data: Any, sample_weight: Any = None, design: Any = None) -> Sample:
+    """Encode rows under a model's schema. The design or weight column of its fit applies again."""
+    if isinstance(data, Marginals):
+        raise InputTypeError("This needs rows, not Marginals. Pass the table that they count.")
+    data, design = unwrap_observations(data), check_design(design) or model.design
     block = align(data, model.schema, "warn")
     check_shape(len(block), 1)
-    if sample_weight is None:
+    sample_weight = weight_of(design, sample_weight)
+    if design is not None:
+        query_table(data, model.schema).require(columns_of(design), "design")
+    elif sample_weight is None:
         sample_weight = _weight_column(model, data)
-    if sample_weight is None:
+    if sample_weight is not None:
+        block = replace(block, weights=row_weights(block, data, model.schema, sample_weight))
+    elif design is None:
         _check_weights_are_there(model, block)
-    else:
-        block = reweight(block, row_weights(block, data, model.schema, sample_weight))
     if not weights_of(block).any():
         raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
-    block = without_empty_rows(block)
-    if not len(block):
+    places = np.flatnonzero(is_observed(block) & (weights_of(block) > 0))
+    if not len(places):
         raise InputError("Nothing is observed in the model's variables. Pass the rows of its fit.")
-    return block
+    block = block if len(places) == len(block) else block.take(places)
+    block = block if design is None else scaled_to_their_number(block)
+    return Sample(model.schema, data, block, places, design)
+
+
+def is_its_data(model: Model, block: Block) -> bool:
+    """Return whether weighted rows give the log-likelihood of a model's fit, if it has one."""
+    if model.report is None or model.report.log_likelihood is None:
+        return True
+    shapes, weights = Shapes(model.schema), weights_of(block)
+    log_probs = queries.log_prob(block, shapes.tables_of(model.parameters, model.normals), 1)
+    log_likelihood = weights[weights > 0] @ log_probs[weights > 0]
+    if model.normals:
+        cells = block.sparse()
+        counts = np.bincount(cells.cells, weights[cells.rows()], model.schema.offsets[-1])
+        log_likelihood -= shapes.log_scale(counts.astype(np.float64))
+    return math.isclose(log_likelihood, model.report.log_likelihood, rel_tol=1e-9, abs_tol=1e-9)
 
 
 def row_weights(block: Block, data: Any, schema: Schema, sample_weight: Any) -> Floats:
@@ -88,21 +178,16 @@ def _check_weights_are_there(model: Model, block: Block) -> None:
     if block.weights is not None and not training.weights_apart:
         return
     # Weights that are all 1, or rows that are repeated instead, give the very likelihood.
-    weights, log_probs = weights_of(block), queries.log_prob(block, model.parameters, 1)
-    log_likelihood = weights[weights > 0] @ log_probs[weights > 0]
-    if not math.isclose(log_likelihood, report.log_likelihood or 0, rel_tol=1e-9):
+    if not is_its_data(model, block):
         raise InputError(
             "The model was fitted on weighted rows, but these come without those weights. "
             "Pass them as sample_weight: an array, or the name of a column."
         )
 
 
-def marginals_of(model: Model, data: Any, sample_weight: Any = None) -> MarginalCounts:
-    """Count rows under a model's schema, or move marginals to it."""
-    schema = model.schema
-    if isinstance(data, Marginals):
-        return replace(counts_of(data), triples={}).recode(schema)
-    return pairs_of(model, rows_of(model, data, sample_weight))
+def marginals_of(model: Model, marginals: Marginals) -> MarginalCounts:
+    """Move marginals to a model's schema."""
+    return replace(counts_of(marginals), triples={}).recode(model.schema)
 
 
 def pairs_of(model: Model, block: Block) -> MarginalCounts:
@@ -131,8 +216,12 @@ def check_model(model: Any, *, interpretable: bool = False) -> Model:
     return model_of(model)
 
 
-def resampled_weights(block: Block, rng: np.random.Generator) -> Floats:
-    """Draw as many rows as there are, with replacement, and count each. Weights are frequencies."""
+def resampled_weights(block: Block, units: Units | None, rng: np.random.Generator) -> Floats:
+    """Weigh the rows as a bootstrap does: by drawing a design's units, or else the rows."""
     weights = weights_of(block)
+    if units is not None:
+        drawn = weights * units.multipliers(rng)
+        # The units that were drawn may hold none of the rows that count.
+        return drawn if drawn.any() else weights
     size = int(np.clip(round(weights.sum()), 1, 10**15))
     return rng.multinomial(size, weights / weights.sum()).astype(np.float64)

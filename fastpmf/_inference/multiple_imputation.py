@@ -18,7 +18,9 @@ from fastpmf._inference.model_rows import (
     encode_once,
     resampled_weights,
     row_weights,
+    scaled_to_their_number,
 )
+from fastpmf._inference.sampling import Units
 from fastpmf._inputs.align import align, align_table, match_columns, query_table, ready
 from fastpmf._model import queries
 from fastpmf._model.impute import fillable, find_gaps
@@ -31,6 +33,7 @@ from fastpmf._plans.planner import make_plan
 from fastpmf._plans.request import Request
 from fastpmf._rows.blocks import Dense, is_observed, reweight, weights_of
 from fastpmf._rows.rows import Rows
+from fastpmf._schema.design import weight_of
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
 from fastpmf._tables.fill import Patch, fill
@@ -72,6 +75,7 @@ def impute_many(
     """
     m, seed = check_integer("m", m, 1), check_seed(seed)
     observations, options = encode_once(data, {**fit_options, "finish": None})
+    design = fit_options.get("design")
     finish = check_finish(fit_options.get("finish", "auto"))
     model = model_of(fit(observations, seed=seed, n_threads=n_threads, **options))
     schema, request = model.schema, _refit_request(model, options)
@@ -83,9 +87,14 @@ def impute_many(
     block, to_fill = align_table(table, schema, "ignore"), fillable(data, table, schema)
     # Rows of weight zero are filled too, so the weights are found again for all the rows.
     weights = row_weights(
-        align(data, schema, "ignore"), data, schema, fit_options.get("sample_weight")
+        align(data, schema, "ignore"),
+        data,
+        schema,
+        weight_of(design, fit_options.get("sample_weight")),
     )
-    block = replace(block, weights=weights * is_observed(block))
+    block, units = replace(block, weights=weights * is_observed(block)), None
+    if design is not None:
+        block, units = scaled_to_their_number(block), Units.of(design, table, np.arange(len(block)))
 
     by_place = {schema.index(name): rows for name, rows in gaps.items()}
 
@@ -98,7 +107,7 @@ def impute_many(
 
     def complete(number: int) -> Any:
         rng = np.random.default_rng([seed, number])
-        resampled, joint = resampled_weights(block, rng), model.parameters
+        resampled, joint = resampled_weights(block, units, rng), model.parameters
         if chain is None or chain.needs_joint:
             sample = problem.on(reweight(block, resampled))
             plan = make_plan(replace(request, seed=check_seed(rng)), sample)

@@ -16,7 +16,7 @@ def weight_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) -> 
     model : JointPMF
         The model.
     uncertainty : Uncertainty, optional
-        Its `bootstrap`, which adds `standard_error`, `low` and `high`.
+        Its `bootstrap` or `standard_errors`, which adds `standard_error`, `low` and `high`.
 
     Returns
     -------

@@ -1,8 +1,10 @@
 """Choose the number of classes as latent class analysts do."""
 
 import math
-from collections.abc import Iterable, Mapping
+import textwrap
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,17 +17,18 @@ from fastpmf._base.threads import Pool
 from fastpmf._fit.api import fit, weighted_by
 from fastpmf._fit.prepare import open_problem
 from fastpmf._fit.settings import request_in, request_of
+from fastpmf._inference.caveats import caveats
 from fastpmf._inference.model_rows import distinct_rows, encode_once
 from fastpmf._inference.ratio_test import bootstrap_p_value
 from fastpmf._model import queries
 from fastpmf._model.criteria import all_criteria
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of, wrap
-from fastpmf._model.summary import DENSITY_NOTE
 from fastpmf._plans.plan import run
 from fastpmf._plans.planner import make_plan
 from fastpmf._rows.blocks import Block, weights_of, without_empty_rows
 from fastpmf._rows.rows import Rows
+from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.problem import Problem
@@ -54,6 +57,8 @@ class Selection:
     models: Mapping[int, JointPMF] = field(repr=False)
     table: dict[str, Array] = field(repr=False)
     criterion: str
+    # The caveats take time to find, so they wait until they are printed.
+    _caveats: Callable[[Collection[str]], Iterable[str]] = field(repr=False)
 
     def __str__(self) -> str:
         columns = [
@@ -63,9 +68,14 @@ class Selection:
         widths = [max(map(len, column)) for column in columns]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
         lines.append(f"{self.criterion.upper()} prefers rank {self.best.rank}.")
-        if model_of(self.best).normals:
-            lines.append(DENSITY_NOTE)
-        return "\n".join(lines)
+        return "\n".join(
+            [*lines, *(textwrap.fill(note, 96) for note in caveats_of(self, self.table))]
+        )
+
+
+def caveats_of(selection: Selection, shown: Collection[str]) -> list[str]:
+    """Say what a reader of some of the table's columns must know before trusting its choice."""
+    return list(selection._caveats(shown))  # noqa: SLF001
 
 
 def select_rank(
@@ -75,6 +85,7 @@ def select_rank(
     criterion: str = "bic",
     n_folds: int | None = None,
     n_bootstrap: int | None = None,
+    design: Design | None = None,
     seed: Seed = 0,
     n_threads: int | None = None,
     progress: bool = False,
@@ -100,7 +111,10 @@ def select_rank(
         Add `cv`, the total log-likelihood of rows held out in this many folds.
     n_bootstrap : int, optional
         Add `p_value`, the bootstrap likelihood-ratio test of one class fewer against each
-        rank, from this many draws. Rank 1 has no such test, and gets NaN.
+        rank, from this many draws. Rank 1 has no such test, and gets NaN. Use 99 or more.
+    design : Design, optional
+        As in `fit`. The tests assume simple random sampling, so it rules out `n_bootstrap`,
+        `g2` and `chi2`.
     seed, n_threads, progress
         As in `fit`.
     **fit_options
@@ -129,11 +143,17 @@ def select_rank(
         raise InputError("select_rank needs at least one rank, and compares no averaged models.")
     n_folds = None if n_folds is None else check_integer("n_folds", n_folds, 2)
     n_bootstrap = None if n_bootstrap is None else check_integer("n_bootstrap", n_bootstrap, 1)
-    observations, options = encode_once(data, {"smoothing": 0, **fit_options})
+    if design is not None and n_bootstrap:
+        raise InputError(
+            "The bootstrap likelihood-ratio test is not valid under a design, since it draws "
+            "independent rows of equal weight. Leave n_bootstrap out, and compare by BIC."
+        )
+    observations, options = encode_once(data, {"smoothing": 0, "design": design, **fit_options})
     # This settles the schema, so that any warning about it is given once.
     with open_problem(observations, request_in(options), None, n_threads) as (given, _):
         schema, encoded = given.schema, observations.recode(given.schema)
-    block = distinct_rows(without_empty_rows(encoded.block))
+    each_row = without_empty_rows(encoded.block)
+    block = distinct_rows(each_row)
     n_starts = int(
         np.clip(policy.SELECTION_CELLS // max(block.n_cells, 1), *policy.SELECTION_STARTS)
     )
@@ -144,17 +164,29 @@ def select_rank(
         problem = Problem(Rows.in_memory(schema, block, pool), pool)
         for rank in track(ranks, len(ranks), "select", progress):
             model = model_of(fit(encoded, rank, **options))
+            model = _under(design, model)
             models[rank] = wrap(weighted_by(model, fit_options.get("sample_weight")))
             rows.append(_indices(model, block))
             if n_folds:
-                rows[-1]["cv"] = _cross_validate(problem, block, model, n_folds)
+                rows[-1]["cv"] = _cross_validate(
+                    problem, block if design is None else each_row, model, n_folds
+                )
             if n_bootstrap:
                 rows[-1]["p_value"] = bootstrap_p_value(
                     problem, block, model, n_bootstrap, progress
                 )
     table = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     best = np.argmin(-table["cv"] if criterion == "cv" else table[criterion])
-    return Selection(models[ranks[best]], ReadOnly(models), table, criterion)
+    notes = partial(caveats, model_of(models[ranks[best]]), table, block, n_bootstrap)
+    return Selection(models[ranks[best]], ReadOnly(models), table, criterion, notes)
+
+
+def _under(design: Design | None, model: Model) -> Model:
+    """Note the design whose weights a fit's rows had taken in."""
+    if design is None or model.report is None:
+        return model
+    settings = ReadOnly({**model.report.settings, "design": design})
+    return replace(model, report=replace(model.report, settings=settings))
 
 
 def _indices(model: Model, block: Block) -> dict[str, Any]:
@@ -172,7 +204,8 @@ def _indices(model: Model, block: Block) -> dict[str, Any]:
         **all_criteria(log_likelihood, n_parameters, size),
         "entropy": 1 - entropy / (size * math.log(rank)) if rank > 1 else 1.0,
     }
-    if block.sparse().n_cells == len(block) * len(model.schema) and not model.normals:
+    is_complete = block.sparse().n_cells == len(block) * len(model.schema)
+    if is_complete and not model.normals and model.design is None:
         log_ratios = np.log(weights / size) - log_probs
         indices["g2"] = 2 * weights @ log_ratios
         indices["chi2"] = weights @ np.exp(np.minimum(log_ratios, 600)) - size
@@ -195,7 +228,8 @@ def _entropies(posterior: Floats) -> Floats:
 
 def _cross_validate(problem: Problem, block: Block, model: Model, n_folds: int) -> float:
     request = replace(request_of(model), n_init=None)
-    folds = holdout.split_rows(problem, block, None, np.random.default_rng(request.seed), n_folds)
+    rng, whole_rows = np.random.default_rng(request.seed), request.design is not None
+    folds = holdout.split_rows(problem, block, None, rng, n_folds, whole_rows=whole_rows)
     if not folds:
         raise InputError("There are too few rows to hold any out. Leave n_folds out.")
 

@@ -13,7 +13,7 @@ from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.settings import request_of
 from fastpmf._inference.matching import match_parameters
-from fastpmf._inference.model_rows import check_model, distinct_rows, resampled_weights, rows_of
+from fastpmf._inference.model_rows import check_model, distinct_rows, resampled_weights, sample_of
 from fastpmf._model.pmf import JointPMF
 from fastpmf._parameters import Parameters
 from fastpmf._plans.methods import METHODS
@@ -21,8 +21,9 @@ from fastpmf._plans.plan import run
 from fastpmf._plans.planner import make_plan
 from fastpmf._rows.blocks import reweight
 from fastpmf._rows.rows import Rows
+from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import ReadOnly
+from fastpmf._schema.schema import ReadOnly, Variable
 from fastpmf._solvers.problem import Problem
 
 
@@ -33,7 +34,7 @@ class Estimate:
     Attributes
     ----------
     value, standard_error, low, high : ndarray
-        The model's own values, the deviation of the refits, and their percentile interval.
+        The model's own values, their standard errors, and their intervals.
     """
 
     value: Floats
@@ -44,7 +45,7 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """What `bootstrap` found.
+    """What `bootstrap` or `standard_errors` found.
 
     Attributes
     ----------
@@ -59,6 +60,20 @@ class Uncertainty:
     weights: Estimate
     factors: Mapping[Name, Estimate] = field(repr=False)
     confidence: float
+    # Each variable's mean of `item_values` in each class, whose error needs the covariances.
+    _means: Mapping[Name, Estimate] = field(repr=False)
+
+
+def means_of(uncertainty: Uncertainty) -> Mapping[Name, Estimate]:
+    """Return each variable's mean of `item_values` in each class."""
+    return uncertainty._means  # noqa: SLF001
+
+
+def item_values(variable: Variable) -> Floats:
+    """Score the levels: as the numbers that they are, or by their places, from 1."""
+    if variable.numeric and np.isfinite(variable.numbers()).all():
+        return variable.numbers()
+    return np.arange(1.0, len(variable.labels) + 1)
 
 
 def bootstrap(
@@ -68,6 +83,7 @@ def bootstrap(
     n_draws: int = 500,
     confidence: float = 0.95,
     sample_weight: Any = None,
+    design: Design | None = None,
     seed: Seed = 0,
     n_threads: int | None = None,
     progress: bool = False,
@@ -75,7 +91,8 @@ def bootstrap(
     """Refit a model on resampled rows, to see how far its parameters would move.
 
     Each refit starts from the model, keeps its method and prior, and has its classes matched
-    to the model's. An interval for a probability at 0 or 1 can be too narrow.
+    to the model's. An interval for a probability at 0 or 1 can be too narrow. The intervals are
+    the refits' percentiles.
 
     Parameters
     ----------
@@ -89,6 +106,8 @@ def bootstrap(
         The intervals' level.
     sample_weight : array or name, optional
         As in `fit`. A weight column of the fit applies by itself; an array must be given again.
+    design : Design, optional
+        That of the fit, by default. Under one, clusters are resampled within their strata.
     seed, n_threads, progress
         As in `fit`.
 
@@ -101,12 +120,15 @@ def bootstrap(
     n_draws, seed = check_integer("n_draws", n_draws, 2), check_seed(seed)
     tail = (1 - check_number("confidence", confidence, 0, 1)) / 2
     check_memory(3 * n_draws * estimate.array.nbytes, f"{n_draws:,} refits", "Lower n_draws.")
-    block, request = distinct_rows(rows_of(fitted, data, sample_weight)), request_of(fitted)
+    sample, request = sample_of(fitted, data, sample_weight, design), request_of(fitted)
+    sample.check_weights_are_counts()
+    units = sample.units
+    block = distinct_rows(sample.block) if units is None else sample.block
     if request.tol is None:
         request = replace(request, tol=policy.BOOTSTRAP_TOLERANCE)
 
     def refit(numbers: range) -> list[Parameters]:
-        sets = [resampled_weights(block, np.random.default_rng([seed, n])) for n in numbers]
+        sets = [resampled_weights(block, units, np.random.default_rng([seed, n])) for n in numbers]
         drawn = reweight(block, np.transpose(sets) if len(sets) > 1 else sets[0])
         problem = Problem(Rows.in_memory(schema, drawn, pool), pool)
         start = estimate.mixed_with(problem.independent(estimate.rank), policy.BOOTSTRAP_MIX)
@@ -125,11 +147,20 @@ def bootstrap(
     batches = [range(n_draws)[first : first + size] for first in range(0, n_draws, size)]
     with Pool(n_threads) as pool:
         refits = chain.from_iterable(pool.map(refit, batches))
-        draws = Parameters.stack(list(track(refits, n_draws, "bootstrap", progress))).array
-    spreads = draws.std(axis=0, ddof=1), *np.quantile(draws, [tail, 1 - tail], axis=0)
-    parts = estimate, *map(estimate.like, spreads)
+        draws = Parameters.stack(list(track(refits, n_draws, "bootstrap", progress)))
+
+    def spread(value: Floats, drawn: Floats) -> Estimate:
+        return Estimate(
+            value, drawn.std(axis=0, ddof=1), *np.quantile(drawn, [tail, 1 - tail], axis=0)
+        )
+
+    parts = [estimate.like(part) for part in vars(spread(estimate.array, draws.array)).values()]
+    factors, means = {}, {}
+    for n, variable in enumerate(schema):
+        factors[variable.name], values = (
+            Estimate(*(part.factor(n) for part in parts)),
+            item_values(variable),
+        )
+        means[variable.name] = spread(values @ estimate.factor(n), values @ draws.factor(n))
     weights = Estimate(*(part.weights for part in parts))
-    factors = {
-        name: Estimate(*(part.factor(n) for part in parts)) for n, name in enumerate(schema.names)
-    }
-    return Uncertainty(weights, ReadOnly(factors), confidence)
+    return Uncertainty(weights, ReadOnly(factors), confidence, ReadOnly(means))

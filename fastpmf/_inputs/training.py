@@ -48,24 +48,32 @@ def encode_weighted(
         with open_table(
             data,
             FileOptions(n_threads=n_threads),
-            plain=[sample_weight] if is_column_name(sample_weight) else (),
+            plain=[*rules.aside, *([sample_weight] if is_column_name(sample_weight) else ())],
         ) as file:
             return encode_weighted(file, sample_weight, rules)
     data = unwrap_observations(data)
     if isinstance(data, Encoded) or is_sparse(data):
         encoded = data if isinstance(data, Encoded) else observe(data, Rules())
+        if rules.aside:
+            rules.check_aside(encoded.table())
         if is_column_name(sample_weight):
             table = encoded.table()
             table.require([sample_weight], "sample_weight")
             encoded = encoded.without([sample_weight])
             sample_weight = table.column(sample_weight)
-        encoded = _encode_again(encoded, rules)
+        if any(name in encoded.schema for name in rules.aside):
+            encoded = encoded.without(rules.aside)
+        encoded = _encode_again(encoded, replace(rules, aside={}))
     else:
         table = as_table(data)
         columns = table.names
+        rules.check_aside(table)
         if is_column_name(sample_weight):
             table.require([sample_weight], "sample_weight")
             table = replace(table, names=tuple(name for name in columns if name != sample_weight))
+            rules = replace(
+                rules, aside={n: rules.aside[n] for n in rules.aside if n != sample_weight}
+            )
             sample_weight = table.column(sample_weight)
         encoded = observe(table, rules)
         encoded = replace(encoded, schema=Schema(encoded.schema, columns))

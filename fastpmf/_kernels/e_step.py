@@ -35,6 +35,7 @@ def e_step(
     row_weights: Floats2,
     weight_sets: Ints1,
     params: Floats3,
+    row_priors: Floats2,
     side_by_side: Int,
     stride: Int,
     space: OutReals1,
@@ -51,6 +52,9 @@ def e_step(
 
     Start `s` weighs the rows by column `weight_sets[s]` of `row_weights`, or by 1 if that has no
     columns. Rows are taken in blocks of `stride`, and `space_needed` sizes the `space`.
+
+    For a single start, `row_priors` may give each row a factor of its own for each class, as a
+    logarithm if the kernel adds those.
     """
     (n_starts, ones, rank), height, width = params.shape, len(left), lanes(space)
     n_slabs = rank if side_by_side else (rank + width - 1) // width
@@ -90,6 +94,14 @@ def e_step(
                     products,
                     stride,
                 )
+            for row in range(n_rows if len(row_priors) else 0):
+                for f in range(rank):
+                    at = (f // width * stride + row) * width + f % width
+                    prior = row_priors[np.uint64(first + row), f]
+                    if in_logs is None:
+                        products[np.uint64(at)] *= prior
+                    else:
+                        products[np.uint64(at)] += prior
             sum_classes(in_logs, products, stride, n_rows, side_by_side, norms, shifts)
             read_weights(row_weights, first, n_rows, weight_sets[start:], side_by_side, scales)
             if not weigh_rows(

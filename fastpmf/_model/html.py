@@ -57,16 +57,17 @@ def page(model: Model) -> str:
     )
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
+    """Write a user's name or label so that it stays text."""
     # Notebooks typeset whatever stands between two dollar signs of one element.
     return escape(summary.shorten(value, 300)).replace("$", "<span>$</span>")
 
 
 def _card(model: Model, f: int, measures: list[tuple[Name, str]]) -> str:
-    items = "".join(f"<li>{_text(name)}: {text}</li>" for name, text in measures)
+    items = "".join(f"<li>{as_text(name)}: {text}</li>" for name, text in measures)
     items += "".join(
-        f"<li>{_text(trait.variable)} = <b>{_text(trait.level)}</b>: {trait.within:.0%} "
-        f"({trait.overall:.0%} overall)</li>"
+        f"<li>{as_text(trait.variable)} = <b>{as_text(trait.level)}</b>: {trait.within:.0%} "
+        f"({trait.comparison})</li>"
         for trait in summary.traits(model, f)
     )
     return f"<section><h3>Class {f}: {model.weights[f]:.1%}</h3><ul>{items}</ul></section>"
@@ -79,17 +80,18 @@ def _table(model: Model, shown: list[int], rank: int) -> Iterator[str]:
         variable = model.schema.variables[n]
         describe = _moment_rows if summary.is_measure(variable) else _level_rows
         rows = describe(model, variable, rank)
-        name = f'<th rowspan="{len(rows)}">{_text(variable.name)}</th>'
+        name = f'<th rowspan="{len(rows)}">{as_text(variable.name)}</th>'
         yield f"<tbody><tr>{name}{'</tr><tr>'.join(rows)}</tr></tbody>"
     yield "</table>"
 
 
 def _level_rows(model: Model, variable: Variable, rank: int) -> list[str]:
     factor, rows = model.factor(variable.name), []
+    overall = summary.observed_shares(model)[0][model.schema.span(variable.name)]
     for level, shares in enumerate(factor[:_MOST_LEVELS]):
-        cells = [*shares[:rank], shares @ model.weights]
+        cells = [*shares[:rank], overall[level]]
         text = "".join(f'<td style="--p: {share:.0%}">{share:.0%}</td>' for share in cells)
-        rows.append(f"<th>{_text(summary.level_text(variable, level))}</th>{text}")
+        rows.append(f"<th>{as_text(summary.level_text(variable, level))}</th>{text}")
     if len(factor) > _MOST_LEVELS:
         rows.append(f"<th>and {len(factor) - _MOST_LEVELS:,} more</th>")
     return rows

@@ -8,6 +8,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
+from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.shapes import Shapes
@@ -40,6 +41,18 @@ class Model:
     members: Ints | None = None
     training: Training | None = None
     normals: Mapping[Name, Floats] = field(default_factory=dict)
+    # The training rows' expected counts, which tell who answered what.
+    counts: Parameters | None = None
+
+    @property
+    def smoothing(self) -> float:
+        """The pseudo-rows per class of its prior."""
+        return float(self.report.settings.get("smoothing", 0)) if self.report else 0.0
+
+    @property
+    def design(self) -> Design | None:
+        """The survey design that it was fitted under, if any."""
+        return self.report.settings.get("design") if self.report else None
 
     @property
     def n_parameters(self) -> int:

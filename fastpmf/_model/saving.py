@@ -11,6 +11,7 @@ from fastpmf._model.handmade import check_sums
 from fastpmf._model.model import Model, Training
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
+from fastpmf._schema.design import check_design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema
 from fastpmf._schema.schema_json import read_label, read_schema, write_label, write_schema
@@ -23,6 +24,8 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
     header = {**write_schema(model.schema), "average": _write_average(model), "report": None}
     arrays = {"weights": model.weights, "factors": model.parameters.factors}
     header["training"] = None if model.training is None else asdict(model.training)
+    if model.counts is not None:
+        arrays["counts"] = model.counts.array
     if model.normals:
         arrays["normals"] = np.vstack(list(model.normals.values()))
     if start is not None:
@@ -49,6 +52,10 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
     training = None if header["training"] is None else _read_training(header["training"])
     model = _read_average(Model(schema, parameters, report, training=training), header["average"])
     _check_shapes(schema)
+    if "counts" in arrays:
+        if arrays["counts"].shape != parameters.array.shape or not (arrays["counts"] >= 0).all():
+            raise ValueError("its counts do not match its parameters")
+        model = replace(model, counts=parameters.like(arrays["counts"]))
     if "normals" in arrays:
         model = replace(model, normals=_read_normals(model, arrays["normals"]))
     if "start" not in arrays:
@@ -127,6 +134,7 @@ def _write_report(report: Report) -> dict[str, Any]:
 def _read_report(saved: dict[str, Any], arrays: dict[str, Floats]) -> Report:
     log_likelihood = read_label(saved["log_likelihood"])
     check_number("smoothing", saved["settings"].get("smoothing", 0))
+    check_design(read_label(saved["settings"].get("design")))
     return Report(
         method=str(saved["method"]),
         converged=bool(saved["converged"]),

@@ -18,6 +18,8 @@ _MOST_CLASSES = 12
 _TRAITS = 4
 _WIDTH = 64
 _MOST_NUMBERS = 8
+# Share of a class that must have answered a variable, as a share of the most that answered any.
+_LEAST_ANSWERED = 0.5
 # Starts that make a model with no pass of EM.
 _STARTS = {"svd": "classes from singular vectors", "target": "one class per label"}
 
@@ -34,6 +36,15 @@ class Trait(NamedTuple):
     level: str
     within: float
     overall: float
+    # How many answered the variable, if not all did.
+    n_answered: float | None
+
+    @property
+    def comparison(self) -> str:
+        """Say how common the level is among all who answered."""
+        if self.n_answered is None:
+            return f"{self.overall:.0%} overall"
+        return f"{self.overall:.0%} of the {self.n_answered:,.0f} who answered"
 
 
 def level_text(variable: Variable, level: int) -> str:
@@ -55,7 +66,8 @@ def is_measure(variable: Variable) -> bool:
 
 def moments(model: Model, variable: Variable) -> tuple[Floats, Floats]:
     """Return a number's means and deviations: in each class, and then overall."""
-    name, weights = variable.name, model.weights
+    name, answered = variable.name, observed_shares(model)[1][model.schema.index(variable.name)]
+    weights = answered / max(answered.sum(), 1e-300)
     means, deviations = model.normals.get(name, variable.moments(model.factor(name)))
     mean = weights @ means
     deviation = np.hypot.reduce(np.sqrt(weights) * np.hypot(deviations, means - mean))
@@ -84,19 +96,42 @@ def rounded(values: Iterable[float], deviation: float) -> list[str]:
     return [f"{value:,.{decimals}f}" for value in values]
 
 
+def observed_shares(model: Model) -> tuple[Floats, Floats]:
+    """Return each level's share of its variable's answers, and who answered, by variable and class.
+
+    A model that has no counts gives its own marginals, and its class weights.
+    """
+    schema = model.schema
+    counts = (
+        model.parameters.factors * model.weights if model.counts is None else model.counts.factors
+    )
+    answered = np.add.reduceat(counts, schema.offsets[:-1])
+    return counts.sum(axis=1) / np.maximum(answered.sum(axis=1), 1e-300).repeat(
+        schema.sizes
+    ), answered
+
+
 def traits(model: Model, f: int, most: int = _TRAITS) -> list[Trait]:
     """List what sets class `f` apart, with one level at most from each variable."""
     schema, factors = model.schema, model.parameters.factors
-    overall = factors @ model.weights
+    overall, answered = observed_shares(model)
     is_label = np.repeat([not is_measure(variable) for variable in schema], schema.sizes)
-    excess = (factors[:, f] - overall) * is_label
+    reach = answered[:, f] / max(answered[:, f].max(initial=0), 1e-300)
+    # A class's table says little about it where few of its members answered.
+    reach = np.where(reach < _LEAST_ANSWERED, 0, reach).repeat(schema.sizes)
+    excess = (factors[:, f] - overall) * is_label * reach
     found: dict[int, Trait] = {}
     for row in np.argsort(-excess, kind="stable"):
         if excess[row] < 0.005 or len(found) == most:
             break
         n = int(np.searchsorted(schema.offsets, row, side="right")) - 1
         text = level_text(schema.variables[n], row - schema.offsets[n])
-        found.setdefault(n, Trait(schema.names[n], text, factors[row, f], overall[row]))
+        size, training = answered[n].sum(), model.training
+        is_all = model.counts is None or training is None or math.isclose(size, training.n_rows)
+        trait = Trait(
+            schema.names[n], text, factors[row, f], overall[row], None if is_all else size
+        )
+        found.setdefault(n, trait)
     return list(found.values())
 
 
@@ -131,6 +166,13 @@ def _start_alone(report: Report) -> str | None:
 def fit_notes(model: Model) -> list[str]:
     """Say how the model was fitted."""
     notes = [] if model.report is None else _report_notes(model, model.report)
+    if model.design is not None:
+        parts = [
+            f"{part} {shorten(repr(name), _WIDTH)}"
+            for part, name in vars(model.design).items()
+            if name is not None
+        ]
+        notes.append(f"Design: {', '.join(parts) or 'a simple random sample'}.")
     if model.finished_for is not None:
         notes.append(
             f"It is finished to predict {shorten(repr(model.finished_for), _WIDTH)}, which makes "
@@ -148,7 +190,7 @@ def fit_notes(model: Model) -> list[str]:
 def _report_notes(model: Model, report: Report) -> list[str]:
     rows = ""
     if model.training is not None:
-        noun = "weighted row" if model.training.weighted else "row"
+        noun = "weighted row" if model.training.weighted and not model.design else "row"
         rows = f" to {counted(round(model.training.n_rows, 1), noun)}"
     if start := _start_alone(report):
         return [f"Fitted{rows}, with {start}."]
@@ -182,7 +224,7 @@ def summarise(model: Model, most: int = _MOST_CLASSES) -> str:
         lines += [f"  {shorten(name, _WIDTH)}: {text}" for name, text in measures]
         for trait in traits(model, f):
             text = f"{shorten(trait.variable, _WIDTH)} = {shorten(trait.level, _WIDTH)}"
-            lines.append(f"  {trait.within:4.0%} ({trait.overall:3.0%} overall)  {text}")
+            lines.append(f"  {trait.within:4.0%} ({trait.comparison:>12})  {text}")
     if 0 < shown < model.rank:
         rest = model.weights[shown:]
         lines.append(f"\n{len(rest):,} more classes hold {rest.sum():.1%}.")

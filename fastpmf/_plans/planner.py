@@ -75,7 +75,8 @@ def make_trial_plan(request: Request, problem: Problem, starts: Parameters | Non
     else:
         budget = _budget(request, problem, iteration.budget)
         passes = Iterate("trial", partial(iteration.solver, request), budget)
-        apart = Apart(((*_random_starts(request, problem, 1), passes, KeepBest(1)),) * count)
+        stages: list[Stage] = [*_random_starts(request, problem, 1), passes, KeepBest(1)]
+        apart = Apart((tuple(stages),) * count)
     return Plan((apart, to_probabilities), request.seed)
 
 

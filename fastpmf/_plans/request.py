@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from fastpmf._model.pmf import JointPMF
 from fastpmf._schema.binning import Bins
+from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._shapes.assign import Asked
 
@@ -41,6 +42,7 @@ class Request:
     # Here None means no finish, as it does in `fit`.
     finish: float | Literal["auto"] | None = "auto"
     target: Name | None = None
+    design: Design | None = None
 
     @property
     def choices(self) -> Choices:
@@ -59,5 +61,5 @@ class Request:
         return {
             name: "auto" if value is None and name not in optional else value
             for name, value in vars(self).items()
-            if name != "target" or value is not None
+            if name not in ("target", "design") or value is not None
         }

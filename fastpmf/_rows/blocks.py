@@ -169,6 +169,11 @@ def weights_of(block: Block) -> Floats:
     return np.ones(len(block)) if block.weights is None else block.weights
 
 
+def has_fractional_weights(block: Block) -> bool:
+    """Return whether some row's weight is no whole number."""
+    return block.weights is not None and bool((block.weights != np.round(block.weights)).any())
+
+
 def reweight(block: Block, weights: Floats) -> Block:
     """Give the rows new weights, or several columns of them, and drop the rows that get only 0."""
     kept = np.flatnonzero(weights.any(axis=1) if weights.ndim == 2 else weights)

@@ -93,6 +93,22 @@ def score(block: Block, parameters: Parameters, with_posterior: bool) -> tuple[F
     return log_probs[0], posteriors
 
 
+def with_row_priors(
+    rows: Fused, tables: Parameters, log_priors: Floats
+) -> tuple[Parameters, Floats, float]:
+    """Run one model's E-step with class weights that differ by row, of shape (rows, classes).
+
+    Return the expected counts, each row's posterior times its weight, and the log-likelihood.
+    """
+    flat = tables.as_start().copy()
+    flat.weights[:] = 1
+    counts, posteriors = np.empty(flat.array.shape), np.empty(log_priors.shape)
+    results = {"counts": counts, "posteriors": posteriors}
+    priors, sets = np.ascontiguousarray(log_priors), np.zeros(1, np.int64)
+    total = _run(rows, flat.array, sets, False, **results, log_priors=priors)[0]
+    return tables.like(counts[0]), posteriors, float(total)
+
+
 def _run(
     rows: Fused,
     params: Floats,
@@ -101,6 +117,7 @@ def _run(
     counts: Floats = _NO_COUNTS,
     log_probs: Floats = _NO_ROWS,
     posteriors: Floats = _NO_ROWS,
+    log_priors: Floats = _NO_ROWS,
 ) -> Floats:
     """Fill the results that are given, and return the log-likelihoods."""
     single, by_level = single and rows.suits_single, rows.owners is not None
@@ -111,7 +128,8 @@ def _run(
     # Products are faster, and are done again as logarithms if one underflows.
     for in_logs in rows.needs_logs or single, True:
         log_likelihoods = np.zeros(len(params))
-        inputs = in_logs or None, *rows[:7], weight_sets, params, *layout[:2], space
+        priors = log_priors if in_logs or not log_priors.size else np.exp(log_priors)
+        inputs = in_logs or None, *rows[:7], weight_sets, params, priors, *layout[:2], space
         kernel = e_step(in_logs, single, by_level)
         if kernel(*inputs, log_likelihoods, counts, log_probs, posteriors):
             break

@@ -1,7 +1,7 @@
 """The one source of rows that solvers read."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -18,6 +18,7 @@ from fastpmf._rows.blocks import (
     concatenate,
     having,
     is_observed,
+    weights_of,
     without_empty_rows,
 )
 from fastpmf._rows.chunks import Chunks, MemoryChunks
@@ -134,6 +135,11 @@ class Rows:
         draw = partial(_draw, share=n_rows / max(self.n_rows, 1), seed=int(rng.integers(2**63)))
         return concatenate(list(self.blocks.apply(draw)))
 
+    def scaled_to_their_number(self) -> "Rows":
+        """Scale the weights to sum to the number of rows."""
+        scale = partial(_scale, factor=self.n_rows / (self.total_weight or 1))
+        return Rows(self.schema, self.blocks.map(scale), self.pool) if self.weighted else self
+
     def having(self, variable: int) -> "Rows":
         """Keep the rows in which a variable is observed."""
         return Rows(self.schema, self.blocks.map(partial(having, variable=variable)), self.pool)
@@ -159,6 +165,10 @@ def _draw(block: Block, share: float, seed: int) -> Block:
         return block
     count = int(np.ceil(share * len(block)))
     return block.take(np.sort(np.random.default_rng(seed).choice(len(block), count, replace=False)))
+
+
+def _scale(block: Block, factor: float) -> Block:
+    return replace(block, weights=factor * weights_of(block))
 
 
 def _recode(block: Block, found: Ints, offsets: Ints) -> Block:

@@ -3,7 +3,13 @@
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._shapes.shape import Shape
+from fastpmf._shapes.shape import (
+    Derivatives,
+    Shape,
+    exponential_family,
+    free_logits,
+    is_at_boundary,
+)
 
 # Share of a table's counts that every cell is given, so that the best logits are finite.
 _TRACE = 1e-10
@@ -17,6 +23,14 @@ class Ordinal(Shape):
 
     def count_parameters(self, rank: int) -> int:
         return len(self.variable.labels) - 1 + rank - 1
+
+    def derivatives(self, factor: Floats, counts: Floats, moments: Floats | None) -> Derivatives:
+        """Take a logit for each level that occurs, and a slope for each class that varies."""
+        totals = counts.sum(axis=1, keepdims=True)
+        levels = free_logits(totals / totals.sum(), totals).repeat(factor.shape[1], axis=1)
+        varying = np.flatnonzero((~is_at_boundary(factor, counts)).sum(axis=0) > 1)
+        slopes = np.arange(len(factor))[:, None, None] * np.eye(factor.shape[1])[:, varying[1:]]
+        return exponential_family(factor, counts, np.concatenate([levels, slopes], axis=2))
 
 
 def fit_ordinal(counts: Floats) -> Floats:

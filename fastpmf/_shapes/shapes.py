@@ -1,6 +1,6 @@
 """The shapes of all of a schema's variables, applied to stacked parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import groupby
 
 import numpy as np
@@ -46,6 +46,14 @@ class Shapes:
     def tables(self, points: Parameters) -> Parameters:
         """Return what the E-step multiplies."""
         return self._each(points, lambda shape, point: shape.table(point))
+
+    def tables_of(self, parameters: Parameters, normals: Mapping[Name, Floats]) -> Parameters:
+        """Return a model's tables: its probabilities, but for the densities of its `normals`."""
+        tables = parameters.copy()
+        for n, shape in self._shapes.items():
+            if isinstance(shape, Normal) and shape.variable.name in normals:
+                tables.factor(n)[:] = shape.table_of(normals[shape.variable.name])
+        return tables
 
     def gather(self, points: Parameters, tables: Parameters, counts: Parameters) -> None:
         """Turn the levels' expected counts into the counts of the next points, in place."""

@@ -8,7 +8,7 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._schema.schema import Variable
-from fastpmf._shapes.shape import Shape
+from fastpmf._shapes.shape import Derivatives, Shape, exponential_family, free_logits
 
 
 class Smooth(Shape):
@@ -51,6 +51,18 @@ class Smooth(Shape):
     def point(self, factor: Floats) -> Floats:
         weights = self._inverse @ factor
         return self._spread @ np.where(weights > 0, weights, policy.ZERO_MIX)
+
+    def derivatives(self, factor: Floats, counts: Floats, moments: Floats | None) -> Derivatives:
+        """Take the logits of the bumps' weights. The marginal within the bumps counts as known."""
+        weights = np.maximum(self._inverse @ factor, 0)
+        # Levels by bumps by classes: the chance that each bump gave the level.
+        origins = self._bumps[..., None] * weights / np.maximum(factor, 1e-300)[:, None]
+        bump_counts = np.einsum("lf,lbf->bf", counts, origins)
+        bumps = exponential_family(weights, bump_counts, free_logits(weights, bump_counts))
+        scores = np.einsum("lbf,bfk->lfk", origins, bumps.scores)
+        hidden = np.einsum("bf,bfj,bfk->jk", bump_counts, bumps.scores, bumps.scores)
+        seen = np.einsum("lf,lfj,lfk->jk", counts, scores, scores)
+        return Derivatives(scores, bumps.information - hidden + seen, factor[..., None] * scores)
 
     @cached_property
     def _inverse(self) -> Floats:

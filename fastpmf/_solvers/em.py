@@ -45,6 +45,17 @@ class EM(Solver):
         counts, log_likelihoods = rows.expected_counts(tables, numbers, self._single)
         if rows is not self._rows:
             counts.array[:] *= self._rows.total_weight / rows.total_weight
+        return self.after_e_step(points, tables, counts, log_likelihoods, numbers)
+
+    def after_e_step(
+        self,
+        points: Parameters,
+        tables: Parameters,
+        counts: Parameters,
+        log_likelihoods: Floats,
+        numbers: Ints,
+    ) -> tuple[Floats, Parameters]:
+        """Add the prior to what an E-step with `tables` gave, and pass the counts to the shapes."""
         if self._estimates_left:
             self._pseudo_counts = self._estimate_prior(counts)
             self._estimates_left -= 1

@@ -50,10 +50,16 @@ class Summary:
         """Decide every variable, with the guesses that a table in memory gets."""
         check_shape(self.n_rows, len(self.tallies) + len(self.encoded))
         rules.check(Table(self.names, self.n_rows, list))
-        found = {name: tally.variable(name, rules) for name, tally in self.tallies.items()}
+        found = {
+            name: tally.variable(name, rules)
+            for name, tally in self.tallies.items()
+            if name not in rules.aside
+        }
         plain = Schema(variable for variable in found.values() if variable is not None)
         merged = plain.union(self.encoded)
-        schema = Schema((merged[name] for name in self.names if name in merged), self.names)
+        schema = Schema(
+            (merged[n] for n in self.names if n in merged and n not in rules.aside), self.names
+        )
         if found:
             report_guesses(
                 schema, [name for name, variable in found.items() if variable is None], rules

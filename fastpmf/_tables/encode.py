@@ -19,7 +19,10 @@ from fastpmf._tables.tables import Table
 
 @dataclass(frozen=True)
 class Rules:
-    """What the user said about a table's columns. `exact` columns escape the guesses."""
+    """What the user said about a table's columns. `exact` columns escape the guesses.
+
+    Those set `aside`, each by the option that it maps to, are kept but not modelled.
+    """
 
     levels: Any = None
     missing: Any = None
@@ -28,6 +31,7 @@ class Rules:
     exact: Collection[Name] = ()
     quiet: bool = False
     binning: Binning = field(default_factory=Binning)
+    aside: Mapping[Name, str] = field(default_factory=dict)
 
     def declared(self, name: Name) -> Variable | None:
         """Return the variable that `levels` declares for this column, if any."""
@@ -46,6 +50,12 @@ class Rules:
         for what, option in ("levels", self.levels), ("missing", self.missing):
             table.require(option if isinstance(option, Mapping) else (), what)
         table.require(self.binning.named, "bins")
+        self.check_aside(table)
+
+    def check_aside(self, table: Table) -> None:
+        """Refuse to set aside columns which the table lacks."""
+        for name, option in self.aside.items():
+            table.require([name], option)
 
 
 def check_shape(n_rows: int, n_columns: int) -> None:
@@ -65,7 +75,7 @@ def encode_table(table: Table, rules: Rules) -> tuple[Schema, Block, dict[Name, 
     originals = {}
     for name in table.names:
         column = table.column(name).without(rules.gaps(name))
-        variable = learn_variable(name, column, rules)
+        variable = None if name in rules.aside else learn_variable(name, column, rules)
         if variable is None or variable.edges is not None:
             originals[name] = column
         if variable is not None:
@@ -73,7 +83,9 @@ def encode_table(table: Table, rules: Rules) -> tuple[Schema, Block, dict[Name, 
             variables.append(variable)
     schema = Schema(variables, table.names)
     if not rules.quiet:
-        report_guesses(schema, [name for name in originals if name not in schema], rules)
+        report_guesses(
+            schema, [n for n in originals if n not in schema and n not in rules.aside], rules
+        )
     return schema, best_layout(Dense(schema.offsets, codes[: len(schema)])), originals
 
 

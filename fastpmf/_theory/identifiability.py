@@ -10,23 +10,26 @@ import numpy as np
 
 from fastpmf._base.checks import check_number
 from fastpmf._base.errors import counted
-from fastpmf._inference.model_rows import check_model, marginals_of, pairs_of, rows_of
+from fastpmf._inference import jacobian
+from fastpmf._inference.model_rows import check_model, marginals_of, pairs_of, sample_of
 from fastpmf._inference.selection import degrees_of_freedom
 from fastpmf._marginals.crosstabs import empty_pairs
 from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF
 from fastpmf._rows.blocks import weights_of
+from fastpmf._schema.design import Design
 from fastpmf._schema.schema import Schema
 from fastpmf._solvers.pairs import Pairs
-from fastpmf._theory import jacobian, theorems
+from fastpmf._theory import theorems
+from fastpmf._theory.theorems import Check
 
 _EPSILON = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Identifiability:
-    """What `identifiability` found. Printing it answers in sentences.
+    """What `identifiability` found. Printing it gives the verdict.
 
     Attributes
     ----------
@@ -44,6 +47,8 @@ class Identifiability:
         "fails" or "not checked".
     rows_for_pairs, rows_for_triples : int
         The rows that Proposition 1 asks for.
+    theorems : str
+        What the theorems say of this model, in sentences.
     """
 
     identified: bool | None
@@ -51,9 +56,10 @@ class Identifiability:
     degrees_of_freedom: int | float
     jacobian_rank: int | None
     separability: float
-    checks: tuple[theorems.Check, ...] = field(repr=False)
+    checks: tuple[Check, ...] = field(repr=False)
     rows_for_pairs: int
     rows_for_triples: int
+    theorems: str = field(repr=False)
     _text: str = field(repr=False)
 
     def __str__(self) -> str:
@@ -67,6 +73,7 @@ def identifiability(
     error: float = 0.01,
     delta: float = 0.05,
     sample_weight: Any = None,
+    design: Design | None = None,
 ) -> Identifiability:
     """Check whether a model of these levels and this rank can be recovered.
 
@@ -81,8 +88,8 @@ def identifiability(
         What it was fitted on, which tells what is observed together. Everything, by default.
     error, delta : float, default 0.01 and 0.05
         The Frobenius error wanted in a marginal table, and the chance of missing that.
-    sample_weight : array or name, optional
-        As in `fit`.
+    sample_weight, design
+        As in `bootstrap`.
 
     Returns
     -------
@@ -109,7 +116,7 @@ def identifiability(
             else pairs.totals[pairs.available].min()
         )
     else:
-        block = rows_of(fitted, data, sample_weight)
+        block = sample_of(fitted, data, sample_weight, design).block
         pairs = Pairs(pairs_of(fitted, block).pairs, schema.offsets)
         n_rows, all_triples = (
             weights_of(block).sum(),
@@ -146,9 +153,10 @@ def identifiability(
         f"the order of 10^{order} stacked levels. These have {schema.offsets[-1]:,}.",
         _theorem_3(fitted, pairs, observed, n_rows, delta),
     ]
-    text = "\n\n".join([_wrap(verdict), *_paragraphs(checks), *map(_wrap, bounds)])
+    text = "\n\n".join([*_paragraphs(checks), *map(_wrap, bounds)])
+    brief = _wrap(f"{verdict} For what the theorems say, print .theorems.")
     return Identifiability(
-        identified, n_parameters, freedom, rank, separability, checks, *needed, text
+        identified, n_parameters, freedom, rank, separability, checks, *needed, text, brief
     )
 
 
@@ -174,7 +182,7 @@ def _verdict(
     if marginals_only:
         return (
             None,
-            f"Whole rows would identify the model locally. {full} Marginals hold less: see below.",
+            f"Whole rows would identify the model locally. {full} Marginals hold less.",
         )
     return (
         True,

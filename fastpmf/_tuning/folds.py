@@ -44,7 +44,9 @@ def make_folds(problem: Problem, request: Request, task: Task, ratings: bool) ->
         if ratings and task.listed and task.target is None:
             return holdout.split_cells(problem, block.sparse(), rng)
         as_sets = method_for(request, problem).fits_rows and request.init != "spa"
-        return holdout.split_rows(problem, block, task.target, rng, as_sets=as_sets)
+        return holdout.split_rows(
+            problem, block, task.target, rng, as_sets=as_sets, whole_rows=request.design is not None
+        )
 
     held = align(task.validation, problem.schema, "ignore")
     fold = _further_cells(problem, task, held)

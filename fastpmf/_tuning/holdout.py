@@ -59,15 +59,17 @@ def split_rows(
     n_folds: int | None = None,
     *,
     as_sets: bool = False,
+    whole_rows: bool = False,
 ) -> list[Fold]:
     """Cut rows into `n_folds`, or hold out fifths as needed. A weight of 3 is three rows.
 
     With `as_sets`, the folds are sets of weights of one `Fold`, which is faster but needs EM.
+    With `whole_rows`, as under a design, a row is one respondent whatever its weight.
     """
-    if isinstance(block, Dense) and len(block) <= 10 * policy.ENOUGH_HELD_ROWS:
+    if not whole_rows and isinstance(block, Dense) and len(block) <= 10 * policy.ENOUGH_HELD_ROWS:
         block = merge_duplicates(block)
     weights, n_parts = weights_of(block), n_folds or policy.HOLDOUT_PARTS
-    whole = np.floor(np.minimum(weights, 1e15))
+    whole = np.zeros(len(block)) if whole_rows else np.floor(np.minimum(weights, 1e15))
     dealt = rng.multinomial(whole.astype(np.int64), np.full(n_parts, 1 / n_parts))
     parts = dealt.astype(np.float64)
     parts[np.arange(len(block)), rng.integers(n_parts, size=len(block))] += weights - whole

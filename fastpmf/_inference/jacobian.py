@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._rows import passes
@@ -33,6 +34,14 @@ def jacobian_rank(model: Model, data: Block | None) -> int:
         return 0
     jacobian /= np.maximum(np.abs(jacobian).max(axis=1, keepdims=True), 1.0)
     return int(np.linalg.matrix_rank(jacobian, tol=1e-9 * max(float(np.linalg.norm(jacobian)), 1)))
+
+
+def is_unidentified(model: Model, data: Block | None) -> bool:
+    """Return whether the Jacobian of free tables falls short, where that is quick to see."""
+    is_free = all(variable.shape == "free" for variable in model.schema)
+    if model.rank == 1 or not is_free or model.n_parameters > policy.QUICK_JACOBIAN:
+        return False
+    return jacobian_rank(model, data) < model.n_parameters
 
 
 def _probing_rows(model: Model, data: Block | None) -> Dense:

@@ -1,0 +1,93 @@
+"""Turn the flags that fit, select and report share into arguments and rows."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fastpmf._base.errors import InputError
+from fastpmf._cli import input_output
+from fastpmf._files.source import Source
+from fastpmf._fit.prepare import rules_for
+from fastpmf._fit.settings import request_in
+from fastpmf._schema.design import Design
+from fastpmf._schema.labels import Name
+from fastpmf._tables.observations import Observations
+
+
+def common(args: Namespace) -> dict[str, Any]:
+    """Return the arguments that every long call takes."""
+    return {"seed": args.seed, "n_threads": args.n_threads, "progress": sys.stderr.isatty()}
+
+
+def model_options(args: Namespace) -> dict[str, Any]:
+    """Return the shapes, the bins and the design."""
+    name_of = partial(input_output.column_name, args=args)
+    return {
+        "shapes": _one_or_by_name("--shapes", args.shapes, name_of, str),
+        "bins": _one_or_by_name("--bins", args.bins, name_of, _count_or_edges),
+        "design": _design(args),
+    }
+
+
+def selection_options(args: Namespace) -> dict[str, Any]:
+    """Return the arguments of `select_rank` that select and report share."""
+    starts = {} if args.n_init is None else {"n_init": args.n_init}
+    return {**model_options(args), "criterion": args.criterion, **starts}
+
+
+def frequencies(args: Namespace) -> Name | None:
+    """Return the column of frequencies. Beside strata or clusters, --weight is the design's."""
+    return input_output.column_name(args.weight, args) if _design(args) is None else None
+
+
+def read(
+    args: Namespace,
+    source: Source,
+    options: Mapping[str, Any],
+    aside: Mapping[Name, str] | None = None,
+) -> Observations:
+    """Read a file as a fit with these options needs it, with some more columns kept `aside`."""
+    rules = rules_for(request_in(options))
+    rules = replace(rules, aside={**rules.aside, **(aside or {})})
+    if args.long and rules.aside:
+        raise InputError(
+            "Long data has no columns for a design or a report. Give a row per respondent."
+        )
+    return input_output.read_rows(args, source, rules, frequencies(args))
+
+
+def _design(args: Namespace) -> Design | None:
+    if args.design_weight is None and args.strata is None and args.cluster is None:
+        return None
+    if args.design_weight is not None and args.weight is not None:
+        raise InputError(
+            "A design takes no frequencies. Give --design-weight or --weight, not both."
+        )
+    texts = args.design_weight or args.weight, args.strata, args.cluster
+    return Design(*(input_output.column_name(text, args) for text in texts))
+
+
+def _one_or_by_name(
+    flag: str, texts: list[str] | None, name_of: Callable[[str], Any], read: Callable[[str], Any]
+) -> Any:
+    if texts is None or texts == ["auto"]:
+        return "auto"
+    if len(texts) == 1 and "=" not in texts[0]:
+        return read(texts[0])
+    if not all("=" in text for text in texts):
+        raise InputError(f"{flag} takes one value for all columns, or COLUMN=VALUE for each.")
+    entries = (text.rsplit("=", 1) for text in texts)
+    return {name_of(name): read(value) for name, value in entries}
+
+
+def _count_or_edges(text: str) -> int | list[float]:
+    try:
+        return [float(edge) for edge in text.rstrip(",").split(",")] if "," in text else int(text)
+    except ValueError:
+        raise InputError(
+            f"--bins cannot be {text!r}. Give a whole number of bins, or edges with commas, as in "
+            "age=18,65. One edge ends in a comma."
+        ) from None

@@ -1,0 +1,1 @@
+"""How the classes relate to variables that are not in the model."""

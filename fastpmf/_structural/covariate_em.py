@@ -1,0 +1,140 @@
+"""EM with class weights that depend on covariates (Dayton and Macready 1988)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.threads import Pool
+from fastpmf._inference.logit import Logit, intercepts, penalty
+from fastpmf._model.model import Model, average_of
+from fastpmf._parameters import Parameters
+from fastpmf._plans.plan import Plan, run
+from fastpmf._plans.starts import RandomStarts
+from fastpmf._rows import passes
+from fastpmf._rows.blocks import Block
+from fastpmf._rows.fused import fuse
+from fastpmf._rows.rows import Rows
+from fastpmf._solvers.em import EM
+from fastpmf._solvers.iterate import Budget, Solver, iterate
+from fastpmf._solvers.m_step import MarginalPrior, MStep
+from fastpmf._solvers.problem import Problem
+
+# `iterate` leaps among positive numbers, so coefficients are kept with this added.
+_SHIFT = 1000.0
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A logit's coefficients, the model that goes with them, and how their fit ended."""
+
+    model: Model
+    coefficients: Floats
+    log_likelihood: float
+    converged: bool
+
+
+class _Rows:
+    """Rows that are ready for the E-step, each with its covariates. None is merged with another."""
+
+    def __init__(self, block: Block, logit: Logit) -> None:
+        self.logit = logit
+        self._parts = [fuse(block.take(rows)) for rows in logit.parts]
+
+    def e_step(self, tables: Parameters, coefficients: Floats) -> tuple[Floats, Floats, float]:
+        """Return the levels' expected counts, the rows' weighted posteriors, and the likelihood."""
+        counts, total = np.zeros_like(tables.array), 0.0
+        posterior = np.empty((len(self.logit.terms), tables.rank))
+        for rows, fused in zip(self.logit.parts, self._parts, strict=True):
+            priors = self.logit.log_chances(coefficients, rows)
+            found, posterior[rows], log_likelihood = passes.with_row_priors(fused, tables, priors)
+            counts += found.array
+            total += log_likelihood
+        return counts, posterior, total
+
+
+class _Frozen(Solver):
+    """Fits the logit alone. A point is its coefficients, and the tables stay as they are."""
+
+    def __init__(self, rows: _Rows, tables: Parameters) -> None:
+        self._rows, self._tables = rows, tables
+
+    def to_points(self, counts: Parameters) -> Parameters:
+        return counts.copy()
+
+    def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
+        coefficients = points.array[0] - _SHIFT
+        _, posterior, log_likelihood = self._rows.e_step(self._tables, coefficients)
+        moved = self._rows.logit.improve(coefficients, posterior)
+        return np.array([penalty(coefficients) - log_likelihood]), points.like(moved[None] + _SHIFT)
+
+
+class _Together(Solver):
+    """Fits the tables and the logit. A point is EM's, with the coefficients below it."""
+
+    def __init__(self, problem: Problem, rows: _Rows, smoothing: float) -> None:
+        self._em = EM(problem, MStep(MarginalPrior(smoothing) if smoothing else None))
+        self._shapes, self._rows, self._logit = problem.shapes, rows, rows.logit
+
+    def split(self, points: Parameters) -> tuple[Parameters, Floats]:
+        """Return EM's part of some points, and their coefficients."""
+        tables, coefficients = np.split(points.array, [-self._logit.terms.shape[1]], axis=1)
+        return points.like(np.ascontiguousarray(tables)), coefficients - _SHIFT
+
+    def join(self, tables: Parameters, coefficients: Floats) -> Parameters:
+        """Undo `split`. The logit stands in for the class weights, which are kept equal."""
+        tables.weights[:] = 1 / tables.rank
+        return tables.like(np.concatenate([tables.array, coefficients + _SHIFT], axis=1))
+
+    def to_points(self, counts: Parameters) -> Parameters:
+        tables, coefficients = self.split(counts)
+        return self.join(self._em.to_points(tables), coefficients)
+
+    def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
+        own, coefficients = self.split(points)
+        tables, counts, totals = self._shapes.tables(own), own.copy(), np.empty(len(numbers))
+        for start, before in enumerate(coefficients):
+            counts.array[start], posterior, total = self._rows.e_step(tables[start], before)
+            totals[start] = total - penalty(before)
+            coefficients[start] = self._logit.improve(before, posterior)
+        objectives, counts = self._em.after_e_step(own, tables, counts, totals, numbers)
+        return objectives, self.join(counts, coefficients)
+
+
+def fit_coefficients(model: Model, tables: Parameters, block: Block, logit: Logit) -> Fit:
+    """Fit the logit, with the model's `tables` frozen."""
+    rows, first = _Rows(block, logit), intercepts(model.weights, logit.terms.shape[1])
+    found = iterate(
+        _Frozen(rows, tables), tables.like(first[None] + _SHIFT), Budget(*policy.COVARIATE_BUDGET)
+    )
+    coefficients = found.parameters.array[0] - _SHIFT
+    return Fit(model, coefficients, rows.e_step(tables, coefficients)[2], found.converged)
+
+
+def fit_together(
+    model: Model, block: Block, logit: Logit, smoothing: float, n_init: int = 1, seed: int = 0
+) -> Fit:
+    """Fit the tables and the logit, from `model` and from `n_init - 1` random starts.
+
+    The classes of the result are in order of falling size.
+    """
+    pool = Pool(1)
+    problem = Problem(Rows.in_memory(model.schema, block, pool), pool)
+    rows, shapes = _Rows(block, logit), problem.shapes
+    solver = _Together(problem, rows, smoothing)
+    starts = run(Plan((RandomStarts(model.rank, n_init),), seed), problem).parameters
+    near = model.parameters.mixed_with(problem.independent(model.rank), policy.BOOTSTRAP_MIX)
+    starts.array[0] = shapes.points(near).array
+    first = np.array([intercepts(weights, logit.terms.shape[1]) for weights in starts.weights])
+    best = iterate(solver, solver.join(starts, first), Budget(*policy.COVARIATE_STARTS_BUDGET))
+    found = iterate(solver, best.parameters[:1], Budget(*policy.COVARIATE_BUDGET))
+
+    points, (coefficients,) = solver.split(found.parameters)
+    _, posterior, total = rows.e_step(shapes.tables(points)[0], coefficients)
+    points.weights[:] = posterior.sum(axis=0) / posterior.sum()
+    order = np.argsort(-points.weights[0], kind="stable")
+    fitted = average_of(model.schema, shapes.probabilities(points), points)
+    log_likelihood = total - shapes.log_scale(problem.level_counts)
+    coefficients = coefficients[:, order] - coefficients[:, order[:1]]
+    return Fit(fitted, coefficients, log_likelihood, found.converged)

@@ -1,0 +1,1 @@
+"""A whole latent class study, and its page."""

@@ -1,0 +1,7 @@
+"""Who is in each class, what follows from it, and whether groups share the classes."""
+
+from fastpmf._structural.invariance import invariance
+from fastpmf._structural.outcomes import outcomes
+from fastpmf._structural.regression import regress
+
+__all__ = ["invariance", "outcomes", "regress"]
