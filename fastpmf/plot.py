@@ -145,7 +145,11 @@ def profile_lines(
     short = short_names(schema.names)
     labels = [
         shorten(short[item.name], 36)
-        + (f" = {shorten(level_text(item, 1), 16)}" if len(item.labels) == 2 else "")
+        + (
+            f" = {shorten(level_text(item, 1), 16)}"
+            if len(item.labels) == 2 and "" not in item.labels
+            else ""
+        )
         for item in items
     ]
     ax = ax or _new_axes(max(7, 3.5 + 0.3 * len(items)), 4.2 + 0.05 * max(map(len, labels)))

@@ -13,7 +13,18 @@ from fastpmf import JointPMF, load
 from fastpmf._cli.main import main
 from tests.conftest import FIXTURES, ROOT
 
-COMMANDS = "fit", "select", "show", "predict", "impute", "score", "sample", "aggregate", "recommend"
+COMMANDS = (
+    "fit",
+    "select",
+    "show",
+    "predict",
+    "impute",
+    "score",
+    "sample",
+    "aggregate",
+    "recommend",
+    "report",
+)
 
 
 @pytest.fixture

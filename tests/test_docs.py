@@ -4,6 +4,7 @@ import doctest
 import re
 import runpy
 import shlex
+from operator import attrgetter
 
 import pytest
 
@@ -43,9 +44,11 @@ def test_examples(page, tmp_path, monkeypatch):
                 assert main(shlex.split(command, comments=True)) == 0, command
 
 
-@pytest.mark.parametrize("name", ["fit", "JointPMF", "select_rank"])
+@pytest.mark.parametrize(
+    "name", ["fit", "JointPMF", "select_rank", "Design", "diagnostics.pool", "structural.regress"]
+)
 def test_docstring_examples(name):
-    docstring = getattr(fastpmf, name).__doc__
+    docstring = attrgetter(name)(fastpmf).__doc__
     example = doctest.DocTestParser().get_doctest(docstring, {}, name, None, 0)
     results = doctest.DocTestRunner().run(example)
     assert results.attempted > 0

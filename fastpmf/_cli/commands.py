@@ -12,7 +12,7 @@ import numpy as np
 import fastpmf
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._base.progress import track
-from fastpmf._cli import input_output, training
+from fastpmf._cli import fitting, input_output
 from fastpmf._files.reader import naming, open_table
 from fastpmf._files.sheet import Sheet
 from fastpmf._files.source import Source
@@ -36,12 +36,12 @@ def fit(args: Namespace) -> None:
     options = {
         name: getattr(args, name)
         for name in ("method", "smoothing", "n_init", "max_iter", "max_triples", "finish")
-    } | training.model_options(args)
+    } | fitting.model_options(args)
     if input_output.can_stream(args):
-        data, options["sample_weight"] = args.file, training.frequencies(args)
+        data, options["sample_weight"] = args.file, fitting.frequencies(args)
     else:
         source = input_output.open_source(args.file, args)
-        data = training.read(args, source, {**options, "target": target})
+        data = fitting.read(args, source, {**options, "target": target})
         target = next((name for name in data.variables if str(name) == args.target), target)
     options["validation"] = args.validation
     if args.validation and isinstance(data, Observations):
@@ -53,18 +53,18 @@ def fit(args: Namespace) -> None:
             with open_table(source, input_output.file_options(args), schema) as table:
                 options["validation"] = ready(table, schema)
     with naming(_shown(args.file)):
-        model = fastpmf.fit(data, args.rank, target=target, **options, **training.common(args))
+        model = fastpmf.fit(data, args.rank, target=target, **options, **fitting.common(args))
     _deliver(args, model, _described(model) if args.json else _summary(model))
 
 
 def select(args: Namespace) -> None:
     """Compare ranks, and save the best model."""
-    options, source = training.selection_options(args), input_output.open_source(args.file, args)
-    data = training.read(args, source, {"smoothing": 0, **options})
+    options, source = fitting.selection_options(args), input_output.open_source(args.file, args)
+    data = fitting.read(args, source, {"smoothing": 0, **options})
     tests = {"n_folds": args.folds, "n_bootstrap": args.bootstrap}
     with naming(_shown(args.file)):
         found = fastpmf.select_rank(
-            data, chain(*args.ranks), **tests, **options, **training.common(args)
+            data, chain(*args.ranks), **tests, **options, **fitting.common(args)
         )
     figures = {"criterion": found.criterion, "best": found.best.rank, "table": found.table}
     if args.json:
@@ -74,7 +74,7 @@ def select(args: Namespace) -> None:
 
 def report(args: Namespace) -> None:
     """Write a whole study as one page."""
-    from fastpmf._cli.report import report
+    from fastpmf._cli.write_report import report
 
     report(args)
 
@@ -220,7 +220,7 @@ def recommend(args: Namespace) -> None:
         cells = input_output.read_cells(args, source, ("user", "item", "rating"), optional=1)
         cells = cells[:2] if args.purchases else cells
         with naming(source.name):
-            recommender = Recommender(rank=args.rank, **training.common(args)).fit(
+            recommender = Recommender(rank=args.rank, **fitting.common(args)).fit(
                 *cells, duplicates=args.duplicates
             )
     if args.save:

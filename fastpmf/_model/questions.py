@@ -32,7 +32,8 @@ def questions(names: Sequence[Name]) -> list[Question]:
         if len(members) == 1 or not joints:
             found += [Question(str(name), {name: ""}) for name in members]
             continue
-        joint = joints[-1]
+        # A question ends where its sentence does, even if its parts go on alike.
+        joint = ([j for j in joints if first[: j.start()].endswith((".", "?"))] or joints)[-1]
         ending = "]" if "[" in joint[0] else ""
         parts = {name: str(name)[joint.end() :].removesuffix(ending) for name in members}
         found.append(Question(first[: joint.start()], parts))

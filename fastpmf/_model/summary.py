@@ -111,15 +111,19 @@ def observed_shares(model: Model) -> tuple[Floats, Floats]:
     ), answered
 
 
-def traits(model: Model, f: int, most: int = _TRAITS) -> list[Trait]:
-    """List what sets class `f` apart, with one level at most from each variable."""
+def traits(model: Model, f: int, most: int = _TRAITS, *, from_each: bool = False) -> list[Trait]:
+    """List what sets class `f` apart, with one level at most from each variable.
+
+    It is compared with all who answered, or with `from_each`, with every other class.
+    """
     schema, factors = model.schema, model.parameters.factors
     overall, answered = observed_shares(model)
     is_label = np.repeat([not is_measure(variable) for variable in schema], schema.sizes)
     reach = answered[:, f] / max(answered[:, f].max(initial=0), 1e-300)
     # A class's table says little about it where few of its members answered.
     reach = np.where(reach < _LEAST_ANSWERED, 0, reach).repeat(schema.sizes)
-    excess = (factors[:, f] - overall) * is_label * reach
+    others = np.delete(factors, f, axis=1).max(axis=1, initial=0) if from_each else overall
+    excess = (factors[:, f] - np.maximum(others, overall)) * is_label * reach
     found: dict[int, Trait] = {}
     for row in np.argsort(-excess, kind="stable"):
         if excess[row] < 0.005 or len(found) == most:
@@ -224,7 +228,7 @@ def summarise(model: Model, most: int = _MOST_CLASSES) -> str:
         lines += [f"  {shorten(name, _WIDTH)}: {text}" for name, text in measures]
         for trait in traits(model, f):
             text = f"{shorten(trait.variable, _WIDTH)} = {shorten(trait.level, _WIDTH)}"
-            lines.append(f"  {trait.within:4.0%} ({trait.comparison:>12})  {text}")
+            lines.append(f"  {trait.within:4.0%} ({trait.comparison:>11})  {text}")
     if 0 < shown < model.rank:
         rest = model.weights[shown:]
         lines.append(f"\n{len(rest):,} more classes hold {rest.sum():.1%}.")

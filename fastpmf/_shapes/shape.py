@@ -30,6 +30,8 @@ class Shape:
 
     # The logarithm of what `table` multiplies a density by.
     log_scale = 0.0
+    # The parameters that are taken from the marginal before any fit, and that no fit moves.
+    n_preset = 0
 
     def __init__(self, variable: Variable) -> None:
         self.variable = variable

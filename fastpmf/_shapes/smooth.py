@@ -34,11 +34,11 @@ class Smooth(Shape):
         self._bumps: Floats = heights / heights.sum(axis=0)
         self._runs: Floats = np.eye(distances.shape[1])[distances.argmin(axis=1)].T.copy()
         self._spread: Floats = (self._runs / self._runs.sum(axis=1, keepdims=True)).T.copy()
+        self.n_preset = len(scores) - distances.shape[1]
 
     def count_parameters(self, rank: int) -> int:
         """Count the bumps' weights, and what the marginal adds within the bumps."""
-        n_levels, n_bumps = self._bumps.shape
-        return int(rank * (n_bumps - 1) + n_levels - n_bumps)
+        return rank * (len(self._runs) - 1) + self.n_preset
 
     def table(self, point: Floats) -> Floats:
         return self._bumps @ (self._runs @ point)

@@ -125,7 +125,8 @@ def invariance(
         answering.append(group.is_answered)
 
     rank, n_groups = fitted.rank, len(models)
-    own = np.array([SHAPES[v.shape](v).count_parameters(rank) for v in fitted.schema])
+    shapes = [SHAPES[variable.shape](variable) for variable in fitted.schema]
+    own = np.array([shape.count_parameters(rank) - shape.n_preset for shape in shapes])
     counts, statistics = (
         own * np.maximum(np.sum(answering, axis=0) - 1, 0),
         2 * np.sum(gains, axis=0),
@@ -135,7 +136,7 @@ def invariance(
     items = {"variable": label_array(fitted.schema.names), "statistic": statistics, "df": counts}
     ratio, freedom = max(2 * (free - equal.log_likelihood), 0.0), int(counts.sum())
     n_rows, n_dropped = sample.count(rows)
-    n_equal = int(own.sum()) + n_groups * (rank - 1)
+    n_equal = fitted.n_parameters + (n_groups - 1) * (rank - 1)
     bic = {
         "equal": criteria.bic(equal.log_likelihood, n_equal, n_rows),
         "free": criteria.bic(free, n_equal + freedom, n_rows),

@@ -22,8 +22,8 @@ from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Array, Name
 from fastpmf._structural.covariate_em import Fit
 from fastpmf._structural.covariates import Covariate, Terms, complete_rows, make_terms
-from fastpmf._structural.estimators import METHODS, Question
 from fastpmf._structural.outside import open_sample, read_columns
+from fastpmf._structural.steps import METHODS, Question
 from fastpmf._structural.wald import p_values, wald_tests
 from fastpmf._tables.tables import is_path
 

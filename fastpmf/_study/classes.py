@@ -18,12 +18,12 @@ _MOST_LEVELS = 60
 
 
 def name_classes(model: Model) -> list[str]:
-    """Name each class after the two answers that most set it apart."""
+    """Name each class after the two answers that most set it apart from every other."""
     short, names = short_names(model.schema.names), []
     for f in range(model.rank):
         traits = [
-            f"{summary.shorten(short[trait.variable], 40)}: {_answer(model, trait)}"
-            for trait in summary.traits(model, f, 2)
+            f"{summary.shorten(short[trait.variable], 80)}: {_answer(model, trait)}"
+            for trait in summary.traits(model, f, 2, from_each=True) or summary.traits(model, f, 2)
         ]
         names.append("; ".join(traits or _by_numbers(model, f)) or "Like the whole sample")
     return names
@@ -33,7 +33,7 @@ def _answer(model: Model, trait: summary.Trait) -> str:
     spelling = model.schema[trait.variable].spelling
     if spelling is not None and spelling.kind == "tick":
         return "not ticked" if trait.level == "(blank)" else "ticked"
-    return summary.shorten(trait.level, 40)
+    return summary.shorten(trait.level, 80)
 
 
 def _by_numbers(model: Model, f: int) -> list[str]:

@@ -47,6 +47,7 @@ class Findings:
     residuals: dict[str, Array]
     certainty: Floats
     by: dict[Name, Attempt[Outcomes]]
+    covariates: Sequence[Name]
     regression: Attempt[Regression] | None
 
 
@@ -74,6 +75,7 @@ def analyse(
         bivariate_residuals(model, data),
         average_posterior(model, data).diagonal(),
         {name: describe(name) for name in by},
+        covariates,
         attempt(lambda: regress(model, data, covariates)) if covariates else None,
     )
 

@@ -57,7 +57,7 @@ def _sample(findings: Findings) -> Iterator[str]:
         texts.append(f"All figures follow the survey's design: {', '.join(parts)}.")
     elif sample.block.weights is not None:
         texts.append(f"Weights are frequencies, so the rows count as {sample.weights.sum():,.0f}.")
-    used = {*model.schema.names, *findings.by, *columns_of(sample.design)}
+    used = {*model.schema.names, *findings.by, *findings.covariates, *columns_of(sample.design)}
     if others := [name for name in sample.table.names if name not in used]:
         texts.append(f"Not modelled: {listing(others, 10)}.")
     yield markup.paragraphs(*texts)
@@ -119,7 +119,7 @@ def _by(findings: Findings, names: Sequence[str] | None) -> Iterator[str]:
         by_level = figures.reshape(-1, model.rank, 3).tolist()
         for level, estimates in zip(found.table["level"][:: model.rank], by_level, strict=True):
             if level is None:
-                texts = [summary.rounded(each, 100 * (each[2] - each[1])) for each in estimates]
+                texts = [summary.rounded(each, 10 * np.ptp(figures)) for each in estimates]
                 cells = [markup.cell(mean, f"{low} to {high}") for mean, low, high in texts]
             else:
                 cells = [

@@ -164,7 +164,8 @@ def _verdict(
     model: Model, freedom: float, rank: int | None, marginals_only: bool
 ) -> tuple[bool | None, str]:
     k = model.n_parameters
-    count = f"It has {k:,} parameters, which leaves {counted(freedom, 'degree')} of freedom"
+    degrees = counted(freedom, "degree") if freedom < 1e12 else f"{freedom:.2g} degrees"
+    count = f"It has {k:,} parameters, which leaves {degrees} of freedom"
     if freedom < 0:
         return (
             False,

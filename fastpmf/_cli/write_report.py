@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from fastpmf._base.errors import InputError
-from fastpmf._cli import input_output, training
+from fastpmf._cli import fitting, input_output
 from fastpmf._files.reader import naming
 from fastpmf._inference.selection import select_rank
 from fastpmf._study.findings import analyse
@@ -26,11 +26,11 @@ def report(args: Namespace) -> None:
     if args.names and len(args.names) != rank:
         raise InputError(f"--names has {len(args.names)} names for {rank} classes. Give one each.")
 
-    options, source = training.selection_options(args), input_output.open_source(args.file, args)
+    options, source = fitting.selection_options(args), input_output.open_source(args.file, args)
     # What the reader and the fits have to say belongs in the page too.
     with warnings.catch_warnings(record=True) as caught, naming(source.name):
-        data = training.read(args, source, {"smoothing": 0, **options}, aside)
-        selection = select_rank(data, ranks, **options, **training.common(args))
+        data = fitting.read(args, source, {"smoothing": 0, **options}, aside)
+        selection = select_rank(data, ranks, **options, **fitting.common(args))
     for warning in caught:
         warnings.warn(warning.message, stacklevel=1)
     model = selection.models[rank] if rank else selection.best

@@ -1,0 +1,160 @@
+"""What the analyst is told: caveats, observed shares, and the report's page."""
+
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from fastpmf import JointPMF, diagnostics, fit, load, select_rank
+from fastpmf._cli.main import main
+from fastpmf._model.questions import short_names
+
+TRUTH = JointPMF([0.6, 0.4], {name: [[0.8, 0.2], [0.2, 0.8]] for name in "abcde"})
+STEM = "How often do you use each of these?"
+
+
+def said(selection):
+    return " ".join(str(selection).split())
+
+
+def test_gaps_that_depend_on_an_answer_are_no_residual():
+    residuals = []
+    for seed in range(20):
+        rows = TRUTH.sample(4000, seed=seed).to_table("pandas")
+        is_hidden = (rows["a"] == 1) & (np.random.default_rng([seed, 1]).random(4000) < 0.7)
+        rows["b"] = rows["b"].mask(is_hidden)
+        found = pd.DataFrame(diagnostics.bivariate_residuals(fit(rows, 2, n_init=2), rows))
+        residuals.append(found.set_index(["first", "second"])["residual"]["a", "b"])
+    assert np.mean(residuals) < 1.5
+
+
+def test_one_gap_hardly_changes_the_residuals_and_dependence_still_shows():
+    rows = TRUTH.sample(3000, seed=0).to_table("pandas")
+    rows["b"] = rows["b"].mask(rows.index % 4 == 0, rows["a"])
+    model, gappy = fit(rows, 2, smoothing=0), rows.assign(e=rows["e"].mask(rows.index == 0))
+    whole, found = (diagnostics.bivariate_residuals(model, each) for each in (rows, gappy))
+    assert (found["first"][0], found["second"][0]) == ("a", "b")
+    assert_allclose(found["residual"], whole["residual"], rtol=0.05, atol=0.05)
+
+
+def test_a_choice_of_rank_comes_with_its_caveats():
+    rows = TRUTH.sample(1000, seed=0).to_table("pandas")
+    assert said(select_rank(rows, [1, 2, 3])).endswith("BIC prefers rank 2.")
+    assert "largest rank tried" in said(select_rank(rows, [1, 2]))
+    assert "Only one start" in said(select_rank(rows, [2, 3], n_init=1))
+    assert "not identified" in said(select_rank(rows[[*"abcd"]], [3]))
+    assert "32 cells for 100 rows, so g2 and chi2 are no valid" in said(
+        select_rank(rows[:100], [2])
+    )
+    assert "no p_value can be below 0.05" in said(select_rank(rows, [2], n_bootstrap=19))
+
+
+def test_a_summary_compares_with_those_who_answered():
+    rows = TRUTH.sample(2000, seed=0).to_table("pandas")
+    is_asked = rows[[*"abcde"]].sum(axis=1) > 2
+    rows["follow-up"] = pd.Series(np.where(rows["a"] == 1, "yes", "no")).where(is_asked)
+    rows["fan"] = rows["b"].mask(rows.index % 10 == 0)
+    first, second = str(fit(rows, 2)).split("Class 1")
+    assert "follow-up" not in first
+    assert f"({rows['fan'].mean():.0%} of the 1,800 who answered)  fan = 1" in second
+
+
+def test_names_that_share_a_stem_are_shortened():
+    names = ["Age", "Rate: tea", "Rate: a: b", "Q: Seen? [One]", "Q: Seen? [Two]", 7]
+    assert list(short_names(names).values()) == [
+        "Age",
+        "Q2 tea",
+        "Q2 a: b",
+        "Q3 One",
+        "Q3 Two",
+        "7",
+    ]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def report(tmp_path, monkeypatch, capsys):
+    """Run the command on a survey with a grid question, hostile labels and a design."""
+    rng = np.random.default_rng(0)
+    rows = TRUTH.sample(800, seed=0).to_table("pandas")
+    age = (40 + 8 * rows.sum(axis=1) + 5 * rng.normal(size=800)).round()
+    rows = rows.replace({0: "<script>no</script>", 1: "yes"}).add_prefix(f"{STEM}: ")
+    rows = rows.assign(age=age, town=rng.choice(["<img src=x>", "Oslo"], 800), same=1)
+    rows.assign(w=rng.lognormal(7, 0.3, 800).round(1), psu=np.arange(800) // 20).to_csv(
+        tmp_path / "s.csv", index=False
+    )
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, status=0):
+        assert main(["report", "s.csv", "--ranks", "1-3", "-o", "s.html", *words]) == status
+        return capsys.readouterr().err if status else Page(tmp_path / "s.html")
+
+    return run
+
+
+def test_a_report_has_every_section_and_keeps_text_as_text(report):
+    page = report(
+        "--by",
+        "age",
+        "town",
+        "same",
+        "--covariates",
+        "town",
+        "--design-weight",
+        "w",
+        "--cluster",
+        "psu",
+        "--save",
+        "m.npz",
+    )
+    model = load("m.npz")
+    assert (model.rank, len(model.variables)) == (2, 5)
+    assert not page.tags & {"script", "img", "link"}
+    assert page.text.count(STEM) == 1
+    for expected in (
+        "<script>no</script>",
+        "<img src=x>",
+        f"{model.weights[0]:.0%} of respondents (",
+        "the survey's design: weight 'w', cluster 'psu'",
+        "prefers 2",
+        "age 800 answered; p < 0.001",
+        "'same' is constant",
+        "town=Oslo",
+        "bivariate residual",
+        "fastpmf report s.csv --ranks 1-3",
+    ):
+        assert expected in page.text
+    assert "nan" not in page.text.lower().split()
+
+
+def test_a_report_takes_the_analysts_names_and_says_what_a_model_cannot_give(report):
+    columns = [f"{STEM}: {name}" for name in "abcd"]
+    page = report("--columns", *columns, "--by", "town", "--names", "<b>Heavy", "Light", "Rest")
+    assert "Class 0. <b>Heavy" in page.text
+    assert "There are no intervals. The model is not identified" in page.text
+    assert "2 names for 3 classes" in report("--rank", "3", "--names", "a", "b", status=1)
+    assert "--by names 'nope'" in report("--by", "nope", status=1)
+
+
+def test_fit_and_select_take_a_design(report, capsys):
+    flags = "s.csv", "--drop", "age", "town", "same", "--weight", "w", "--cluster", "psu"
+    assert main(["select", *flags, "--ranks", "1-3", "--n-init", "3"]) == 0
+    assert "BIC prefers rank 2" in capsys.readouterr().out
+    assert main(["fit", *flags, "--rank", "2"]) == 0
+    assert "Design: weight 'w', cluster 'psu'" in capsys.readouterr().out
+    assert main(["fit", *flags[:-2], "--rank", "2"]) == 0
+    assert "Fractional weights are taken as counts" in capsys.readouterr().err
