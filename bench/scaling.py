@@ -13,6 +13,7 @@ import fastpmf
 from bench.measures import main
 from bench.ratios import spawned
 from bench.suite.applications import with_covariates
+from bench.suite.serving import in_new_process, parquet_case, survey_rows
 from bench.suite.workloads import WORKLOADS, best_times, peak_resident, timed
 
 SURVEY = WORKLOADS["survey"]
@@ -131,6 +132,45 @@ def covariates():
     yield "10^6 rows", f"{large:.1f} s, {large / small:.1f}x that of 10^5, peak {peak / 1e9:.2f} GB"
 
 
+def updates():
+    """Updates of the default model of survey rows, by their score on 10^5 more."""
+    test = survey_rows(10**5, 1)
+    parts = [survey_rows(10**4, 10 + n) for n in range(10)]
+    whole = fastpmf.fit(lambda: iter(parts))
+    before, more = whole.log_prob(test).mean(), survey_rows(200, 2)
+    yield (
+        "10^5 rows and 200 more",
+        f"{fastpmf.update(whole, more).log_prob(test).mean() - before:+.5f} nats",
+    )
+    model = first = fastpmf.fit(parts[0])
+    for part in parts[1:]:
+        model = fastpmf.update(model, part)
+    yield (
+        "nine updates of 10^4",
+        f"{model.log_prob(test).mean() / before - 1:.3%} worse than one fit",
+    )
+    early, late = best_times(*(partial(fastpmf.update, each, more) for each in (first, model)))
+    yield "200 rows", f"{early * 1e3:.0f} ms after 10^4 rows, and {late * 1e3:.0f} ms after 10^5"
+
+
+def parquet():
+    """The command predict on a Parquet file of 20 columns, against the call in Python."""
+    peaks = []
+    for n_rows in 500_000, 5_000_000:
+        with tempfile.TemporaryDirectory() as folder:
+            both = parquet_case(folder, n_rows)
+            turns = [[in_new_process(words) for words in both] for _ in range(3)]
+        (ours, peak), (call, _) = np.min(turns, axis=0)
+        peaks.append(peak)
+    yield (
+        "5 x 10^6 rows",
+        (
+            f"{ours / call:.2f}x the time ({ours:.1f} s), {peak / 1e6:.0f} MB, "
+            f"{peak / peaks[0]:.2f}x that of a tenth"
+        ),
+    )
+
+
 def interrupt():
     """From Ctrl-C to the end of a fit of 10^6 survey rows at rank 256."""
     import signal
@@ -152,4 +192,4 @@ def interrupt():
 
 
 if __name__ == "__main__":
-    main((csv, covariates, interrupt, dask, disk), sys.argv[1:])
+    main((csv, covariates, updates, parquet, interrupt, dask, disk), sys.argv[1:])

@@ -58,7 +58,7 @@ def _prepared(name, **options):
     # Only now, so that it gets the version that this process has loaded.
     from bench.suite import calls
 
-    return {**calls.CALLS, **calls.PASSES}[name](**options)
+    return {**calls.CALLS, **calls.PASSES, **calls.QUERIES}[name](**options)
 
 
 def _call(name, with_loss=False, **options):
@@ -185,5 +185,58 @@ def first_fit():
     yield "votes", f"{new / old:.2f}x as long ({old:.1f} s to {new:.1f} s)"
 
 
+def queries():
+    """Small queries through a fitted model, and a recommender on ml-latest-small."""
+    for name, times in (
+        ("a row of votes", 1000),
+        ("a row of plants", 200),
+        ("one rating", 10),
+        ("one user's list", 10),
+        ("all users' lists", 1),
+    ):
+        slow, fast = _best_seconds(name, _versions(), 1 if times == 1 else 5) / times
+        yield name, f"{slow / fast:.0f}x ({slow * 1e3:.3g} ms to {fast * 1e3:.3g} ms)"
+    few, many = (
+        _best_seconds(f"one cell of {n}", _versions()[1:], 5)[0] for n in ("100", "10,000")
+    )
+    yield "one cell", f"{many / few:.2f}x as long among 10,000 variables as among 100"
+
+
+def _best_seconds(name, versions, turns):
+    return np.min(
+        [[each.submit(_call, name).result()[0] for each in versions] for _ in range(turns)], axis=0
+    )
+
+
+def _save_votes(path):
+    import fastpmf
+
+    fastpmf.fit(public.uci("votes"), 3).save(path)
+
+
+def first_answer():
+    """A new process that loads a model and answers a row: with no cache, against a warm release."""
+    with tempfile.TemporaryDirectory() as folder:
+        _versions()[0].submit(_save_votes, path := f"{folder}/votes.npz").result()
+        code = f"import fastpmf; fastpmf.load({path!r}).predict({{'crime': 'y'}}, 'class')"
+
+        def seconds(package, **more):
+            environment = {**os.environ, "PYTHONPATH": str(package), **more}
+            command = [sys.executable, "-c", code]
+            return timed(
+                partial(subprocess.run, command, cwd=package, env=environment, check=True)
+            )[0]
+
+        turns = [
+            [seconds(_release_folder()), seconds(ROOT, NUMBA_CACHE_DIR=f"{folder}/{n}")]
+            for n in range(3)
+        ]
+    old, new = np.min(turns, axis=0)
+    yield "votes", f"{new / old:.2f}x as long ({old:.2f} s to {new:.2f} s)"
+
+
 if __name__ == "__main__":
-    main((default, passes, wide, small, analysis, threads, crowd, first_fit), sys.argv[1:])
+    main(
+        (default, passes, wide, small, analysis, threads, crowd, first_fit, queries, first_answer),
+        sys.argv[1:],
+    )

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fastpmf._files.reader import read_csv
     from fastpmf._fit.api import fit
     from fastpmf._fit.many import fit_many
+    from fastpmf._fit.update import update
     from fastpmf._inference.multiple_imputation import impute_many
     from fastpmf._inference.selection import select_rank
     from fastpmf._kernels.ahead import compile_kernels
@@ -41,6 +42,7 @@ __all__ = [
     "recommender",
     "select_rank",
     "structural",
+    "update",
 ]
 
 # Names are imported on first use, so that importing the package does not load Numba.
@@ -59,6 +61,7 @@ _HOMES = {
     "load": "_model.load",
     "read_csv": "_files.reader",
     "select_rank": "_inference.selection",
+    "update": "_fit.update",
 }
 _MODULES = (
     "crowd",

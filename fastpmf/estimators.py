@@ -8,14 +8,14 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, import_extra
 from fastpmf._fit.api import fit
-from fastpmf._inputs.align import align
+from fastpmf._fit.update import update
+from fastpmf._inputs.align import Aligner, align, ready
 from fastpmf._model import criteria, impute, queries
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import is_observed
 from fastpmf._schema.labels import Array
 from fastpmf._tables.columns import as_column
 from fastpmf._tables.encode import check_weights
-from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.fill import fill
 from fastpmf._tables.observations import Observations
 from fastpmf._tables.tables import Table, as_table
@@ -95,13 +95,6 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
 
     def _fit(self, table: Table, sample_weight: Any, target: Any = None) -> Self:
         warm = self.warm_start and hasattr(self, "model_") and self.method != "spa"
-        if sample_weight is not None:
-            sample_weight = np.asarray(sample_weight)
-            sample_weight = (
-                sample_weight if sample_weight.ndim else np.full(table.n_rows, sample_weight)
-            )
-            if sample_weight.ndim != 1:
-                raise InputError("sample_weight must be one-dimensional: one weight for each row.")
         self.model_ = fit(
             table,
             self.n_components,
@@ -113,13 +106,22 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
             smoothing=self.smoothing,
             max_iter=self.max_iter,
             tol=self.tol,
-            sample_weight=sample_weight,
+            sample_weight=self._weights(sample_weight, table.n_rows),
             target=target,
             seed=self._seed(),
             n_threads=self.n_threads,
         )
         self.n_iter_ = self.model_.report.n_iter if self.model_.report else 0
         return self
+
+    @staticmethod
+    def _weights(sample_weight: Any, n_rows: int) -> Array | None:
+        if sample_weight is None:
+            return None
+        weights = np.asarray(sample_weight)
+        if weights.ndim > 1:
+            raise InputError("sample_weight must be one-dimensional: one weight for each row.")
+        return weights if weights.ndim else np.full(n_rows, weights)
 
     def _seed(self) -> Any:
         if isinstance(self.random_state, np.random.RandomState):
@@ -142,7 +144,7 @@ class LatentClassModel(
         fits: give an integer for classes to interpret.
     method, smoothing, n_init, max_iter, tol, n_threads
         As in `fastpmf.fit`. Use `smoothing=0` for the usual AIC and BIC.
-    unknown : {"warn", "ignore", "error"}, default "warn"
+    unknown : {"warn", "ignore", "error", "rare"}, default "warn"
         What a label unseen in training gets.
     warm_start : bool, default False
         Start from the last fit.
@@ -161,6 +163,19 @@ class LatentClassModel(
         """Fit the rows of `X`. `y` is ignored."""
         self._fit(self._table(self._check(X, reset=True)), sample_weight)
         self._n_features_out = self.model_.rank
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the first rows, and from then on update the model with more. `y` is ignored.
+
+        The first call makes every choice, so give it enough rows to choose on.
+        """
+        if not hasattr(self, "model_"):
+            return self.fit(X, sample_weight=sample_weight)
+        table = self._table(self._check(X, reset=False))
+        weights = self._weights(sample_weight, table.n_rows)
+        self.model_ = update(self.model_, table, sample_weight=weights, n_threads=self.n_threads)
+        self.n_iter_ = self.model_.report.n_iter if self.model_.report else 0
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -210,8 +225,9 @@ class LatentClassModel(
     def _total(self, X: Any, sample_weight: Any) -> tuple[float, float, float]:
         """Return the log-likelihood, the weight of the rows that are not empty, and of all."""
         table, schema = self._table(self._check(X, reset=False)), model_of(self.model_).schema
-        block = align(table, schema, self.unknown)
-        scores = self.model_.log_prob(Encoded(schema, block), n_threads=self.n_threads)
+        table = ready(table, schema)
+        block = align(table, schema, "ignore")
+        scores = self.model_.log_prob(table, unknown=self.unknown, n_threads=self.n_threads)
         weights = np.ones(len(scores))
         if sample_weight is not None:
             weights = check_weights(sample_weight, len(scores))
@@ -358,8 +374,9 @@ n_threads
         """Return a copy of `X` with its gaps filled."""
         checked = self._check(X, reset=False)
         by_position = replace(as_table(checked), named=False)
-        options = {"how": self.how, "seed": self._seed(), "unknown": self.unknown}
         model = model_of(self.model_)
-        return fill(
-            checked, impute.patches(by_position, model, **options, n_threads=self.n_threads)
-        )
+        aligner = Aligner(model.schema, self.unknown)
+        options = {"how": self.how, "seed": self._seed(), "aligner": aligner}
+        patches = impute.patches(by_position, model, **options, n_threads=self.n_threads)
+        aligner.report()
+        return fill(checked, patches)

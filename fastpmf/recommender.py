@@ -1,12 +1,12 @@
 """Predict ratings and recommend items. Users are rows, and items are variables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, check_choice, check_integer
-from fastpmf._base.errors import InputError, warn
+from fastpmf._base.errors import InputError, InputTypeError, listing, warn
 from fastpmf._files.archive import File, read_archive, write_archive
 from fastpmf._fit.api import fit
 from fastpmf._model.pmf import JointPMF, model_of, pack, unpack
@@ -152,24 +152,31 @@ class Recommender:
         list
             Item ids, best first.
         """
-        state, scale = self._state, self.scale
+        return self.recommend_many([user], n, by=by)[0]
+
+    def recommend_many(self, users: Any, n: int = 10, *, by: str = "rating") -> list[list[Label]]:
+        """List the best items for many users, far faster than one at a time.
+
+        Parameters
+        ----------
+        users : sequence
+            Each as `recommend` takes one.
+        n, by
+            As in `recommend`.
+
+        Returns
+        -------
+        list of lists
+            For each user, item ids, best first.
+        """
+        state, n = self._state, check_integer("n", n, 0)
         check_choice("by", by, ("rating", "likes"))
-        if isinstance(user, Mapping):
-            rated = state.new_user(user)
-        else:
-            rated = state.rated.take(find_ids(as_column([user], "user"), state.users, "users"))
-        chances = state.factors @ state.posterior(rated)[0]
-        mean = state.overall @ scale
-        if rated.implied:
-            scores = chances @ scale
-        elif by == "rating":
-            spread = np.sqrt(state.overall @ (scale - mean) ** 2)
-            scores = chances @ scale - spread / np.sqrt(np.maximum(state.popularity, 1))
-        else:
-            scores = state.popularity * (chances @ (scale >= mean))
-        order = np.argsort(-scores, kind="stable")
-        best = order[~np.isin(order, rated.variables())][: check_integer("n", n, 0)]
-        return [state.model.variables[place] for place in best]
+        if isinstance(users, str | bytes | Mapping) or not isinstance(users, Iterable):
+            raise InputTypeError(
+                f"users must be a sequence, not {listing([users])}. For one, use recommend."
+            )
+        listed = users.to_pylist() if hasattr(users, "to_pylist") else list(users)
+        return state.best_items(state.rows_of(listed), n, by)
 
     def save(self, file: File) -> None:
         """Write the model and the users' ratings as one `.npz`, without the fit options.

@@ -17,8 +17,8 @@ import fastpmf
 from fastpmf._files.options import FileOptions
 from fastpmf._files.sheet import Sheet
 from fastpmf._files.source import Source
-from fastpmf._files.writer import rewrite
-from fastpmf._inputs.align import ready
+from fastpmf._files.writer import Changes, rewrite
+from fastpmf._inputs.align import Aligner, ready
 from fastpmf._model import html, impute
 from fastpmf.recommender import Recommender
 
@@ -89,9 +89,10 @@ def fill(model, data):
         Sheet(Source(io.BytesIO(data)), FileOptions(), model._model.schema),
         model._model.schema,
     )
-    options = {"how": "mode", "seed": 0, "unknown": "warn", "n_threads": 1}
-    patches = impute.patches(ready(sheet.table(), schema), model._model, **options)
-    rewrite(io.BytesIO(), sheet, schema, patches, {})
+    options = {"how": "mode", "seed": 0, "aligner": Aligner(schema, "warn"), "n_threads": 1}
+    tables = (ready(part.table, schema) for part in sheet.parts())
+    changes = (Changes(t.n_rows, impute.patches(t, model._model, **options), {}) for t in tables)
+    rewrite(io.BytesIO(), sheet, schema, changes)
 
 
 def try_text(rng):

@@ -24,6 +24,7 @@ COMMANDS = (
     "aggregate",
     "recommend",
     "report",
+    "update",
 )
 
 

@@ -45,7 +45,16 @@ def test_examples(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["fit", "JointPMF", "select_rank", "Design", "diagnostics.pool", "structural.regress"]
+    "name",
+    [
+        "fit",
+        "JointPMF",
+        "select_rank",
+        "update",
+        "Design",
+        "diagnostics.pool",
+        "structural.regress",
+    ],
 )
 def test_docstring_examples(name):
     docstring = attrgetter(name)(fastpmf).__doc__

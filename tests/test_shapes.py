@@ -22,6 +22,7 @@ from fastpmf import (
     select_rank,
 )
 from fastpmf._fit.prepare import open_problem
+from fastpmf._model import summary
 from fastpmf._plans.request import Request
 from fastpmf._shapes.ordinal import fit_ordinal
 from fastpmf._solvers.em import EM
@@ -59,7 +60,9 @@ def test_latent_profiles_are_a_gaussian_mixture(profiles):
     model = fit(profiles, 2, shapes="normal", smoothing=0)
     theirs = GaussianMixture(2, covariance_type="diag", tol=1e-9, random_state=0).fit(profiles)
     order = np.argsort(-theirs.weights_)
-    means, deviations = np.transpose(list(model._model.normals.values()), (1, 2, 0))
+    means, deviations = np.transpose(
+        [summary.moments(model._model, v) for v in model._model.schema], (1, 2, 0)
+    )[:, :2]
     assert_allclose(model.weights, theirs.weights_[order], atol=0.002)
     assert_allclose(means, theirs.means_[order], atol=0.01)
     assert_allclose(deviations, theirs.covariances_[order] ** 0.5, rtol=0.01)

@@ -5,7 +5,7 @@ They use only what the first release offered, so that `bench.speedups` can time 
 
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -111,6 +111,57 @@ def crowd_labels():
     return Call(run, lambda found: np.mean(found.labels != truth))
 
 
+def repeated(query, times):
+    """Time many small queries, after one that lets the model prepare."""
+    query()
+    return Call(lambda: [query() for _ in range(times)], lambda _: 1.0)
+
+
+def votes_row():
+    votes = public.uci("votes")
+    row = {name: None if pd.isna(label) else label for name, label in votes.iloc[0].items()}
+    return repeated(partial(fit(votes, 3).predict, row, "class", n_threads=1), 1000)
+
+
+def plants_row():
+    train, validation, test = public.density("plants")
+    model = fit(
+        Observations.from_codes(train, 2), validation=Observations.from_codes(validation, 2)
+    )
+    return repeated(partial(model.predict, dict(enumerate(test[0].tolist())), 5, n_threads=1), 200)
+
+
+def one_cell(n_variables):
+    model = datasets.make_model(n_variables, 4, 8, draw="columns")
+    return repeated(partial(model.predict, {1: 2}, 0, n_threads=1), 1000)
+
+
+@cache
+def _movies():
+    ratings = public.read("ml-latest-small/ratings.csv")
+    return Recommender().fit(
+        ratings.userId, ratings.movieId, ratings.rating
+    ), ratings.userId.unique()
+
+
+def all_users():
+    """The first release has only a loop."""
+    found, users = _movies()
+    if hasattr(found, "recommend_many"):
+        return repeated(partial(found.recommend_many, users), 1)
+    return Call(lambda: [found.recommend(user) for user in users], lambda _: 1.0)
+
+
+QUERIES = {
+    "a row of votes": votes_row,
+    "a row of plants": plants_row,
+    "one cell of 100": partial(one_cell, 100),
+    "one cell of 10,000": partial(one_cell, 10_000),
+    "one rating": lambda: repeated(partial(_movies()[0].predict, [1], [2]), 10),
+    "one user's list": lambda: repeated(partial(_movies()[0].recommend, 1), 10),
+    "all users' lists": all_users,
+}
+
 CALLS = {
     "crowd": crowd_labels,
     **{name: partial(density, name) for name in DENSITY_SETS},
@@ -190,6 +241,16 @@ class WholeCall(_Prepared):
         return float(self.call.loss(self.call.run()))
 
     track_loss.unit = "loss"
+
+
+class SmallQuery(_Prepared):
+    params = sizes(*QUERIES)
+
+    def setup(self, case):
+        self.call = self.prepare(QUERIES[case])
+
+    def time_queries(self, case):
+        self.call.run()
 
 
 class OnePass(_Prepared):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 FIRST_FIT = "import fastpmf; fastpmf.fit([[n % 2, n % 3, n % 6] for n in range(300)])"
+FIRST_ANSWER = "import fastpmf; fastpmf.JointPMF([1], [[[0.5], [0.5]]] * 2).predict({0: 1}, 1)"
 EMPTY_CACHE = """
 import os, tempfile
 cache = tempfile.TemporaryDirectory()
@@ -27,6 +28,9 @@ class Startup:
         return FIRST_FIT, EMPTY_CACHE
 
     timeraw_first_fit_cold_cache.repeat = 1
+
+    def timeraw_first_answer_cold_cache(self):
+        return FIRST_ANSWER, EMPTY_CACHE
 
     def peakmem_first_fit(self):
         exec(FIRST_FIT)

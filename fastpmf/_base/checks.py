@@ -4,7 +4,8 @@ import math
 import numbers
 import os
 from collections.abc import Sequence
-from pathlib import Path
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -63,11 +64,21 @@ def check_memory(n_bytes: float, what: str, remedy: str) -> None:
 
 
 def _memory() -> int:
+    """Find the least of the machine's memory, a container's limit, and the address space's."""
     try:
-        physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    except (AttributeError, ValueError, OSError):  # Windows has no sysconf.
-        physical = 16 * 10**9
-    try:
-        return min(physical, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return physical
+        import resource
+
+        limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+        limits.append(resource.getrlimit(resource.RLIMIT_AS)[0])
+    except (ImportError, ValueError, OSError):  # Windows has neither.
+        limits = [16 * 10**9]
+    groups = {""}
+    with suppress(OSError):
+        lines = Path("/proc/self/cgroup").read_text().splitlines()
+        for own in (PurePosixPath(line.split(":", 2)[-1]) for line in lines):
+            groups.update(map(str, (own, *own.parents)))
+    for group in groups:
+        for file in f"{group}/memory.max", f"/memory{group}/memory.limit_in_bytes":
+            with suppress(OSError, ValueError):  # It is absent, or says "max".
+                limits.append(int(Path(f"/sys/fs/cgroup{file}").read_text()))
+    return min(limit for limit in limits if limit > 0)

@@ -250,6 +250,11 @@ SEPARATING_LOGIT = 10.0
 # Labels of a covariate, an outcome or a grouping. More are an identifier, or text.
 MOST_GROUPS = 100
 
+# --- Updates ---
+
+# The budget of EM on the new rows. The old counts hold it back, so it settles within a few passes.
+UPDATE_BUDGET = 60, 1e-7
+
 # --- Warnings ---
 
 # Probability. Classes that differ by less in every level are copies.
@@ -258,7 +263,7 @@ SAME_CLASS = 1e-3
 LIGHTEST_MEAN_WEIGHT = 0.02
 # Mean weight above which fractional weights look like a survey's, which stand for a population.
 HEAVIEST_MEAN_WEIGHT = 2.0
-# Classes up to which one fit keeps its expected counts, for its summary.
+# Classes up to which one fit counts who answered each variable, for its summary.
 COUNTED_CLASSES = 64
 
 # --- Tasks for threads: long enough to pay for the hand-over, far shorter than Ctrl-C may wait ---

@@ -1,5 +1,6 @@
 """A thread pool that lives for one call, so nothing is left to survive a fork."""
 
+import functools
 import os
 import threading
 from collections import deque
@@ -34,9 +35,19 @@ def count_threads(n_threads: int | None) -> int:
     setting = os.environ.get("NUMBA_NUM_THREADS", "").strip()
     if setting.isdecimal() and int(setting):
         return int(setting)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return (
+        min(_quota(), len(os.sched_getaffinity(0)))
+        if hasattr(os, "sched_getaffinity")
+        else _quota()
+    )
+
+
+@functools.cache
+def _quota() -> int:
+    """Count the cores that a container's quota pays for."""
+    import joblib
+
+    return int(joblib.cpu_count())
 
 
 class Pool:

@@ -148,6 +148,16 @@ def build_parser() -> argparse.ArgumentParser:
     score.add_argument("--target", metavar="COLUMN", help="also give the accuracy on this column")
     score.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
 
+    example = "model.npz more.csv -o model.npz"
+    update = command("update", "let a model see more rows", example, _model, _file, _json)
+    update.add_argument("--decay", type=float, default=1.0, help="what each old row counts for")
+    update.add_argument(
+        "--n-rows", type=float, metavar="N", help="the old rows, for a first-format file"
+    )
+    update.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
+    update.add_argument("-o", "--output", metavar="MODEL", help="where to save the new model")
+    _long(update, "ROW", "VARIABLE", "VALUE")
+
     sample = command("sample", "draw rows from a model", "model.npz -n 1000", _model, _output)
     sample.add_argument("-n", "--rows", type=int, default=10, metavar="N", help="default: 10")
 
@@ -190,12 +200,20 @@ def _json(parser: Any) -> None:
 
 
 def _output(parser: Any) -> None:
-    parser.add_argument("-o", "--output", default="-", metavar="FILE", help="default: stdout")
+    parser.add_argument(
+        "-o",
+        "--output",
+        default="-",
+        metavar="FILE",
+        help="default: stdout. A table is CSV, or Parquet if FILE ends in .parquet",
+    )
 
 
 def _file(parser: Any) -> None:
     parser.add_argument(
-        "file", metavar="FILE", help="CSV or other delimited text, Parquet or .xlsx"
+        "file",
+        metavar="FILE",
+        help="CSV or other delimited text, Parquet (or a folder of it) or .xlsx",
     )
     group = parser.add_argument_group("reading (detected by default)")
     many = {"nargs": "+", "action": "extend", "metavar": "CODE"}
@@ -277,7 +295,7 @@ def _selection(parser: Any) -> None:
 def _queries(parser: Any) -> None:
     parser.add_argument(
         "--unknown",
-        choices=["warn", "ignore", "error"],
+        choices=["warn", "ignore", "error", "rare"],
         default="warn",
         help="for labels unseen in training",
     )

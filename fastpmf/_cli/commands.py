@@ -1,29 +1,30 @@
 """The commands."""
 
-import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from itertools import chain
+from collections import Counter
+from collections.abc import Mapping
+from itertools import chain, compress, count
 from typing import Any
 
 import numpy as np
 
 import fastpmf
 from fastpmf._base.errors import InputError, listing, warn
-from fastpmf._base.progress import track
 from fastpmf._cli import fitting, input_output
+from fastpmf._cli.query_files import QueryFile
+from fastpmf._files.options import FileOptions
 from fastpmf._files.reader import naming, open_table
-from fastpmf._files.sheet import Sheet
 from fastpmf._files.source import Source
-from fastpmf._files.writer import rewrite, write_table
+from fastpmf._files.writer import Changes
 from fastpmf._inference.selection import caveats_of
-from fastpmf._inputs.align import align_table, match_columns, query_table, ready
-from fastpmf._model import html, summary
+from fastpmf._inputs.align import Aligner, match_columns, ready
+from fastpmf._model import html, queries, summary
 from fastpmf._model import impute as imputation
+from fastpmf._model.answers import rare_logs_of
 from fastpmf._model.pmf import JointPMF, model_of
-from fastpmf._schema.labels import Array
+from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Variable
+from fastpmf._streams.parts import StreamedFile
 from fastpmf._tables.encode import check_weights
 from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.observations import Observations, unwrap_observations
@@ -37,14 +38,22 @@ def fit(args: Namespace) -> None:
         name: getattr(args, name)
         for name in ("method", "smoothing", "n_init", "max_iter", "max_triples", "finish")
     } | fitting.model_options(args)
-    if input_output.can_stream(args):
-        data, options["sample_weight"] = args.file, fitting.frequencies(args)
+    data: StreamedFile | Observations | None = input_output.streamed(args)
+    if data is not None:
+        options["sample_weight"] = fitting.frequencies(args)
     else:
         source = input_output.open_source(args.file, args)
         data = fitting.read(args, source, {**options, "target": target})
         target = next((name for name in data.variables if str(name) == args.target), target)
     options["validation"] = args.validation
-    if args.validation and isinstance(data, Observations):
+    if (
+        args.validation
+        and isinstance(data, StreamedFile)
+        and data.options != FileOptions(n_threads=args.n_threads)
+    ):
+        with open_table(args.validation, data.options) as table:
+            options["validation"] = {name: table.column(name) for name in table.names}
+    elif args.validation and isinstance(data, Observations):
         source = input_output.open_source(args.validation, args)
         if args.long:
             options["validation"] = input_output.read_rows(args, source)
@@ -93,84 +102,80 @@ def show(args: Namespace) -> None:
 def predict(args: Namespace) -> None:
     """Copy a file, with a prediction added to each row."""
     model = input_output.open_model(args)
+    schema, parameters = model_of(model).schema, model_of(model).parameters
     target = None if args.target is None else input_output.variable_name(args.target, model)
-    options: dict[str, Any] = {"unknown": args.unknown, "n_threads": args.n_threads}
-    added: dict[str, tuple[Array, Variable | None]] = {}
-    with _query(args, model) as (table, sheet):
+    aligner = Aligner(schema, args.unknown, () if target is None else (target,))
+
+    def change(table: Table) -> Changes:
+        rows = Encoded(schema, aligner.table(table))
+        added: dict[str, tuple[Array, Variable | None]] = {}
         if target is None:
-            chances, outcomes = (
-                model.posterior(table, **options),
-                [f"class_{f}" for f in range(model.rank)],
-            )
+            chances = queries.read_out(rows.block, parameters, args.n_threads, np.asarray)
+            outcomes = [f"class_{f}" for f in range(model.rank)]
             added["latent_class"] = chances.argmax(axis=1), None
             added["posterior"] = chances.max(axis=1).round(6), None
         else:
-            variable = model_of(model).schema[target]
-            chances, outcomes = model.predict_proba(table, target, **options), list(variable.texts)
-            added[f"predicted_{target}"] = variable.array[chances.argmax(axis=1)], variable
+            labels = model.predict(rows, target, n_threads=args.n_threads)
+            added[f"predicted_{target}"] = labels, schema[target]
+            if args.proba:
+                chances = model.predict_proba(rows, target, n_threads=args.n_threads)
+                outcomes = list(schema[target].texts)
         if args.proba:
             added |= {
                 f"p_{text}": (chances[:, n].round(6), None) for n, text in enumerate(outcomes)
             }
-        added = {_unused(name, table): column for name, column in added.items()}
-        with input_output.output(args.output) as stream:
-            if sheet:
-                rewrite(stream, sheet, model_of(model).schema, {}, added)
-            else:
-                columns = {name: values for name, (values, _) in added.items()}
-                write_table(stream, {args.long[0]: table.row_ids, **columns})
+        return Changes(table.n_rows, {}, {_unused(name, table): added[name] for name in added})
+
+    QueryFile(args, schema).write(change, aligner.report)
 
 
 def impute(args: Namespace) -> None:
     """Copy a file, with its gaps filled. Long data comes out wide."""
     model = input_output.open_model(args)
-    options: dict[str, Any] = {
-        "how": args.how,
-        "columns": args.columns and [input_output.variable_name(n, model) for n in args.columns],
-        "seed": args.seed,
-        "unknown": args.unknown,
-        "n_threads": args.n_threads,
-    }
-    with _query(args, model) as (table, sheet), input_output.output(args.output) as stream:
-        if sheet:
-            patches = imputation.patches(table, model_of(model), **options)
-            rewrite(stream, sheet, model_of(model).schema, patches, {})
-        else:
-            filled = model.impute(
-                {name: table.column(name).values() for name in table.names}, **options
-            )
-            write_table(stream, {args.long[0]: table.row_ids, **filled}, model_of(model).schema)
+    columns = args.columns and [input_output.variable_name(name, model) for name in args.columns]
+    aligner = Aligner(model_of(model).schema, args.unknown)
+    # The first part is drawn as Python draws a table, and each later one has a seed of its own.
+    seeds = chain([args.seed], (np.random.default_rng([args.seed, n]) for n in count(1)))
+
+    def change(table: Table) -> Changes:
+        options = {
+            "how": args.how,
+            "columns": columns,
+            "seed": next(seeds),
+            "n_threads": args.n_threads,
+        }
+        return Changes(
+            table.n_rows, imputation.patches(table, model_of(model), aligner=aligner, **options), {}
+        )
+
+    QueryFile(args, model_of(model).schema).write(change, aligner.report)
 
 
 def score(args: Namespace) -> None:
     """Give a file's log-likelihood, and perhaps the accuracy on one column."""
     model = input_output.open_model(args)
-    schema = model_of(model).schema
-    with _query(args, model) as (table, _):
-        weights = np.ones(table.n_rows)
-        if (weight := input_output.column_name(args.weight, args)) is not None:
-            table.require([weight], "--weight")
-            weights = check_weights(table.column(weight), table.n_rows)
-        if not weights.any():
+    schema, weight = model_of(model).schema, input_output.column_name(args.weight, args)
+    target = None if args.target is None else input_output.variable_name(args.target, model)
+    rare_logs = rare_logs_of(model_of(model)) if args.unknown == "rare" else None
+    aligner, sums = Aligner(schema, args.unknown, (), rare_logs), Counter[str]()
+    for name, table, _ in QueryFile(args, schema).parts():
+        with naming(name):
+            sums.update(
+                _score_part(model, ready(table, schema), aligner, weight, target, args.n_threads)
+            )
+    with naming(_shown(args.file)):
+        aligner.report()
+        if not sums["weight"]:
             raise InputError("every row's weight is zero. Give at least one a positive weight.")
-        rows = Encoded(schema, align_table(table, schema, args.unknown))
-        total = weights[weights > 0] @ model.log_prob(rows, n_threads=args.n_threads)[weights > 0]
-        figures = {
-            "rows": table.n_rows,
-            "log_likelihood": total,
-            "mean_log_likelihood": total / weights.sum(),
-        }
-        if args.target is not None:
-            target = input_output.variable_name(args.target, model)
-            source = match_columns(table.names, table.named, schema).get(target)
-            labelled = weights * (0 if source is None else table.column(source).index > 0)
-            if not labelled.any():
-                raise InputError(
-                    f"it has no values of {target!r} to score against. Leave --target out."
-                )
-            guesses = model.predict_proba(rows, target, n_threads=args.n_threads).argmax(axis=1)
-            right = guesses + 1 == rows.block.dense().codes[schema.index(target)]
-            figures["accuracy"] = np.average(right, weights=labelled)
+        if target is not None and not sums["labelled"]:
+            raise InputError(
+                f"it has no values of {target!r} to score against. Leave --target out."
+            )
+    figures = {
+        "rows": sums["rows"],
+        "log_likelihood": sums["log_likelihood"],
+        "mean_log_likelihood": sums["log_likelihood"] / sums["weight"],
+    } | ({} if target is None else {"accuracy": sums["right"] / sums["labelled"]})
     if args.json:
         input_output.write_json(figures)
     else:
@@ -179,12 +184,50 @@ def score(args: Namespace) -> None:
         )
 
 
+def _score_part(
+    model: JointPMF,
+    table: Table,
+    aligner: Aligner,
+    weight: Name,
+    target: Name,
+    n_threads: int | None,
+) -> dict[str, Any]:
+    """Sum what `score` needs over some rows."""
+    schema, weights = model_of(model).schema, np.ones(table.n_rows)
+    if weight is not None:
+        table.require([weight], "--weight")
+        weights = check_weights(table.column(weight), table.n_rows)
+    rows = Encoded(schema, aligner.table(table))
+    log_probs = model.log_prob(rows, n_threads=n_threads) + aligner.penalties
+    total = weights[weights > 0] @ log_probs[weights > 0]
+    sums = {"rows": table.n_rows, "weight": weights.sum(), "log_likelihood": total}
+    if (source := match_columns(table.names, table.named, schema).get(target)) is not None:
+        guesses = schema[target].positions(model.predict(rows, target, n_threads=n_threads))
+        sums["right"] = weights @ (guesses + 1 == rows.block.dense().codes[schema.index(target)])
+        sums["labelled"] = weights @ (table.column(source).index > 0)
+    return sums
+
+
+def update(args: Namespace) -> None:
+    """Let a saved model see a file's rows too."""
+    model = input_output.open_model(args)
+    file, weight = (
+        QueryFile(args, model_of(model).schema),
+        input_output.column_name(args.weight, args),
+    )
+    options = {"decay": args.decay, "n_rows": args.n_rows, "n_threads": args.n_threads}
+    with naming(_shown(args.file)):
+        model = fastpmf.update(
+            model, lambda: (part.table for part in file.parts()), sample_weight=weight, **options
+        )
+    _deliver(args, model, _described(model) if args.json else _summary(model))
+
+
 def sample(args: Namespace) -> None:
     """Draw rows."""
     model = input_output.open_model(args)
     rows = model.sample(args.rows, seed=args.seed)
-    with input_output.output(args.output) as stream:
-        write_table(stream, rows.to_table(), model_of(model).schema)
+    input_output.write_columns(args.output, rows.to_table(), model_of(model).schema)
 
 
 def aggregate(args: Namespace) -> None:
@@ -229,36 +272,20 @@ def recommend(args: Namespace) -> None:
     if strangers := [user for user in args.user or () if user not in known]:
         warn(f"No ratings by {listing(strangers)}, who get what suits everyone.")
     figure = "probability" if is_of_purchases(recommender) else "predicted_rating"
-    columns: dict[str, list[Any]] = {"user": [], "item": [], figure: []}
-    users = [known.get(user, user) for user in args.user or known]
-    for user in track(users, len(users), "recommend", sys.stderr.isatty()):
-        # A stranger is a new user with no ratings, of whom the one warning above is enough.
-        is_known = str(user) in known
-        items = recommender.recommend(user if is_known else {}, args.top, by=args.by)
-        columns["user"] += [user] * len(items)
-        columns["item"] += items
-        predicted = recommender.predict([user] * len(items) if is_known else {}, items)
-        columns[figure] += predicted.round(3).tolist()
-    _write_columns(args, columns, {})
-
-
-@contextmanager
-def _query(args: Namespace, model: JointPMF) -> Iterator[tuple[Table, Sheet | None]]:
-    """Yield a file's rows as the model reads them and, unless it is long, its sheet."""
-    source = input_output.open_source(args.file, args)
-    with naming(source.name):
-        if args.long:
-            weight = input_output.column_name(getattr(args, "weight", None), args)
-            yield (
-                query_table(
-                    input_output.read_rows(args, source, weight=weight), model_of(model).schema
-                ),
-                None,
-            )
-            return
-        sheet = Sheet(source, input_output.file_options(args), model_of(model).schema)
-        yield ready(sheet.table(), model_of(model).schema), sheet
-        sheet.report()
+    texts = args.user or list(known)
+    # A stranger is a new user with no ratings, of whom the one warning above is enough.
+    lists = recommender.recommend_many(
+        [known.get(text, {}) for text in texts], args.top, by=args.by
+    )
+    users = [known.get(text, text) for text, items in zip(texts, lists, strict=True) for _ in items]
+    items = list(chain.from_iterable(lists))
+    is_known = np.array([str(user) in known for user in users], bool)
+    predicted = np.empty(len(items))
+    predicted[is_known] = recommender.predict(
+        [*compress(users, is_known)], [*compress(items, is_known)]
+    )
+    predicted[~is_known] = recommender.predict({}, [*compress(items, ~is_known)])
+    _write_columns(args, {"user": users, "item": items, figure: predicted.round(3)}, {})
 
 
 def _shown(path: str) -> str:
@@ -302,8 +329,7 @@ def _write_columns(args: Namespace, columns: Mapping[str, Any], more: Mapping[st
     if args.json:
         input_output.write_json({**columns, **more}, args.output)
     else:
-        with input_output.output(args.output) as stream:
-            write_table(stream, columns)
+        input_output.write_columns(args.output, columns)
 
 
 def _holds_our_header(source: Source) -> bool:

@@ -14,15 +14,17 @@ from typing import Any, BinaryIO, cast
 
 import numpy as np
 
-from fastpmf._base.atomic import write_atomically
+from fastpmf._base.atomic import check_writable, write_atomically
 from fastpmf._base.errors import InputError
 from fastpmf._files.options import FileOptions
 from fastpmf._files.reader import open_table, read_observations
 from fastpmf._files.source import Source
+from fastpmf._files.writer import write_table
 from fastpmf._model.load import load
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.labels import Name
-from fastpmf._streams.parts import is_in_parts, is_large
+from fastpmf._schema.schema import Schema
+from fastpmf._streams.parts import StreamedFile, is_in_parts, is_large
 from fastpmf._tables.columns import Column
 from fastpmf._tables.encode import Rules
 from fastpmf._tables.observations import Observations
@@ -73,14 +75,15 @@ def read_rows(
     return read_observations(source, file_options(args), rules, *chosen)
 
 
-def can_stream(args: Namespace) -> bool:
-    """Return whether the input is a folder or a large file that needs no reading options."""
-    if args.file == "-" or not (is_in_parts(args.file) or is_large(args.file)):
-        return False
-    choosing = (
-        args.columns or args.drop or args.long or not (args.bin_numbers and args.drop_identifiers)
+def streamed(args: Namespace) -> StreamedFile | None:
+    """Describe the input, if it is a folder or a large file whose rows are one to a line."""
+    if args.file == "-" or args.long or not (is_in_parts(args.file) or is_large(args.file)):
+        return None
+    columns, drop = (
+        [column_name(text, args) for text in each or ()] for each in (args.columns, args.drop)
     )
-    return not choosing and file_options(args) == FileOptions()
+    guesses = args.bin_numbers, args.drop_identifiers
+    return StreamedFile(args.file, file_options(args), columns or None, drop, *guesses)
 
 
 def read_cells(
@@ -111,8 +114,6 @@ def read_cells(
 @contextmanager
 def output(path: str) -> Iterator[BinaryIO]:
     """Yield stdout, or a file that appears only once it is whole."""
-    if path.lower().endswith((".parquet", ".xlsx")):
-        raise InputError(f"{path}: output is delimited text. Name it .csv, or .csv.gz.")
     if path == "-":
         with _stdout() as stream:
             yield stream
@@ -122,6 +123,37 @@ def output(path: str) -> Iterator[BinaryIO]:
     else:
         with write_atomically(path) as file:
             yield file
+
+
+def is_parquet(path: str) -> bool:
+    """Return whether a table is to be written as Parquet."""
+    return path.lower().endswith(".parquet")
+
+
+def check_outputs(args: Namespace) -> None:
+    """Refuse an output that cannot work, before the work starts."""
+    for option in "output", "save", "html":
+        path = getattr(args, option, None)
+        if path is None or path == "-":
+            continue
+        check_writable(path)
+        if option == "save" or (option == "output" and args.command in ("fit", "select", "update")):
+            continue
+        is_table = option == "output" and args.command != "report" and not getattr(args, "json", 0)
+        if path.lower().endswith(".xlsx") or (is_parquet(path) and not is_table):
+            endings = ".csv, .csv.gz or .parquet" if is_table else ".html or .json"
+            raise InputError(f"{path}: this output cannot have that format. Name it {endings}.")
+
+
+def write_columns(path: str, columns: Mapping[Name, Any], schema: Schema | None = None) -> None:
+    """Write a new table, as Parquet or as CSV."""
+    with output(path) as stream:
+        if is_parquet(path):
+            from fastpmf._files.arrow_output import arrow_table, write_parquet
+
+            write_parquet(stream, [arrow_table(columns)])
+        else:
+            write_table(stream, columns, schema)
 
 
 def save(thing: Any, path: str) -> None:

@@ -17,8 +17,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = build_parser().parse_args(argv)
         args.words = sys.argv[1:] if argv is None else argv
         # Only now, so that --help and a mistyped option do not wait for Numba.
-        from fastpmf._cli import commands
+        from fastpmf._cli import commands, input_output
 
+        input_output.check_outputs(args)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", FastPMFWarning)
             getattr(commands, args.command)(args)

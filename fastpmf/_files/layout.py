@@ -40,7 +40,9 @@ def find_layout(source: Source, options: FileOptions, known: Collection[str] = (
     head, final = _read_head(source)
     hint = re.match(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', head, re.IGNORECASE)
     at = hint.end() if hint else 0
-    for skipped in islice(re.finditer(rb"\r\n|\n|\r|\Z", head), options.skip_rows or 0):
+    for skipped in islice(
+        re.finditer(rb"\r\n|\n|\r|\Z", head), min(options.skip_rows or 0, len(head) + 1)
+    ):
         at = max(at, skipped.end())
 
     def texts(record: Record) -> list[str]:

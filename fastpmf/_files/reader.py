@@ -6,16 +6,16 @@ from dataclasses import replace
 from typing import Any
 
 from fastpmf._base.errors import FastPMFError, InputError
-from fastpmf._files import formats
 from fastpmf._files.options import FileOptions
+from fastpmf._files.parquet import parquet_table, read_parquet
 from fastpmf._files.sheet import Sheet
-from fastpmf._files.source import Source
+from fastpmf._files.source import as_source
 from fastpmf._schema.binning import Binning, check_bins
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, check_names
 from fastpmf._tables.encode import Rules, check_weights
 from fastpmf._tables.observations import Observations, observe
-from fastpmf._tables.tables import Table, as_table
+from fastpmf._tables.tables import Table
 
 
 def read_csv(
@@ -124,18 +124,25 @@ def read_observations(
             table.require(long, "long")
             cells = map(table.column, long)
             return Observations.from_long(*cells, levels=rules.levels, duplicates=duplicates)
-        chosen = table.names if columns is None else check_names(columns)
-        table.require(chosen, "columns")
-        table.require(check_names(drop), "drop")
         table.require([] if weight is None else [weight], "weight")
         rules.check_aside(table)
-        wanted = (name for name in chosen if name not in drop and name != weight)
-        names = tuple(dict.fromkeys([*wanted, *rules.aside]))
-        data = observe(replace(table, names=names), rules)
+        dropped = [*check_names(drop), *([] if weight is None else [weight])]
+        data = observe(choose_columns(table, columns, dropped, list(rules.aside)), rules)
         weights = None if weight is None else check_weights(table.column(weight), table.n_rows)
     # A file without names is matched by position, so its unused columns still count.
     schema = data.schema if table.named else Schema(data.schema, table.names)
     return Observations(replace(data, schema=schema, block=replace(data.block, weights=weights)))
+
+
+def choose_columns(
+    table: Table, columns: Sequence[Name] | None, drop: Sequence[Name], needed: Sequence[Name]
+) -> Table:
+    """Keep the `columns` that are not in `drop`, and those that are `needed` if they are there."""
+    chosen = table.names if columns is None else check_names(columns)
+    table.require(chosen, "columns")
+    table.require(drop, "drop")
+    names = [*(n for n in chosen if n not in drop), *(n for n in needed if n in table.names)]
+    return replace(table, names=tuple(dict.fromkeys(names)))
 
 
 @contextmanager
@@ -149,11 +156,10 @@ def open_table(
     """Yield a file's table. Errors in the block name the file, and its end reports the changes."""
     options = options or FileOptions()
     options = replace(options, tick_boxes=options.tick_boxes and ticks)
-    source = file if isinstance(file, Source) else Source(file, options.encoding)
+    source = as_source(file, options.encoding)
     with naming(source.name):
         if source.format == "parquet":
-            table, rules = as_table(formats.read_parquet(source)), Rules(missing=options.missing)
-            yield replace(table, values=lambda name: table.column(name).without(rules.gaps(name)))
+            yield parquet_table(read_parquet(source), options)
             return
         sheet = Sheet(source, options, schema)
         table = sheet.table(plain)

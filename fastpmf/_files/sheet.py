@@ -1,14 +1,16 @@
 """A delimited file as a table."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastpmf._base.checks import check_memory
 from fastpmf._base.errors import listing, warn
-from fastpmf._files import formats
+from fastpmf._files import workbook
 from fastpmf._files.cells import RawColumn, Splitter
 from fastpmf._files.labelling import Labeller
 from fastpmf._files.layout import find_layout
@@ -18,8 +20,18 @@ from fastpmf._files.source import Source
 from fastpmf._files.text import clean
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Schema
-from fastpmf._tables.columns import Column
+from fastpmf._tables.columns import Column, from_distinct
 from fastpmf._tables.tables import Table
+
+# Chunks, of about a megabyte each, that are queried together.
+_CHUNKS_PER_PART = 8
+
+
+class Part(NamedTuple):
+    """Some of a file's rows, and a function that gives a column's cells as they are written."""
+
+    table: Table
+    as_written: Callable[[Name], Column]
 
 
 class _Gathered:
@@ -32,6 +44,9 @@ class _Gathered:
     def add(self, column: RawColumn) -> None:
         places = [self.places.setdefault(cell, len(self.places)) for cell in column.cells]
         self._chunks.append((np.array(places), column.counts, column.places))
+
+    def __len__(self) -> int:
+        return sum(len(rows) for _, _, rows in self._chunks)
 
     def counts(self) -> list[int]:
         counts = np.zeros(len(self.places), np.int64)
@@ -49,8 +64,8 @@ class Sheet:
     """An open file whose layout is known. With a `schema`, it is read as that model's was."""
 
     def __init__(self, source: Source, options: FileOptions, schema: Schema | None = None) -> None:
-        if source.format != "text":
-            source, options = formats.as_text(source), replace(options, sep=",", decimal=".")
+        if source.format == "xlsx":
+            source, options = workbook.as_text(source), replace(options, sep=",", decimal=".")
         self.source, self.options, self._schema = source, options, schema
         known = {clean(str(name)): name for name in schema.columns} if schema else {}
         layout = find_layout(source, options, known)
@@ -71,8 +86,28 @@ class Sheet:
 
     def table(self, plain: Collection[Name] = ()) -> Table:
         """Read every row. Columns in `plain` are never tick boxes. Call `report` after use."""
+        columns = self._gather(self.chunks())
+        self.labeller.survey(list(gathered.places)[:200] for gathered in columns.values())
+        names = (name for name in self.names if not self.is_padding(name, columns[name].places))
+        return self._table(columns, tuple(names), plain)
+
+    def parts(self) -> Iterator[Part]:
+        """Read the rows a part at a time, as the model's file was read. Call `report` after use."""
+        chunks, names = self.chunks(), None
+        while (some := list(islice(chunks, _CHUNKS_PER_PART))) or names is None:
+            columns = self._gather(some)
+            if names is None:
+                self.labeller.survey(list(gathered.places)[:200] for gathered in columns.values())
+                names = tuple(n for n in self.names if not self.is_padding(n, columns[n].places))
+            yield Part(self._table(columns, names, ()), partial(self._as_written, columns))
+
+    def _as_written(self, columns: dict[Name, _Gathered], name: Name) -> Column:
+        texts = [self.source.decode(cell) or None for cell in columns[name].places]
+        return columns[name].spread(from_distinct(texts, np.arange(len(texts))))
+
+    def _gather(self, chunks: Iterable[list[RawColumn]]) -> dict[Name, _Gathered]:
         columns, n_rows = {name: _Gathered() for name in self.names}, 0
-        for chunk in self.chunks():
+        for chunk in chunks:
             for gathered, column in zip(columns.values(), chunk, strict=True):
                 gathered.add(column)
             n_rows += len(chunk[0].places)
@@ -80,10 +115,11 @@ class Sheet:
             check_memory(4 * n_rows * len(columns), f"Reading {self.source.name}", remedy)
         if not n_rows:
             raise self.no_rows()
-        self.labeller.survey(list(gathered.places)[:200] for gathered in columns.values())
-        names = tuple(
-            name for name in self.names if not self.is_padding(name, columns[name].places)
-        )
+        return columns
+
+    def _table(
+        self, columns: dict[Name, _Gathered], names: tuple[Name, ...], plain: Collection[Name]
+    ) -> Table:
         labelled: dict[Name, Column] = {}
 
         def values(name: Name) -> Column:
@@ -95,7 +131,7 @@ class Sheet:
                 labelled[name] = self.labeller.learn(name, cells, columns[name].counts(), ticks)
             return columns[name].spread(labelled[name])
 
-        return Table(names, n_rows, values, named=bool(self.layout.header))
+        return Table(names, len(columns[self.names[0]]), values, named=bool(self.layout.header))
 
     def is_padding(self, name: Name, cells: Any) -> bool:
         """Return whether a column is empty and unnamed, as spreadsheets leave at the right."""

@@ -6,12 +6,12 @@ import io
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from fastpmf._base.checks import check_memory
-from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._base.errors import FastPMFError, InputError, InputTypeError
 
 # Past this size, a file may unpack to no more than this many times what was read.
 FREE_BYTES, MAX_EXPANSION = 2**28, 300
@@ -116,6 +116,17 @@ class Source:
         """Make an error that names the file, and perhaps the line."""
         return InputError(f"{self.name}{f', line {line}' if line else ''}: {message}")
 
+    @contextmanager
+    def reading(self, kind: str) -> Iterator[None]:
+        """Turn a library's failure to parse this file into our error."""
+        try:
+            yield
+        except (FastPMFError, Warning):
+            raise
+        except Exception as error:  # Damage surfaces as errors of every type from these parsers.
+            cause = " ".join(str(error).split()) or type(error).__name__
+            raise self.error(f"it cannot be read as {kind} ({cause}). Save it again.") from None
+
     def _unpacked(self) -> Iterator[bytes]:
         with ExitStack() as stack:
             stored = stack.enter_context(self.open())
@@ -134,6 +145,11 @@ class Source:
                 raise self.error(
                     f"the gzip data is cut short or damaged ({error}). Copy it again."
                 ) from None
+
+
+def as_source(file: Any, encoding: str | None = None) -> Source:
+    """Open a file, unless it is open already."""
+    return file if isinstance(file, Source) else Source(file, encoding)
 
 
 def _read_all(stream: Any, name: str) -> bytes:

@@ -3,7 +3,7 @@
 import csv
 import io
 from collections.abc import Iterator, Mapping
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -33,45 +33,30 @@ def write_table(
 ) -> None:
     """Write new columns as comma-separated UTF-8."""
     text = io.StringIO()
-    texts = [_spell_all(values, _find(schema, name), ".") for name, values in columns.items()]
+    texts = [spell_all(values, _find(schema, name), ".") for name, values in columns.items()]
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows([map(spell, columns), *zip(*texts, strict=True)])
     stream.write(text.getvalue().encode(errors="replace"))
 
 
-def rewrite(
-    stream: BinaryIO,
-    sheet: Sheet,
-    schema: Schema,
-    patches: Mapping[Name, Patch],
-    added: Mapping[str, tuple[Array, Variable | None]],
-) -> None:
-    """Copy a sheet that has been read, with `patches` applied and columns `added` at the right."""
-    layout, source = sheet.layout, sheet.source
+class Changes(NamedTuple):
+    """What to do to the next `n_rows` of a file: cells to fill, and columns to add at the right."""
 
-    def cells(texts: Any) -> list[bytes]:
-        encoded = {text: _quote(source.encode(text), layout.sep) for text in set(texts)}
-        return [encoded[text] for text in texts]
+    n_rows: int
+    patches: Mapping[Name, Patch]
+    added: Mapping[str, tuple[Array, Variable | None]]
 
-    named = dict(zip(sheet.names, sheet.names if layout.header else schema.columns, strict=False))
-    fills = []
-    for name, patch in patches.items():
-        texts = _spell_all(
-            patch.labels, _find(schema, named[name]), sheet.labeller.decimal(named[name])
-        )
-        fills.append(
-            (sheet.names.index(name), dict(zip(patch.rows.tolist(), cells(texts), strict=True)))
-        )
-    extras = [
-        cells(_spell_all(values, variable, sheet.labeller.decimal(None)))
-        for values, variable in added.values()
-    ]
-    padding, width = [b""] * len(added), len(layout.names)
+
+def rewrite(stream: BinaryIO, sheet: Sheet, schema: Schema, parts: Iterator[Changes]) -> None:
+    """Copy a sheet, with the changes for each part of its rows, which are asked for as needed."""
+    layout, source, changes = sheet.layout, sheet.source, next(parts)
+    padding, width = [b""] * len(changes.added), len(layout.names)
+    fills, extras = _as_cells(sheet, schema, changes)
 
     top, at = bytearray(), 0
-    for number, record in enumerate(layout.header if added else ()):
+    for number, record in enumerate(layout.header if padding else ()):
         titles = (record.cells + [b""] * width)[:width]
-        new = padding if number else cells([spell(name) for name in added])
+        new = padding if number else _cells(sheet, [spell(name) for name in changes.added])
         top += layout.top[at : record.start] + layout.sep.join(titles + new) + record.ending
         at = record.end
     stream.write(source.bom + source.restore(bytes(top) + layout.top[at:]))
@@ -82,6 +67,9 @@ def rewrite(
         for record in records:
             row_cells, whole = record.cells, len(record.cells) == width and record.cells != [b""]
             if whole and not (sheet.options.skip_empty_rows and record.is_empty()):
+                if row == changes.n_rows:
+                    changes, row = next(parts), 0
+                    fills, extras = _as_cells(sheet, schema, changes)
                 for place, texts_by_row in fills:
                     row_cells[place] = texts_by_row.get(row, row_cells[place])
                 row_cells += [column[row] for column in extras]
@@ -90,6 +78,30 @@ def rewrite(
                 row_cells += padding
             lines.append(layout.sep.join(row_cells) + record.ending)
         stream.write(source.restore(b"".join(lines)))
+    # The reader may still find a fault, or have something to report.
+    next(parts, None)
+
+
+def _as_cells(
+    sheet: Sheet, schema: Schema, changes: Changes
+) -> tuple[list[tuple[int, dict[int, bytes]]], list[list[bytes]]]:
+    """Return each filled column's place and its new cells by row, and the added columns' cells."""
+    names = sheet.names if sheet.layout.header else schema.columns
+    named, fills = dict(zip(sheet.names, names, strict=False)), []
+    for name, patch in changes.patches.items():
+        decimal = sheet.labeller.decimal(named[name])
+        cells = _cells(sheet, spell_all(patch.labels, _find(schema, named[name]), decimal))
+        fills.append((sheet.names.index(name), dict(zip(patch.rows.tolist(), cells, strict=True))))
+    decimal = sheet.labeller.decimal(None)
+    added = changes.added.values()
+    return fills, [
+        _cells(sheet, spell_all(values, variable, decimal)) for values, variable in added
+    ]
+
+
+def _cells(sheet: Sheet, texts: list[str]) -> list[bytes]:
+    encoded = {text: quote(sheet.source.encode(text), sheet.layout.sep) for text in set(texts)}
+    return [encoded[text] for text in texts]
 
 
 def _batches(sheet: Sheet) -> Iterator[list[Record]]:
@@ -106,13 +118,15 @@ def _find(schema: Schema | None, name: Name) -> Variable | None:
     return schema[name] if schema is not None and name in schema else None
 
 
-def _spell_all(values: Any, variable: Variable | None, decimal: str) -> list[str]:
+def spell_all(values: Any, variable: Variable | None, decimal: str) -> list[str]:
+    """Write a column of labels."""
     column = as_column(values, "output")
     texts = ["", *(spell(label, variable, decimal) for label in column.labels.tolist())]
     return list(np.array(texts, object)[column.index])
 
 
-def _quote(cell: bytes, sep: bytes) -> bytes:
+def quote(cell: bytes, sep: bytes) -> bytes:
+    """Quote a cell if it needs that."""
     if any(special in cell for special in (sep, b'"', b"\r", b"\n")):
         return b'"' + cell.replace(b'"', b'""') + b'"'
     return cell

@@ -12,7 +12,7 @@ from fastpmf._base.checks import Seed
 from fastpmf._fit.health import check_classes, check_weight
 from fastpmf._fit.prepare import open_problem
 from fastpmf._fit.settings import make_request
-from fastpmf._model.model import Model, Training, average_of
+from fastpmf._model.model import Counts, Model, Training, average_of
 from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._model.report import Report
 from fastpmf._plans.methods import method_for
@@ -192,9 +192,7 @@ def fit(
             rows = problem.rows
             log_likelihood = _log_likelihood(problem, result)
             model = replace(model, training=Training(rows.total_weight, rows.weighted))
-            if model.n_members == 1 and model.rank <= policy.COUNTED_CLASSES:
-                counts = rows.expected_counts(model.parameters.as_start(), np.arange(1))[0]
-                model = replace(model, counts=counts[0])
+            model = replace(model, counts=_counts(problem, model))
 
     # SPA gives one fit, however many were asked for.
     arguments = replace(request, n_average=model.n_members).as_arguments()
@@ -210,6 +208,14 @@ def fit(
         search=decision.trials,
     )
     return wrap(weighted_by(replace(model, report=report), sample_weight))
+
+
+def _counts(problem: Problem, model: Model) -> Counts:
+    """Keep what an update and a summary need. Only classes to interpret are worth another pass."""
+    if model.n_members > 1 or model.rank > policy.COUNTED_CLASSES:
+        return Counts(problem.level_counts)
+    counts = problem.rows.expected_counts(model.parameters.as_start(), np.arange(1))[0]
+    return Counts(problem.level_counts, np.add.reduceat(counts.factors[0], counts.offsets[:-1]))
 
 
 def _log_likelihood(problem: Problem, result: Run) -> float:

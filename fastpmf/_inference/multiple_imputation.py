@@ -21,7 +21,7 @@ from fastpmf._inference.model_rows import (
     scaled_to_their_number,
 )
 from fastpmf._inference.sampling import Units
-from fastpmf._inputs.align import align, align_table, match_columns, query_table, ready
+from fastpmf._inputs.align import align, match_columns, query_table, ready
 from fastpmf._model import queries
 from fastpmf._model.impute import fillable, find_gaps
 from fastpmf._model.model import Model
@@ -84,7 +84,7 @@ def impute_many(
         find_gaps(table, schema, columns),
         match_columns(table.names, table.named, schema),
     )
-    block, to_fill = align_table(table, schema, "ignore"), fillable(data, table, schema)
+    block, to_fill = align(table, schema, "ignore"), fillable(data, table, schema)
     # Rows of weight zero are filled too, so the weights are found again for all the rows.
     weights = row_weights(
         align(data, schema, "ignore"),

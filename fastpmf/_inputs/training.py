@@ -17,7 +17,7 @@ from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._streams.cluster import dask_rows
 from fastpmf._streams.disk import stream_rows
-from fastpmf._streams.parts import is_dask, is_in_parts, is_large
+from fastpmf._streams.parts import StreamedFile, is_dask, is_in_parts, is_large
 from fastpmf._tables.encode import Rules, check_shape, check_weights, is_column_name
 from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.observations import observe, unwrap_observations
@@ -32,7 +32,7 @@ def open_rows(
     with Pool(n_threads) as pool:
         if is_dask(data):
             yield dask_rows(data, sample_weight, rules, pool), None
-        elif is_in_parts(data) or is_large(data):
+        elif isinstance(data, StreamedFile) or is_in_parts(data) or is_large(data):
             with stream_rows(data, sample_weight, rules, pool) as rows:
                 yield rows, None
         else:

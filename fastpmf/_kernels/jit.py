@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+import pickle
 from collections.abc import Callable
 from importlib import resources
 from types import FunctionType
@@ -12,6 +13,8 @@ import numba
 import numpy as np
 from numba import types
 from numpy.typing import NDArray
+
+from fastpmf._base.errors import FastPMFError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -84,6 +87,11 @@ def kernel_variants(function: Function) -> Callable[[bool, bool, bool], Function
 
 
 def _compile(function: Callable[..., Any], variant: Variant | None) -> Any:
+    if numba.config.DISABLE_JIT:
+        raise FastPMFError(
+            "NUMBA_DISABLE_JIT is set, but fastpmf's kernels use vector instructions, and only run "
+            "compiled. Unset it."
+        )
     parameters = inspect.signature(function).parameters.values()
     kinds = [parameter.annotation.__metadata__[0] for parameter in parameters]
     signature = tuple(kind if isinstance(kind, types.Type) else kind(variant) for kind in kinds)
@@ -93,9 +101,16 @@ def _compile(function: Callable[..., Any], variant: Variant | None) -> Any:
     flags = "".join(str(int(flag)) for flag in variant or ())
     copy.__qualname__ = f"{function.__name__}{flags}_{_fingerprint()}"
     try:
-        return numba.njit(signature, cache=True, **_OPTIONS)(copy)
+        compiled = numba.njit(cache=True, **_OPTIONS)(copy)
+        try:
+            compiled.compile(signature)
+        except (EOFError, pickle.UnpicklingError):  # A crash or a full disk cut a file short.
+            compiled.recompile()  # This empties the cache.
+            compiled.compile(signature)
     except (RuntimeError, OSError):  # No folder is writable, or the disk is full.
         return numba.njit(signature, **_OPTIONS)(copy)
+    compiled.disable_compile()
+    return compiled
 
 
 def helper(function: Function) -> Function:

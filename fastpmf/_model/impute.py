@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
-from fastpmf._inputs.align import align_table, match_columns, ready
+from fastpmf._inputs.align import Aligner, match_columns, ready
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._schema.labels import Name
@@ -23,17 +23,16 @@ def patches(
     *,
     how: str,
     seed: Seed,
-    unknown: str,
+    aligner: Aligner,
     n_threads: int | None,
     columns: Sequence[Name] | None = None,
 ) -> dict[Name, Patch]:
     """Return, by the table's column names, the gaps and what goes in them."""
     check_choice("how", how, ("mode", "mean", "sample"))
-    check_choice("unknown", unknown, ("warn", "ignore", "error"))
     schema, parameters = model.schema, model.parameters
     sources = match_columns(table.names, table.named, schema)
     table = ready(table, schema)
-    block = align_table(table, schema, unknown)
+    block = aligner.table(table)
     gaps = find_gaps(table, schema, columns)
     if how == "sample":
         rng = np.random.default_rng(check_seed(seed))
@@ -59,7 +58,13 @@ def patches(
             else:
                 labels[name][part] = schema[name].array[queries.mode(chances)]
 
-    queries.posteriors(block, parameters, n_threads, pick_labels)
+    queries.posteriors(
+        block,
+        parameters,
+        n_threads,
+        pick_labels,
+        max((len(schema[name].labels) for name in gaps), default=1),
+    )
     return {sources[name]: Patch(gaps[name], labels[name]) for name in gaps}
 
 

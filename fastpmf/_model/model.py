@@ -26,12 +26,37 @@ class Training:
 
 
 @dataclass(frozen=True, eq=False)
+class Counts:
+    """What the training rows held. With the parameters, this stands for their expected counts."""
+
+    # Each stacked level's count.
+    levels: Floats
+    # How many of each class answered each variable, where that was counted.
+    by_class: Floats | None = None
+
+    def observed(self, offsets: Ints) -> Floats:
+        """Return each variable's number of observed cells."""
+        return np.add.reduceat(self.levels, offsets[:-1])
+
+    def answered(self, parameters: Parameters) -> Floats:
+        """Return `by_class`, or else take all classes to have answered equally often."""
+        if self.by_class is not None:
+            return self.by_class
+        return np.outer(self.observed(parameters.offsets), parameters.weights)
+
+
+def implied_counts(parameters: Parameters, n_rows: float) -> Counts:
+    """Return the counts that a model expects of so many complete rows."""
+    return Counts(n_rows * parameters.factors @ parameters.weights)
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     """The value behind `JointPMF`.
 
     An average of fits has `n_members` of equal rank, and `members` gives each class's member.
     That is None for one fit, and for an average from a first-format file, which did not keep it.
-    `normals` has the means and the deviations of each normal variable, of shape (2, rank).
+    `normals` has each normal variable's point, which gives its means and deviations.
     """
 
     schema: Schema
@@ -41,8 +66,7 @@ class Model:
     members: Ints | None = None
     training: Training | None = None
     normals: Mapping[Name, Floats] = field(default_factory=dict)
-    # The training rows' expected counts, which tell who answered what.
-    counts: Parameters | None = None
+    counts: Counts | None = None
 
     @property
     def smoothing(self) -> float:

@@ -10,13 +10,17 @@ import numpy as np
 from fastpmf._base.checks import Floats, Seed, check_seed
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._files.archive import File, write_archive
-from fastpmf._inputs.align import align, query_table
+from fastpmf._inputs.align import Aligner, query_table
 from fastpmf._model import handmade, html, impute, queries, saving, summary
+from fastpmf._model.answers import answer, rare_logs_of
 from fastpmf._model.model import Model
+from fastpmf._model.prepared import Prepared
 from fastpmf._model.report import Report
+from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import Block
 from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import ReadOnly, check_distinct
-from fastpmf._streams.cluster import map_rows, map_tables
+from fastpmf._streams.cluster import map_tables
 from fastpmf._streams.parts import is_dask
 from fastpmf._tables.fill import fill
 from fastpmf._tables.observations import Observations
@@ -29,9 +33,11 @@ class JointPMF:
 
     Row queries take any rows that `fit` takes, or one `{name: label}` row. They match
     columns by name and values by label, and sum out what is missing. They share two
-    options. `unknown` is "warn", "ignore" or "error": what a label unseen in training gets,
-    besides being ignored as evidence. `n_threads` is as in `fit`. A Dask collection gets
-    a lazy result.
+    options. `unknown` is "warn", "ignore", "error" or "rare": what a label unseen in training
+    gets, besides being ignored as evidence. With "rare", it lowers `log_prob` as half an
+    observed cell would, and so does a number that is far outside its training range.
+    `n_threads` is as in `fit`. Files and streams are read a part at a time, and a Dask
+    collection gets a lazy result.
 
     Parameters
     ----------
@@ -73,10 +79,11 @@ class JointPMF:
         self.__setstate__(handmade.build(weights, factors, variables, levels))
 
     def __getstate__(self) -> Model:
-        return self._model
+        parameters = self._model.parameters
+        return replace(self._model, parameters=Parameters(parameters.array, parameters.offsets))
 
     def __setstate__(self, model: Model) -> None:
-        parameters = model.parameters.copy()
+        parameters = Prepared(model.parameters.array.copy(), model.parameters.offsets)
         parameters.array.flags.writeable = False
         vars(self)["_model"] = replace(model, parameters=parameters)
 
@@ -140,9 +147,9 @@ class JointPMF:
         -------
         ndarray of shape (rows,)
         """
-        return self._on_rows(
-            data, unknown, n_threads, partial(queries.log_prob, parameters=self._model.parameters)
-        )
+        query = partial(queries.log_prob, parameters=self._model.parameters)
+        rare_logs = rare_logs_of(self._model) if unknown == "rare" else None
+        return answer(self._model.schema, data, unknown, n_threads, query, rare_logs=rare_logs)
 
     def posterior(
         self, data: Any, *, unknown: str = "warn", n_threads: int | None = None
@@ -159,7 +166,7 @@ class JointPMF:
         ndarray of shape (rows, rank)
         """
         query = partial(queries.read_out, parameters=self._model.parameters, function=np.asarray)
-        return self._on_rows(data, unknown, n_threads, query)
+        return answer(self._model.schema, data, unknown, n_threads, query)
 
     def predict_proba(
         self, data: Any, target: Name, *, unknown: str = "warn", n_threads: int | None = None
@@ -224,27 +231,15 @@ class JointPMF:
         n_threads: int | None,
         function: Callable[[Floats], Array],
     ) -> Array:
-        factor = self._model.factor(target).T.copy()
-        blind = queries.ignoring(self._model.parameters, self._model.schema.index(target))
-        query = partial(queries.read_out, parameters=blind, function=lambda p: function(p @ factor))
-        return self._on_rows(data, unknown, n_threads, query, skip=(target,))
+        factor, parameters = self._model.factor(target).T, self._model.parameters
 
-    def _on_rows(
-        self,
-        data: Any,
-        unknown: str,
-        n_threads: int | None,
-        query: Callable[..., Array],
-        skip: tuple[Name, ...] = (),
-    ) -> Array:
-        schema = self._model.schema
-        if is_dask(data):
-            lazy: Array = map_rows(
-                data,
-                lambda part: query(align(part, schema, unknown, skip), n_threads=n_threads or 1),
+        def query(block: Block, n_threads: int | None) -> Array:
+            width = factor.shape[1]
+            return queries.read_out(
+                block, parameters, n_threads, lambda p: function(p @ factor), width
             )
-            return lazy
-        return query(align(data, schema, unknown, skip), n_threads=n_threads)
+
+        return answer(self._model.schema, data, unknown, n_threads, query, skip=(target,))
 
     def marginal(self, *variables: Name) -> Floats:
         """Compute the joint table of some variables.
@@ -322,19 +317,23 @@ class JointPMF:
                 ),
                 check_seed(seed),
             )
+            names = self.variables if columns is None else columns
+            means = [name for name in names if how == "mean" and self._model.schema[name].numeric]
             return map_tables(
-                data, lambda part, n: each(part, seed=np.random.default_rng([base, n]))
+                data, lambda part, n: each(part, seed=np.random.default_rng([base, n])), means
             )
         table = query_table(data, self._model.schema)
+        aligner = Aligner(self._model.schema, unknown)
         patches = impute.patches(
             table,
             self._model,
             how=how,
             columns=columns,
             seed=seed,
-            unknown=unknown,
+            aligner=aligner,
             n_threads=n_threads,
         )
+        aligner.report()
         return fill(impute.fillable(data, table, self._model.schema), patches)
 
     def sample(self, n_rows: int, *, seed: Seed = None) -> Observations:

@@ -9,6 +9,7 @@ from fastpmf._base.checks import Floats, Ints, Seed, check_integer, check_memory
 from fastpmf._base.errors import warn
 from fastpmf._base.threads import Pool
 from fastpmf._model.model import Model
+from fastpmf._model.prepared import Prepared
 from fastpmf._parameters import Parameters
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Dense, Sparse, chunk_slices
@@ -25,6 +26,8 @@ _TIE = 1e-12
 
 def log_prob(block: Block, parameters: Parameters, n_threads: int | None) -> Floats:
     """Return each row's log-probability."""
+    if isinstance(parameters, Prepared) and parameters.is_small(block):
+        return parameters.score(block.sparse())[0]
 
     def work(rows: slice) -> Floats:
         return passes.score(block.take(rows), parameters, with_posterior=False)[0]
@@ -38,35 +41,67 @@ def posteriors(
     parameters: Parameters,
     n_threads: int | None,
     then: Callable[[slice, Floats], None],
+    width: int = 1,
 ) -> None:
-    """Hand each chunk's rows and posterior to `then`, perhaps on several threads."""
+    """Hand each chunk's rows and posterior to `then`, perhaps on several threads.
+
+    `width` is the numbers that `then` makes of each row, which bounds its rows at a time.
+    """
+    if isinstance(parameters, Prepared) and parameters.is_small(block):
+        then(slice(0, len(block)), _small_posterior(block, parameters))
+        return
+    step = max(1, _CHUNK_POSTERIORS // width)
 
     def work(rows: slice) -> int:
         log_probs, posterior = passes.score(block.take(rows), parameters, with_posterior=True)
         impossible = np.flatnonzero(log_probs == -np.inf)
         posterior[impossible] = parameters.weights
-        then(rows, posterior)
+        for first in range(rows.start, rows.stop, step):
+            part = slice(first, min(first + step, rows.stop))
+            then(part, posterior[part.start - rows.start : part.stop - rows.start])
         return len(impossible)
 
     with Pool(n_threads) as pool:
         n_impossible = sum(pool.map(work, _slices(block, parameters)))
     if n_impossible:
-        warn(
-            f"The evidence in {n_impossible:,} of {len(block):,} rows has probability zero under "
-            "this model, so it is ignored there and the class weights stand in for the "
-            "posterior. Fit with smoothing above 0 to avoid this."
-        )
+        _warn_of_impossible(n_impossible, len(block))
+
+
+def _small_posterior(block: Block, parameters: Prepared) -> Floats:
+    log_probs, posterior = parameters.score(block.sparse())
+    if n_impossible := log_probs.tolist().count(-math.inf):
+        posterior[log_probs == -np.inf] = parameters.weights
+        _warn_of_impossible(n_impossible, len(block))
+    return posterior
+
+
+def _warn_of_impossible(n_impossible: int, n_rows: int) -> None:
+    warn(
+        f"The evidence in {n_impossible:,} of {n_rows:,} rows has probability zero under "
+        "this model, so it is ignored there and the class weights stand in for the "
+        "posterior. Fit with smoothing above 0 to avoid this."
+    )
 
 
 def read_out(
-    block: Block, parameters: Parameters, n_threads: int | None, function: Callable[[Floats], Array]
+    block: Block,
+    parameters: Parameters,
+    n_threads: int | None,
+    function: Callable[[Floats], Array],
+    width: int = 1,
 ) -> Array:
-    """Apply `function` to the posterior, chunk by chunk."""
+    """Apply `function` to the posterior, chunk by chunk. `width` is as in `posteriors`."""
+    if isinstance(parameters, Prepared) and parameters.is_small(block):
+        return function(_small_posterior(block, parameters))
     empty = function(np.empty((0, parameters.rank)))
     shape = len(block), *empty.shape[1:]
     check_memory(8 * math.prod(shape), f"A result of shape {shape}", "Query fewer rows at a time.")
     result = np.empty(shape, empty.dtype)
-    posteriors(block, parameters, n_threads, lambda rows, p: result.__setitem__(rows, function(p)))
+
+    def keep(rows: slice, posterior: Floats) -> None:
+        result[rows] = function(posterior)
+
+    posteriors(block, parameters, n_threads, keep, width)
     return result
 
 
@@ -92,7 +127,7 @@ def condition(model: Model, evidence: Mapping[Name, Label]) -> Model:
 
 def mode(probabilities: Floats) -> Ints:
     """Find each row's most probable level; a tie goes to the first."""
-    top = probabilities.max(axis=1, keepdims=True)
+    top = np.maximum.reduce(probabilities, axis=1, keepdims=True)
     return np.asarray((probabilities >= top - _TIE).argmax(axis=1))
 
 

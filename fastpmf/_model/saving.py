@@ -8,7 +8,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, check_integer, check_number
 from fastpmf._model.handmade import check_sums
-from fastpmf._model.model import Model, Training
+from fastpmf._model.model import Counts, Model, Training
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._schema.design import check_design
@@ -25,7 +25,9 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
     arrays = {"weights": model.weights, "factors": model.parameters.factors}
     header["training"] = None if model.training is None else asdict(model.training)
     if model.counts is not None:
-        arrays["counts"] = model.counts.array
+        arrays["level_counts"] = model.counts.levels
+        if model.counts.by_class is not None:
+            arrays["answered"] = model.counts.by_class
     if model.normals:
         arrays["normals"] = np.vstack(list(model.normals.values()))
     if start is not None:
@@ -52,10 +54,8 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
     training = None if header["training"] is None else _read_training(header["training"])
     model = _read_average(Model(schema, parameters, report, training=training), header["average"])
     _check_shapes(schema)
-    if "counts" in arrays:
-        if arrays["counts"].shape != parameters.array.shape or not (arrays["counts"] >= 0).all():
-            raise ValueError("its counts do not match its parameters")
-        model = replace(model, counts=parameters.like(arrays["counts"]))
+    if "level_counts" in arrays:
+        model = replace(model, counts=_read_counts(model, arrays))
     if "normals" in arrays:
         model = replace(model, normals=_read_normals(model, arrays["normals"]))
     if "start" not in arrays:
@@ -90,7 +90,22 @@ def _check_shapes(schema: Schema) -> None:
 
 def _read_normals(model: Model, saved: Floats) -> dict[Name, Floats]:
     names = [variable.name for variable in model.schema if variable.shape == "normal"]
-    return dict(zip(names, saved.reshape(len(names), 2, model.rank), strict=True))
+    borders = np.cumsum([len(model.schema[name].labels) for name in names])
+    if not names or saved.shape != (borders[-1], model.rank) or not (saved >= 0).all():
+        raise ValueError("its normal variables do not match its levels")
+    return dict(zip(names, np.split(saved, borders[:-1]), strict=True))
+
+
+def _read_counts(model: Model, arrays: dict[str, Floats]) -> Counts:
+    counts = Counts(arrays["level_counts"], arrays.get("answered"))
+    if model.training is None or counts.levels.shape != (model.schema.offsets[-1],):
+        raise ValueError("its counts do not match its levels")
+    answered = counts.answered(model.parameters)
+    if answered.shape != (len(model.schema), model.rank) or not all(
+        ((each >= 0) & (each < np.inf)).all() for each in (counts.levels, answered)
+    ):
+        raise ValueError("its counts do not match its classes")
+    return counts
 
 
 def _write_average(model: Model) -> dict[str, Any] | None:

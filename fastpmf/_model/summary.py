@@ -9,10 +9,11 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import counted
 from fastpmf._model import criteria
-from fastpmf._model.model import Model
+from fastpmf._model.model import Model, implied_counts
 from fastpmf._model.report import Report
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
+from fastpmf._shapes.normal import Normal
 
 _MOST_CLASSES = 12
 _TRAITS = 4
@@ -68,7 +69,9 @@ def moments(model: Model, variable: Variable) -> tuple[Floats, Floats]:
     """Return a number's means and deviations: in each class, and then overall."""
     name, answered = variable.name, observed_shares(model)[1][model.schema.index(variable.name)]
     weights = answered / max(answered.sum(), 1e-300)
-    means, deviations = model.normals.get(name, variable.moments(model.factor(name)))
+    means, deviations = variable.moments(model.factor(name))
+    if name in model.normals:
+        means, deviations = Normal(variable).moments(model.normals[name])
     mean = weights @ means
     deviation = np.hypot.reduce(np.sqrt(weights) * np.hypot(deviations, means - mean))
     return np.append(means, mean), np.append(deviations, deviation)
@@ -101,14 +104,10 @@ def observed_shares(model: Model) -> tuple[Floats, Floats]:
 
     A model that has no counts gives its own marginals, and its class weights.
     """
-    schema = model.schema
-    counts = (
-        model.parameters.factors * model.weights if model.counts is None else model.counts.factors
-    )
-    answered = np.add.reduceat(counts, schema.offsets[:-1])
-    return counts.sum(axis=1) / np.maximum(answered.sum(axis=1), 1e-300).repeat(
-        schema.sizes
-    ), answered
+    counts = model.counts or implied_counts(model.parameters, 1.0)
+    answered = counts.answered(model.parameters)
+    totals = np.maximum(answered.sum(axis=1), 1e-300).repeat(model.schema.sizes)
+    return counts.levels / totals, answered
 
 
 def traits(model: Model, f: int, most: int = _TRAITS, *, from_each: bool = False) -> list[Trait]:
@@ -131,7 +130,7 @@ def traits(model: Model, f: int, most: int = _TRAITS, *, from_each: bool = False
         n = int(np.searchsorted(schema.offsets, row, side="right")) - 1
         text = level_text(schema.variables[n], row - schema.offsets[n])
         size, training = answered[n].sum(), model.training
-        is_all = model.counts is None or training is None or math.isclose(size, training.n_rows)
+        is_all = training is None or model.counts is None or math.isclose(size, training.n_rows)
         trait = Trait(
             schema.names[n], text, factors[row, f], overall[row], None if is_all else size
         )

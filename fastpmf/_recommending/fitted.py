@@ -10,12 +10,13 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import listing, warn
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF, model_of
-from fastpmf._rows.blocks import Sparse, is_observed
+from fastpmf._rows.blocks import Sparse, concatenate, is_observed
 from fastpmf._schema.labels import Label, key
 from fastpmf._schema.schema import Variable
 from fastpmf._tables.columns import Column, as_column
 
 _BATCH_NUMBERS = 2**20
+_DECIMALS = 11
 
 
 class Fitted:
@@ -27,6 +28,7 @@ class Fitted:
         self.rated = replace(rated, bounds=np.append(rated.bounds, rated.n_cells))
         self.users = {key(user): row for row, user in enumerate(user_ids)}
         self.items = {key(item): place for place, item in enumerate(model.variables)}
+        self._prepared: dict[str, tuple[Floats, Floats | float]] = {}
         self.scale = model_of(model).schema.variables[0]
         counts = np.bincount(rated.cells, minlength=rated.offsets[-1]).reshape(len(self.items), -1)
         self.popularity = counts.sum(axis=1)
@@ -44,6 +46,49 @@ class Fitted:
         # Nothing is known of such a user, which is not the same as having bought nothing.
         posterior[~is_observed(rated)] = self.model.weights
         return posterior
+
+    def rows_of(self, users: list[Any]) -> Sparse:
+        """Encode users, each of whom is an id or a new one's ratings."""
+        is_new = np.array([isinstance(user, Mapping) for user in users], bool)
+        ids = as_column([user for user in users if not isinstance(user, Mapping)], "users")
+        known = self.rated.take(find_ids(ids, self.users, "users"))
+        new = [self.new_user(user) for user in users if isinstance(user, Mapping)]
+        return (
+            concatenate([known, *new]).take(np.argsort(np.argsort(is_new, kind="stable"))).sparse()
+        )
+
+    def best_items(self, rated: Sparse, n: int, by: str) -> list[list[Label]]:
+        """List the `n` best items that each row of `rated` lacks."""
+        table, handicaps = self._merits("rating" if rated.implied else by)
+        posterior, names, found = self.posterior(rated), self.model.variables, []
+        step, n = max(1, _BATCH_NUMBERS // len(names)), min(n, len(names))
+        for first in range(0, len(rated), step):
+            rows = slice(first, first + step)
+            # Equal items must tie, however the product rounds in one batch or another.
+            costs, own = (
+                np.round(handicaps - posterior[rows] @ table.T, _DECIMALS),
+                rated.take(rows),
+            )
+            costs[own.rows(), own.variables()] = np.inf
+            limits = np.partition(costs, max(n - 1, 0), axis=1)[:, max(n - 1, 0)]
+            for row, limit in zip(costs, limits, strict=True):
+                near = np.flatnonzero(row <= min(limit, np.finfo(np.float64).max))
+                found.append([names[i] for i in near[np.argsort(row[near], kind="stable")][:n]])
+        return found
+
+    def _merits(self, by: str) -> tuple[Floats, Floats | float]:
+        """Return each item's score in each class, and what is taken off it, in units of about 1."""
+        if by not in self._prepared:
+            scale = self.scale.numbers()
+            mean = self.overall @ scale
+            spread = np.sqrt(self.overall @ (scale - mean) ** 2) or 1.0
+            if by == "likes":
+                shares = self.popularity / max(self.popularity.max(), 1)
+                self._prepared[by] = shares[:, None] * ((scale >= mean) @ self.factors), 0.0
+            else:
+                errors = 0.0 if self.rated.implied else 1 / np.sqrt(np.maximum(self.popularity, 1))
+                self._prepared[by] = (scale - mean) / spread @ self.factors, errors
+        return self._prepared[by]
 
     def new_user(self, ratings: Mapping[Label, Any]) -> Sparse:
         """Encode one user, with each rating at the nearest on the scale."""
@@ -78,6 +123,7 @@ class Fitted:
 
 
 def nearest(scale: Variable, values: Floats) -> Ints:
+    """Find the nearest level of a scale to each value."""
     points = scale.numbers()
     return np.searchsorted((points[:-1] + points[1:]) / 2, values, side="right")
 

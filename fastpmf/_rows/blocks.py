@@ -104,6 +104,8 @@ class Sparse:
 
     def variables(self) -> Ints:
         """Return each cell's variable."""
+        if self.n_cells < self.offsets[-1] // 16:
+            return self.offsets.searchsorted(self.cells, side="right") - 1
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))[self.cells]
 
     def take(self, rows: Selection) -> "Sparse":
@@ -198,6 +200,15 @@ def having(block: Block, variable: int) -> Block:
     if isinstance(block, Sparse):
         return block.take(block.rows()[block.variables() == variable])
     return block.take(np.flatnonzero(block.codes[variable]))
+
+
+def without_variable(block: Block, variable: int) -> Block:
+    """Turn one variable's cells into gaps."""
+    if isinstance(block, Sparse):
+        return block.keep(block.variables() != variable)
+    codes = block.codes.copy()
+    codes[variable] = 0
+    return replace(block, codes=codes)
 
 
 def concatenate(blocks: Sequence[Block]) -> Block:

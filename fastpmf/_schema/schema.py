@@ -1,5 +1,6 @@
 """The schema: each variable's name, labels and encoder."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -88,8 +89,8 @@ class Variable:
     def position(self, label: Label) -> int:
         """Find the level of `label`, or -1."""
         if self.edges is not None:
-            return int(np.searchsorted(self.edges, float(label))) if is_number(label) else -1
-        position = self._positions.get(key(label))
+            return bisect_left(self.edges, float(label)) if is_number(label) else -1
+        position = self._positions.get(label if type(label) is str else key(label))
         return self._positions.get(key(retyped(label)), -1) if position is None else position
 
     def positions(self, labels: Array) -> Ints:
@@ -99,6 +100,15 @@ class Variable:
         if labels.dtype == self.array.dtype != object and np.array_equal(labels, self.array):
             return np.arange(len(labels))
         return np.array([self.position(label) for label in labels.tolist()], np.int64)
+
+    def are_far(self, labels: Array) -> Array:
+        """Mark the numbers that lie over one training range outside that of the bins."""
+        if self.edges is None or self.contents is None:
+            return np.zeros(len(labels), bool)
+        low, high = self.contents.quantiles[0, 0], self.contents.quantiles[-1, -1]
+        if labels.dtype.kind not in "iuf":
+            labels = np.array([x if is_number(x) else low for x in labels.tolist()], np.float64)
+        return np.asarray((labels < low - (high - low)) | (labels > high + (high - low)))
 
     def require(self, label: Label) -> int:
         """Find the level of `label`, which must exist."""
@@ -235,6 +245,13 @@ class Schema:
 
     def __getitem__(self, name: Name) -> Variable:
         return self.variables[self.index(name)]
+
+    @cached_property
+    def entries(self) -> dict[Name, tuple[Variable, int]]:
+        """Map each name to its variable and its first stacked level."""
+        return dict(
+            zip(self.names, zip(self.variables, self.offsets.tolist(), strict=False), strict=True)
+        )
 
     def index(self, name: Name) -> int:
         """Find a variable's place."""

@@ -43,18 +43,16 @@ class Normal(Shape):
         return 2 * rank
 
     def table(self, point: Floats) -> Floats:
-        return self._densities(*self._spreads(point)[1:])
+        squares, variances = self._spreads(point)[1:]
+        logs = -0.5 * (squares / variances + np.log(variances / _LEAST_VARIANCE))
+        return np.asarray(np.exp(np.maximum(logs, _LEAST_LOG)))
 
-    def table_of(self, moments: Floats) -> Floats:
-        """Return the table of classes that have these means and deviations."""
-        means, deviations = (moments - [[self._centre], [0]]) / self._unit
-        return self._densities(self._squares(means), deviations**2)
-
-    def derivatives(self, factor: Floats, counts: Floats, moments: Floats | None) -> Derivatives:
+    def derivatives(self, factor: Floats, counts: Floats, point: Floats | None) -> Derivatives:
         """Take each class's mean and, unless it has collapsed, the logarithm of its deviation."""
-        assert moments is not None
-        means, deviations = (moments - [[self._centre], [0]]) / self._unit
-        is_wide = deviations**2 > _LEAST_VARIANCE * (1 + 1e-9)
+        assert point is not None
+        (means,), squares, (variances,) = self._spreads(point)
+        deviations = np.sqrt(variances)
+        is_wide = variances > _LEAST_VARIANCE
         by_mean, by_width = np.eye(len(means)), np.eye(len(means))[:, is_wide]
 
         def of_both(first: Floats, second: Floats) -> Floats:
@@ -63,7 +61,7 @@ class Normal(Shape):
             )
 
         gaps = (self._values[:, None] - means) / deviations
-        scores = of_both(gaps, self._squares(means) / deviations**2 - 1)
+        scores = of_both(gaps, squares / variances - 1)
         sizes = counts.sum(axis=0)
         edges = np.clip((self._edges[:, None] - means) / deviations, -40, 40)
         heights = np.exp(-(edges**2) / 2) / math.sqrt(2 * math.pi)
@@ -90,13 +88,6 @@ class Normal(Shape):
     def _spreads(self, point: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the classes' means, each level's mean square about them, and their variances."""
         means = self._values[None] @ point
-        squares = self._squares(means)
+        squares = (self._values[:, None] - means) ** 2 + self._variances[:, None]
         variances = (point * squares).sum(axis=-2, keepdims=True)
         return means, squares, np.maximum(variances, _LEAST_VARIANCE)
-
-    def _squares(self, means: Floats) -> Floats:
-        return np.asarray((self._values[:, None] - means) ** 2 + self._variances[:, None])
-
-    def _densities(self, squares: Floats, variances: Floats) -> Floats:
-        logs = -0.5 * (squares / variances + np.log(variances / _LEAST_VARIANCE))
-        return np.asarray(np.exp(np.maximum(logs, _LEAST_LOG)))

@@ -56,8 +56,8 @@ class Shape:
         """Find counts whose point has about these probabilities."""
         return factor
 
-    def derivatives(self, factor: Floats, counts: Floats, moments: Floats | None) -> Derivatives:
-        """Differentiate one model's factor, given its expected counts. Only a normal has `moments`.
+    def derivatives(self, factor: Floats, counts: Floats, point: Floats | None) -> Derivatives:
+        """Differentiate one model's factor, given its expected counts. Only a normal has `point`.
 
         Here the parameters are each class's logits, without those that are held at the boundary.
         """

@@ -52,7 +52,7 @@ class Shapes:
         tables = parameters.copy()
         for n, shape in self._shapes.items():
             if isinstance(shape, Normal) and shape.variable.name in normals:
-                tables.factor(n)[:] = shape.table_of(normals[shape.variable.name])
+                tables.factor(n)[:] = shape.table(normals[shape.variable.name])
         return tables
 
     def gather(self, points: Parameters, tables: Parameters, counts: Parameters) -> None:
@@ -84,9 +84,9 @@ class Shapes:
         )
 
     def normals(self, point: Parameters) -> dict[Name, Floats]:
-        """Return one model's means and deviations of each normal variable."""
+        """Return one model's point of each normal variable, which its probabilities do not fix."""
         return {
-            shape.variable.name: shape.moments(point.factor(n))
+            shape.variable.name: point.factor(n).copy()
             for n, shape in self._shapes.items()
             if isinstance(shape, Normal)
         }

@@ -52,7 +52,7 @@ class Smooth(Shape):
         weights = self._inverse @ factor
         return self._spread @ np.where(weights > 0, weights, policy.ZERO_MIX)
 
-    def derivatives(self, factor: Floats, counts: Floats, moments: Floats | None) -> Derivatives:
+    def derivatives(self, factor: Floats, counts: Floats, point: Floats | None) -> Derivatives:
         """Take the logits of the bumps' weights. The marginal within the bumps counts as known."""
         weights = np.maximum(self._inverse @ factor, 0)
         # Levels by bumps by classes: the chance that each bump gave the level.

@@ -1,7 +1,7 @@
 """Rows in a Dask collection, on whatever scheduler is active."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import reduce
 from itertools import chain
 from typing import Any
@@ -13,6 +13,7 @@ from fastpmf._base.threads import Pool
 from fastpmf._rows.blocks import Block, chunk_slices
 from fastpmf._rows.chunks import Chunk, Chunks, MemoryChunks, Result
 from fastpmf._rows.rows import Rows
+from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._streams.pieces import Piece, parse
 from fastpmf._tables.encode import Rules, check_shape, is_column_name
@@ -72,13 +73,28 @@ def map_rows(data: Any, query: Callable[[Any], Any]) -> Any:
     return da.concatenate(results, allow_unknown_chunksizes=True)
 
 
-def map_tables(data: Any, function: Callable[[Any, int], Any]) -> Any:
-    """Return a lazy collection like `data`, of `function` on each partition and its number."""
+def map_tables(data: Any, function: Callable[[Any, int], Any], means: Collection[Name]) -> Any:
+    """Return a lazy collection like `data`, of `function` on each partition and its number.
+
+    It may add labels to any column, and put fractions in those of `means`.
+    """
     if hasattr(data, "columns"):
-        return data.map_partitions(
-            lambda part, partition_info=None: function(part, partition_info["number"]),
-            meta=data._meta,
-            enforce_metadata=False,
+        import dask
+        import dask.dataframe as dd
+        from dask.dataframe.utils import clear_known_categories
+
+        # Every partition must have the declared types, whether or not it has gaps. A column of
+        # NumPy's integers has none.
+        kinds = {name: data.dtypes[name] for name in means if name in data.columns}
+        whole = [
+            n for n, kind in kinds.items() if not isinstance(kind, np.dtype) and kind.kind in "iuO"
+        ]
+        data = data.astype(dict.fromkeys(whole, "Float64")) if whole else data
+        # Dask would number only the partitions that are asked for, so each is given its own here.
+        parts = [dask.delayed(function)(part, n) for n, part in enumerate(data.to_delayed())]
+        divisions = data.divisions if data.known_divisions else None
+        return dd.from_delayed(
+            parts, clear_known_categories(data._meta), divisions, verify_meta=False
         )
     return _whole_rows(data).map_blocks(
         lambda part, block_id=None: function(part, block_id[0]), meta=data._meta

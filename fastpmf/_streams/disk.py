@@ -1,11 +1,13 @@
 """Stream a source into chunks in a temporary folder."""
 
+import copy
 import mmap
 import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -15,14 +17,15 @@ import numpy as np
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._files.options import FileOptions
+from fastpmf._files.reader import choose_columns
 from fastpmf._files.sheet import Sheet
 from fastpmf._files.source import Source
 from fastpmf._rows.blocks import Block, chunk_cells, chunk_slices, concatenate
 from fastpmf._rows.chunks import Chunk, Chunks, Result
 from fastpmf._rows.rows import Rows
-from fastpmf._schema.labels import object_array
+from fastpmf._schema.labels import Name, object_array
 from fastpmf._schema.schema import Schema, Variable
-from fastpmf._streams.parts import read_parts
+from fastpmf._streams.parts import StreamedFile, read_parts
 from fastpmf._streams.pieces import Piece, Summary, parse
 from fastpmf._tables.columns import Column
 from fastpmf._tables.encode import Rules, is_column_name
@@ -55,35 +58,51 @@ class DiskChunks(Chunks[Chunk]):
 @contextmanager
 def stream_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Iterator[Rows]:
     """Parse `data` once, and yield its rows, which last as long as the block."""
+    options, choose = FileOptions(n_threads=pool.n_threads), _as_it_is
+    if isinstance(data, StreamedFile):
+        needed = [*rules.aside, *([sample_weight] if is_column_name(sample_weight) else ())]
+        rules = replace(rules, bin_numbers=data.bin_numbers, drop_identifiers=data.drop_identifiers)
+        data, options, choose = data.path, data.options, partial(_chosen, data, needed)
     is_file = not callable(data) and not isinstance(data, np.memmap) and Path(data).is_file()
     text = None
-    if is_file and (source := Source(data)).format == "text":
-        text = _Text(source, sample_weight, pool.n_threads)
+    if is_file and (source := Source(data, options.encoding)).format == "text":
+        text = _Text(source, sample_weight, options)
     with _disk("The first chunk"):
         temporary = tempfile.TemporaryDirectory(prefix="fastpmf-")
     # The pool ends first, so that no task writes to the folder while it is removed.
     with temporary as name, pool:
         folder = Path(name)
-        parts = text.parts() if text else read_parts(data)
-        summary, files = _spool(parts, sample_weight, folder)
+        parts = text.parts() if text else read_parts(data, options)
+        summary, files = _spool(
+            ((part, choose(table)) for part, table in parts), sample_weight, folder
+        )
         schema = (text.labelled(summary) if text else summary).schema(rules)
 
         def encode(file: Path) -> Block:
             piece: Piece = _load(file)
             with suppress(PermissionError):  # Windows keeps a mapped file until the end.
                 file.unlink()
-            return piece.encode(schema, text.read if text else None)
+            # A copy, since whatever still points into the file keeps it open.
+            return copy.deepcopy(piece.encode(schema, text.read if text else None))
 
         chunks = _even_chunks(pool.map(encode, files))
         saved = [_save(chunk, folder, f"chunk {number}") for number, chunk in enumerate(chunks)]
         yield Rows(schema, DiskChunks(saved, pool), pool)
 
 
+def _as_it_is(table: Any) -> Any:
+    return table
+
+
+def _chosen(file: StreamedFile, needed: list[Name], table: Table) -> Table:
+    return choose_columns(table, file.columns, file.drop, needed)
+
+
 class _Text:
     """A delimited file, whose cells stay raw until all of a column's spellings are known."""
 
-    def __init__(self, source: Source, sample_weight: Any, n_threads: int) -> None:
-        self._sheet = Sheet(source, FileOptions(n_threads=n_threads))
+    def __init__(self, source: Source, sample_weight: Any, options: FileOptions) -> None:
+        self._sheet = Sheet(source, options)
         self._weight = [sample_weight] if is_column_name(sample_weight) else []
 
     def parts(self) -> Iterator[tuple[str, Table]]:

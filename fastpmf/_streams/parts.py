@@ -2,17 +2,23 @@
 
 import itertools
 import mmap
-import re
+import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastpmf._base.errors import FastPMFError, InputError, InputTypeError
-from fastpmf._files.formats import parquet_batches
-from fastpmf._files.source import Source
+from fastpmf._files.options import FileOptions
+from fastpmf._files.parquet import no_rows, parquet_batches, parquet_files, parquet_table
+from fastpmf._files.reader import naming
+from fastpmf._files.sheet import Sheet
+from fastpmf._files.source import Source, as_source
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema
 from fastpmf._tables.tables import is_path, is_sparse
 
 # Larger files and memory-mapped arrays are streamed, and smaller ones read whole.
@@ -23,6 +29,18 @@ _PART_CELLS = 1_800_000
 _GZIP_RATIO = 8
 
 
+@dataclass(frozen=True)
+class StreamedFile:
+    """A large file or a folder, with how to read it: its options, its columns, and the guesses."""
+
+    path: str
+    options: FileOptions
+    columns: Sequence[Name] | None
+    drop: Sequence[Name]
+    bin_numbers: bool
+    drop_identifiers: bool
+
+
 def is_dask(data: Any) -> bool:
     """Return whether `data` is a Dask collection, without importing Dask."""
     return "dask" in sys.modules and not isinstance(data, type) and hasattr(data, "to_delayed")
@@ -30,6 +48,8 @@ def is_dask(data: Any) -> bool:
 
 def is_in_parts(data: Any) -> bool:
     """Return whether `data` is a function that gives tables, or a folder. Refuse an iterator."""
+    if is_dask(data):
+        return False
     if isinstance(data, Iterator) and not hasattr(data, "read"):
         raise InputTypeError(
             f"A {type(data).__name__} is a one-shot iterator, which cannot be read again. Pass a "
@@ -50,15 +70,46 @@ def is_large(data: Any) -> bool:
     return source.format != "xlsx" and size > LARGE_BYTES
 
 
-def read_parts(data: Any) -> Iterator[tuple[str, Any]]:
+def read_parts(data: Any, options: FileOptions | None = None) -> Iterator[tuple[str, Any]]:
     """Yield each part's name, for errors, and its table."""
     if isinstance(data, np.memmap):
         yield from _mapped_parts(data)
     elif callable(data):
         yield from _made_parts(data)
     else:
-        for path in _parquet_files(Path(data)):
-            yield from ((str(path), batch) for batch in parquet_batches(Source(path)))
+        yield from (
+            (name, parquet_table(batch, options or FileOptions()))
+            for name, batch in arrow_parts(data)
+        )
+
+
+def arrow_parts(data: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the pyarrow tables of a Parquet file or folder, each with its file's name."""
+    is_folder, is_empty = is_path(data) and Path(data).is_dir(), True
+    for source in map(as_source, parquet_files(Path(data)) if is_folder else [data]):
+        for batch in parquet_batches(source):
+            is_empty = False
+            yield source.name, batch
+    if is_empty:
+        raise no_rows(os.fspath(data) if is_folder else source.name)
+
+
+def is_streamed(data: Any) -> bool:
+    """Return whether a query reads `data` a part at a time."""
+    return type(data) is not dict and (is_in_parts(data) or is_path(data) or is_large(data))
+
+
+def query_parts(data: Any, schema: Schema) -> Iterator[tuple[str, Any]]:
+    """Do as `read_parts` does, for any file too, which is read as the model's was."""
+    if not is_path(data) or Path(data).is_dir():
+        yield from read_parts(data)
+    elif (source := Source(data)).format == "parquet":
+        yield from read_parts(source)
+    else:
+        with naming(source.name):
+            sheet = Sheet(source, FileOptions(), schema)
+            yield from ((source.name, part.table) for part in sheet.parts())
+        sheet.report()
 
 
 def _mapped_parts(array: Any) -> Iterator[tuple[str, Any]]:
@@ -96,16 +147,3 @@ def _made_parts(function: Callable[[], Any]) -> Iterator[tuple[str, Any]]:
         yield f"chunk {number}", table
     if not number:
         raise InputError("The function gave no tables. It must return a new iterator on each call.")
-
-
-def _parquet_files(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    files = [file for file in path.rglob("*") if file.suffix in (".parquet", ".parq", ".pq")]
-    files = [file for file in files if file.is_file() and not file.name.startswith((".", "_"))]
-    if not files:
-        raise InputError(
-            f"{path} is a folder with no Parquet files. Give a file, or a folder of them."
-        )
-    # So that part 10 comes after part 9.
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda run: run[0].zfill(20), str(file)))

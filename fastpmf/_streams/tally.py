@@ -65,12 +65,14 @@ class Tally:
             return learn_variable(name, column, rules, self.counts)
         guess, size = not (self.categorical or name in rules.exact), self.counts.sum()
         is_named = name in rules.binning.named
-        may_drop = guess and not is_named and name not in rules.binning.shapes
+        may_drop = (
+            guess and rules.drop_identifiers and not is_named and name not in rules.binning.shapes
+        )
         # Whole numbers cannot be more distinct than their range allows.
         room = np.ptp(self.labels.astype(np.float64)) + 1 if self.labels.dtype != object else size
         if may_drop and guesses.is_identifier(self.labels, min(self.n_distinct, room), size):
             return None
-        if not (is_named or (guess and guesses.needs_bins(self.labels))):
+        if not (is_named or (guess and rules.bin_numbers and guesses.needs_bins(self.labels))):
             check_level_count(name, max(self.n_distinct, _MOST_LABELS))
         return learn_variable(name, column, replace(rules, drop_identifiers=False), self.counts)
 

@@ -27,6 +27,8 @@ from fastpmf._schema.schema import Spelling
 
 # Whole numbers within this range index a table directly, with no sorting or hashing.
 _DIRECT_RANGE = 2**16
+# A column of so few rows does without kernels, so that small queries compile nothing.
+_SHORT = 64
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,16 @@ class Column:
 
     def used(self) -> NDArray[np.bool_]:
         """Mark the labels that occur."""
+        return self.last_rows() > 0
+
+    def last_rows(self) -> NDArray[np.uint32]:
+        """Find a row of each label, counted from 1, or 0 if it has none."""
         rows = np.zeros(len(self.labels) + 1, np.uint32)
-        find_rows(self.index, rows)
-        return rows[1:] > 0
+        if len(self.index) <= _SHORT:
+            rows[self.index] = np.arange(1, len(self.index) + 1)
+        else:
+            find_rows(self.index, rows)
+        return rows[1:]
 
     def counts(self) -> Ints:
         """Count each label's rows."""
@@ -61,7 +70,11 @@ class Column:
 
     def write_codes(self, positions: Ints, codes: Codes) -> None:
         """Write the dense code of each row, given each label's level or -1."""
-        look_up(self.index, np.concatenate(([0], positions + 1)).astype(np.uint16), codes)
+        table = np.concatenate(([0], positions + 1)).astype(np.uint16)
+        if len(self.index) <= _SHORT:
+            codes[:] = table[self.index]
+        else:
+            look_up(self.index, table, codes)
 
     def without(self, missing: Iterable[Label]) -> "Column":
         """Turn some labels into gaps."""
@@ -84,9 +97,10 @@ class Column:
         labels = self.labels
         if labels.dtype == object:
             labels = np.where(self.used(), labels, 0)
-            for label in labels.tolist():
-                if not is_number(label):
-                    raise InputError(f"{what} must be numbers, but one is {label!r}. Correct it.")
+            if strays := [label for label in labels.tolist() if not is_number(label)]:
+                # One word makes a file's whole column text, and it is that word that is at fault.
+                stray = min(strays, key=lambda label: str(label).lstrip("+-.")[:1].isdigit())
+                raise InputError(f"{what} must be numbers, but one is {stray!r}. Correct it.")
         return np.concatenate(([np.nan], labels.astype(np.float64)))[self.index]
 
 
@@ -175,6 +189,8 @@ def from_pandas(series: Any, name: Name) -> Column:
         kind = series.dtype
         codes = series.array.codes
         return from_distinct(list(kind.categories), codes, categorical=True, ordered=kind.ordered)
+    if type(getattr(series.dtype, "pyarrow_dtype", None)).__name__ == "DictionaryType":
+        return from_arrow(series.array.__arrow_array__(), name)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biufc":
         return from_array(series.to_numpy(), name)
     try:
@@ -189,14 +205,15 @@ def from_pandas(series: Any, name: Name) -> Column:
 def from_polars(series: Any, name: Name) -> Column:
     """Factorise a polars series."""
     kind = type(series.dtype).__name__
+    if kind in ("Int128", "UInt128"):  # Arrow has no such type.
+        return from_objects(series.to_list(), name)
     if kind not in ("Categorical", "Enum") or series.null_count() == len(series):
         return from_arrow(series.to_arrow(), name)
     # The categories may be shared by all columns everywhere, so look only at those in use.
     physical = from_arrow(series.to_physical().to_arrow(), name)
-    rows = np.zeros(len(physical.labels) + 1, np.uint32)
-    find_rows(physical.index, rows)
-    labels = series.gather(np.maximum(rows[1:], 1) - 1).to_list()
-    labels = [label if row else None for label, row in zip(labels, rows[1:], strict=True)]
+    rows = physical.last_rows()
+    labels = series.gather(np.maximum(rows, 1) - 1).to_list()
+    labels = [label if row else None for label, row in zip(labels, rows, strict=True)]
     return _arrange(labels, physical.index, categorical=True, ordered=kind == "Enum")
 
 
@@ -204,6 +221,11 @@ def from_arrow(array: Any, name: Name) -> Column:
     """Factorise a pyarrow array."""
     import pyarrow as pa
 
+    if getattr(array.type, "extension_name", "").startswith("pandas."):
+        return from_pandas(array.to_pandas(), name)
+    if pa.types.is_dictionary(array.type):
+        # Each chunk's labels may fill narrow indices, which all of them together would overflow.
+        array = array.cast(pa.dictionary(pa.int32(), array.type.value_type, array.type.ordered))
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
     if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
@@ -217,7 +239,7 @@ def from_arrow(array: Any, name: Name) -> Column:
     except pa.ArrowNotImplementedError:
         return from_objects(array.to_pylist(), name)
     codes = encoded.indices
-    codes = codes.cast(pa.int32()).fill_null(-1) if codes.null_count else codes
+    codes = codes.fill_null(-1) if codes.null_count else codes
     labels, ordered = encoded.dictionary.to_pylist(), encoded.type.ordered
     return from_distinct(labels, codes.to_numpy(), categorical=categorical, ordered=ordered)
 

@@ -105,6 +105,11 @@ def as_csr(matrix: Any) -> Any:
     if matrix.ndim != 2:
         raise InputError(f"A sparse table must be 2-D, but this has shape {matrix.shape}.")
     check_shape(*matrix.shape)
+    if matrix.format in ("bsr", "dia") and matrix.count_nonzero() < matrix.nnz:
+        raise InputTypeError(
+            f"A {matrix.format.upper()} matrix pads itself with zeros, which cannot be told from "
+            "labels. Convert it to CSR, and call eliminate_zeros if those are gaps."
+        )
     if matrix.format == "csr":
         # SciPy trusts its index arrays, and checking them may rewrite them: check a copy.
         csr = matrix.copy()

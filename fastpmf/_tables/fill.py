@@ -34,7 +34,7 @@ def fill(data: Any, patches: Mapping[Name, Patch]) -> Any:
     if is_pandas(data):
         frame = data.copy()
         for name, patch in patches.items():
-            frame.isetitem(frame.columns.get_loc(name), _fill_pandas(data[name], patch).array)
+            frame.isetitem(frame.columns.get_loc(name), _fill_pandas(data[name], patch))
         return frame
     if _library(data) == "pandas":  # A series, which is one row.
         return type(data)(fill(data.to_dict(), patches), name=data.name)
@@ -109,6 +109,9 @@ def _fill_column(values: Any, patch: Patch | None) -> Any:
 
 
 def _fill_pandas(series: Any, patch: Patch) -> Any:
+    if hasattr(series.dtype, "pyarrow_dtype"):
+        stored = _fill_arrow(series.array.__arrow_array__(), patch)
+        return type(series)(type(series.array)(stored), series.index, name=series.name)
     if series.dtype.name == "category":
         absent = patch.labels[series.cat.categories.get_indexer(patch.labels) < 0]
         if absent.dtype.kind == "f" and absent.size and series.cat.categories.dtype.kind in "iuf":
@@ -131,31 +134,62 @@ def _fill_pandas(series: Any, patch: Patch) -> Any:
 def _fill_arrow(array: Any, patch: Patch) -> Any:
     import pyarrow as pa
 
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        return _fill_dictionary(array, patch)
+    if kind in (pa.string_view(), pa.binary_view()):  # Arrow cannot select from these.
+        stored = pa.large_string() if kind == pa.string_view() else pa.large_binary()
+        return _fill_arrow(array.cast(stored), patch).cast(kind)
+    if getattr(kind, "extension_name", "").startswith("pandas."):
+        return pa.array(_fill_pandas(array.to_pandas(), patch))
     old = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-    encoded = pa.types.is_dictionary(old.type)
-    kind = old.type.value_type if encoded else old.type
+    old, new = _of_one_type(old, patch.labels)
+    places = np.arange(len(old))
+    places[patch.rows] = len(old) + np.arange(len(new))
+    return pa.concat_arrays([old, new]).take(places)
+
+
+def _of_one_type(old: Any, labels: Array) -> tuple[Any, Any]:
+    """Return an Arrow array and some labels: in its type if that holds them, or else in theirs."""
+    import pyarrow as pa
+
     try:
-        new = pa.array(patch.labels.tolist())
+        new = pa.array(labels.tolist())
         try:
-            new = new.cast(kind)
+            return old, new.cast(old.type)
         except pa.ArrowException:
-            old, encoded = old.cast(new.type), False
-        if encoded:
-            new = new.dictionary_encode().cast(old.type)
+            return old.cast(new.type), new
     except pa.ArrowException as error:
         raise InputTypeError(
             f"A column of type {old.type} cannot hold the model's labels ({error}). "
             "Give it the type that it had in training."
         ) from None
-    places = np.arange(len(old))
-    places[patch.rows] = len(old) + np.arange(len(new))
-    return pa.concat_arrays([old, new]).take(places)
+
+
+def _fill_dictionary(array: Any, patch: Patch) -> Any:
+    """Fill a categorical, whose labels keep their order, with any new ones after them."""
+    import pyarrow as pa
+    from pyarrow import compute
+
+    kind, chunks = array.type, getattr(array, "chunks", [array])
+    filled = _fill_arrow(array.cast(kind.value_type), patch)
+    if filled.type != kind.value_type:
+        return filled
+    labels = (
+        pa.concat_arrays([*(chunk.dictionary for chunk in chunks), filled]).unique().drop_null()
+    )
+    codes = compute.index_in(filled, labels)
+    is_narrow = len(labels) <= np.iinfo(kind.index_type.to_pandas_dtype()).max
+    codes = codes.cast(kind.index_type) if is_narrow else codes
+    return pa.DictionaryArray.from_arrays(codes, labels, ordered=kind.ordered)
 
 
 def _fill_polars(series: Any, patch: Patch) -> Any:
     polars = sys.modules["polars"]
     if series.dtype == polars.Object:
         return polars.Series(series.name, _fill_column(series.to_list(), patch), polars.Object)
+    if str(series.dtype) in ("Int128", "UInt128"):  # Arrow has no such type.
+        return series.clone().scatter(patch.rows, patch.labels.tolist())
     if series.dtype not in (polars.Categorical, polars.Enum):
         return polars.Series(series.name, _fill_arrow(series.to_arrow(), patch))
     filled = _fill_polars(series.cast(polars.String), patch)
@@ -165,18 +199,33 @@ def _fill_polars(series: Any, patch: Patch) -> Any:
 
 
 def _fill_frame(data: Any, patches: Mapping[Name, Patch]) -> Any:
-    if _library(data) == "polars":
-        return data.with_columns([_fill_polars(data[name], p) for name, p in patches.items()])
-    if _library(data) != "pyarrow":
+    if _library(data) not in ("polars", "pyarrow"):
         raise InputTypeError(
             f"Cannot fill a {type(data).__name__}. Convert it to a pandas or polars frame."
         )
-    for name, patch in patches.items():
-        data = data.set_column(data.column_names.index(name), name, _fill_arrow(data[name], patch))
-    return data
+    import narwhals as nw
+
+    if type(data).__name__ == "RecordBatch":
+        pa = sys.modules["pyarrow"]
+        table = _fill_frame(pa.Table.from_batches([data]), patches)
+        return pa.RecordBatch.from_arrays(
+            [each.combine_chunks() for each in table.columns], schema=table.schema
+        )
+    frame = nw.from_native(data, eager_only=True)
+    columns = {name: _fill_column(data[name], patch) for name, patch in patches.items()}
+    wrapped = (
+        nw.new_series(str(name), values, backend=frame.implementation)
+        for name, values in columns.items()
+    )
+    return frame.with_columns(*wrapped).to_native() if patches else frame.to_native()
 
 
 def _fill_sparse(matrix: Any, patches: Mapping[Name, Patch]) -> Any:
+    if matrix.format in ("bsr", "dia"):
+        raise InputTypeError(
+            f"A {matrix.format.upper()} matrix cannot tell a stored zero from a gap, so it cannot "
+            "be filled. Convert it to CSR."
+        )
     entries = matrix.tocoo()
     dtype = matrix.dtype
     for patch in patches.values():

@@ -54,9 +54,19 @@ def is_pandas(table: Any) -> bool:
     return pandas is not None and isinstance(table, pandas.DataFrame)
 
 
+def is_arrow(table: Any) -> bool:
+    """Return whether `table` is a pyarrow table or batch, without importing pyarrow."""
+    arrow = sys.modules.get("pyarrow")
+    return arrow is not None and isinstance(table, arrow.Table | arrow.RecordBatch)
+
+
 def is_one_row(table: Any) -> bool:
     """Return whether `table` is one `{name: label}` row, and not a dict of columns."""
-    return isinstance(table, Mapping) and not any(map(is_sequence, table.values()))
+    return (
+        isinstance(table, Mapping)
+        and not is_sparse(table)
+        and not any(map(is_sequence, table.values()))
+    )
 
 
 def as_table(table: Any) -> Table:
@@ -126,7 +136,10 @@ def _from_rows(rows: Sequence[Any]) -> Table:
 def _from_frame(table: Any) -> Table:
     import narwhals as nw
 
-    check_names(getattr(table, "column_names", ()))
+    if hasattr(table, "to_delayed"):
+        return as_table(table.compute())
+    if is_arrow(table):
+        return Table(check_names(table.column_names), table.num_rows, table.column)
     frame = nw.from_native(table, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return Table(tuple(frame.columns), len(frame), lambda name: frame[str(name)].to_native())

@@ -1,0 +1,215 @@
+"""Let a model see more rows, without the old ones."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Ints, check_number
+from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._base.threads import Pool
+from fastpmf._inputs.growing import read_growing
+from fastpmf._model.model import Counts, Model, Training, implied_counts
+from fastpmf._model.pmf import JointPMF, model_of, wrap
+from fastpmf._model.report import Report
+from fastpmf._parameters import Parameters
+from fastpmf._rows.rows import Rows
+from fastpmf._schema.schema import ReadOnly, Schema, Variable
+from fastpmf._solvers.em import EM
+from fastpmf._solvers.iterate import Budget, Run, iterate
+from fastpmf._solvers.m_step import MStep, PriorEstimator
+from fastpmf._solvers.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class _OldCounts:
+    """The prior that the rows seen before amount to."""
+
+    counts: Parameters
+    n_learning_passes = 0
+
+    def estimator(self, problem: Problem) -> PriorEstimator:
+        return lambda _: self.counts
+
+
+def update(
+    model: JointPMF,
+    data: Any,
+    *,
+    decay: float = 1.0,
+    n_rows: float | None = None,
+    sample_weight: Any = None,
+    n_threads: int | None = None,
+) -> JointPMF:
+    """Return the model that has also seen `data`, in a time that only depends on `data`.
+
+    The old rows count as they were last assigned to the classes, and EM runs on the new ones. The
+    classes keep their order, their prior and their shapes, and numbers keep their bins. New labels
+    are added, and columns that the model lacks are ignored. Each member of an average is updated
+    by itself.
+
+    Parameters
+    ----------
+    model : JointPMF
+        The model so far, which is not changed.
+    data : rows
+        More rows, from any source that `fit` takes.
+    decay : float, default 1.0
+        What each old row counts for, from over 0 to 1. Below 1, the model follows a drift.
+    n_rows : float, optional
+        How many complete rows the model stands for, where it does not know: if it was built by
+        hand, fitted to marginals or read from a first-format file.
+    sample_weight, n_threads
+        As in `fit`. A weight column of the fit applies by itself.
+
+    Returns
+    -------
+    JointPMF
+        Its `report` has no log-likelihood, since the old rows are gone.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> model = fastpmf.fit({"travel": ["bike", "car", "car"]}, 1, smoothing=0)
+    >>> model = fastpmf.update(model, {"travel": ["bus"]})
+    >>> model.levels["travel"], model.marginal("travel")
+    (('bike', 'bus', 'car'), array([0.25, 0.25, 0.5 ]))
+    """
+    began, old = time.perf_counter(), _checked(model, decay, n_rows)
+    assert old.training is not None
+    assert old.counts is not None
+    if sample_weight is None and old.report is not None:
+        sample_weight = old.report.settings.get("sample_weight")
+    schema, block = read_growing(data, old.schema, sample_weight)
+    places = schema.locate(old.schema)
+
+    with Pool(n_threads) as pool:
+        rows = Rows.in_memory(schema, block, pool)
+        if not rows.n_rows:
+            raise InputError(
+                "Nothing is observed in the model's variables, so there is nothing to add."
+            )
+        levels = rows.set_counts[0].copy()
+        levels[places] += decay * old.counts.levels
+        problem = Problem(rows, pool).shaped(_with_marginals(schema, levels))
+        # The classes of an average, member by member.
+        order = (
+            np.arange(old.rank) if old.members is None else np.argsort(old.members, kind="stable")
+        )
+        before = _counts_so_far(old, decay, problem.schema, places, levels).take_classes(order)
+        before = before.like(
+            np.array(np.hsplit(before.array, 1 if old.members is None else old.n_members))
+        )
+        points, answered, run = _run_em(problem, before)
+
+    back = np.argsort(order)
+    together = points.average().take_classes(back)
+    answered = np.hstack(list(answered))[:, back] / points.n_starts
+    total = decay * old.training.n_rows + rows.total_weight
+    settings = (
+        ReadOnly({"rank": old.rank, "smoothing": 0.0})
+        if old.report is None
+        else old.report.settings
+    )
+    report = Report(
+        "em", run.converged, run.n_iter, 1, time.perf_counter() - began, run.trace, None, settings
+    )
+    updated = replace(
+        old,
+        schema=problem.schema,
+        parameters=problem.shapes.probabilities(together),
+        report=report,
+        training=replace(
+            old.training, n_rows=total, weighted=old.training.weighted or rows.weighted
+        ),
+        normals=problem.shapes.normals(together),
+        counts=Counts(levels, decay * old.counts.answered(old.parameters) + answered),
+    )
+    return wrap(updated)
+
+
+def _checked(model: Any, decay: Any, n_rows: Any) -> Model:
+    """Return a model that can be updated, with its counts."""
+    if not isinstance(model, JointPMF):
+        raise InputTypeError(
+            f"The first argument must be a JointPMF, not a {type(model).__name__}."
+        )
+    old = model_of(model)
+    if not 0 < check_number("decay", decay, -np.inf) <= 1:
+        raise InputError(
+            f"decay must be over 0 and at most 1, not {decay}. To forget all, fit anew."
+        )
+    if old.finished_for is not None:
+        raise InputError(
+            f"This model is finished to predict {old.finished_for!r}, so its tables are no counts "
+            "to add to. Fit all the rows again, or update a model that was fitted with finish=None."
+        )
+    if old.design is not None:
+        raise InputError(
+            "This model has a survey design, whose weights are scaled over all its rows. Fit the "
+            "old and the new rows together."
+        )
+    if n_rows is not None:
+        size = check_number("n_rows", n_rows, 1e-100, 1e100)
+        return replace(
+            old, training=Training(size, False), counts=implied_counts(old.parameters, size)
+        )
+    if old.counts is None:
+        raise InputError(
+            "This model does not know how many rows it has seen: it was built by hand, fitted to "
+            "marginals or read from a first-format file. Give their number as n_rows."
+        )
+    return old
+
+
+def _with_marginals(schema: Schema, levels: Floats) -> Schema:
+    """Give a smooth variable that has gained levels a marginal that covers them."""
+
+    def covered(variable: Variable) -> Variable:
+        if variable.shape != "smooth" or len(variable.marginal) == len(variable.labels):
+            return variable
+        counts = levels[schema.span(variable.name)] + 0.5
+        return replace(variable, marginal=tuple((counts / counts.sum()).tolist()))
+
+    return Schema(map(covered, schema), schema.columns)
+
+
+def _counts_so_far(
+    old: Model, decay: float, schema: Schema, places: Ints, levels: Floats
+) -> Parameters:
+    """Return the counts, prior included, from which an M-step would give the old model."""
+    assert old.training is not None
+    assert old.counts is not None
+    tables = old.parameters.copy()
+    for name, point in old.normals.items():
+        tables.factor(old.schema.index(name))[:] = point
+    # Each member of an average has seen all the rows.
+    share = decay * (1 if old.members is None else old.n_members)
+    totals = share * old.counts.answered(old.parameters) + old.smoothing
+    # A new label has no count, but for its share of the prior.
+    marginals = levels / np.maximum(np.add.reduceat(levels, schema.offsets[:-1]), 1e-300).repeat(
+        schema.sizes
+    )
+    factors = np.outer(old.smoothing * marginals, np.ones(old.rank))
+    factors[places] = tables.factors * totals.repeat(old.schema.sizes, axis=0)
+    sizes = (share * old.training.n_rows + old.smoothing * old.rank) * old.weights
+    return Parameters.of(factors, sizes, schema.offsets)
+
+
+def _run_em(problem: Problem, before: Parameters) -> tuple[Parameters, Floats, Run]:
+    """Return each member's new point, and the new rows' answers by variable and class."""
+    start = before.copy()
+    start.normalise()
+    # No new row may be impossible at first.
+    start = problem.shapes.points(
+        start.mixed_with(problem.independent(start.rank), policy.ZERO_MIX)
+    )
+    solver = EM(problem, MStep(_OldCounts(before)))
+    run = iterate(solver, start, Budget(*policy.UPDATE_BUDGET))
+    points = run.parameters[np.argsort(run.numbers)]
+    counts = problem.rows.expected_counts(
+        problem.shapes.tables(points), np.arange(points.n_starts)
+    )[0]
+    return points, np.add.reduceat(counts.factors, counts.offsets[:-1], axis=1), run

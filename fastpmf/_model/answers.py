@@ -1,0 +1,60 @@
+"""Put one query to rows from any source."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base.checks import Floats
+from fastpmf._base.errors import InputError
+from fastpmf._base.threads import count_threads
+from fastpmf._inputs.align import Aligner
+from fastpmf._model.model import Model
+from fastpmf._schema.labels import Array, Name
+from fastpmf._schema.schema import Schema
+from fastpmf._streams.cluster import map_rows
+from fastpmf._streams.parts import is_dask
+
+
+def answer(
+    schema: Schema,
+    data: Any,
+    unknown: str,
+    n_threads: int | None,
+    query: Callable[..., Array],
+    skip: tuple[Name, ...] = (),
+    rare_logs: Floats | None = None,
+) -> Array:
+    """Apply `query` to each part of the rows, and join the results. See `Aligner` for the rest."""
+    if n_threads is not None:
+        count_threads(n_threads)  # A small query starts no threads, but must refuse a bad number.
+    aligner = Aligner(schema, unknown, skip, rare_logs)
+    if type(data) is not dict and is_dask(data):
+        on_part = partial(
+            answer,
+            schema,
+            unknown=unknown,
+            n_threads=n_threads or 1,
+            query=query,
+            skip=skip,
+            rare_logs=rare_logs,
+        )
+        lazy: Array = map_rows(data, on_part)
+        return lazy
+    results = []
+    for block in aligner.parts(data):
+        result = query(block, n_threads=n_threads)
+        results.append(result if rare_logs is None else result + aligner.penalties)
+    return results[0] if len(results) == 1 else np.concatenate(results)
+
+
+def rare_logs_of(model: Model) -> Floats:
+    """Return, for each variable, the log-probability of a value that training never saw."""
+    if model.counts is None:
+        raise InputError(
+            "unknown='rare' needs to know how many cells the model has seen, and one that was "
+            "built by hand, fitted to marginals or read from a first-format file does not. Fit it "
+            "to rows, or give fastpmf.update its n_rows."
+        )
+    return np.log(0.5 / (model.counts.observed(model.schema.offsets) + 1))
