@@ -37,7 +37,7 @@ test-matrix: matrix-3.11 matrix-3.13 matrix-generic matrix-oldest
 matrix-%: $(VENV)/.has-dev
 	$(BIN)/uv venv --quiet --clear --python $(if $(filter 3.13,$*),3.13,3.11) .venv-matrix/$*
 	$(BIN)/uv pip install --quiet --python .venv-matrix/$* --requirements pyproject.toml --extra test \
-		--extra dask --extra excel --extra plot --extra sklearn \
+		--extra dask --extra excel --extra plot --extra sklearn --extra spss \
 		--resolution $(if $(filter oldest,$*),lowest-direct,highest)
 	$(if $(filter generic,$*),NUMBA_CPU_NAME=generic) .venv-matrix/$*/bin/python -m pytest -q -n $(JOBS)
 

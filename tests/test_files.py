@@ -199,7 +199,7 @@ def test_faults_name_their_line(row, message, far):
         ("a,b\n", {}, "no rows"),
         ("a,b\n1,2,3\n2,3,4\n1,2,3\n", {}, "line 2: this row has 3 cells"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "cut short"),
-        (b"PAR1 not really", {}, "as Parquet"),
+        (b"PAR1\x15 not really", {}, "as Parquet"),
         (b"PK\x03\x04 not really", {}, "as an Excel workbook"),
         (CLEAN, {"encoding": "ascii"}, "line 1: this is not ascii"),
         (CLEAN, {"encoding": "klingon"}, "no encoding"),

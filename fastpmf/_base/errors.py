@@ -68,6 +68,11 @@ def suggestion(wrong: Any, choices: Iterable[Any]) -> str:
     return f"Choose from {listing(by_text.values(), 8)}."
 
 
+def see(option: str) -> str:
+    """Point to an option of the reader. The command line rewrites this as its flag."""
+    return f"see the {option} option of read_csv"
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

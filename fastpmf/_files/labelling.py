@@ -11,7 +11,6 @@ import numpy as np
 
 from fastpmf._base.errors import listing
 from fastpmf._files.options import FileOptions
-from fastpmf._files.source import Source
 from fastpmf._files.text import (
     MARKERS,
     Number,
@@ -35,8 +34,8 @@ _TRUTHS = {"true": True, "false": False}
 class Labeller:
     """Labels the columns of one file. Each result has one row for each distinct cell."""
 
-    def __init__(self, source: Source, options: FileOptions, sep: bytes) -> None:
-        self._source, self._options, self._sep = source, options, sep
+    def __init__(self, options: FileOptions, sep: bytes) -> None:
+        self._options, self._sep = options, sep
         self._decimal_votes = 0
         self._decimals: dict[Name, str] = {}
         self._notes: defaultdict[str, dict[Name, None]] = defaultdict(dict)
@@ -119,7 +118,7 @@ class Labeller:
         return from_distinct(list(map(label, texts)), np.arange(len(texts)))
 
     def _texts(self, cells: Sequence[bytes]) -> list[str]:
-        texts = map(self._source.decode, cells)
+        texts = map(bytes.decode, cells)
         return list(map(clean, texts) if self._options.trim else texts)
 
     def _gaps(self, name: Name, texts: list[str], extra: Sequence[str]) -> set[str]:

@@ -46,7 +46,7 @@ def find_layout(source: Source, options: FileOptions, known: Collection[str] = (
         at = max(at, skipped.end())
 
     def texts(record: Record) -> list[str]:
-        return [clean(source.decode(value)) for value in record.values()]
+        return [clean(value.decode()) for value in record.values()]
 
     given = options.sep.encode() if options.sep else hint[1] if hint else None
     samples = {sep: _sample(head, sep, final, at) for sep in ([given] if given else _SEPARATORS)}

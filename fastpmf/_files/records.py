@@ -9,7 +9,7 @@ import numpy as np
 
 _PLAIN_LINE = re.compile(rb'([^"\r\n]*+)(\r\n|\n|\r|\Z)')
 _LINE_END = re.compile(rb"\r\n|\n|\r|\Z")
-_BLANK = re.compile(rb"(?:[\s\x1a\xa0]|\xc2\xa0)*+")
+_BLANK = re.compile(rb"(?:[\s\x1a]|\xc2\xa0)*+")
 
 
 class Record(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastpmf._base.checks import check_memory
-from fastpmf._base.errors import listing, warn
+from fastpmf._base.errors import listing, see, warn
 from fastpmf._files import workbook
 from fastpmf._files.cells import RawColumn, Splitter
 from fastpmf._files.labelling import Labeller
@@ -76,7 +76,7 @@ class Sheet:
         self.names = tuple(
             known.get(name, name) if isinstance(name, str) else name for name in layout.names
         )
-        self.labeller = Labeller(source, options, layout.sep)
+        self.labeller = Labeller(options, layout.sep)
         self._splitter = Splitter(source, layout, options)
         self._blank_names: list[Name] = []
 
@@ -102,7 +102,7 @@ class Sheet:
             yield Part(self._table(columns, names, ()), partial(self._as_written, columns))
 
     def _as_written(self, columns: dict[Name, _Gathered], name: Name) -> Column:
-        texts = [self.source.decode(cell) or None for cell in columns[name].places]
+        texts = [cell.decode() or None for cell in columns[name].places]
         return columns[name].spread(from_distinct(texts, np.arange(len(texts))))
 
     def _gather(self, chunks: Iterable[list[RawColumn]]) -> dict[Name, _Gathered]:
@@ -151,8 +151,8 @@ class Sheet:
         """Say, in one warning, what was changed or left out."""
         # A query is laid out like the training file, which has been reported on.
         notes = [] if self._schema else list(self.layout.notes)
-        if self.source.saw_windows and not self._schema:
-            notes.append("read as Windows-1252, since it is not UTF-8 (see the encoding option)")
+        if self.source.encoding.name == "cp1252" and not (self._schema or self.options.encoding):
+            notes.append(f"read as Windows-1252, since it is not UTF-8 ({see('encoding')})")
         if self._splitter.n_skipped:
             notes.append(f"skipped empty rows ({self._splitter.n_skipped:,})")
         if self._blank_names and not self._schema:

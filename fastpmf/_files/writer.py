@@ -59,7 +59,7 @@ def rewrite(stream: BinaryIO, sheet: Sheet, schema: Schema, parts: Iterator[Chan
         new = padding if number else _cells(sheet, [spell(name) for name in changes.added])
         top += layout.top[at : record.start] + layout.sep.join(titles + new) + record.ending
         at = record.end
-    stream.write(source.bom + source.restore(bytes(top) + layout.top[at:]))
+    stream.write(source.encoding.mark + source.restore(bytes(top) + layout.top[at:]))
 
     row = 0
     for records in _batches(sheet):
@@ -100,7 +100,7 @@ def _as_cells(
 
 
 def _cells(sheet: Sheet, texts: list[str]) -> list[bytes]:
-    encoded = {text: quote(sheet.source.encode(text), sheet.layout.sep) for text in set(texts)}
+    encoded = {text: quote(text.encode(errors="replace"), sheet.layout.sep) for text in set(texts)}
     return [encoded[text] for text in texts]
 
 
