@@ -58,7 +58,8 @@ def profiles(model: JointPMF, *, variables: Sequence[Name] | None = None, ax: An
         variables = [schema.names[n] for n in sorted(ranked[:fitting])]
     if not len(variables):
         raise InputError("variables is empty. Name at least one, or leave it out.")
-    factors = [model.factors[name][:_MOST_LEVELS, :_MOST_CLASSES] for name in variables]
+    shown = [(schema[name], schema[name].order[:_MOST_LEVELS]) for name in variables]
+    factors = [model.factors[item.name][order, :_MOST_CLASSES] for item, order in shown]
     shares, weights = np.vstack(factors), model.weights[:_MOST_CLASSES]
     borders = np.cumsum([0, *map(len, factors)]) - 0.5
     ax = ax or _new_axes(6.5 + 0.55 * len(weights), 1.4 + _ROW_INCHES * len(shares))
@@ -69,11 +70,7 @@ def profiles(model: JointPMF, *, variables: Sequence[Name] | None = None, ax: An
     ax.hlines(borders, -0.5, len(weights) - 0.5, color="black", linewidth=0.6)
     names = [shorten(name, 48) for name in variables]
     ax.set_yticks((borders[:-1] + borders[1:]) / 2, names, parse_math=False, size=9)
-    levels = [
-        level_text(schema[n], i)
-        for n, factor in zip(variables, factors, strict=True)
-        for i in range(len(factor))
-    ]
+    levels = [level_text(item, level) for item, order in shown for level in order]
     right = ax.secondary_yaxis("right")
     right.set_yticks(
         range(len(shares)), [shorten(text, 32) for text in levels], parse_math=False, size=8
@@ -146,7 +143,7 @@ def profile_lines(
     labels = [
         shorten(short[item.name], 36)
         + (
-            f" = {shorten(level_text(item, 1), 16)}"
+            f" = {shorten(level_text(item, item.order[1]), 16)}"
             if len(item.labels) == 2 and "" not in item.labels
             else ""
         )

@@ -1,17 +1,21 @@
 """Damage files at random, and read them: `python -m tests.fuzz SECONDS` for a long run."""
 
+import functools
 import gzip
 import io
 import itertools
 import json
 import random
 import sys
+import tempfile
 import time
 import warnings
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyreadstat
 
 import fastpmf
 from fastpmf._files.options import FileOptions
@@ -27,9 +31,12 @@ TEXTS = [
     (FIXTURES / "survey.csv").read_bytes(),
     b'sep=;\nTitle\n\na;b;c\n"x\ny";1,5;01/02/2024\nNA;1.000;2024-02-13\n;;\n=1;-3;?\n',
     b"age\tpet\n" + b"".join(b"%d.5\t%d\n" % (n, n % 3) for n in range(120)),
+    b'"a" "b"\n"1" "x y"   2 \n"2" "z"   . \n"3" "z" -99 \n',
+    b"1::2::5\n1::3::4\n2::2::\n3::2::5\n",
+    b'a,b,c,d\n"1,2",Agree,x;y\n"2,10",,y\n1,Under 5,y;x\nTotal,,\n',
 ]
 PIECES = [
-    *(bytes([byte]) for byte in b'",;\t|\n\r\0 #-.e019'),
+    *(bytes([byte]) for byte in b'",;:\t|\n\r\0 #-.e019'),
     b"\xff\xfe",
     b"\xef\xbb\xbf",
     b"\xc3",
@@ -104,9 +111,30 @@ def try_text(rng):
     fill(fastpmf.fit(fastpmf.read_csv(io.BytesIO(data)), 1, smoothing=1), data)
 
 
+@functools.cache
+def binary_files():
+    frame = pd.DataFrame({"a": [1, 2, None, 1], "b": ["x", "y", "", "é"], "c": [0.5, 1, 2, 3]})
+    with tempfile.TemporaryDirectory() as name:
+        folder, labels = Path(name), {"a": {1: "low", 2: "high"}}
+        pyreadstat.write_sav(frame, folder / "t.sav", variable_value_labels=labels)
+        pyreadstat.write_dta(frame, folder / "t.dta", variable_value_labels=labels)
+        frame.to_excel(folder / "t.xlsx")
+        frame.to_parquet(folder / "t.parquet")
+        return [file.read_bytes() for file in sorted(folder.iterdir())]
+
+
+def try_binary(rng):
+    data = bytearray(rng.choice(binary_files()))
+    # Bytes are changed in place too, since any shift spoils all that follows it.
+    for _ in range(rng.choice([1, 3])):
+        data[rng.randrange(len(data))] = rng.randrange(256)
+    data = damage(data, rng) if rng.random() < 0.3 else data
+    fastpmf.fit(fastpmf.read_csv(io.BytesIO(data)), 1, smoothing=1)
+
+
 def try_archive(rng):
     kind = rng.choice(["model", "model", "marginals", "recommender"])
-    data = (FIXTURES / f"{kind}-v1.npz").read_bytes()
+    data = (FIXTURES / f"{kind}-v{rng.choice([1, 2])}.npz").read_bytes()
     stream = io.BytesIO(rng.choice([damage, damage_inside, damage_inside])(data, rng))
     if kind == "marginals":
         dict(fastpmf.Marginals.load(stream))
@@ -126,7 +154,9 @@ def run(seeds):
         warnings.simplefilter("ignore", fastpmf.FastPMFWarning)
         for seed in seeds:
             try:
-                (try_archive if seed % 2 else try_text)(random.Random(seed))
+                (try_binary if seed % 10 == 0 else try_archive if seed % 2 else try_text)(
+                    random.Random(seed)
+                )
                 outcomes["result"] += 1
             except fastpmf.FastPMFError:
                 outcomes["error"] += 1

@@ -22,7 +22,7 @@ from scipy import sparse
 from fastpmf import FastPMFError, JointPMF, Observations, fit, load
 from fastpmf._cli.main import main
 from fastpmf._files import cells, sheet
-from fastpmf._files import parquet as reading
+from fastpmf._files import typed as reading
 from fastpmf._streams import parts
 from tests import naive
 from tests.conftest import ROOT

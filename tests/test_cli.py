@@ -14,6 +14,7 @@ from fastpmf._cli.main import main
 from tests.conftest import FIXTURES, ROOT
 
 COMMANDS = (
+    "inspect",
     "fit",
     "select",
     "show",

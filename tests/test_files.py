@@ -125,7 +125,7 @@ DAY = dt.date(2024, 2, 13)
     [
         (["yes", "Yes", "YES", "Yes", "no"], {}, ["Yes"] * 4 + ["no"], "spellings"),
         (["don't", "don\u2019t", "don't", "x"], {}, ["don't"] * 3 + ["x"], "spellings"),
-        (["\uff12", "#DIV/0!", "3"], {}, [2, None, 3], ""),
+        (["\uff12", "#DIV/0!", "3"], {}, [2, None, 3], "'#DIV/0!' as gaps"),
         (["A", "a"], {}, ["A", "a"], ""),
         (["yes", "Yes", "no"], {"fold_case": False}, ["yes", "Yes", "no"], ""),
         ([" a", "a"], {"trim": False}, [" a", "a"], ""),
@@ -203,7 +203,7 @@ def test_faults_name_their_line(row, message, far):
         (b"PK\x03\x04 not really", {}, "as an Excel workbook"),
         (CLEAN, {"encoding": "ascii"}, "line 1: this is not ascii"),
         (CLEAN, {"encoding": "klingon"}, "no encoding"),
-        (CLEAN, {"sep": "::"}, "one ASCII character"),
+        (CLEAN, {"sep": ";;"}, "one ASCII character"),
         (CLEAN, {"drop": ["cafe"]}, "Did you mean 'café'"),
         (CLEAN, {"weight": "n"}, "weight of row 2"),
         ("," * 100_001 + "a\n", {}, "100,000 columns"),

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from fastpmf import (
     FastPMFError,
+    FastPMFWarning,
     Marginals,
     Observations,
     datasets,
@@ -65,6 +66,8 @@ def test_empty_rows_do_not_change_the_criteria(padded, form, tmp_path):
     plain, data = padded
     if form == "file":
         data.to_csv(data := tmp_path / "gaps.csv", index=False, na_rep="NA")
+        with pytest.warns(FastPMFWarning, match="as gaps"):
+            data = read_csv(data)
     expected, found = (select_rank(rows, [1, 2], n_folds=3).table for rows in (plain, data))
     assert list(found) == list(expected)
     for column in expected:

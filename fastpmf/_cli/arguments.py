@@ -16,7 +16,7 @@ RULES = {
     "parse_dates": "keep dates as text",
     "tick_boxes": "read blanks beside a single label as gaps",
     "bin_numbers": "keep every distinct number as a level",
-    "drop_identifiers": "model columns of nearly all distinct values",
+    "drop_identifiers": "model ids, timestamps and free text too",
 }
 
 
@@ -53,6 +53,9 @@ def build_parser() -> argparse.ArgumentParser:
         for add in groups:
             add(subparser)
         return subparser
+
+    job, example = "show how a file will be read, before any fit", "survey.csv --missing -99"
+    command("inspect", job, example, _file, _training, _json)
 
     fit = command(
         "fit", "fit a model to a file", "survey.csv --rank 3 -o model.npz", _file, _training, _json
@@ -213,14 +216,14 @@ def _file(parser: Any) -> None:
     parser.add_argument(
         "file",
         metavar="FILE",
-        help="CSV or other delimited text, Parquet (or a folder of it) or .xlsx",
+        help="CSV or other delimited text, .xlsx, SPSS, Stata, or Parquet (or a folder of it)",
     )
     group = parser.add_argument_group("reading (detected by default)")
     many = {"nargs": "+", "action": "extend", "metavar": "CODE"}
     group.add_argument(
         "--sep",
         type=lambda text: "\t" if text in ("tab", r"\t") else text,
-        help="a character, or tab",
+        help="a character, tab, spaces or ::",
     )
     group.add_argument("--encoding", help="such as utf-8 or cp1252")
     group.add_argument("--header", type=int, choices=[0, 1, 2], help="the number of header rows")
@@ -257,8 +260,16 @@ def _long(parser: Any, *names: str) -> None:
 
 def _training(parser: Any) -> None:
     many = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
-    parser.add_argument("--columns", **many, help="use only these")
+    parser.add_argument(
+        "--columns", **many, help="use only these: names, their beginnings, or Q1..Q5"
+    )
     parser.add_argument("--drop", **many, help="leave these out")
+    parser.add_argument("--multi", **many, help="split these into a yes/no variable per option")
+    parser.add_argument(
+        "--levels",
+        **{**many, "metavar": "[COLUMN=]A,B,..."},
+        help="levels in their order, as in size=S,M,L. Put one that has a comma in double quotes",
+    )
     parser.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
     design = parser.add_argument_group("a survey's design")
     design.add_argument(

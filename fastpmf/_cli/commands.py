@@ -10,7 +10,8 @@ import numpy as np
 
 import fastpmf
 from fastpmf._base.errors import InputError, listing, warn
-from fastpmf._cli import fitting, input_output
+from fastpmf._cli import fitting, input_output, inspection, names
+from fastpmf._cli.list_files import read_list
 from fastpmf._cli.query_files import QueryFile
 from fastpmf._files.options import FileOptions
 from fastpmf._files.reader import naming, open_table
@@ -33,7 +34,8 @@ from fastpmf._tables.tables import Table
 
 def fit(args: Namespace) -> None:
     """Fit a model, save it, and describe it."""
-    target = input_output.column_name(args.target, args)
+    source = input_output.open_input(args)
+    target = args.target if args.long else names.column(args.target, args)
     options = {
         name: getattr(args, name)
         for name in ("method", "smoothing", "n_init", "max_iter", "max_triples", "finish")
@@ -42,7 +44,6 @@ def fit(args: Namespace) -> None:
     if data is not None:
         options["sample_weight"] = fitting.frequencies(args)
     else:
-        source = input_output.open_source(args.file, args)
         data = fitting.read(args, source, {**options, "target": target})
         target = next((name for name in data.variables if str(name) == args.target), target)
     options["validation"] = args.validation
@@ -68,7 +69,8 @@ def fit(args: Namespace) -> None:
 
 def select(args: Namespace) -> None:
     """Compare ranks, and save the best model."""
-    options, source = fitting.selection_options(args), input_output.open_source(args.file, args)
+    source = input_output.open_input(args)
+    options = fitting.selection_options(args)
     data = fitting.read(args, source, {"smoothing": 0, **options})
     tests = {"n_folds": args.folds, "n_bootstrap": args.bootstrap}
     with naming(_shown(args.file)):
@@ -88,6 +90,11 @@ def report(args: Namespace) -> None:
     report(args)
 
 
+def inspect(args: Namespace) -> None:
+    """Show how a file will be read."""
+    inspection.inspect(args)
+
+
 def show(args: Namespace) -> None:
     """Describe a saved model."""
     model = input_output.open_model(args)
@@ -103,7 +110,7 @@ def predict(args: Namespace) -> None:
     """Copy a file, with a prediction added to each row."""
     model = input_output.open_model(args)
     schema, parameters = model_of(model).schema, model_of(model).parameters
-    target = None if args.target is None else input_output.variable_name(args.target, model)
+    target = names.variable(args.target, schema)
     aligner = Aligner(schema, args.unknown, () if target is None else (target,))
 
     def change(table: Table) -> Changes:
@@ -132,7 +139,7 @@ def predict(args: Namespace) -> None:
 def impute(args: Namespace) -> None:
     """Copy a file, with its gaps filled. Long data comes out wide."""
     model = input_output.open_model(args)
-    columns = args.columns and [input_output.variable_name(name, model) for name in args.columns]
+    columns = names.variables(args.columns, model_of(model).schema)
     aligner = Aligner(model_of(model).schema, args.unknown)
     # The first part is drawn as Python draws a table, and each later one has a seed of its own.
     seeds = chain([args.seed], (np.random.default_rng([args.seed, n]) for n in count(1)))
@@ -154,11 +161,12 @@ def impute(args: Namespace) -> None:
 def score(args: Namespace) -> None:
     """Give a file's log-likelihood, and perhaps the accuracy on one column."""
     model = input_output.open_model(args)
-    schema, weight = model_of(model).schema, input_output.column_name(args.weight, args)
-    target = None if args.target is None else input_output.variable_name(args.target, model)
+    schema = model_of(model).schema
+    file = QueryFile(args, schema)
+    target, weight = names.variable(args.target, schema), names.column(args.weight, args)
     rare_logs = rare_logs_of(model_of(model)) if args.unknown == "rare" else None
     aligner, sums = Aligner(schema, args.unknown, (), rare_logs), Counter[str]()
-    for name, table, _ in QueryFile(args, schema).parts():
+    for name, table, _ in file.parts():
         with naming(name):
             sums.update(
                 _score_part(model, ready(table, schema), aligner, weight, target, args.n_threads)
@@ -211,10 +219,8 @@ def _score_part(
 def update(args: Namespace) -> None:
     """Let a saved model see a file's rows too."""
     model = input_output.open_model(args)
-    file, weight = (
-        QueryFile(args, model_of(model).schema),
-        input_output.column_name(args.weight, args),
-    )
+    file = QueryFile(args, model_of(model).schema)
+    weight = names.column(args.weight, args)
     options = {"decay": args.decay, "n_rows": args.n_rows, "n_threads": args.n_threads}
     with naming(_shown(args.file)):
         model = fastpmf.update(
@@ -235,9 +241,9 @@ def aggregate(args: Namespace) -> None:
     from fastpmf import crowd
 
     source, gold = input_output.open_source(args.file, args), None
-    cells = input_output.read_cells(args, source, ("task", "worker", "label"))
+    cells = read_list(args, source, ("task", "worker", "label"))
     if args.gold:
-        tasks, labels = input_output.read_cells(
+        tasks, labels = read_list(
             args, input_output.open_source(args.gold, args), ("task", "label")
         )
         gold = dict(zip(tasks.values().tolist(), labels.values().tolist(), strict=True))
@@ -260,7 +266,7 @@ def recommend(args: Namespace) -> None:
         with source.open() as stream:
             recommender = Recommender.load(stream)
     else:
-        cells = input_output.read_cells(args, source, ("user", "item", "rating"), optional=1)
+        cells = read_list(args, source, ("user", "item", "rating"), optional=1)
         cells = cells[:2] if args.purchases else cells
         with naming(source.name):
             recommender = Recommender(rank=args.rank, **fitting.common(args)).fit(

@@ -4,16 +4,16 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from fastpmf._base.errors import InputError
-from fastpmf._cli import input_output
+from fastpmf._cli import input_output, names
 from fastpmf._files.source import Source
 from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
+from fastpmf._tables.encode import Rules
 from fastpmf._tables.observations import Observations
 
 
@@ -24,10 +24,9 @@ def common(args: Namespace) -> dict[str, Any]:
 
 def model_options(args: Namespace) -> dict[str, Any]:
     """Return the shapes, the bins and the design."""
-    name_of = partial(input_output.column_name, args=args)
     return {
-        "shapes": _one_or_by_name("--shapes", args.shapes, name_of, str),
-        "bins": _one_or_by_name("--bins", args.bins, name_of, _count_or_edges),
+        "shapes": _one_or_by_name("--shapes", args.shapes, args, str),
+        "bins": _one_or_by_name("--bins", args.bins, args, _count_or_edges),
         "design": _design(args),
     }
 
@@ -40,7 +39,12 @@ def selection_options(args: Namespace) -> dict[str, Any]:
 
 def frequencies(args: Namespace) -> Name | None:
     """Return the column of frequencies. Beside strata or clusters, --weight is the design's."""
-    return input_output.column_name(args.weight, args) if _design(args) is None else None
+    return names.column(args.weight, args) if _design(args) is None else None
+
+
+def rules(options: Mapping[str, Any]) -> Rules:
+    """Say how a fit with these options encodes a table."""
+    return rules_for(request_in(options))
 
 
 def read(
@@ -48,15 +52,17 @@ def read(
     source: Source,
     options: Mapping[str, Any],
     aside: Mapping[Name, str] | None = None,
+    quiet: bool = False,
 ) -> Observations:
     """Read a file as a fit with these options needs it, with some more columns kept `aside`."""
-    rules = rules_for(request_in(options))
-    rules = replace(rules, aside={**rules.aside, **(aside or {})})
-    if args.long and rules.aside:
+    asked = rules(options)
+    aside = {**asked.aside, **(aside or {})}
+    if args.long and aside:
         raise InputError(
             "Long data has no columns for a design or a report. Give a row per respondent."
         )
-    return input_output.read_rows(args, source, rules, frequencies(args))
+    asked = replace(asked, levels=names.levels(args), aside=aside, quiet=quiet)
+    return input_output.read_rows(args, source, asked, frequencies(args))
 
 
 def _design(args: Namespace) -> Design | None:
@@ -67,20 +73,14 @@ def _design(args: Namespace) -> Design | None:
             "A design takes no frequencies. Give --design-weight or --weight, not both."
         )
     texts = args.design_weight or args.weight, args.strata, args.cluster
-    return Design(*(input_output.column_name(text, args) for text in texts))
+    return Design(*(names.column(text, args) for text in texts))
 
 
 def _one_or_by_name(
-    flag: str, texts: list[str] | None, name_of: Callable[[str], Any], read: Callable[[str], Any]
+    flag: str, texts: list[str] | None, args: Namespace, read: Callable[[str], Any]
 ) -> Any:
-    if texts is None or texts == ["auto"]:
-        return "auto"
-    if len(texts) == 1 and "=" not in texts[0]:
-        return read(texts[0])
-    if not all("=" in text for text in texts):
-        raise InputError(f"{flag} takes one value for all columns, or COLUMN=VALUE for each.")
-    entries = (text.rsplit("=", 1) for text in texts)
-    return {name_of(name): read(value) for name, value in entries}
+    is_auto = texts is None or texts == ["auto"]
+    return "auto" if is_auto else names.one_or_by_column(flag, texts or (), args, read)
 
 
 def _count_or_edges(text: str) -> int | list[float]:

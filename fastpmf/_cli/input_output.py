@@ -7,38 +7,50 @@ import math
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import numpy as np
 
 from fastpmf._base.atomic import check_writable, write_atomically
 from fastpmf._base.errors import InputError
+from fastpmf._cli import names
 from fastpmf._files.options import FileOptions
-from fastpmf._files.reader import open_table, read_observations
+from fastpmf._files.reader import column_names, read_observations
 from fastpmf._files.source import Source
+from fastpmf._files.typed import parquet_files
 from fastpmf._files.writer import write_table
 from fastpmf._model.load import load
-from fastpmf._model.pmf import JointPMF, model_of
+from fastpmf._model.pmf import JointPMF
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._streams.parts import StreamedFile, is_in_parts, is_large
-from fastpmf._tables.columns import Column
 from fastpmf._tables.encode import Rules
 from fastpmf._tables.observations import Observations
 
 
 def file_options(args: Namespace) -> FileOptions:
     """Collect the reading options."""
-    return FileOptions(**{name: getattr(args, name) for name in vars(FileOptions())})
+    given: dict[str, Any] = vars(args) | {"multi": tuple(getattr(args, "multi", None) or ())}
+    return FileOptions(**{name: given[name] for name in vars(FileOptions())})
 
 
 def open_source(path: str, args: Namespace) -> Source:
     """Open a file, or stdin."""
     encoding = file_options(args).encoding
     return Source(sys.stdin.buffer, encoding, "stdin") if path == "-" else Source(path, encoding)
+
+
+def open_input(args: Namespace) -> Source:
+    """Open FILE, or a folder's first part, and let `names` look up its columns."""
+    is_folder = args.file != "-" and Path(args.file).is_dir()
+    source = open_source(str(parquet_files(Path(args.file))[0]) if is_folder else args.file, args)
+    args.column_names = cache(lambda: column_names(source, file_options(args)))
+    return source
 
 
 def open_model(args: Namespace) -> JointPMF:
@@ -48,67 +60,32 @@ def open_model(args: Namespace) -> JointPMF:
     return load(sys.stdin.buffer if args.model == "-" else args.model)
 
 
-def column_name(text: str | None, args: Namespace) -> Name:
-    """Read a column's name, which is a number in a file with no header."""
-    return int(text) if text is not None and args.header == 0 and text.isdecimal() else text
-
-
-def variable_name(text: str, model: JointPMF) -> Name:
-    """Find the model's variable that is written as `text`."""
-    name = next((name for name in model.variables if str(name) == text), text)
-    return model_of(model).schema[name].name
-
-
 def read_rows(
     args: Namespace, source: Source, rules: Rules | None = None, weight: Name | None = None
 ) -> Observations:
     """Read a file to train on, or a long one to query."""
-
-    def names(option: str) -> list[Name] | None:
-        texts = getattr(args, option, None)
-        return None if texts is None else [column_name(text, args) for text in texts]
-
+    if args.file != "-" and Path(args.file).is_dir():
+        raise InputError(
+            f"{args.file} is a folder, which this cannot stream. Give one file, or join the parts."
+        )
     rules = replace(
         rules or Rules(), bin_numbers=args.bin_numbers, drop_identifiers=args.drop_identifiers
     )
-    chosen = names("columns"), names("drop") or (), weight, names("long"), args.duplicates
+    columns, drop = getattr(args, "columns", None), getattr(args, "drop", None) or ()
+    chosen = columns, drop, weight, args.long, args.duplicates
     return read_observations(source, file_options(args), rules, *chosen)
 
 
 def streamed(args: Namespace) -> StreamedFile | None:
-    """Describe the input, if it is a folder or a large file whose rows are one to a line."""
-    if args.file == "-" or args.long or not (is_in_parts(args.file) or is_large(args.file)):
+    """Describe the input, if it is a folder or a large file whose columns are its variables."""
+    if args.file == "-" or args.long or args.multi:
         return None
-    columns, drop = (
-        [column_name(text, args) for text in each or ()] for each in (args.columns, args.drop)
+    if not (is_in_parts(args.file) or is_large(args.file)):
+        return None
+    chosen = args.columns, args.drop or (), names.levels(args)
+    return StreamedFile(
+        args.file, file_options(args), *chosen, args.bin_numbers, args.drop_identifiers
     )
-    guesses = args.bin_numbers, args.drop_identifiers
-    return StreamedFile(args.file, file_options(args), columns or None, drop, *guesses)
-
-
-def read_cells(
-    args: Namespace, source: Source, usual: Sequence[str], optional: int = 0
-) -> list[Column]:
-    """Read the columns of a list: as given, under their `usual` names, or else the first ones.
-
-    A file may lack the last `optional` ones, if it has no other columns.
-    """
-    given = (
-        [column_name(text, args) for text in args.long] if args.long and len(usual) == 3 else None
-    )
-    with open_table(source, file_options(args), ticks=False) as table:
-        if given is None and len(table.names) <= len(usual) - optional:
-            usual = usual[: len(usual) - optional]
-        by_name = {str(name).casefold(): name for name in table.names}
-        names = given or (
-            [by_name[n] for n in usual] if set(usual) <= set(by_name) else table.names
-        )
-        if len(names) < len(usual):
-            raise InputError(
-                f"it needs {len(usual)} columns: {', '.join(usual)}. Add those that it lacks."
-            )
-        table.require(names, "--long")
-        return [table.column(name) for name in names[: len(usual)]]
 
 
 @contextmanager

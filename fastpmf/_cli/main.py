@@ -7,15 +7,16 @@ from collections.abc import Sequence
 
 from fastpmf._base.errors import FastPMFError, FastPMFWarning
 from fastpmf._cli.arguments import build_parser
+from fastpmf._cli.flags import with_flags
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return the exit status."""
+    args = build_parser().parse_args(argv)
+    args.words = sys.argv[1:] if argv is None else argv
     try:
-        args = build_parser().parse_args(argv)
-        args.words = sys.argv[1:] if argv is None else argv
         # Only now, so that --help and a mistyped option do not wait for Numba.
         from fastpmf._cli import commands, input_output
 
@@ -31,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except FastPMFError as error:
-        return _fail(str(error))
+        return _fail(with_flags(str(error), args))
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         return _fail(
@@ -40,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("out of memory. Use fewer rows, columns or classes.")
     for message in dict.fromkeys(str(warning.message) for warning in caught):
-        _say("warning", message)
+        _say("warning", with_flags(message, args))
     return 0
 
 

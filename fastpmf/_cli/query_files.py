@@ -6,15 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastpmf._cli import input_output
-from fastpmf._files.parquet import parquet_table
+from fastpmf._cli import input_output, names
 from fastpmf._files.reader import naming
 from fastpmf._files.sheet import Sheet
+from fastpmf._files.typed import typed_table
 from fastpmf._files.writer import Changes, rewrite
 from fastpmf._inputs.align import match_columns, query_table, ready
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._streams.parts import arrow_parts
+from fastpmf._tables.choices import with_choices
 from fastpmf._tables.fill import fill
 from fastpmf._tables.tables import Table
 
@@ -33,19 +34,21 @@ class QueryFile:
     def __init__(self, args: Namespace, schema: Schema) -> None:
         self._args, self._schema, self._options = args, schema, input_output.file_options(args)
         is_folder = args.file != "-" and Path(args.file).is_dir() and not args.long
-        self._source = args.file if is_folder else input_output.open_source(args.file, args)
+        self._source = input_output.open_input(args)
+        self._file = args.file if is_folder else self._source
         self._sheet = None
-        if not (is_folder or args.long or self._source.format == "parquet"):
+        if not (is_folder or args.long or self._source.is_typed):
             with naming(self._source.name):
                 self._sheet = Sheet(self._source, self._options, schema)
+            args.column_names = partial(tuple, self._sheet.names)
 
     def parts(self) -> Iterator[Part]:
         """Go through the rows."""
         if self._args.long:
             yield self._long_part()
         elif self._sheet is None:
-            for name, batch in arrow_parts(self._source):
-                yield Part(name, parquet_table(batch, self._options), partial(batch.slice, 0))
+            for name, batch in arrow_parts(self._file):
+                yield Part(name, typed_table(batch, self._options), partial(batch.slice, 0))
         else:
             for table, as_written in self._sheet.parts():
                 yield Part(
@@ -79,7 +82,7 @@ class QueryFile:
                 write(stream, (_apply(part.to_arrow(), changes) for part, changes in changed()))
 
     def _long_part(self) -> Part:
-        weight = input_output.column_name(getattr(self._args, "weight", None), self._args)
+        weight = names.column(getattr(self._args, "weight", None), self._args)
         rows = input_output.read_rows(self._args, self._source, weight=weight)
         return Part(self._source.name, query_table(rows, self._schema), lambda: None)
 
@@ -95,7 +98,8 @@ class QueryFile:
         """Give the model's columns their labels, and keep every other as it is written."""
         from fastpmf._files.arrow_output import arrow_table, typed
 
-        modelled = set(match_columns(table.names, table.named, self._schema).values())
+        columns = with_choices(table, self._schema).names
+        modelled = set(match_columns(columns, table.named, self._schema).values())
         return arrow_table(
             {n: table.column(n) if n in modelled else typed(as_written(n)) for n in table.names}
         )

@@ -7,7 +7,8 @@ from itertools import chain
 from pathlib import Path
 
 from fastpmf._base.errors import InputError
-from fastpmf._cli import fitting, input_output
+from fastpmf._cli import fitting, input_output, names
+from fastpmf._cli.flags import with_flags
 from fastpmf._files.reader import naming
 from fastpmf._inference.selection import select_rank
 from fastpmf._study.findings import analyse
@@ -16,17 +17,15 @@ from fastpmf._study.page import write_page
 
 def report(args: Namespace) -> None:
     """Choose the rank, analyse the classes, and write the page."""
-    by, covariates = (
-        [input_output.column_name(text, args) for text in texts or ()]
-        for texts in (args.by, args.covariates)
-    )
+    source = input_output.open_input(args)
+    by, covariates = names.columns(args.by, args), names.columns(args.covariates, args)
     aside = dict.fromkeys(by, "--by") | dict.fromkeys(covariates, "--covariates")
     rank = args.rank or (args.names and len(args.names))
     ranks = [*chain(*args.ranks), *([rank] if rank else [])]
     if args.names and len(args.names) != rank:
         raise InputError(f"--names has {len(args.names)} names for {rank} classes. Give one each.")
 
-    options, source = fitting.selection_options(args), input_output.open_source(args.file, args)
+    options = fitting.selection_options(args)
     # What the reader and the fits have to say belongs in the page too.
     with warnings.catch_warnings(record=True) as caught, naming(source.name):
         data = fitting.read(args, source, {"smoothing": 0, **options}, aside)
@@ -36,7 +35,7 @@ def report(args: Namespace) -> None:
     model = selection.models[rank] if rank else selection.best
     with naming(source.name):
         findings = analyse(selection, model, data, by, covariates)
-    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+    notes = list(dict.fromkeys(with_flags(str(warning.message), args) for warning in caught))
     title, command = (
         f"Latent classes in {Path(source.name).name}",
         shlex.join(["fastpmf", *args.words]),

@@ -9,7 +9,14 @@ import numpy as np
 from fastpmf._base.threads import Pool
 from fastpmf._files.layout import MAX_RECORD_BYTES, Layout, check_text, open_quote, too_long
 from fastpmf._files.options import FileOptions
-from fastpmf._files.records import OpenQuoteError, count_lines, is_blank, split_records
+from fastpmf._files.records import (
+    SPACES,
+    OpenQuoteError,
+    between,
+    count_lines,
+    is_blank,
+    split_records,
+)
 from fastpmf._files.source import Source
 from fastpmf._schema.labels import Array
 
@@ -17,6 +24,8 @@ _CHUNK_BYTES, _BYTES_PER_COLUMN = 2**20, 2**12
 _CHUNKS_AT_ONCE = 8
 # No text holds this. It is not NUL, at which some versions of pyarrow stop seeing separators.
 _END = b"\xf8\x01\xf8"
+# pyarrow takes one byte as a separator, so this stands in for the longer ones.
+_STAND_IN = b"\x1f"
 
 
 class RawColumn(NamedTuple):
@@ -41,7 +50,8 @@ class Splitter:
         self._width = len(layout.names)
         self._size = min(max(_CHUNK_BYTES, _BYTES_PER_COLUMN * self._width), MAX_RECORD_BYTES)
         self._line = 1 + count_lines(layout.top)
-        self.n_skipped = 0
+        self._sep = layout.sep if len(layout.sep) == 1 else _STAND_IN
+        self.n_skipped = self.last_line = 0
 
     def chunks(self) -> Iterator[list[RawColumn]]:
         """Yield each chunk's columns."""
@@ -63,11 +73,13 @@ class Splitter:
     ) -> Generator[list[RawColumn], None, bytes]:
         """Yield the whole records at the front of `data`, and return the rest."""
         check_text(self._source, data, self._line)
+        if final:
+            self.last_line = self._line + count_lines(data.rstrip(b" \t\r\n,;|"))
         # Guess that these line ends are outside quotes; `_split` notices if one is not.
         ends = [_last_line_end(data, end) for end in range(self._size, len(data), self._size)]
         ends = sorted({0, *ends, len(data) if final else _last_line_end(data, len(data))})
         view, at = memoryview(data), 0
-        results = pool.map(self._split, [view[begin:end] for begin, end in pairwise(ends)])
+        results = pool.map(self._split_lines, [view[begin:end] for begin, end in pairwise(ends)])
         for end, columns in zip(ends[1:], results, strict=True):
             if columns is None or end - at > MAX_RECORD_BYTES + self._size:
                 break
@@ -92,12 +104,13 @@ class Splitter:
                 if record.end - record.start > MAX_RECORD_BYTES:
                     raise too_long(self._source, line + count_lines(pending[: record.start]))
                 if len(record.cells) == self._width:
-                    kept.append(pending[record.start : record.end])
+                    kept.append(self._sep.join(record.bare_cells()) + b"\n")
                 elif not record.is_empty():
                     raise self._source.error(
                         f"this row has {len(record.cells):,} cells, but the table has "
                         f"{self._width:,} columns. Add or remove separators "
-                        f"({self._layout.sep.decode()!r}), or quote a cell that holds one.",
+                        f"({between(self._layout.sep).decode()!r}), or quote a cell that "
+                        "holds one.",
                         line + count_lines(pending[: record.start]),
                     )
                 end = record.end
@@ -108,6 +121,18 @@ class Splitter:
             raise self._source.error("these rows cannot be split. Check their quotes.", line)
         return end, columns
 
+    def _split_lines(self, data: memoryview) -> list[RawColumn] | None:
+        """Do as `_split` does, for any separator."""
+        sep = self._layout.sep
+        if sep == self._sep:
+            return self._split(data)
+        if b'"' in (text := bytes(data)):
+            return None
+        if sep == SPACES:
+            lines = (filter(None, line.split(b" ")) for line in text.splitlines())
+            return self._split(b"\n".join(map(_STAND_IN.join, lines)))
+        return self._split(text.replace(sep, _STAND_IN))
+
     def _split(self, data: bytes | memoryview) -> list[RawColumn] | None:
         """Split whole records, or return None if they are ragged or end inside quotes."""
         import pyarrow as pa
@@ -116,13 +141,13 @@ class Splitter:
         names = list(map(str, range(self._width)))
         # A row that no text file holds comes out whole only if every quote before it was closed.
         # The first line break keeps pyarrow from taking a cell's first bytes for a byte order mark.
-        marked = b"\n".join([b"", data, self._layout.sep.join([_END] * self._width), b""])
+        marked = b"\n".join([b"", data, self._sep.join([_END] * self._width), b""])
         kinds = dict.fromkeys(names, pa.dictionary(pa.int32(), pa.binary()))
         try:
             table = csv.read_csv(
                 pa.py_buffer(marked),
                 csv.ReadOptions(use_threads=False, block_size=len(marked) + 1, column_names=names),
-                csv.ParseOptions(delimiter=self._layout.sep.decode(), newlines_in_values=True),
+                csv.ParseOptions(delimiter=self._sep.decode(), newlines_in_values=True),
                 csv.ConvertOptions(column_types=kinds),
                 pa.system_memory_pool(),
             )

@@ -1,14 +1,17 @@
 """Find the header rows, and name the columns."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 
-from fastpmf._base.errors import listing
+from fastpmf._base.errors import listing, see
 from fastpmf._files.text import MARKERS, is_number_text
 from fastpmf._schema.labels import Name
 
 # What survey tools put in the second row under a question that has no parts.
 _PLACEHOLDERS = frozenset({"Response", "Open-Ended Response"})
+_IMPORT_ID = re.compile(r"""\{["']ImportId["']""")
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|overall):?", re.IGNORECASE)
 
 
 def _kinds(row: list[str], body: list[list[str]]) -> Counter[str]:
@@ -42,6 +45,41 @@ def looks_like_data(row: list[str], body: list[list[str]]) -> bool:
     )
 
 
+def is_surely_data(row: list[str], is_bare: bool) -> bool:
+    """Return whether a row that looks like data cannot be names: numbers, with repeats.
+
+    In a format that `is_bare`, and rarely has names, any numbers will do.
+    """
+    numbers = [cell for cell in row if cell.casefold() not in MARKERS]
+    return all(map(is_number_text, numbers)) and (is_bare or len(set(numbers)) < len(numbers))
+
+
+def looks_like_units(rows: list[list[str]]) -> bool:
+    """Return whether the first row has text over columns of numbers, and no answer."""
+    kinds = _kinds(rows[0], rows[1:]) if len(rows) > 5 else Counter()
+    return kinds["text over numbers"] > 0 and not kinds["native"] + kinds["only label"]
+
+
+def looks_like_totals(row: list[str]) -> bool:
+    """Return whether a row begins with a word such as "Total"."""
+    return _TOTAL.fullmatch(next(filter(None, row), "")) is not None
+
+
+def fit_to_rows(top: list[str], rows: list[list[str]], width: int) -> tuple[list[str], int]:
+    """Give a header the rows' width, where the two differ in a known way. Also say by how much."""
+    whole = [row for row in rows if len(row) == width]
+    # A separator at the end of every row but the header, or of the header alone, is harmless.
+    if not any(top[width:]) and not any(any(row[len(top) :]) for row in whole):
+        return (top + [""] * width)[:width], 0
+    if len(whole) < max(len(rows), 2) or width == 1:
+        return top, 0
+    if len(top) > width:
+        return top[:width], len(top) - width
+    # R writes each row's name first, and no heading for it.
+    has_row_names = len(top) == width - 1 and len({row[0] for row in rows}) == len(rows)
+    return (["", *top], -1) if has_row_names else (top, 0)
+
+
 def count_rows(
     top: list[str],
     below: list[list[str]],
@@ -52,7 +90,7 @@ def count_rows(
     """Count the header's rows. `below` holds the next two rows, which `body` starts with too."""
     if not below or given == 1:
         return 1
-    if len(below) > 1 and below[1][0].startswith('{"ImportId"'):
+    if len(below) > 1 and _IMPORT_ID.match(below[1][0]):
         return 3  # Qualtrics: ids, questions, and a row of its own bookkeeping.
     if given is not None:
         return 2
@@ -90,7 +128,7 @@ def name_columns(
     """Return distinct names, those made up for blanks, and what to tell the user."""
     notes, wanted, question = [], top, ""
     if sub is not None:
-        notes.append("joined two header rows into the names (see the header option)")
+        notes.append(f"joined two header rows into the names ({see('header')})")
         wanted = []
         for name, part in zip(top, sub, strict=True):
             question = name or question

@@ -2,14 +2,16 @@
 
 import datetime as dt
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
 
-from fastpmf._base.errors import listing
+from fastpmf._base.errors import listing, see
+from fastpmf._files import suspects
 from fastpmf._files.options import FileOptions
 from fastpmf._files.text import (
     MARKERS,
@@ -23,29 +25,37 @@ from fastpmf._files.text import (
 from fastpmf._schema.guesses import MAX_UNBINNED
 from fastpmf._schema.labels import Label, Name, is_number, key
 from fastpmf._schema.schema import Spelling, Variable
+from fastpmf._tables.choices import looks_like_choices
 from fastpmf._tables.columns import Column, from_distinct
 from fastpmf._tables.encode import Rules
 
 # So few words, or so rare, among numbers are more likely faults than answers.
 _STRAY_WORDS, _STRAY_SHARE = 3, 0.01
+_SAMPLE_TEXTS = 500
 _TRUTHS = {"true": True, "false": False}
 
 
 class Labeller:
-    """Labels the columns of one file. Each result has one row for each distinct cell."""
+    """Labels the columns of one file. Each result has one row for each distinct cell.
 
-    def __init__(self, options: FileOptions, sep: bytes) -> None:
-        self._options, self._sep = options, sep
+    `kinds` holds the columns that are known to be "text", "datetime" or "choices".
+    """
+
+    def __init__(self, options: FileOptions, sep: bytes, kinds: Mapping[Name, str]) -> None:
+        self._options, self._sep, self._kinds = options, sep, kinds
         self._decimal_votes = 0
         self._decimals: dict[Name, str] = {}
-        self._notes: defaultdict[str, dict[Name, None]] = defaultdict(dict)
+        self._notes: defaultdict[tuple[str, str], dict[Name, None]] = defaultdict(dict)
+        # The usual markers that were taken as gaps, and the columns that held them.
+        self._markers: dict[str, None] = {}
+        self._marked: dict[Name, None] = {}
 
     def survey(self, columns: Iterable[Sequence[bytes]]) -> None:
         """Note the decimal mark of columns that show it, for those that do not."""
         for cells in columns:
             texts = [text for text in self._texts(cells[:200]) if text.casefold() not in MARKERS]
             readings = list(map(read_number, texts))
-            if (None, None) not in readings:
+            if (None, None) not in readings and not suspects.are_code_lists(texts):
                 self._decimal_votes += int(np.sign(_net_commas(readings)))
 
     def decimal(self, name: Name) -> str:
@@ -56,7 +66,14 @@ class Labeller:
 
     def notes(self) -> list[str]:
         """Say what was changed, once for each kind of change."""
-        return [note.format(listing(names, 3)) for note, names in self._notes.items()]
+        notes = [f"{what} {listing(names, 3)}{rest}" for (what, rest), names in self._notes.items()]
+        if self._markers:
+            names = listing(self._marked, 3)
+            notes.append(f"read {listing(self._markers)} as gaps in {names} ({see('not_missing')})")
+        return notes
+
+    def _note(self, what: str, name: Name, rest: str = "") -> None:
+        self._notes[what, rest][name] = None
 
     def learn(
         self, name: Name, cells: Sequence[bytes], counts: Sequence[int], ticks: bool = True
@@ -69,25 +86,35 @@ class Labeller:
         for text, count in zip(texts, counts, strict=True):
             if count and text not in gaps:
                 tally[text] += count
+            elif count and text.casefold() in MARKERS and text not in ("", *extra):
+                self._markers[text] = self._marked[name] = None
         labels, spelling = self._interpret(name, tally)
         spelt = {key(labels[text]): text for text, _ in reversed(tally.most_common())}
         if len(spelt) < sum(
             1 for text, count in zip(texts, counts, strict=True) if count and text in tally
         ):
-            self._notes["merged different spellings of a value in {}"][name] = None
-        if (
-            "NA" in gaps
-            and len(tally) > 1
-            and all(len(text) == 2 and text.isupper() for text in tally)
-        ):
-            self._notes["read NA as missing in {} (see the not_missing option)"][name] = None
+            self._note("merged different spellings of a value in", name)
+        self._note_suspects(name, labels, spelling)
         blanks = any(count and not text for text, count in zip(texts, counts, strict=True))
-        if ticks and options.tick_boxes and len(spelt) == 1 and blanks and "" not in extra:
-            self._notes["read {} as tick boxes, where blank is an answer"][name] = None
+        is_tick = len(spelt) == 1 and blanks and not any(map(suspects.is_denial, labels.values()))
+        if is_tick and ticks and options.tick_boxes and "" not in extra:
+            self._note("read", name, " as tick boxes, where blank is an answer")
             labels[""], spelt[""], spelling = "", "", replace(spelling, kind="tick")
         column = from_distinct([labels.get(text) for text in texts], np.arange(len(texts)))
         written = tuple(spelt[key(label)] for label in column.labels.tolist())
         return replace(column, spelling=replace(spelling, texts=written, missing=extra))
+
+    def _note_suspects(self, name: Name, labels: dict[str, Label], spelling: Spelling) -> None:
+        if spelling.kind == "number" and (codes := suspects.likely_missing_codes(labels.values())):
+            what = f"kept {listing(codes)}, which may mean a gap, in"
+            self._note(what, name, f" ({see('missing')})")
+        is_free = spelling.kind == "text" and self._kinds.get(name) != "choices"
+        if (
+            is_free
+            and not suspects.are_code_lists(labels)
+            and looks_like_choices(list(islice(labels, _SAMPLE_TEXTS)))
+        ):
+            self._note("kept several answers to a cell as one in", name, f" ({see('multi')})")
 
     def like(self, variable: Variable, cells: Sequence[bytes]) -> Column:
         """Read a column as `variable` was read. What matches no level stays as it is."""
@@ -133,6 +160,16 @@ class Labeller:
 
     def _interpret(self, name: Name, tally: Counter[str]) -> tuple[dict[str, Label], Spelling]:
         options, texts = self._options, list(tally)
+        kind = self._kinds.get(name)
+        if kind == "datetime" and options.parse_dates:
+            with suppress(ValueError):  # Any other cell makes the column text.
+                return {text: dt.datetime.fromisoformat(text) for text in texts}, Spelling("date")
+        if kind is None and options.decimal != "," and suspects.are_code_lists(texts):
+            kind = "text"
+            rest = f" as written, since 1,2 may list two codes ({see('multi')})"
+            self._note("kept", name, rest)
+        if kind in ("text", "choices"):
+            return {text: text for text in texts}, Spelling("text")
         if options.parse_numbers:
             words = list(islice(filterfalse(is_number_text, texts), _STRAY_WORDS + 1))
             if not words:
@@ -140,18 +177,15 @@ class Labeller:
                 return numbers, Spelling("number", decimal=self._decimals.get(name))
             rare = sum(tally[word] for word in words) <= _STRAY_SHARE * tally.total()
             if len(words) <= _STRAY_WORDS and (rare or len(texts) - len(words) > MAX_UNBINNED):
-                quoted = listing(words).replace("{", "{{").replace("}", "}}")
-                self._notes[f"read {{}} as text because of {quoted} (see the missing option)"][
-                    name
-                ] = None
+                self._note("read", name, f" as text because of {listing(words)} ({see('missing')})")
             if {text.casefold() for text in texts} == set(_TRUTHS):
                 return {text: _TRUTHS[text.casefold()] for text in texts}, Spelling("text")
         if options.parse_dates and texts and all(read_date(text) != (None, None) for text in texts):
             dates, day_first = self._dates(texts, None)
             if len(dates) == len(texts):
                 return dates, Spelling("date", day_first=day_first)
-            note = "kept {} as text, since day and month are ambiguous (see the day_first option)"
-            self._notes[note][name] = None
+            rest = f" as text, since day and month are ambiguous ({see('day_first')})"
+            self._note("kept", name, rest)
         commonest: dict[Hashable, str] = {}
         labels = {
             text: commonest.setdefault(self._fold(text), text) for text, _ in tally.most_common()
@@ -180,9 +214,7 @@ class Labeller:
             ]
             if torn and (self._sep == b";" or "," in torn[0]):
                 value = read_number(torn[0])[decimal == ","]
-                self._notes[f"read {torn[0]!r} as {value} in {{}} (see the decimal option)"][
-                    name
-                ] = None
+                self._note(f"read {torn[0]!r} as {value} in", name, f" ({see('decimal')})")
         if any(point != comma for point, comma in readings):
             self._decimals[name] = decimal
         numbers = {}

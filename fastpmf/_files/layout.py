@@ -7,25 +7,28 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from fastpmf._base.errors import counted
+from fastpmf._base.errors import counted, listing, see
 from fastpmf._files import headers
 from fastpmf._files.options import FileOptions
-from fastpmf._files.records import OpenQuoteError, Record, count_lines, split_records
+from fastpmf._files.records import SPACES, OpenQuoteError, Record, count_lines, split_records
 from fastpmf._files.source import Source
-from fastpmf._files.text import clean, is_number_text
+from fastpmf._files.text import MARKERS, clean, is_number_text
 from fastpmf._schema.labels import Name
 
 MAX_COLUMNS = 100_000
 MAX_RECORD_BYTES = 2**24
 
 # A tie goes to the first, as the one least likely to occur inside a cell.
-_SEPARATORS = b"\t", b";", b"|", b","
+_SEPARATORS = b"::", b"\t", b";", b"|", b","
 _HEAD_BYTES, _HEAD_LINES, _HEAD_RECORDS, _HEAD_CELLS = 2**18, 30, 300, 100_000
 
 
 @dataclass(frozen=True)
 class Layout:
-    """How a file is laid out. `top` is every byte before the first row of data."""
+    """How a file is laid out. `top` is every byte before the first row of data.
+
+    The header has `surplus` more cells than the rows: -1 where these begin with their own names.
+    """
 
     sep: bytes
     names: tuple[Name, ...]
@@ -33,6 +36,8 @@ class Layout:
     header: tuple[Record, ...]
     top: bytes
     notes: tuple[str, ...]
+    surplus: int = 0
+    header_in_doubt: bool = False
 
 
 def find_layout(source: Source, options: FileOptions, known: Collection[str] = ()) -> Layout:
@@ -52,6 +57,10 @@ def find_layout(source: Source, options: FileOptions, known: Collection[str] = (
     samples = {sep: _sample(head, sep, final, at) for sep in ([given] if given else _SEPARATORS)}
     sep = given or _choose_separator(samples, texts)
     records = samples[sep]
+    if records and not given and len(records[0].cells) == _usual_width(records) == 1:
+        spaced = _sample(head, SPACES, final, at)
+        if texts(records[0])[0] not in known and _is_spaced_table(spaced):
+            sep, records = SPACES, spaced
     if not records:
         raise _nothing_found(source, head, sep, final, at)
     width = _usual_width(records)
@@ -63,24 +72,33 @@ def find_layout(source: Source, options: FileOptions, known: Collection[str] = (
     )
     notes = [f"skipped {counted(first, 'line')} above the header"] if first else []
 
-    if options.header == 0:
-        numbers = tuple(range(len(rows[first])))
+    top, body = rows[first], [row for row in rows[first + 1 :] if len(row) == width]
+    is_new = not any(cell in known for cell in top)
+    in_doubt = options.header is None and is_new and headers.looks_like_data(top, body)
+    is_data = in_doubt and len(top) == width and headers.is_surely_data(top, len(sep) > 1)
+    if options.header == 0 or is_data:
+        notes += [f"found no header, so the columns are 0, 1, ... ({see('header')})"] * is_data
+        numbers = tuple(range(len(top)))
         return Layout(
             sep, numbers, frozenset(numbers), (), head[: records[first].start], tuple(notes)
         )
-    top, body = rows[first], [row for row in rows[first + 1 :] if len(row) == width]
-    # A separator at the end of every row but the header, or of the header alone, is harmless.
-    if not any(top[width:]) and not any(any(row[len(top) :]) for row in body):
-        top = (top + [""] * width)[:width]
+
+    top, surplus = headers.fit_to_rows(top, rows[first + 1 :], width)
+    if surplus > 0:
+        notes.append(f"left out {listing(rows[first][width:], 3)}, which no row reaches")
+    elif surplus < 0:
+        notes.append("left out the rows' names, which have no heading")
     below = [row for row in rows[first + 1 : first + 3] if len(row) == len(top)]
     depth = headers.count_rows(top, below, body, options.header, known)
     names, unnamed, said = headers.name_columns(top, below[0] if depth > 1 else None)
-    if options.header is None and depth == 1 and not known and headers.looks_like_data(top, body):
-        said.append(
-            "the first row looks like data, but is read as the header (see the header option)"
-        )
+    if in_doubt := in_doubt and depth == 1:
+        said.append(f"the first row looks like data, but is read as the header ({see('header')})")
+    elif options.header is None and depth == 1 and headers.looks_like_units(body):
+        line = 1 + count_lines(head[: records[first + 1].start])
+        said.append(f"line {line} looks like units, but is read as a row ({see('header')})")
     header = tuple(records[first : first + depth])
-    return Layout(sep, names, unnamed, header, head[: header[-1].end], (*notes, *said))
+    everything_above = head[: header[-1].end]
+    return Layout(sep, names, unnamed, header, everything_above, (*notes, *said), surplus, in_doubt)
 
 
 def check_text(source: Source, data: bytes, first_line: int) -> None:
@@ -175,6 +193,22 @@ def _choose_separator(
         return best
     # One column: take a separator that splits nothing, if there is one.
     return min(reversed(samples), key=lambda sep: sum(len(r.cells) > 1 for r in samples[sep]) > 1)
+
+
+def _is_spaced_table(records: list[Record]) -> bool:
+    """Return whether spaces part these lines into columns, and not only into words."""
+    if len(records) < 2 or (width := _usual_width(records[1:])) == 1:
+        return False
+    rows = [record.bare_cells() for record in records[1:] if len(record.cells) == width]
+    are_values = all(
+        cell[:1] == b'"' or is_number_text(cell.decode()) or cell.decode().casefold() in MARKERS
+        for row in rows
+        for cell in row
+    )
+    n_titles = len(records[0].cells)
+    if are_values:
+        return n_titles > 1 and n_titles in (width, width - 1)
+    return len(rows) == len(records) - 1 and width > 2 and n_titles in (width, width - 1)
 
 
 def _count_titles(

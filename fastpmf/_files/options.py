@@ -1,11 +1,13 @@
 """What a user may say about a file."""
 
 import codecs
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from fastpmf._base.checks import check_choice, check_integer
-from fastpmf._base.errors import InputError
+from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._schema.labels import Name
 
 
 @dataclass(frozen=True)
@@ -26,18 +28,22 @@ class FileOptions:
     parse_numbers: bool = True
     parse_dates: bool = True
     tick_boxes: bool = True
+    multi: Sequence[Name] = ()
     n_threads: int | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         sep = self.sep
-        if sep is not None and not (isinstance(sep, str) and len(sep) == 1 and sep.isascii()):
-            raise InputError(f"sep must be one ASCII character, not {sep!r}.")
+        is_character = isinstance(sep, str) and len(sep) == 1 and sep.isascii()
+        if not (is_character or sep in (None, "::", "spaces")):
+            raise InputError(f"sep must be one ASCII character, '::' or 'spaces', not {sep!r}.")
         if sep is not None and sep in '"\r\n\0':
             raise InputError(f"sep cannot be {sep!r}. Give the character between the cells.")
         if self.header is not None and self.header not in (0, 1, 2):
             raise InputError(
                 f"header is the number of header rows: 0, 1 or 2, not {self.header!r}."
             )
+        if isinstance(self.multi, str):
+            raise InputTypeError(f"multi must be a sequence of names, as in [{self.multi!r}].")
         if self.skip_rows is not None:
             check_integer("skip_rows", self.skip_rows, 0)
         if self.decimal is not None:

@@ -7,13 +7,15 @@ from typing import Any
 
 from fastpmf._base.errors import FastPMFError, InputError
 from fastpmf._files.options import FileOptions
-from fastpmf._files.parquet import parquet_table, read_parquet
 from fastpmf._files.sheet import Sheet
-from fastpmf._files.source import as_source
+from fastpmf._files.source import Source, as_source
+from fastpmf._files.typed import read_typed, typed_batches, typed_table
 from fastpmf._schema.binning import Binning, check_bins
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, check_names
+from fastpmf._tables.choices import split_choices
 from fastpmf._tables.encode import Rules, check_weights
+from fastpmf._tables.lookup import find_name, find_names
 from fastpmf._tables.observations import Observations, observe
 from fastpmf._tables.tables import Table
 
@@ -25,6 +27,7 @@ def read_csv(
     drop: Sequence[Name] = (),
     weight: Name | None = None,
     long: Sequence[Name] | None = None,
+    multi: Sequence[Name] = (),
     duplicates: str = "error",
     levels: Any = None,
     missing: Any = None,
@@ -46,7 +49,7 @@ def read_csv(
     bins: Any = "auto",
     n_threads: int | None = None,
 ) -> Observations:
-    """Read a delimited file, a Parquet file or a workbook, with no cleaning needed.
+    """Read a delimited file, a workbook, or a Parquet, SPSS or Stata file, as it comes.
 
     One warning says what was changed or left out. Options that default to None are detected.
 
@@ -55,11 +58,14 @@ def read_csv(
     path : path or open file
         The file, which may be gzipped.
     columns, drop : sequence of names, optional
-        The columns to use, and those to leave out.
+        The columns to use, and those to leave out. Here and below, a name's beginning will
+        do if it is unique, and "Q1..Q5" is a range of columns.
     weight : name, optional
         A column of row frequencies, which is then not a variable.
     long : three names, optional
         For one cell per line: the columns of the row id, the variable and the value.
+    multi : sequence of names, optional
+        Columns that list several options to a cell. Each becomes one yes/no variable per option.
     duplicates : {"error", "last", "warn"}, default "error"
         As in `Observations.from_long`.
     levels : mapping or sequence, optional
@@ -68,7 +74,7 @@ def read_csv(
         More codes that mean a gap, such as 99, and markers that do not, such as "NA".
         One list for all columns, or lists by name.
     sep, encoding : str, optional
-        The character between cells, and the file's encoding.
+        What lies between cells (a character, "::" or "spaces"), and the file's encoding.
     header : {0, 1, 2}, optional
         The number of header rows. With 0 or False, the columns are called 0, 1, ...
     skip_rows : int, optional
@@ -115,19 +121,25 @@ def read_observations(
     duplicates: str = "error",
 ) -> Observations:
     """Do the work of `read_csv`."""
-    if long is not None and (len(check_names(long)) != 3 or weight is not None or columns or drop):
+    choices = columns or drop or options.multi
+    if long is not None and (len(check_names(long)) != 3 or weight is not None or choices):
         raise InputError(
-            "long takes three names (row, variable, value), and no weight, columns or drop."
+            "long takes three names (row, variable, value), and no weight, columns, drop or multi."
         )
     with open_table(file, options, plain=[weight, *rules.aside], ticks=long is None) as table:
+        weight = find_name(weight, table.names)
         if long is not None:
+            long = [find_name(name, table.names) for name in long]
             table.require(long, "long")
             cells = map(table.column, long)
             return Observations.from_long(*cells, levels=rules.levels, duplicates=duplicates)
         table.require([] if weight is None else [weight], "weight")
         rules.check_aside(table)
         dropped = [*check_names(drop), *([] if weight is None else [weight])]
-        data = observe(choose_columns(table, columns, dropped, list(rules.aside)), rules)
+        chosen = choose_columns(table, columns, dropped, list(rules.aside))
+        multi = find_names(options.multi, table.names)
+        table.require(multi, "multi")
+        data = observe(split_choices(chosen, [n for n in multi if n in chosen.names]), rules)
         weights = None if weight is None else check_weights(table.column(weight), table.n_rows)
     # A file without names is matched by position, so its unused columns still count.
     schema = data.schema if table.named else Schema(data.schema, table.names)
@@ -138,11 +150,20 @@ def choose_columns(
     table: Table, columns: Sequence[Name] | None, drop: Sequence[Name], needed: Sequence[Name]
 ) -> Table:
     """Keep the `columns` that are not in `drop`, and those that are `needed` if they are there."""
-    chosen = table.names if columns is None else check_names(columns)
+    chosen = table.names if columns is None else find_names(check_names(columns), table.names)
+    drop = find_names(drop, table.names)
     table.require(chosen, "columns")
     table.require(drop, "drop")
     names = [*(n for n in chosen if n not in drop), *(n for n in needed if n in table.names)]
     return replace(table, names=tuple(dict.fromkeys(names)))
+
+
+def column_names(source: Source, options: FileOptions) -> tuple[Name, ...]:
+    """Read no more of a file than its names take."""
+    with naming(source.name):
+        if not source.is_typed:
+            return Sheet(source, options).names
+        return next((typed_table(batch, options).names for batch in typed_batches(source)), ())
 
 
 @contextmanager
@@ -158,8 +179,8 @@ def open_table(
     options = replace(options, tick_boxes=options.tick_boxes and ticks)
     source = as_source(file, options.encoding)
     with naming(source.name):
-        if source.format == "parquet":
-            yield parquet_table(read_parquet(source), options)
+        if source.is_typed:
+            yield typed_table(read_typed(source), options)
             return
         sheet = Sheet(source, options, schema)
         table = sheet.table(plain)

@@ -7,6 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+# The separator that stands for any run of spaces. A cell keeps the spaces that align it.
+SPACES = b"spaces"
+
+_SPACED_CELL = re.compile(rb"(?:^|(?<=[^ ]) )( *+[^ ]++(?: ++$)?)")
 _PLAIN_LINE = re.compile(rb'([^"\r\n]*+)(\r\n|\n|\r|\Z)')
 _LINE_END = re.compile(rb"\r\n|\n|\r|\Z")
 _BLANK = re.compile(rb"(?:[\s\x1a]|\xc2\xa0)*+")
@@ -19,10 +23,15 @@ class Record(NamedTuple):
     ending: bytes
     start: int
     end: int
+    aligned: bool = False
 
     def values(self) -> list[bytes]:
         """Return the cells without their quoting."""
-        return [_unquote(cell) if cell[:1] == b'"' else cell for cell in self.cells]
+        return [_unquote(cell) if cell[:1] == b'"' else cell for cell in self.bare_cells()]
+
+    def bare_cells(self) -> list[bytes]:
+        """Return the cells without the spaces that align them."""
+        return [cell.strip(b" ") for cell in self.cells] if self.aligned else self.cells
 
     def is_empty(self) -> bool:
         """Return whether every cell is blank."""
@@ -34,6 +43,11 @@ class OpenQuoteError(Exception):
 
     def __init__(self, offset: int, runs_out: bool) -> None:
         self.offset, self.runs_out = offset, runs_out
+
+
+def between(sep: bytes) -> bytes:
+    """Return what joins a record's cells again."""
+    return b" " if sep == SPACES else sep
 
 
 def is_blank(cell: bytes) -> bool:
@@ -53,7 +67,9 @@ def split_records(data: bytes, sep: bytes, *, final: bool, at: int = 0) -> Itera
     """Yield records. Unless the data is `final`, stop before one that may be incomplete."""
     while at < len(data):
         if plain := _PLAIN_LINE.match(data, at):
-            record = Record(plain[1].split(sep), plain[2], at, plain.end())
+            line, aligned = plain[1], sep == SPACES
+            cells = (_SPACED_CELL.findall(line) or [line]) if aligned else line.split(sep)
+            record = Record(cells, plain[2], at, plain.end(), aligned)
         else:
             try:
                 record = _quoted_record(data, sep, at)
@@ -78,13 +94,18 @@ def _quoted_record(data: bytes, sep: bytes, start: int) -> Record:
             raise OpenQuoteError(at, runs_out=False)
         cells.append(cell[0])
         if ending := _LINE_END.match(data, cell.end()):
-            return Record(cells, ending[0], start, ending.end())
-        at = cell.end() + 1
+            return Record(cells, ending[0], start, ending.end(), sep == SPACES)
+        at = cell.end() + len(between(sep))
 
 
 @functools.cache
 def _cell_pattern(sep: bytes) -> re.Pattern[bytes]:
-    return re.compile(rb'(?:("(?:[^"]++|"")*+")|(?!"))([^' + re.escape(sep) + rb"\r\n]*+)")
+    quoted = rb'(?:("(?:[^"]++|"")*+")|(?!"))'
+    if sep == SPACES:
+        return re.compile(rb" *+" + quoted + rb"([^ \r\n]*+(?: ++(?![^\r\n]))?)")
+    if len(sep) > 1:
+        return re.compile(quoted + rb"((?:(?!" + re.escape(sep) + rb")[^\r\n])*+)")
+    return re.compile(quoted + rb"([^" + re.escape(sep) + rb"\r\n]*+)")
 
 
 def _unquote(cell: bytes) -> bytes:

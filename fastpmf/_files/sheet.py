@@ -12,6 +12,7 @@ from fastpmf._base.checks import check_memory
 from fastpmf._base.errors import listing, see, warn
 from fastpmf._files import workbook
 from fastpmf._files.cells import RawColumn, Splitter
+from fastpmf._files.headers import looks_like_totals
 from fastpmf._files.labelling import Labeller
 from fastpmf._files.layout import find_layout
 from fastpmf._files.options import FileOptions
@@ -19,8 +20,9 @@ from fastpmf._files.records import is_blank
 from fastpmf._files.source import Source
 from fastpmf._files.text import clean
 from fastpmf._schema.labels import Array, Name
-from fastpmf._schema.schema import Schema
+from fastpmf._schema.schema import Schema, Variable
 from fastpmf._tables.columns import Column, from_distinct
+from fastpmf._tables.lookup import find_names
 from fastpmf._tables.tables import Table
 
 # Chunks, of about a megabyte each, that are queried together.
@@ -64,8 +66,10 @@ class Sheet:
     """An open file whose layout is known. With a `schema`, it is read as that model's was."""
 
     def __init__(self, source: Source, options: FileOptions, schema: Schema | None = None) -> None:
+        kinds_by_place: dict[int, str] = {}
         if source.format == "xlsx":
-            source, options = workbook.as_text(source), replace(options, sep=",", decimal=".")
+            source, kinds_by_place = workbook.as_text(source)
+            options = replace(options, sep=",", decimal=".")
         self.source, self.options, self._schema = source, options, schema
         known = {clean(str(name)): name for name in schema.columns} if schema else {}
         layout = find_layout(source, options, known)
@@ -76,13 +80,21 @@ class Sheet:
         self.names = tuple(
             known.get(name, name) if isinstance(name, str) else name for name in layout.names
         )
-        self.labeller = Labeller(options, layout.sep)
+        kinds = {
+            name: kinds_by_place[n] for n, name in enumerate(self.names) if n in kinds_by_place
+        }
+        kinds |= dict.fromkeys(find_names(options.multi, self.names), "choices")
+        self.labeller = Labeller(options, layout.sep, kinds)
         self._splitter = Splitter(source, layout, options)
         self._blank_names: list[Name] = []
+        self._last_row: list[bytes] = []
 
     def chunks(self) -> Iterator[list[RawColumn]]:
         """Yield the rows, as columns of cells."""
-        return (chunk for chunk in self._splitter.chunks() if len(chunk[0].places))
+        for chunk in self._splitter.chunks():
+            if len(chunk[0].places):
+                self._last_row = [column.cells[column.places[-1]] for column in chunk]
+                yield chunk
 
     def table(self, plain: Collection[Name] = ()) -> Table:
         """Read every row. Columns in `plain` are never tick boxes. Call `report` after use."""
@@ -124,8 +136,8 @@ class Sheet:
 
         def values(name: Name) -> Column:
             cells = list(columns[name].places)
-            if name not in labelled and self._schema is not None and name in self._schema:
-                labelled[name] = self.labeller.like(self._schema[name], cells)
+            if name not in labelled and (variable := self._variable_of(name)) is not None:
+                labelled[name] = self.labeller.like(variable, cells)
             elif name not in labelled:
                 ticks = name not in plain and self._schema is None
                 labelled[name] = self.labeller.learn(name, cells, columns[name].counts(), ticks)
@@ -133,8 +145,19 @@ class Sheet:
 
         return Table(names, len(columns[self.names[0]]), values, named=bool(self.layout.header))
 
+    def _variable_of(self, name: Name) -> Variable | None:
+        """Find how the model read a column. A multiple choice stays text, to be split."""
+        if self._schema is None:
+            return None
+        if name in self._schema:
+            return self._schema[name]
+        options = (n for n, choice in self._schema.choices.items() if choice[0] == str(name))
+        return next((self._schema[option].with_labels(()) for option in options), None)
+
     def is_padding(self, name: Name, cells: Any) -> bool:
-        """Return whether a column is empty and unnamed, as spreadsheets leave at the right."""
+        """Return whether a column is the rows' names, or is empty and has no name."""
+        if self.layout.surplus < 0 and name == self.names[0]:
+            return True
         padding = (
             bool(self.layout.header) and name in self.layout.unnamed and all(map(is_blank, cells))
         )
@@ -143,9 +166,7 @@ class Sheet:
 
     def no_rows(self) -> Exception:
         """Make the error for a header with nothing under it."""
-        return self.source.error(
-            "it has no rows under its header. Add some, or see the header option."
-        )
+        return self.source.error(f"it has no rows under its header. Add some, or {see('header')}.")
 
     def report(self) -> None:
         """Say, in one warning, what was changed or left out."""
@@ -153,6 +174,9 @@ class Sheet:
         notes = [] if self._schema else list(self.layout.notes)
         if self.source.encoding.name == "cp1252" and not (self._schema or self.options.encoding):
             notes.append(f"read as Windows-1252, since it is not UTF-8 ({see('encoding')})")
+        if looks_like_totals([clean(cell.decode()) for cell in self._last_row]):
+            line = self._splitter.last_line
+            notes.append(f"line {line} looks like totals, but is read as a row (if so, delete it)")
         if self._splitter.n_skipped:
             notes.append(f"skipped empty rows ({self._splitter.n_skipped:,})")
         if self._blank_names and not self._schema:

@@ -8,8 +8,11 @@ from typing import TypeAlias
 
 Number: TypeAlias = int | float
 
-_SPREADSHEET_ERRORS = "#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"
-MARKERS = frozenset({"", "?", "na", "n/a", "nan", "null", *_SPREADSHEET_ERRORS})
+_SPREADSHEET_ERRORS = (
+    *("#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!", "#spill!", "#calc!"),
+    *("#blocked!", "#busy!", "#connect!", "#field!", "#getting_data", "#python!", "#unknown!"),
+)
+MARKERS = frozenset({"", "?", ".", "na", "n/a", "nan", "null", *_SPREADSHEET_ERRORS})
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 _ODD_SPACES = {0xA0: " ", 0x2007: " ", 0x2009: " ", 0x202F: " ", 0x200B: None, 0xFEFF: None}
@@ -99,7 +102,8 @@ def read_date(text: str) -> tuple[dt.date | None, dt.date | None]:
 
 
 def _date(year: str, month: int, day: int) -> dt.date | None:
-    century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
+    # Excel, which writes most years of two digits, takes 30 to 99 for the 1900s.
+    century = 0 if len(year) == 4 else 2000 if int(year) < 30 else 1900
     try:
         return dt.date(century + int(year), month, day)
     except ValueError:

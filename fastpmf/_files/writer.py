@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from fastpmf._files.records import Record, split_records
+from fastpmf._files.records import Record, between, split_records
 from fastpmf._files.sheet import Sheet
 from fastpmf._files.text import FORMULA_STARTS, is_number_text
 from fastpmf._schema.labels import Array, Label, Name, is_number
@@ -50,14 +50,16 @@ class Changes(NamedTuple):
 def rewrite(stream: BinaryIO, sheet: Sheet, schema: Schema, parts: Iterator[Changes]) -> None:
     """Copy a sheet, with the changes for each part of its rows, which are asked for as needed."""
     layout, source, changes = sheet.layout, sheet.source, next(parts)
-    padding, width = [b""] * len(changes.added), len(layout.names)
+    padding, width, sep = [b""] * len(changes.added), len(layout.names), between(layout.sep)
+    # Added columns come after the whole header, so rows that fall short of it are first filled up.
+    n_titles, unreached = width + layout.surplus, [b""] * layout.surplus if padding else []
     fills, extras = _as_cells(sheet, schema, changes)
 
     top, at = bytearray(), 0
     for number, record in enumerate(layout.header if padding else ()):
-        titles = (record.cells + [b""] * width)[:width]
+        titles = (record.cells + [b""] * width)[:n_titles]
         new = padding if number else _cells(sheet, [spell(name) for name in changes.added])
-        top += layout.top[at : record.start] + layout.sep.join(titles + new) + record.ending
+        top += layout.top[at : record.start] + sep.join(titles + new) + record.ending
         at = record.end
     stream.write(source.encoding.mark + source.restore(bytes(top) + layout.top[at:]))
 
@@ -71,15 +73,25 @@ def rewrite(stream: BinaryIO, sheet: Sheet, schema: Schema, parts: Iterator[Chan
                     changes, row = next(parts), 0
                     fills, extras = _as_cells(sheet, schema, changes)
                 for place, texts_by_row in fills:
-                    row_cells[place] = texts_by_row.get(row, row_cells[place])
-                row_cells += [column[row] for column in extras]
+                    if row in texts_by_row:
+                        row_cells[place] = _in_place_of(record, place, texts_by_row[row])
+                row_cells += unreached + [column[row] for column in extras]
                 row += 1
             elif whole:
-                row_cells += padding
-            lines.append(layout.sep.join(row_cells) + record.ending)
+                row_cells += unreached + padding
+            lines.append(sep.join(row_cells) + record.ending)
         stream.write(source.restore(b"".join(lines)))
     # The reader may still find a fault, or have something to report.
     next(parts, None)
+
+
+def _in_place_of(record: Record, place: int, new: bytes) -> bytes:
+    """Return a filled cell, with the spaces that aligned the old one."""
+    if not record.aligned:
+        return new
+    old = record.cells[place]
+    bare = old.strip(b" ")
+    return old.replace(bare, new.rjust(len(bare)), 1)
 
 
 def _as_cells(
@@ -100,7 +112,9 @@ def _as_cells(
 
 
 def _cells(sheet: Sheet, texts: list[str]) -> list[bytes]:
-    encoded = {text: quote(text.encode(errors="replace"), sheet.layout.sep) for text in set(texts)}
+    encoded = {
+        text: quote(text.encode(errors="replace"), between(sheet.layout.sep)) for text in set(texts)
+    }
     return [encoded[text] for text in texts]
 
 

@@ -73,7 +73,7 @@ def item_values(variable: Variable) -> Floats:
     """Score the levels: as the numbers that they are, or by their places, from 1."""
     if variable.numeric and np.isfinite(variable.numbers()).all():
         return variable.numbers()
-    return np.arange(1.0, len(variable.labels) + 1)
+    return variable.places.astype(np.float64) + 1
 
 
 def bootstrap(

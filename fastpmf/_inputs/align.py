@@ -22,6 +22,7 @@ from fastpmf._rows.blocks import (
 from fastpmf._schema.labels import Label, Name, object_array, plain
 from fastpmf._schema.schema import Schema
 from fastpmf._streams.parts import is_dask, is_in_parts, is_streamed, query_parts
+from fastpmf._tables.choices import with_choices
 from fastpmf._tables.encode import Rules
 from fastpmf._tables.encoded import Encoded
 from fastpmf._tables.observations import observe, unwrap_observations
@@ -65,14 +66,15 @@ class Aligner:
     def rows(self, data: Any) -> Block:
         """Encode rows that are in memory."""
         self.penalties, is_rare = 0.0, self._unknown == "rare"
-        if type(data) is dict and not is_rare and (row := self._one_row(data)) is not None:
+        is_plain = type(data) is dict and not is_rare and not self._schema.choices
+        if is_plain and (row := self._one_row(data)) is not None:
             return row
         data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
         if not isinstance(data, Encoded):
             return self.table(query_table(data, self._schema))
 
         schema, theirs, block = self._schema, data.schema, data.block
-        if is_rare:
+        if is_rare or any(name not in theirs for name in schema.choices):
             return replace(self.table(data.table()), weights=block.weights)
         if theirs.variables == schema.variables and (
             data.named or theirs.columns == schema.columns
@@ -87,7 +89,7 @@ class Aligner:
 
     def table(self, table: Table) -> Block:
         """Encode a table."""
-        schema = self._schema
+        schema, table = self._schema, with_choices(table, self._schema)
         sources = match_columns(table.names, table.named, schema)
         present = sorted((name for name in sources if name not in self._skip), key=schema.index)
         # A few columns of a wide model are encoded by themselves, and so stay sparse.
@@ -192,6 +194,7 @@ def query_table(data: Any, schema: Schema) -> Table:
 
 def ready(table: Table, schema: Schema) -> Table:
     """Factorise now, and once, the columns that a model reads."""
+    table = with_choices(table, schema)
     sources = match_columns(table.names, table.named, schema).values()
     columns = {source: table.column(source) for source in sources}
     return replace(

@@ -88,8 +88,8 @@ def _table(model: Model, shown: list[int], rank: int) -> Iterator[str]:
 def _level_rows(model: Model, variable: Variable, rank: int) -> list[str]:
     factor, rows = model.factor(variable.name), []
     overall = summary.observed_shares(model)[0][model.schema.span(variable.name)]
-    for level, shares in enumerate(factor[:_MOST_LEVELS]):
-        cells = [*shares[:rank], overall[level]]
+    for level in variable.order[:_MOST_LEVELS]:
+        cells = [*factor[level, :rank], overall[level]]
         text = "".join(f'<td style="--p: {share:.0%}">{share:.0%}</td>' for share in cells)
         rows.append(f"<th>{as_text(summary.level_text(variable, level))}</th>{text}")
     if len(factor) > _MOST_LEVELS:

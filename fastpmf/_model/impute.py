@@ -1,6 +1,7 @@
 """Choose a label for every gap."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
 from fastpmf._inputs.align import Aligner, match_columns, ready
 from fastpmf._model import queries
 from fastpmf._model.model import Model
-from fastpmf._schema.labels import Name
+from fastpmf._rows.blocks import Block
+from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Schema, check_names
+from fastpmf._tables.choices import join_choices
 from fastpmf._tables.encode import Rules
 from fastpmf._tables.fill import Patch
 from fastpmf._tables.observations import Observations, observe
@@ -29,18 +32,31 @@ def patches(
 ) -> dict[Name, Patch]:
     """Return, by the table's column names, the gaps and what goes in them."""
     check_choice("how", how, ("mode", "mean", "sample"))
-    schema, parameters = model.schema, model.parameters
-    sources = match_columns(table.names, table.named, schema)
+    schema = model.schema
     table = ready(table, schema)
-    block = aligner.table(table)
-    gaps = find_gaps(table, schema, columns)
+    block, gaps = aligner.table(table), find_gaps(table, schema, columns)
+    labels = _choose_labels(block, model, gaps, how, seed, n_threads)
+    sources = match_columns(table.names, table.named, schema)
+    found = {sources[name]: Patch(gaps[name], labels[name]) for name in gaps}
+    for column in table.names if schema.choices else ():
+        # A multiple choice is filled as it was written: in one cell.
+        if options := [name for name in _options_of(column, schema) if name in found]:
+            cells = join_choices({schema.choices[n]: found.pop(n).labels for n in options})
+            found[column] = Patch(gaps[options[0]][cells != ""], cells[cells != ""])
+    return found
+
+
+def _choose_labels(
+    block: Block, model: Model, gaps: dict[Name, Ints], how: str, seed: Seed, n_threads: int | None
+) -> dict[Name, Array]:
+    schema, parameters = model.schema, model.parameters
     if how == "sample":
         rng = np.random.default_rng(check_seed(seed))
         drawn = queries.draw_gaps(
             block, parameters, {schema.index(n): gaps[n] for n in gaps}, rng, n_threads
         )
         return {
-            sources[name]: Patch(gaps[name], schema[name].draw_values(levels, rng))
+            name: schema[name].draw_values(levels, rng)
             for name, levels in zip(gaps, drawn, strict=True)
         }
 
@@ -65,7 +81,7 @@ def patches(
         pick_labels,
         max((len(schema[name].labels) for name in gaps), default=1),
     )
-    return {sources[name]: Patch(gaps[name], labels[name]) for name in gaps}
+    return labels
 
 
 def fillable(data: Any, table: Table, schema: Schema) -> Any:
@@ -73,15 +89,24 @@ def fillable(data: Any, table: Table, schema: Schema) -> Any:
     if not is_path(data):
         return data
     unbinned = [variable.name for variable in schema if variable.edges is None]
+    made = {option for column in table.names for option in _options_of(column, schema)}
+    table = replace(table, names=tuple(name for name in table.names if name not in made))
     return Observations(observe(table, Rules(exact=unbinned, quiet=True)))
 
 
 def find_gaps(table: Table, schema: Schema, columns: Sequence[Name] | None) -> dict[Name, Ints]:
     """List the rows that lack each variable, of all or of `columns`, where there are any."""
     sources = match_columns(table.names, table.named, schema)
-    wanted = schema.names if columns is None else [schema[n].name for n in check_names(columns)]
+    wanted = list(schema.names)
+    if columns is not None:
+        groups = (_options_of(n, schema) or [schema[n].name] for n in check_names(columns))
+        wanted = [name for group in groups for name in group]
     found = {n: np.flatnonzero(table.column(sources[n]).index == 0) for n in wanted if n in sources}
     return {name: rows for name, rows in found.items() if len(rows)}
+
+
+def _options_of(column: Name, schema: Schema) -> list[Name]:
+    return [name for name, choice in schema.choices.items() if choice[0] == str(column)]
 
 
 def _within(sorted_rows: Ints, rows: slice) -> slice:

@@ -1,20 +1,53 @@
-"""The two guesses about a column: that it is an identifier, or that it needs bins."""
+"""The two guesses about a column: that it says nothing about classes, or that it needs bins."""
 
+from typing import NamedTuple
+
+import numpy as np
+
+from fastpmf._base.checks import Ints
 from fastpmf._schema.binning import are_numbers, are_whole
 from fastpmf._schema.labels import Array
 
 MAX_UNBINNED = 32
-_IDENTIFIER_VALUES = 100
-_IDENTIFIER_SHARE = 0.95
+# With fewer observed cells, real answers are often distinct too.
+LEAST_CELLS = 20
+# Integers that chance would give this many ties, and that have none, were numbered.
+_EXPECTED_TIES = 9
 
 
-def is_identifier(labels: Array, n_distinct: float, n_values: float) -> bool:
-    """Return whether a column is text or integers, with nearly every value distinct."""
-    if n_values < _IDENTIFIER_VALUES or n_distinct < _IDENTIFIER_SHARE * n_values:
-        return False
-    if labels.dtype == object:
-        return all(isinstance(label, str | bytes | int) for label in labels.tolist())
-    return are_whole(labels)
+class Census(NamedTuple):
+    """A column's distinct labels in order, with the count and the last row of each.
+
+    `n_distinct` exceeds their number where they are a sample of a stream's labels.
+    """
+
+    labels: Array
+    counts: Ints
+    last_rows: Array
+    n_distinct: int
+    n_cells: int
+
+
+def why_left_out(census: Census) -> str | None:
+    """Say why a column looks like ids, timestamps or free text, if it does."""
+    labels, n_cells = census.labels, census.n_cells
+    if n_cells < LEAST_CELLS or 2 * census.n_distinct < n_cells:
+        return None
+    if not are_numbers(labels):
+        return "text or dates that are mostly distinct"
+    if not are_whole(labels.astype(np.float64)):
+        return None
+    steps = np.diff(census.last_rows.astype(np.int64))
+    if (steps > 0).all() or (steps < 0).all():
+        return "integers that count up or down"
+    if census.n_distinct < n_cells:
+        return None
+    low, high = int(labels[0]), int(labels[-1])
+    if low >= 0 and len(str(low)) == len(str(high)):
+        return "integers that are all distinct and of one length"
+    if n_cells**2 > 2 * _EXPECTED_TIES * (high - low + 1):
+        return "integers that count, in another order"
+    return None
 
 
 def needs_bins(labels: Array) -> bool:

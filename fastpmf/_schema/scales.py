@@ -25,7 +25,8 @@ def scale_places(schema: Schema) -> Ints:
         return sum(count for order, count in counts.items() if set(order) <= set(scale))
 
     scale = max((order for order, _ in counts.most_common(64)), key=n_members, default=())
-    places = {label: place for place, label in enumerate(scale)}
+    ranks = schema.variables[orders.index(scale)].places.tolist() if scale else []
+    places = dict(zip(scale, ranks, strict=True))
     on_scale = {order: [places[x] for x in order] for order in counts if set(order) <= set(scale)}
     found: list[int] = []
     for order, size in zip(orders, schema.sizes.tolist(), strict=True):

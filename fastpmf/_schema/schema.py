@@ -25,6 +25,7 @@ from fastpmf._schema.labels import (
     retyped,
     sort_order,
 )
+from fastpmf._schema.order import Order, natural_order
 
 MAX_LEVELS = 65_535
 
@@ -40,6 +41,8 @@ class Spelling:
     decimal: str | None = None
     day_first: bool | None = None
     missing: tuple[str, ...] = ()
+    # For one option of a multiple choice: the column, the mark between its options, and this one.
+    choice: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,27 @@ class Variable:
         """The labels as their file spelt them."""
         spelt = self.spelling.texts if self.spelling else ()
         return spelt if len(spelt) == len(self.labels) else tuple(map(str, self.labels))
+
+    @cached_property
+    def order(self) -> Ints:
+        """The levels from first to last, which for sorted text may differ from their own order."""
+        return np.array(self._natural.levels) if self._natural else np.arange(len(self.labels))
+
+    @cached_property
+    def places(self) -> Ints:
+        """Each level's place in `order`."""
+        return np.argsort(self.order)
+
+    @property
+    def has_order(self) -> bool:
+        """Whether `order` means something, and is not merely alphabetical."""
+        is_scale = self._natural is not None and self._natural.whole
+        return self.numeric or self.declared or self.ordered or is_scale
+
+    @cached_property
+    def _natural(self) -> Order | None:
+        found = None if self.declared else natural_order(self.labels)
+        return found if found and list(self.labels) == sorted(self.labels) else None
 
     @cached_property
     def _positions(self) -> dict[Hashable, int]:
@@ -252,6 +276,11 @@ class Schema:
         return dict(
             zip(self.names, zip(self.variables, self.offsets.tolist(), strict=False), strict=True)
         )
+
+    @cached_property
+    def choices(self) -> dict[Name, tuple[str, ...]]:
+        """Map each variable that is an option of a multiple choice to its `Spelling.choice`."""
+        return {v.name: v.spelling.choice for v in self if v.spelling and v.spelling.choice}
 
     def index(self, name: Name) -> int:
         """Find a variable's place."""

@@ -102,6 +102,8 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         if variable.contents is not None:
             fields = vars(variable.contents).items()
             saved["contents"] = {name: np.asarray(value).tolist() for name, value in fields}
+        if variable.declared:
+            saved["declared"] = True
         if variable.shape != "free":
             saved["shape"], saved["marginal"] = variable.shape, variable.marginal
         variables.append(saved)
@@ -131,14 +133,16 @@ def _read_variable(saved: dict[str, Any]) -> Variable:
             k: tuple(v) if isinstance(v, list) else v for k, v in saved["spelling"].items()
         }
         spelling = Spelling(**fields)
-        lists = spelling.texts, spelling.missing
+        lists = spelling.texts, spelling.missing, spelling.choice
         if not all(
             isinstance(texts, tuple) and all(isinstance(t, str) for t in texts) for texts in lists
         ):
             raise ValueError(f"the spellings of {name!r} are not text")
+        if len(spelling.choice) not in (0, 3) or "" in spelling.choice:
+            raise ValueError(f"the option that {name!r} stands for is incomplete")
         if spelling.decimal not in (None, ".", ","):
             raise ValueError(f"the decimal mark of {name!r} is unknown")
-    variable = Variable(name, labels, edges, spelling)
+    variable = Variable(name, labels, edges, spelling, declared=saved.get("declared") is True)
     if "contents" in saved:
         variable = replace(variable, contents=_read_contents(saved["contents"], variable))
     if "shape" in saved:

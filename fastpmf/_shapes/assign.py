@@ -63,18 +63,14 @@ def assign_shapes(
     if isinstance(asked, str) and asked != "free" and all(v.shape == "free" for v in variables):
         warn(
             f"No variable is given the shape {asked!r}, which needs three or more levels that "
-            "are numbers or, unless it is 'normal', have a declared order."
+            "are numbers or, unless it is 'normal', have a known order."
         )
     is_same = all(new is old for new, old in zip(variables, schema, strict=True))
     return schema if is_same else Schema(variables, schema.columns)
 
 
-def _has_order(variable: Variable) -> bool:
-    return variable.numeric or variable.declared or variable.ordered
-
-
 def _suits(variable: Variable, shape: str) -> bool:
-    return len(variable.labels) > 2 and _has_order(variable) and not obstacle(variable, shape)
+    return len(variable.labels) > 2 and variable.has_order and not obstacle(variable, shape)
 
 
 def _insist(variable: Variable, shape: str) -> str:
@@ -84,10 +80,11 @@ def _insist(variable: Variable, shape: str) -> str:
             "leave it out."
         )
     is_text = all(isinstance(label, str) for label in variable.labels)
-    if shape != "free" and is_text and len(variable.labels) > 2 and not _has_order(variable):
+    if shape != "free" and is_text and len(variable.labels) > 2 and not variable.has_order:
         warn(
-            f"{variable.name!r} is {shape} in the order {listing(variable.labels)}, which is "
-            "alphabetical. If that is wrong, declare its levels, or make it categorical."
+            f"{variable.name!r} is {shape} in the order {listing(variable.array[variable.order])}, "
+            "which may be only alphabetical. If it is wrong, see the levels option of read_csv or "
+            "Observations.from_table."
         )
     return shape
 

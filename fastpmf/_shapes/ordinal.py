@@ -29,7 +29,7 @@ class Ordinal(Shape):
         totals = counts.sum(axis=1, keepdims=True)
         levels = free_logits(totals / totals.sum(), totals).repeat(factor.shape[1], axis=1)
         varying = np.flatnonzero((~is_at_boundary(factor, counts)).sum(axis=0) > 1)
-        slopes = np.arange(len(factor))[:, None, None] * np.eye(factor.shape[1])[:, varying[1:]]
+        slopes = self.variable.places[:, None, None] * np.eye(factor.shape[1])[:, varying[1:]]
         return exponential_family(factor, counts, np.concatenate([levels, slopes], axis=2))
 
 

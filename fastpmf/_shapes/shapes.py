@@ -29,10 +29,10 @@ class Shapes:
         self._offsets = schema.offsets
         self._shapes = {n: SHAPES[v.shape](v) for n, v in enumerate(schema) if v.shape != "free"}
         ordinal = [n for n, shape in self._shapes.items() if isinstance(shape, Ordinal)]
-        # Ordinal variables of one size are solved together: these are their stacked levels.
+        # Ordinal variables of one size are solved together: these are their levels, in order.
         self._ordinal_levels = [
-            self._offsets[list(group), None] + np.arange(size)
-            for size, group in groupby(sorted(ordinal, key=schema.sizes.item), schema.sizes.item)
+            np.array([self._offsets[n] + schema.variables[n].order for n in group])
+            for _, group in groupby(sorted(ordinal, key=schema.sizes.item), schema.sizes.item)
         ]
 
     def count_parameters(self, rank: int) -> int:

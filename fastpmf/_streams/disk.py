@@ -61,7 +61,12 @@ def stream_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Iter
     options, choose = FileOptions(n_threads=pool.n_threads), _as_it_is
     if isinstance(data, StreamedFile):
         needed = [*rules.aside, *([sample_weight] if is_column_name(sample_weight) else ())]
-        rules = replace(rules, bin_numbers=data.bin_numbers, drop_identifiers=data.drop_identifiers)
+        rules = replace(
+            rules,
+            levels=data.levels,
+            bin_numbers=data.bin_numbers,
+            drop_identifiers=data.drop_identifiers,
+        )
         data, options, choose = data.path, data.options, partial(_chosen, data, needed)
     is_file = not callable(data) and not isinstance(data, np.memmap) and Path(data).is_file()
     text = None

@@ -13,10 +13,10 @@ import numpy as np
 
 from fastpmf._base.errors import FastPMFError, InputError, InputTypeError
 from fastpmf._files.options import FileOptions
-from fastpmf._files.parquet import no_rows, parquet_batches, parquet_files, parquet_table
 from fastpmf._files.reader import naming
 from fastpmf._files.sheet import Sheet
 from fastpmf._files.source import Source, as_source
+from fastpmf._files.typed import no_rows, parquet_files, typed_batches, typed_table
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._tables.tables import is_path, is_sparse
@@ -37,6 +37,7 @@ class StreamedFile:
     options: FileOptions
     columns: Sequence[Name] | None
     drop: Sequence[Name]
+    levels: Any
     bin_numbers: bool
     drop_identifiers: bool
 
@@ -67,7 +68,7 @@ def is_large(data: Any) -> bool:
     source = Source(data)
     packed = source.compressed or source.format == "parquet"
     size = Path(data).stat().st_size * (_GZIP_RATIO if packed else 1)
-    return source.format != "xlsx" and size > LARGE_BYTES
+    return source.format in ("text", "parquet") and size > LARGE_BYTES
 
 
 def read_parts(data: Any, options: FileOptions | None = None) -> Iterator[tuple[str, Any]]:
@@ -78,7 +79,7 @@ def read_parts(data: Any, options: FileOptions | None = None) -> Iterator[tuple[
         yield from _made_parts(data)
     else:
         yield from (
-            (name, parquet_table(batch, options or FileOptions()))
+            (name, typed_table(batch, options or FileOptions()))
             for name, batch in arrow_parts(data)
         )
 
@@ -87,7 +88,7 @@ def arrow_parts(data: Any) -> Iterator[tuple[str, Any]]:
     """Yield the pyarrow tables of a Parquet file or folder, each with its file's name."""
     is_folder, is_empty = is_path(data) and Path(data).is_dir(), True
     for source in map(as_source, parquet_files(Path(data)) if is_folder else [data]):
-        for batch in parquet_batches(source):
+        for batch in typed_batches(source):
             is_empty = False
             yield source.name, batch
     if is_empty:
@@ -103,7 +104,7 @@ def query_parts(data: Any, schema: Schema) -> Iterator[tuple[str, Any]]:
     """Do as `read_parts` does, for any file too, which is read as the model's was."""
     if not is_path(data) or Path(data).is_dir():
         yield from read_parts(data)
-    elif (source := Source(data)).format == "parquet":
+    elif (source := Source(data)).is_typed:
         yield from read_parts(source)
     else:
         with naming(source.name):

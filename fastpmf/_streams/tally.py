@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastpmf._base.checks import Ints
-from fastpmf._schema import guesses
+from fastpmf._schema.guesses import Census
 from fastpmf._schema.labels import Array, Label, Name, key, label_array, merge_order
-from fastpmf._schema.schema import Spelling, Variable, check_level_count
+from fastpmf._schema.schema import Spelling, Variable
 from fastpmf._tables.columns import Column
 from fastpmf._tables.encode import Rules, learn_variable
 
@@ -18,63 +18,68 @@ _MOST_LABELS, _SAMPLE = 2**17, 2**15
 
 @dataclass(frozen=True)
 class Tally:
-    """`n_distinct` adds up the parts' distinct labels, for when `labels` is only a `sample`."""
+    """Each label's count and last row. `n_forgotten` labels have been left out of a sample."""
 
     labels: Array
     counts: Ints
-    n_distinct: int
+    last_rows: Ints
+    n_rows: int
+    n_cells: int
+    n_forgotten: int = 0
     categorical: bool = False
     spelling: Spelling | None = None
-    sample: bool = False
 
     @classmethod
     def of(cls, column: Column) -> "Tally":
         """Count one part. Unused categories stay, since they carry the order."""
         counts = column.counts()
         kept = slice(None) if column.categorical else counts > 0
-        return cls(
-            column.labels[kept], counts[kept], int(np.count_nonzero(counts)), column.categorical
-        )
+        by_label = column.labels[kept], counts[kept], column.last_rows()[kept].astype(np.int64)
+        return cls(*by_label, len(column), int(counts.sum()), categorical=column.categorical)
 
-    def __add__(self, other: "Tally") -> "Tally":
-        labels, places = _merge(self.labels, other.labels, self.categorical or other.categorical)
-        counts = np.bincount(places, np.append(self.counts, other.counts), len(labels)).astype(
-            np.int64
+    def __add__(self, later: "Tally") -> "Tally":
+        categorical = self.categorical or later.categorical
+        labels, places = _merge(self.labels, later.labels, categorical)
+        counts, last_rows = _by_place(
+            places,
+            len(labels),
+            np.append(self.counts, later.counts),
+            np.append(self.last_rows, later.last_rows + self.n_rows),
         )
-        sample = self.sample or other.sample
+        n_forgotten = self.n_forgotten + later.n_forgotten
         if len(labels) > _MOST_LABELS:
             # Evenly spaced rows keep the quantiles, and any very common label.
             step = max(1, counts.sum() // _SAMPLE)
             counts = np.diff(np.cumsum(counts) // step, prepend=0) * step
-            labels, counts, sample = labels[counts > 0], counts[counts > 0], True
-        n_distinct, categorical = (
-            self.n_distinct + other.n_distinct,
-            self.categorical or other.categorical,
-        )
-        return Tally(labels, counts, n_distinct, categorical, sample=sample)
+            kept = counts > 0
+            n_forgotten += int(np.count_nonzero(~kept))
+            labels, counts, last_rows = labels[kept], counts[kept], last_rows[kept]
+        sizes = self.n_rows + later.n_rows, self.n_cells + later.n_cells, n_forgotten
+        return Tally(labels, counts, last_rows, *sizes, categorical)
 
     def relabel(self, column: Column) -> "Tally":
         """Replace raw cells by their labels, which `column` gives one to a row."""
-        counts = np.bincount(column.index, self.counts, len(column.labels) + 1)[1:].astype(np.int64)
-        return replace(self, labels=column.labels, counts=counts, spelling=column.spelling)
+        counts, last_rows = _by_place(
+            column.index, len(column.labels) + 1, self.counts, self.last_rows
+        )
+        n_cells = max(self.n_cells - int(counts[0]), 0)
+        found = replace(self, labels=column.labels, spelling=column.spelling, n_cells=n_cells)
+        return replace(found, counts=counts[1:], last_rows=last_rows[1:])
 
     def variable(self, name: Name, rules: Rules) -> Variable | None:
-        """Find the levels or bins, or None for an identifier."""
+        """Find the levels or bins, or None to leave the column out."""
         column = Column(self.labels, np.empty(0, np.uint32), self.categorical, self.spelling)
-        if not self.sample:
-            return learn_variable(name, column, rules, self.counts)
-        guess, size = not (self.categorical or name in rules.exact), self.counts.sum()
-        is_named = name in rules.binning.named
-        may_drop = (
-            guess and rules.drop_identifiers and not is_named and name not in rules.binning.shapes
-        )
-        # Whole numbers cannot be more distinct than their range allows.
-        room = np.ptp(self.labels.astype(np.float64)) + 1 if self.labels.dtype != object else size
-        if may_drop and guesses.is_identifier(self.labels, min(self.n_distinct, room), size):
-            return None
-        if not (is_named or (guess and rules.bin_numbers and guesses.needs_bins(self.labels))):
-            check_level_count(name, max(self.n_distinct, _MOST_LABELS))
-        return learn_variable(name, column, replace(rules, drop_identifiers=False), self.counts)
+        used = self.counts > 0
+        by_label = self.labels[used], self.counts[used], self.last_rows[used]
+        n_distinct = int(np.count_nonzero(used)) + self.n_forgotten
+        return learn_variable(name, column, rules, Census(*by_label, n_distinct, self.n_cells))
+
+
+def _by_place(places: Array, size: int, counts: Ints, rows: Ints) -> tuple[Ints, Ints]:
+    """Add up the counts that share a place, and keep the last of their rows."""
+    last_rows = np.zeros(size, np.int64)
+    np.maximum.at(last_rows, places, rows)
+    return np.bincount(places, counts, size).astype(np.int64), last_rows
 
 
 def _merge(ours: Array, theirs: Array, keep_order: bool) -> tuple[Array, Ints]:

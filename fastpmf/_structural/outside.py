@@ -14,7 +14,7 @@ from fastpmf._inference.standard_errors import check_estimate, check_identified,
 from fastpmf._model.model import Model
 from fastpmf._schema.binning import are_numbers
 from fastpmf._schema.labels import Label, Name
-from fastpmf._schema.schema import check_names
+from fastpmf._schema.schema import Variable, check_names
 from fastpmf._tables.encoded import Encoded
 
 
@@ -99,5 +99,9 @@ def _read(sample: Sample, name: Name, what: str, as_labels: bool) -> Outside:
             f"{name!r} has {len(labels):,} labels, too many to compare. Group them, or if it holds "
             "numbers, declare the text among them missing."
         )
-    codes = np.where(column.index > 0, column.index - 1.0, np.nan)
-    return Outside(name, codes, tuple(column.labels.tolist()))
+    variable, codes = (
+        Variable(name, tuple(labels.tolist())),
+        np.full(len(column.labels) + 1, np.nan),
+    )
+    codes[1:][column.used()] = variable.places
+    return Outside(name, codes[column.index], tuple(labels[variable.order].tolist()))

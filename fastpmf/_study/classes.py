@@ -141,7 +141,7 @@ def _answers(
         return
 
     estimate = None if uncertainty is None else uncertainty.factors[variable.name]
-    for level, shares in enumerate(model.factor(variable.name)[:_MOST_LEVELS]):
+    for level in variable.order[:_MOST_LEVELS]:
         # A box that is not ticked says nothing that the tick does not.
         if variable.labels[level] == "" and len(variable.labels) == 2:
             continue
@@ -149,7 +149,7 @@ def _answers(
             markup.share_cell(
                 f, share, (estimate.low[level, f], estimate.high[level, f]) if estimate else None
             )
-            for f, share in enumerate(shares)
+            for f, share in enumerate(model.factor(variable.name)[level])
         ]
         yield summary.level_text(variable, level), [*cells, markup.cell(f"{overall[level]:.0%}")]
     if len(variable.labels) > _MOST_LEVELS:

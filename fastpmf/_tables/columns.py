@@ -11,6 +11,7 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._kernels.counts import find_rows, look_up
 from fastpmf._rows.blocks import Codes, Selection
+from fastpmf._schema.guesses import Census
 from fastpmf._schema.labels import (
     Array,
     Label,
@@ -67,6 +68,13 @@ class Column:
     def counts(self) -> Ints:
         """Count each label's rows."""
         return np.bincount(self.index, minlength=len(self.labels) + 1)[1:]
+
+    def census(self) -> Census:
+        """Describe the labels that occur."""
+        counts = self.counts()
+        used = counts > 0
+        sizes = int(np.count_nonzero(used)), int(counts.sum())
+        return Census(self.labels[used], counts[used], self.last_rows()[used], *sizes)
 
     def write_codes(self, positions: Ints, codes: Codes) -> None:
         """Write the dense code of each row, given each label's level or -1."""

@@ -11,6 +11,7 @@ from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._rows.blocks import Block, Dense, best_layout
 from fastpmf._schema import guesses
 from fastpmf._schema.binning import Binning
+from fastpmf._schema.guesses import Census
 from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema import Schema, Variable, check_level_count, declare
 from fastpmf._tables.columns import Column, as_column, is_sequence
@@ -89,30 +90,33 @@ def encode_table(table: Table, rules: Rules) -> tuple[Schema, Block, dict[Name, 
     return schema, best_layout(Dense(schema.offsets, codes[: len(schema)])), originals
 
 
-def learn_variable(name: Name, column: Column, rules: Rules, counts: Any = None) -> Variable | None:
-    """Find a column's levels or bins, or None for an identifier. `counts` stand in for its rows."""
-    used = column.used() if counts is None else counts > 0
-    labels, variable = column.labels[used], rules.declared(name)
+def learn_variable(
+    name: Name, column: Column, rules: Rules, census: Census | None = None
+) -> Variable | None:
+    """Find a column's levels or bins, or None to leave it out. `census` stands in for its rows."""
+    labels = column.labels[column.used()] if census is None else census.labels
+    variable, n_levels = rules.declared(name), len(labels) if census is None else census.n_distinct
     guess = not (variable or column.categorical or name in rules.exact)
     if name in rules.binning.named and len(labels):
-        counts = (column.counts() if counts is None else counts)[used]
-        variable = rules.binning.cut(name, labels, counts)
-    elif guess and len(labels) > guesses.MAX_UNBINNED:
-        counts = (column.counts() if counts is None else counts)[used]
+        variable = rules.binning.cut(name, labels, (census or column.census()).counts)
+    elif guess and 2 * len(labels) >= guesses.LEAST_CELLS:
+        census = census or column.census()
         may_drop = rules.drop_identifiers and name not in rules.binning.shapes
-        if may_drop and guesses.is_identifier(labels, len(labels), counts.sum()):
+        if may_drop and guesses.why_left_out(census):
             return None
         if rules.bin_numbers and guesses.needs_bins(labels):
-            variable = rules.binning.cut(name, labels, counts)
+            variable = rules.binning.cut(name, labels, census.counts)
     if variable is None:
-        check_level_count(name, len(labels))
+        check_level_count(name, n_levels)
         variable = Variable(name, tuple(labels.tolist()), ordered=column.categorical)
     if column.spelling is None:
         return variable
     if variable.edges is not None:
         return replace(variable, spelling=replace(column.spelling, texts=()))
     spelt = Variable(name, tuple(column.labels.tolist()), spelling=column.spelling)
-    return replace(spelt.with_labels(variable.labels), declared=variable.declared)
+    return replace(
+        spelt.with_labels(variable.labels), declared=variable.declared, ordered=variable.ordered
+    )
 
 
 def known_positions(variable: Variable, column: Column) -> Any:
@@ -138,21 +142,20 @@ def undeclared(variable: Variable, strays: list[Label]) -> InputError:
 
 def report_guesses(schema: Schema, identifiers: list[Name], rules: Rules) -> None:
     """Warn once about the identifiers and once about the bins."""
+    where = "option of read_csv or Observations.from_table"
+    remedy = f"To keep them, turn off the drop_identifiers {where}."
     if identifiers and not len(schema):
         raise InputError(
-            f"Every column looks like an identifier ({listing(identifiers)}), so nothing is left "
-            "to model. To keep them, declare their levels or turn drop_identifiers off."
+            f"Every column looks like an identifier, a timestamp or free text "
+            f"({listing(identifiers)}), so nothing is left to model. {remedy}"
         )
     if identifiers:
-        warn(
-            f"Left out as identifiers, with nearly every value distinct: {listing(identifiers)}."
-            " To keep them, declare their levels or turn drop_identifiers off."
-        )
+        warn(f"Left out as identifiers, timestamps or free text: {listing(identifiers)}. {remedy}")
     asked = {*rules.binning.named, *rules.binning.shapes}
     if binned := [v.name for v in schema if v.edges is not None and v.name not in asked]:
         warn(
             f"Binned by quantiles, for having over {guesses.MAX_UNBINNED} distinct numbers: "
-            f"{listing(binned)}. To keep every value, declare the levels or turn bin_numbers off."
+            f"{listing(binned)}. To keep every value, turn off the bin_numbers {where}."
         )
 
 

@@ -60,7 +60,8 @@ class Observations:
         bin_numbers : bool, default True
             Cut a numeric column with over 32 distinct values into bins.
         drop_identifiers : bool, default True
-            Leave out a text or integer column of 100 or more values, 95% of them distinct.
+            Leave out ids, timestamps and free text: from 20 observed cells, text and dates that
+            are mostly distinct, and integers that count, or are all distinct and of one length.
         bins : "auto", int or mapping, default "auto"
             As in `fit`, which cuts "auto" bins again where its shapes need others.
 

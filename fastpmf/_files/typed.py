@@ -1,4 +1,4 @@
-"""Parquet files, and folders of them."""
+"""Files whose columns have types: Parquet, folders of it, SPSS and Stata."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from fastpmf._base.checks import check_memory
 from fastpmf._base.errors import InputError
 from fastpmf._files.options import FileOptions
 from fastpmf._files.source import Source
+from fastpmf._files.statistics import read_statistics
 from fastpmf._schema.labels import Name
 from fastpmf._tables.columns import Column, as_column
 from fastpmf._tables.encode import Rules
@@ -40,8 +41,15 @@ def parquet_files(path: Path) -> list[Path]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda run: run[0].zfill(20), str(file)))
 
 
-def parquet_batches(source: Source) -> Iterator[Any]:
-    """Yield a Parquet file's rows as pyarrow tables of about equal size."""
+def typed_batches(source: Source) -> Iterator[Any]:
+    """Yield the rows of a file that has types, as pyarrow tables."""
+    if source.format not in ("spss", "stata"):
+        yield from _parquet_batches(source)
+    elif len(table := read_statistics(source)):
+        yield table
+
+
+def _parquet_batches(source: Source) -> Iterator[Any]:
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -60,12 +68,12 @@ def parquet_batches(source: Source) -> Iterator[Any]:
             yield pa.Table.from_batches(waiting)
 
 
-def read_parquet(source: Source) -> Any:
-    """Read a Parquet file whole."""
+def read_typed(source: Source) -> Any:
+    """Read a file that has types whole."""
     import pyarrow as pa
 
     batches, size = [], 0
-    for batch in parquet_batches(source):
+    for batch in typed_batches(source):
         batches.append(batch)
         size += batch.nbytes
         check_memory(2 * size, f"Reading {source.name}", "Put it in a folder, which fit streams.")
@@ -79,7 +87,7 @@ def no_rows(name: str) -> InputError:
     return InputError(f"{name}: it has no rows. Give a table with at least one.")
 
 
-def parquet_table(batch: Any, options: FileOptions) -> Table:
+def typed_table(batch: Any, options: FileOptions) -> Table:
     """View a Parquet file's rows as pandas would: without its index, and with its types."""
     saved, table = batch.schema.pandas_metadata or {}, as_table(batch)
     index = [name for name in saved.get("index_columns", ()) if isinstance(name, str)]

@@ -1,0 +1,66 @@
+"""Turn the columns and levels that flags name into those of a file or a model."""
+
+import csv
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fastpmf._base.errors import InputError
+from fastpmf._files.text import clean, read_number
+from fastpmf._schema.labels import Label, Name
+from fastpmf._schema.schema import Schema
+from fastpmf._tables.lookup import find_name, find_names
+
+
+def column(text: str | None, args: Namespace) -> Name:
+    """Find one column of the input."""
+    return None if text is None else find_name(text, args.column_names())
+
+
+def columns(texts: Sequence[str] | None, args: Namespace) -> list[Name]:
+    """Find columns of the input, and ranges of them."""
+    return find_names(texts, args.column_names()) if texts else []
+
+
+def variable(text: str | None, schema: Schema) -> Name:
+    """Find one of a model's variables."""
+    return None if text is None else schema[find_name(text, schema.names)].name
+
+
+def variables(texts: Sequence[str] | None, schema: Schema) -> list[Name] | None:
+    """Find a model's variables, ranges of them, and the columns that its options came from."""
+    sources = dict.fromkeys(choice[0] for choice in schema.choices.values())
+    return None if texts is None else find_names(texts, [*schema.names, *sources])
+
+
+def one_or_by_column(
+    flag: str, texts: Sequence[str], args: Namespace, read: Callable[[str], Any]
+) -> Any:
+    """Read one VALUE for all columns, or COLUMN=VALUE for each."""
+    if len(texts) == 1 and "=" not in texts[0]:
+        return read(texts[0])
+    if not all("=" in text for text in texts):
+        raise InputError(f"{flag} takes one value for all columns, or COLUMN=VALUE for each.")
+    entries = (_split_at_equals(text, args) for text in texts)
+    return {name: read(value) for names, value in entries for name in names}
+
+
+def levels(args: Namespace) -> Any:
+    """Read --levels."""
+    texts = getattr(args, "levels", None)
+    return one_or_by_column("--levels", texts, args, _labels) if texts else None
+
+
+def _split_at_equals(text: str, args: Namespace) -> tuple[list[Name], str]:
+    """Split after the longest part that names columns, since either side may hold an equals."""
+    for place in reversed([n for n, character in enumerate(text) if character == "="]):
+        names = columns([text[:place]], args)
+        if set(names) <= set(args.column_names()):
+            break
+    return names, text[place + 1 :]
+
+
+def _labels(text: str) -> list[Label]:
+    texts = [clean(cell) for cell in next(csv.reader([clean(text).replace("\n", " ")]), [])]
+    numbers = [read_number(cell)[0] for cell in texts]
+    return list(texts if None in numbers else numbers)
