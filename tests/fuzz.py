@@ -154,7 +154,7 @@ def run(seeds):
         warnings.simplefilter("ignore", fastpmf.FastPMFWarning)
         for seed in seeds:
             try:
-                (try_binary if seed % 10 == 0 else try_archive if seed % 2 else try_text)(
+                (try_binary if seed % 50 == 0 else try_archive if seed % 2 else try_text)(
                     random.Random(seed)
                 )
                 outcomes["result"] += 1

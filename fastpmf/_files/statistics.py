@@ -1,22 +1,36 @@
 """The files of SPSS and Stata."""
 
+import pickle
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastpmf._base.errors import import_extra
 from fastpmf._files.source import Source
 
+# Some damaged files crash pyreadstat, so it runs in a process of its own.
+_PROGRAM = """
+import io, pickle, sys, pyreadstat
+read = pyreadstat.read_sav if sys.argv[1] == "spss" else pyreadstat.read_dta
+columns, about = read(io.BytesIO(sys.stdin.buffer.read()), output_format="dict")
+pickle.dump((columns, about.variable_value_labels), sys.stdout.buffer)
+"""
+
 
 def read_statistics(source: Source) -> Any:
     """Read a file as a pyarrow table, with its value labels, and its missing codes as gaps."""
     import pyarrow as pa
 
-    pyreadstat = import_extra("pyreadstat", source.format)
-    is_spss = source.format == "spss"
-    read = pyreadstat.read_sav if is_spss else pyreadstat.read_dta
-    with source.reading("an SPSS file" if is_spss else "a Stata file"), source.open() as stream:
-        columns, about = read(stream, output_format="dict")
-        labels = about.variable_value_labels
+    import_extra("pyreadstat", source.format)
+    kind = "an SPSS file" if source.format == "spss" else "a Stata file"
+    with source.reading(kind), source.open() as stream:
+        command = [sys.executable, "-P", "-c", _PROGRAM, source.format]
+        done = subprocess.run(command, input=stream.read(), capture_output=True, check=False)
+        if done.returncode:
+            last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ValueError(last_line.partition(": ")[2] or "it is damaged")
+        columns, labels = pickle.loads(done.stdout)
         return pa.table({name: _to_arrow(columns[name], labels.get(name, {})) for name in columns})
 
 

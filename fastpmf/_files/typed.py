@@ -59,6 +59,7 @@ def _parquet_batches(source: Source) -> Iterator[Any]:
         # Row groups are read apart, since each may have a dictionary of its own.
         for group in range(file.num_row_groups):
             for batch in file.iter_batches(size, [group], use_threads=False):
+                _check_batch(batch)
                 waiting.append(batch)
                 n_rows += len(batch)
                 if n_rows > size // 2:
@@ -66,6 +67,14 @@ def _parquet_batches(source: Source) -> Iterator[Any]:
                     waiting, n_rows = [], 0
         if n_rows:
             yield pa.Table.from_batches(waiting)
+
+
+def _check_batch(batch: Any) -> None:
+    """Fail now on damaged text or pandas metadata, which are otherwise parsed when first used."""
+    batch.validate(full=True)
+    for column in (batch.schema.pandas_metadata or {}).get("columns", ()):
+        if not isinstance(column, dict):
+            raise ValueError("its pandas metadata is damaged")
 
 
 def read_typed(source: Source) -> Any:
