@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fastpmf._schema.design import Design
     from fastpmf._tables.observations import Observations
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Design",

@@ -134,7 +134,9 @@ def try_binary(rng):
 
 def try_archive(rng):
     kind = rng.choice(["model", "model", "marginals", "recommender"])
-    data = (FIXTURES / f"{kind}-v{rng.choice([1, 2])}.npz").read_bytes()
+    names = [f"{kind}-v1", f"{kind}-v2", *["shapes-v2", "finished-v2"] * (kind == "model")]
+    name = rng.choice(names)
+    data = (FIXTURES / f"{name}.npz").read_bytes()
     stream = io.BytesIO(rng.choice([damage, damage_inside, damage_inside])(data, rng))
     if kind == "marginals":
         dict(fastpmf.Marginals.load(stream))
@@ -145,7 +147,7 @@ def try_archive(rng):
         html.page(model._model)
         model.log_prob(model.sample(3))
         model.save(io.BytesIO())
-        fill(model, TEXTS[0])
+        fill(model, (FIXTURES / "study.csv").read_bytes() if name == "shapes-v2" else TEXTS[0])
 
 
 def run(seeds):

@@ -128,3 +128,24 @@ def test_the_second_format_keeps_members_rows_and_weights():
     assert "220 weighted rows" in str(model)
     assert sorted(model._model.members) == [0, 0, 1, 1]
     assert model._model.training.weights_apart
+
+
+def test_the_second_format_keeps_shapes_designs_options_finishes_and_purchases():
+    expected = json.loads((FIXTURES / "expected-v2.json").read_text())
+    model = load(FIXTURES / "shapes-v2.npz")
+    assert expected["shapes"] == pytest.approx(
+        {
+            "log_likelihood": model.log_prob(FIXTURES / "study.csv", unknown="error").sum(),
+            "income": model.expect({"mood": "Agree"}, "income")[0],
+            "n_parameters": model.n_parameters,
+        }
+    )
+    assert "Design: weight 'weight', cluster 'town'" in str(model)
+    assert model._model.schema["size"].declared
+
+    finished = load(FIXTURES / "finished-v2.npz")
+    chances = finished.predict_proba(FIXTURES / "survey.csv", "Happy")
+    assert chances[:, 0].sum() == pytest.approx(expected["finished"])
+    assert "finished to predict 'Happy'" in str(finished)
+    purchases = Recommender.load(FIXTURES / "purchases-v2.npz")
+    assert purchases.predict(["u1"], [30])[0] == pytest.approx(expected["purchase"])

@@ -8,8 +8,7 @@ import pytest
 from tests import surface
 from tests.conftest import FIXTURES
 
-RELEASED_NAMES = (FIXTURES / "names-0.1.0.txt").read_text().splitlines()
-RELEASED_FLAGS = json.loads((FIXTURES / "flags-0.1.0.json").read_text())
+RELEASES = "0.1.0", "0.2.0"
 
 
 def parse(lines):
@@ -62,12 +61,16 @@ def broken_flags(released, current):
             yield f"{flag} has lost a choice"
 
 
-def test_released_names_and_signatures_are_kept():
-    assert list(broken_names(RELEASED_NAMES, dict(surface.public_names()))) == []
+@pytest.mark.parametrize("release", RELEASES)
+def test_released_names_and_signatures_are_kept(release):
+    released = (FIXTURES / f"names-{release}.txt").read_text().splitlines()
+    assert list(broken_names(released, dict(surface.public_names()))) == []
 
 
-def test_released_commands_and_flags_are_kept():
-    assert list(broken_flags(RELEASED_FLAGS, surface.flags())) == []
+@pytest.mark.parametrize("release", RELEASES)
+def test_released_commands_and_flags_are_kept(release):
+    released = json.loads((FIXTURES / f"flags-{release}.json").read_text())
+    assert list(broken_flags(released, surface.flags())) == []
 
 
 @pytest.mark.parametrize(
