@@ -179,6 +179,7 @@ def test_layouts_are_read_and_written_again(cli, layout):
 
 def test_one_column_of_phrases_is_not_split_at_its_spaces():
     assert read("full name\nAnn Lee\nBo Chan\n")[0] == {"full name": ["Ann Lee", "Bo Chan"]}
+    assert "only one column" in read("a b c\nx y z\nx y\nx z z\n")[1]
 
 
 def test_rows_that_disagree_on_their_width_are_refused():

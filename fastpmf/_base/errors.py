@@ -49,7 +49,9 @@ def warn(message: str) -> None:
 def listing(items: Iterable[Any], most: int = 5) -> str:
     """Quote the first few items, and count the rest."""
     items = list(items)
-    quoted = [text if len(text) <= 70 else text[:67] + "..." for text in map(repr, items[:most])]
+    # A survey's long names often differ only at their ends.
+    texts = map(repr, items[:most])
+    quoted = [text if len(text) <= 70 else f"{text[:33]}...{text[-34:]}" for text in texts]
     return ", ".join(quoted) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 

@@ -83,6 +83,8 @@ def find_layout(source: Source, options: FileOptions, known: Collection[str] = (
             sep, numbers, frozenset(numbers), (), head[: records[first].start], tuple(notes)
         )
 
+    if not given and len(top) == 1 and top[0].count(" ") > 1:
+        notes.append(f"found only one column ({see('sep')})")
     top, surplus = headers.fit_to_rows(top, rows[first + 1 :], width)
     if surplus > 0:
         notes.append(f"left out {listing(rows[first][width:], 3)}, which no row reaches")
