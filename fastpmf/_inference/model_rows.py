@@ -224,4 +224,9 @@ def resampled_weights(block: Block, units: Units | None, rng: np.random.Generato
         # The units that were drawn may hold none of the rows that count.
         return drawn if drawn.any() else weights
     size = int(np.clip(round(weights.sum()), 1, 10**15))
+    copies = weights.astype(np.int64) if size <= 4 * len(weights) else None
+    if copies is not None and np.array_equal(copies, weights):
+        # Drawing the rows one by one is several times faster than a multinomial of as many.
+        rows = np.arange(len(weights)).repeat(copies)[rng.integers(size, size=size)]
+        return np.bincount(rows, minlength=len(weights)).astype(np.float64)
     return rng.multinomial(size, weights / weights.sum()).astype(np.float64)
