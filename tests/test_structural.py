@@ -18,6 +18,7 @@ from fastpmf import (
     plot,
     read_csv,
 )
+from fastpmf._inference.logit import Logit
 from fastpmf.structural import invariance, outcomes, regress
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
@@ -303,3 +304,17 @@ def test_the_plots_draw_what_was_estimated(study):
         atol=0.003,
     )
     pyplot.close("all")
+
+
+def test_merging_rows_and_batching_starts_leave_newtons_step_as_it_is():
+    rng = np.random.default_rng(0)
+    terms = np.column_stack([np.ones(200), rng.integers(3, size=(200, 2))])
+    logit = Logit(terms, rng.random(200))
+    counts = rng.dirichlet(np.ones(3), (2, 200)) * logit.weights[:, None]
+    coefficients = rng.normal(size=(2, 3, 3)) * [0, 1, 1]
+    merged, places = logit.merged()
+    assert len(merged.terms) == 9
+    found = merged.improve(coefficients, np.eye(9)[places].T @ counts)
+    for start in slice(0, 1), slice(1, 2):
+        assert_allclose(found[start], logit.improve(coefficients[start], counts[start]))
+    assert not np.allclose(found, coefficients)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._base.checks import Floats
+from fastpmf._base.checks import Floats, Ints
 
 # Rows at a time, so that their numbers stay in the cache.
 _ROWS = 2**14
 _MOST_HALVINGS = 30
+# Rows that show whether covariates repeat, as those of a survey do.
+_SAMPLE = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +19,7 @@ class Logit:
     """Weighted rows of terms, the first of which is 1.
 
     Coefficients have the shape (terms, classes), and those of class 0 are zero. As one vector,
-    they are class 1's, then class 2's, and so on.
+    they are class 1's, then class 2's, and so on. Starts may add a leading axis.
     """
 
     terms: Floats
@@ -28,55 +30,76 @@ class Logit:
         """The rows, in parts."""
         return [slice(first, first + _ROWS) for first in range(0, len(self.terms), _ROWS)]
 
+    def merged(self) -> "tuple[Logit, Ints | None]":
+        """Merge the rows that share their terms, if many do. Also return each row's new place."""
+        sample = self.terms[:: max(1, len(self.terms) // _SAMPLE)]
+        if 2 * len(np.unique(sample, axis=0)) > len(sample):
+            return self, None
+        places = np.zeros(len(self.terms), np.int64)
+        for column in self.terms.T[1:]:
+            values, codes = np.unique(column, return_inverse=True)
+            places = np.unique(places * len(values) + codes, return_inverse=True)[1]
+        firsts = np.unique(places, return_index=True)[1]
+        weights = np.bincount(places, self.weights).astype(np.float64)
+        return Logit(self.terms[firsts], weights), places
+
     def log_chances(self, coefficients: Floats, rows: slice = slice(None)) -> Floats:
         """Return the logarithms of some rows' class weights, of shape (rows, classes)."""
         # With classes first, the sums over them run along whole rows of memory.
-        logits = coefficients.T @ self.terms[rows].T
-        logits -= logits.max(axis=0)
-        logits -= np.log(np.exp(logits).sum(axis=0))
-        return np.asarray(logits.T)
+        logits = coefficients.mT @ self.terms[rows].T
+        logits -= logits.max(axis=-2, keepdims=True)
+        logits -= np.log(np.exp(logits).sum(axis=-2, keepdims=True))
+        return np.asarray(logits.mT)
 
     def information(self, chances: Floats, rows: slice = slice(None)) -> Floats:
         """Return minus the Hessian of some rows, which does not depend on their classes."""
-        terms, others = self.terms[rows], chances[:, 1:]
-        spread = (others[:, :, None] * terms[:, None]).reshape(len(terms), -1)
+        terms, others = self.terms[rows], chances[..., 1:]
+        spread = (others[..., None] * terms[:, None]).reshape(*others.shape[:-1], -1)
         weighted = self.weights[rows, None] * spread
-        information, own, size = -weighted.T @ spread, weighted.T @ terms, terms.shape[1]
-        for first in range(0, len(information), size):
-            information[first : first + size, first : first + size] += own[first : first + size]
+        information, own, size = -weighted.mT @ spread, weighted.mT @ terms, terms.shape[1]
+        for first in range(0, information.shape[-1], size):
+            block = slice(first, first + size)
+            information[..., block, block] += own[..., block, :]
         return np.asarray(information)
 
     def improve(self, coefficients: Floats, counts: Floats) -> Floats:
-        """Take a Newton step toward each row's weighted `counts` of the classes: an M-step."""
-        gradient = -policy.COVARIATE_RIDGE * coefficients
-        information = policy.COVARIATE_RIDGE * np.eye(gradient[:, 1:].size)
-        before = -penalty(coefficients)
+        """Take a Newton step toward each row's weighted `counts` of the classes: an M-step.
+
+        Both have a leading axis of starts.
+        """
+        n_starts, n_terms, rank = coefficients.shape
+        gradient, before = -policy.COVARIATE_RIDGE * coefficients, -penalty(coefficients)
+        information = policy.COVARIATE_RIDGE * np.eye(n_terms * (rank - 1))
         for rows in self.parts:
             logs = self.log_chances(coefficients, rows)
             chances = np.exp(logs)
-            before += float((counts[rows] * logs).sum())
-            gradient += self.terms[rows].T @ (counts[rows] - self.weights[rows, None] * chances)
-            information += self.information(chances, rows)
+            before += (counts[:, rows] * logs).sum(axis=(1, 2))
+            gradient += self.terms[rows].T @ (counts[:, rows] - self.weights[rows, None] * chances)
+            information = information + self.information(chances, rows)
         step = np.zeros_like(coefficients)
-        step[:, 1:] = np.linalg.solve(information, as_vector(gradient)).reshape(-1, len(step)).T
+        solved = np.linalg.solve(information, as_vector(gradient)[..., None])
+        step[..., 1:] = solved.reshape(n_starts, rank - 1, n_terms).mT
         # Newton's step can overshoot.
         for _ in range(_MOST_HALVINGS):
             moved = coefficients + step
-            after = sum((counts[rows] * self.log_chances(moved, rows)).sum() for rows in self.parts)
-            if after - penalty(moved) >= before - 1e-14 * abs(before):
-                return moved
-            step /= 2
-        return coefficients
+            after = -penalty(moved)
+            for rows in self.parts:
+                after += (counts[:, rows] * self.log_chances(moved, rows)).sum(axis=(1, 2))
+            gains = after >= before - 1e-14 * np.abs(before)
+            if gains.all():
+                break
+            step[~gains] /= 2
+        return np.where(gains[:, None, None], moved, coefficients)
 
 
-def penalty(coefficients: Floats) -> float:
-    """Return the ridge's term of the objective."""
-    return policy.COVARIATE_RIDGE * float((coefficients**2).sum()) / 2
+def penalty(coefficients: Floats) -> Floats:
+    """Return the ridge's term of each start's objective."""
+    return np.asarray(policy.COVARIATE_RIDGE * (coefficients**2).sum(axis=(1, 2)) / 2)
 
 
 def as_vector(coefficients: Floats) -> Floats:
     """List the free coefficients, class by class."""
-    return coefficients[:, 1:].T.ravel()
+    return coefficients[..., 1:].mT.reshape(*coefficients.shape[:-2], -1)
 
 
 def intercepts(class_weights: Floats, n_terms: int = 1) -> Floats:

@@ -23,6 +23,8 @@ from fastpmf._solvers.problem import Problem
 
 # `iterate` leaps among positive numbers, so coefficients are kept with this added.
 _SHIFT = 1000.0
+# Rows of the logit, over all starts, that take their Newton step together.
+_BATCH_ROWS = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,17 +43,43 @@ class _Rows:
     def __init__(self, block: Block, logit: Logit) -> None:
         self.logit = logit
         self._parts = [fuse(block.take(rows)) for rows in logit.parts]
+        self._merged, self._places = logit.merged()
 
     def e_step(self, tables: Parameters, coefficients: Floats) -> tuple[Floats, Floats, float]:
         """Return the levels' expected counts, the rows' weighted posteriors, and the likelihood."""
+        return self._e_step(tables, self._merged.log_chances(coefficients))
+
+    def step(self, tables: Parameters, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
+        """Run each start's E-step, and then the logit's M-step.
+
+        Return the levels' counts, the new coefficients, and the penalised likelihoods of the old.
+        """
+        counts, totals = np.empty_like(tables.array), -penalty(coefficients)
+        moved, size = np.empty_like(coefficients), max(1, _BATCH_ROWS // len(self._merged.terms))
+        for first in range(0, tables.n_starts, size):
+            batch, classes = slice(first, first + size), []
+            for start, priors in enumerate(self._merged.log_chances(coefficients[batch]), first):
+                counts[start], posterior, total = self._e_step(tables[start], priors)
+                totals[start] += total
+                classes.append(self._by_merged_row(posterior))
+            moved[batch] = self._merged.improve(coefficients[batch], np.array(classes))
+        return counts, moved, totals
+
+    def _e_step(self, tables: Parameters, log_priors: Floats) -> tuple[Floats, Floats, float]:
         counts, total = np.zeros_like(tables.array), 0.0
         posterior = np.empty((len(self.logit.terms), tables.rank))
+        if self._places is not None:
+            log_priors = log_priors.take(self._places, axis=0)
         for rows, fused in zip(self.logit.parts, self._parts, strict=True):
-            priors = self.logit.log_chances(coefficients, rows)
-            found, posterior[rows], log_likelihood = passes.with_row_priors(fused, tables, priors)
+            found, posterior[rows], part = passes.with_row_priors(fused, tables, log_priors[rows])
             counts += found.array
-            total += log_likelihood
+            total += part
         return counts, posterior, total
+
+    def _by_merged_row(self, posterior: Floats) -> Floats:
+        if self._places is None:
+            return posterior
+        return np.array([np.bincount(self._places, column) for column in posterior.T], float).T
 
 
 class _Frozen(Solver):
@@ -64,10 +92,8 @@ class _Frozen(Solver):
         return counts.copy()
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
-        coefficients = points.array[0] - _SHIFT
-        _, posterior, log_likelihood = self._rows.e_step(self._tables, coefficients)
-        moved = self._rows.logit.improve(coefficients, posterior)
-        return np.array([penalty(coefficients) - log_likelihood]), points.like(moved[None] + _SHIFT)
+        _, moved, totals = self._rows.step(self._tables.as_start(), points.array - _SHIFT)
+        return -totals, points.like(moved + _SHIFT)
 
 
 class _Together(Solver):
@@ -93,13 +119,10 @@ class _Together(Solver):
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
         own, coefficients = self.split(points)
-        tables, counts, totals = self._shapes.tables(own), own.copy(), np.empty(len(numbers))
-        for start, before in enumerate(coefficients):
-            counts.array[start], posterior, total = self._rows.e_step(tables[start], before)
-            totals[start] = total - penalty(before)
-            coefficients[start] = self._logit.improve(before, posterior)
-        objectives, counts = self._em.after_e_step(own, tables, counts, totals, numbers)
-        return objectives, self.join(counts, coefficients)
+        tables = self._shapes.tables(own)
+        found, moved, totals = self._rows.step(tables, coefficients)
+        objectives, counts = self._em.after_e_step(own, tables, own.like(found), totals, numbers)
+        return objectives, self.join(counts, moved)
 
 
 def fit_coefficients(model: Model, tables: Parameters, block: Block, logit: Logit) -> Fit:
