@@ -77,3 +77,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+
+
+def test_the_result_in_the_readme(public_data, monkeypatch, capsys):
+    command, shown = re.findall(r"\$ fastpmf (.*?)\n\.{3}\n(.*?)```", PAGES[0].read_text(), re.S)[0]
+    monkeypatch.chdir(public_data("uci/votes.csv").parent)
+    assert main(command.split()) == 0
+    assert capsys.readouterr().out.endswith(shown)
