@@ -188,3 +188,11 @@ def test_labels_stay_text_in_figures_and_html(clear):
         axes.figure.savefig(io.BytesIO())
     assert "<b>&$" not in model._repr_html_()
     assert "&lt;b&gt;&amp;" in model._repr_html_()
+
+
+def test_classes_with_many_zeros_are_identified():
+    rng = np.random.default_rng(0)
+    factors = [np.eye(6)[:, rng.permutation(6)[:4]] for _ in range(32)]
+    for factor in factors:
+        factor[:, :2] = rng.dirichlet(np.ones(6), 2).T
+    assert diagnostics.identifiability(JointPMF(np.full(4, 0.25), factors)).identified

@@ -18,9 +18,12 @@ _EVEN = 0.3
 def jacobian_rank(model: Model, data: Block | None) -> int:
     """Take the rank over probing rows that cover every class and level, with the gaps of `data`."""
     schema, rank = model.schema, model.rank
-    rows = _probing_rows(model, data)
-    # The floor lets a posterior be divided by a factor that is zero: it cancels.
+    # Blurring each variable's answers can be undone, so it keeps the rank. Without it, a class
+    # with many zeros has no posterior in any probing row, and looks as if nothing fixed it.
     parameters = model.parameters.like(np.maximum(model.parameters.array, 1e-30))
+    even = 1 / schema.sizes.repeat(schema.sizes)[:, None]
+    parameters.factors[:] = (1 - _EVEN) * parameters.factors + _EVEN * even
+    rows = _probing_rows(model, data)
     posterior = passes.score(rows, parameters, with_posterior=True)[1]
     by_weight = posterior / parameters.weights
     columns = [by_weight[:, :-1] - by_weight[:, -1:]]
