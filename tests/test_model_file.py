@@ -149,3 +149,11 @@ def test_the_second_format_keeps_shapes_designs_options_finishes_and_purchases()
     assert "finished to predict 'Happy'" in str(finished)
     purchases = Recommender.load(FIXTURES / "purchases-v2.npz")
     assert purchases.predict(["u1"], [30])[0] == pytest.approx(expected["purchase"])
+
+
+def test_a_file_with_impossible_decimals_is_refused():
+    members, stream = dict(np.load(FIXTURES / "shapes-v2.npz")), io.BytesIO()
+    header = members.pop("header").tobytes().replace(b'"decimals": 1', b'"decimals": 10000000000')
+    np.savez(stream, header=np.frombuffer(header, np.uint8), **members)
+    with pytest.raises(FastPMFError, match="too many decimals"):
+        load(io.BytesIO(stream.getvalue()))

@@ -9,7 +9,7 @@ from fastpmf._schema.labels import Array
 
 # The quantiles that are kept of each bin. They crowd toward its ends, where a tail may lie.
 CHANCES = np.array([0, 0.002, 0.01, 0.04, 0.12, 0.3, 0.5, 0.7, 0.88, 0.96, 0.99, 0.998, 1])
-_MOST_DECIMALS = 6
+MOST_DECIMALS = 6
 # Beyond this, a float is too coarse to be rounded or to be taken for an integer.
 _EXACT = 2**53
 
@@ -55,7 +55,7 @@ class Contents:
 
 
 def _decimals(values: Floats) -> int | None:
-    for decimals in range(_MOST_DECIMALS + 1):
+    for decimals in range(MOST_DECIMALS + 1):
         if np.abs(values).max() >= _EXACT / 10**decimals:
             break
         if (values.round(decimals) == values).all():

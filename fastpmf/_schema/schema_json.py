@@ -14,7 +14,7 @@ import numpy as np
 
 from fastpmf._base.checks import check_integer
 from fastpmf._base.errors import InputError, InputTypeError
-from fastpmf._schema.contents import CHANCES, Contents
+from fastpmf._schema.contents import CHANCES, MOST_DECIMALS, Contents
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Label, is_missing, plain
 from fastpmf._schema.schema import ReadOnly, Schema, Spelling, Variable, check_distinct, check_names
@@ -163,5 +163,6 @@ def _read_contents(saved: dict[str, Any], variable: Variable) -> Contents:
     ):
         raise ValueError(f"what the bins of {variable.name!r} held does not match them")
     means, deviations, quantiles = arrays
-    decimals = None if decimals is None else check_integer("decimals", decimals, 0)
+    if decimals is not None and check_integer("decimals", decimals, 0) > MOST_DECIMALS:
+        raise ValueError(f"{variable.name!r} has too many decimals")
     return Contents(means, deviations, quantiles, decimals)
