@@ -137,9 +137,9 @@ def _fill_arrow(array: Any, patch: Patch) -> Any:
     kind = array.type
     if pa.types.is_dictionary(kind):
         return _fill_dictionary(array, patch)
-    if kind in (pa.string_view(), pa.binary_view()):  # Arrow cannot select from these.
+    if kind in (pa.string_view(), pa.binary_view()):  # Old Arrow cannot even cast these.
         stored = pa.large_string() if kind == pa.string_view() else pa.large_binary()
-        return _fill_arrow(array.cast(stored), patch).cast(kind)
+        return pa.array(_fill_arrow(pa.array(array.to_pylist(), stored), patch).to_pylist(), kind)
     if getattr(kind, "extension_name", "").startswith("pandas."):
         return pa.array(_fill_pandas(array.to_pandas(), patch))
     old = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
@@ -186,10 +186,11 @@ def _fill_dictionary(array: Any, patch: Patch) -> Any:
 
 def _fill_polars(series: Any, patch: Patch) -> Any:
     polars = sys.modules["polars"]
-    if series.dtype == polars.Object:
-        return polars.Series(series.name, _fill_column(series.to_list(), patch), polars.Object)
-    if str(series.dtype) in ("Int128", "UInt128"):  # Arrow has no such type.
-        return series.clone().scatter(patch.rows, patch.labels.tolist())
+    if str(series.dtype) in ("Object", "Int128", "UInt128"):  # Arrow has no such type.
+        cells = _fill_column(series.to_list(), patch)
+        has_means = series.dtype != polars.Object and patch.labels.dtype.kind == "f"
+        kind = polars.Float64 if has_means else series.dtype
+        return polars.Series(series.name, cells, kind, strict=False)
     if series.dtype not in (polars.Categorical, polars.Enum):
         return polars.Series(series.name, _fill_arrow(series.to_arrow(), patch))
     filled = _fill_polars(series.cast(polars.String), patch)
