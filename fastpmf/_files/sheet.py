@@ -151,8 +151,8 @@ class Sheet:
             return None
         if name in self._schema:
             return self._schema[name]
-        options = (n for n, choice in self._schema.choices.items() if choice[0] == str(name))
-        return next((self._schema[option].with_labels(()) for option in options), None)
+        options = self._schema.options_of(name)
+        return self._schema[options[0]].with_labels(()) if options else None
 
     def is_padding(self, name: Name, cells: Any) -> bool:
         """Return whether a column is the rows' names, or is empty and has no name."""

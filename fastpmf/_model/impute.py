@@ -40,7 +40,7 @@ def patches(
     found = {sources[name]: Patch(gaps[name], labels[name]) for name in gaps}
     for column in table.names if schema.choices else ():
         # A multiple choice is filled as it was written: in one cell.
-        if options := [name for name in _options_of(column, schema) if name in found]:
+        if options := [name for name in schema.options_of(column) if name in found]:
             cells = join_choices({schema.choices[n]: found.pop(n).labels for n in options})
             found[column] = Patch(gaps[options[0]][cells != ""], cells[cells != ""])
     return found
@@ -89,7 +89,7 @@ def fillable(data: Any, table: Table, schema: Schema) -> Any:
     if not is_path(data):
         return data
     unbinned = [variable.name for variable in schema if variable.edges is None]
-    made = {option for column in table.names for option in _options_of(column, schema)}
+    made = {option for column in table.names for option in schema.options_of(column)}
     table = replace(table, names=tuple(name for name in table.names if name not in made))
     return Observations(observe(table, Rules(exact=unbinned, quiet=True)))
 
@@ -99,14 +99,10 @@ def find_gaps(table: Table, schema: Schema, columns: Sequence[Name] | None) -> d
     sources = match_columns(table.names, table.named, schema)
     wanted = list(schema.names)
     if columns is not None:
-        groups = (_options_of(n, schema) or [schema[n].name] for n in check_names(columns))
+        groups = (schema.options_of(n) or [schema[n].name] for n in check_names(columns))
         wanted = [name for group in groups for name in group]
     found = {n: np.flatnonzero(table.column(sources[n]).index == 0) for n in wanted if n in sources}
     return {name: rows for name, rows in found.items() if len(rows)}
-
-
-def _options_of(column: Name, schema: Schema) -> list[Name]:
-    return [name for name, choice in schema.choices.items() if choice[0] == str(column)]
 
 
 def _within(sorted_rows: Ints, rows: slice) -> slice:

@@ -282,6 +282,10 @@ class Schema:
         """Map each variable that is an option of a multiple choice to its `Spelling.choice`."""
         return {v.name: v.spelling.choice for v in self if v.spelling and v.spelling.choice}
 
+    def options_of(self, column: Name) -> list[Name]:
+        """List the variables that a multiple-choice column was split into, if any."""
+        return [name for name, choice in self.choices.items() if choice[0] == str(column)]
+
     def index(self, name: Name) -> int:
         """Find a variable's place."""
         if name not in self:
