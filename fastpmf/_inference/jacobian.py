@@ -5,8 +5,10 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._model import queries
 from fastpmf._model.model import Model
+from fastpmf._parameters import Parameters
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Dense
+from fastpmf._schema.schema import Schema
 
 MAX_PARAMETERS = 1500
 
@@ -23,7 +25,7 @@ def jacobian_rank(model: Model, data: Block | None) -> int:
     parameters = model.parameters.like(np.maximum(model.parameters.array, 1e-30))
     even = 1 / schema.sizes.repeat(schema.sizes)[:, None]
     parameters.factors[:] = (1 - _EVEN) * parameters.factors + _EVEN * even
-    rows = _probing_rows(model, data)
+    rows = _probing_rows(schema, parameters, data)
     posterior = passes.score(rows, parameters, with_posterior=True)[1]
     by_weight = posterior / parameters.weights
     columns = [by_weight[:, :-1] - by_weight[:, -1:]]
@@ -47,18 +49,16 @@ def is_unidentified(model: Model, data: Block | None) -> bool:
     return jacobian_rank(model, data) < model.n_parameters
 
 
-def _probing_rows(model: Model, data: Block | None) -> Dense:
-    schema, rng = model.schema, np.random.default_rng(0)
-    n_targets = int(schema.offsets[-1]) * model.rank
+def _probing_rows(schema: Schema, blurred: Parameters, data: Block | None) -> Dense:
+    rng = np.random.default_rng(0)
+    n_targets = int(schema.offsets[-1]) * blurred.rank
     # Each row is aimed at one class and one stacked level.
     targets, classes = np.divmod(
-        np.arange(max(_FEWEST_ROWS, 2 * n_targets)) % n_targets, model.rank
+        np.arange(max(_FEWEST_ROWS, 2 * n_targets)) % n_targets, blurred.rank
     )
     owners = np.repeat(np.arange(len(schema)), schema.sizes)[targets]
-    mixed = [
-        (1 - _EVEN) * factor + _EVEN / len(factor) for factor in map(model.factor, schema.names)
-    ]
-    codes = np.array([queries.draw(factor, classes, rng) + 1 for factor in mixed], np.uint16)
+    factors = map(blurred.factor, range(len(schema)))
+    codes = np.array([queries.draw(factor, classes, rng) + 1 for factor in factors], np.uint16)
     codes[owners, np.arange(len(targets))] = targets - schema.offsets[owners] + 1
     if data is not None:
         observed = data.dense().codes > 0
