@@ -45,10 +45,15 @@ def open_source(path: str, args: Namespace) -> Source:
     return Source(sys.stdin.buffer, encoding, "stdin") if path == "-" else Source(path, encoding)
 
 
+def is_folder(path: str) -> bool:
+    """Return whether an input is a folder, and not a file or stdin."""
+    return path != "-" and Path(path).is_dir()
+
+
 def open_input(args: Namespace) -> Source:
     """Open FILE, or a folder's first part, and let `names` look up its columns."""
-    is_folder = args.file != "-" and Path(args.file).is_dir()
-    source = open_source(str(parquet_files(Path(args.file))[0]) if is_folder else args.file, args)
+    path = str(parquet_files(Path(args.file))[0]) if is_folder(args.file) else args.file
+    source = open_source(path, args)
     args.column_names = cache(lambda: column_names(source, file_options(args)))
     return source
 
@@ -64,7 +69,7 @@ def read_rows(
     args: Namespace, source: Source, rules: Rules | None = None, weight: Name | None = None
 ) -> Observations:
     """Read a file to train on, or a long one to query."""
-    if args.file != "-" and Path(args.file).is_dir():
+    if is_folder(args.file):
         raise InputError(
             f"{args.file} is a folder, which this cannot stream. Give one file, or join the parts."
         )

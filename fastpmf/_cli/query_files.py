@@ -3,7 +3,6 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastpmf._cli import input_output, names
@@ -33,7 +32,7 @@ class QueryFile:
 
     def __init__(self, args: Namespace, schema: Schema) -> None:
         self._args, self._schema, self._options = args, schema, input_output.file_options(args)
-        is_folder = args.file != "-" and Path(args.file).is_dir() and not args.long
+        is_folder = input_output.is_folder(args.file) and not args.long
         self._source = input_output.open_input(args)
         self._file = args.file if is_folder else self._source
         self._sheet = None
