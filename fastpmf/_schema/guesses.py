@@ -28,10 +28,15 @@ class Census(NamedTuple):
     n_cells: int
 
 
+def is_mostly_distinct(n_distinct: int, n_cells: int) -> bool:
+    """Return whether enough cells are observed to judge, with at least half as many values."""
+    return LEAST_CELLS <= n_cells <= 2 * n_distinct
+
+
 def why_left_out(census: Census) -> str | None:
     """Say why a column looks like ids, timestamps or free text, if it does."""
     labels, n_cells = census.labels, census.n_cells
-    if n_cells < LEAST_CELLS or 2 * census.n_distinct < n_cells:
+    if not is_mostly_distinct(census.n_distinct, n_cells):
         return None
     if not are_numbers(labels):
         return "text or dates that are mostly distinct"

@@ -99,7 +99,7 @@ def learn_variable(
     guess = not (variable or column.categorical or name in rules.exact)
     if name in rules.binning.named and len(labels):
         variable = rules.binning.cut(name, labels, (census or column.census()).counts)
-    elif guess and 2 * len(labels) >= guesses.LEAST_CELLS:
+    elif guess and _has_many_labels(column, len(labels), census):
         census = census or column.census()
         may_drop = rules.drop_identifiers and name not in rules.binning.shapes
         if may_drop and guesses.why_left_out(census):
@@ -117,6 +117,15 @@ def learn_variable(
     return replace(
         spelt.with_labels(variable.labels), declared=variable.declared, ordered=variable.ordered
     )
+
+
+def _has_many_labels(column: Column, n_labels: int, census: Census | None) -> bool:
+    """Return whether either guess could apply, which spares most columns their census."""
+    if 2 * n_labels < guesses.LEAST_CELLS:
+        return False
+    if census is not None or n_labels > guesses.MAX_UNBINNED:
+        return True
+    return guesses.is_mostly_distinct(n_labels, int(np.count_nonzero(column.index)))
 
 
 def known_positions(variable: Variable, column: Column) -> Any:
