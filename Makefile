@@ -28,8 +28,8 @@ test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n $(JOBS)
 
 test-bounds: $(VENV)/.has-test
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n $(JOBS) tests/test_kernels.py tests/test_e_step.py \
-		tests/test_queries.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n $(JOBS) tests/kernels tests/rows \
+		tests/model/test_queries.py
 
 # The tests on each supported Python, on a CPU without AVX, and on the oldest dependencies allowed.
 test-matrix: matrix-3.11 matrix-3.13 matrix-generic matrix-oldest

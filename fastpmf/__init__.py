@@ -5,19 +5,19 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fastpmf import crowd, datasets, diagnostics, metrics, recommender, structural
+    from fastpmf._analysis.selection.select_rank import select_rank
     from fastpmf._base.errors import FastPMFError, FastPMFWarning
-    from fastpmf._files.reader import read_csv
     from fastpmf._fit.api import fit
     from fastpmf._fit.many import fit_many
     from fastpmf._fit.update import update
-    from fastpmf._inference.multiple_imputation import impute_many
-    from fastpmf._inference.selection import select_rank
+    from fastpmf._imputation.impute_many import impute_many
+    from fastpmf._io.files.reader import read_csv
+    from fastpmf._io.tables.observations import Observations
     from fastpmf._kernels.ahead import compile_kernels
     from fastpmf._marginals.marginals import Marginals, count_marginals
     from fastpmf._model.load import load
     from fastpmf._model.pmf import JointPMF
     from fastpmf._schema.design import Design
-    from fastpmf._tables.observations import Observations
 
 __version__ = "0.2.0"
 
@@ -52,15 +52,15 @@ _HOMES = {
     "FastPMFWarning": "_base.errors",
     "JointPMF": "_model.pmf",
     "Marginals": "_marginals.marginals",
-    "Observations": "_tables.observations",
+    "Observations": "_io.tables.observations",
     "compile_kernels": "_kernels.ahead",
     "count_marginals": "_marginals.marginals",
     "fit": "_fit.api",
     "fit_many": "_fit.many",
-    "impute_many": "_inference.multiple_imputation",
+    "impute_many": "_imputation.impute_many",
     "load": "_model.load",
-    "read_csv": "_files.reader",
-    "select_rank": "_inference.selection",
+    "read_csv": "_io.files.reader",
+    "select_rank": "_analysis.selection.select_rank",
     "update": "_fit.update",
 }
 _MODULES = (

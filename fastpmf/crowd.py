@@ -11,26 +11,26 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, InputTypeError, listing, warn
 from fastpmf._base.threads import Pool
+from fastpmf._fit.plans.plan import Plan, run
+from fastpmf._fit.plans.stages import Iterate
+from fastpmf._fit.plans.starts import GivenStarts
+from fastpmf._io.tables.columns import Column, as_column
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.observations import Observations, unwrap_observations
+from fastpmf._io.tables.tables import as_table, from_columns
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, wrap
 from fastpmf._parameters import Parameters
-from fastpmf._plans.plan import Plan, run
-from fastpmf._plans.stages import Iterate
-from fastpmf._plans.starts import GivenStarts
 from fastpmf._rows.blocks import Block, Sparse
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Array, Label, Name, key
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
-from fastpmf._solvers.crowd_prior import CrowdPrior, vote_counts
-from fastpmf._solvers.em import EM
+from fastpmf._solvers.em.crowd_prior import CrowdPrior, vote_counts
+from fastpmf._solvers.em.m_step import Frozen, MStep
+from fastpmf._solvers.em.solver import EM
 from fastpmf._solvers.iterate import Budget
-from fastpmf._solvers.m_step import Frozen, MStep
 from fastpmf._solvers.problem import Problem
-from fastpmf._tables.columns import Column, as_column
-from fastpmf._tables.encoded import Encoded
-from fastpmf._tables.observations import Observations, unwrap_observations
-from fastpmf._tables.tables import as_table, from_columns
 
 __all__ = ["Aggregate", "aggregate"]
 

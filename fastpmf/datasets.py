@@ -7,11 +7,11 @@ import numpy as np
 
 from fastpmf._base.checks import Seed, check_choice, check_integer, check_number, check_seed
 from fastpmf._base.errors import InputError
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.observations import Observations, unwrap_observations
 from fastpmf._marginals.marginals import Marginals
 from fastpmf._model.pmf import JointPMF
 from fastpmf._rows.blocks import Dense, best_layout
-from fastpmf._tables.encoded import Encoded
-from fastpmf._tables.observations import Observations, unwrap_observations
 
 __all__ = ["exact_marginals", "make_model", "make_observations"]
 

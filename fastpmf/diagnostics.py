@@ -1,11 +1,11 @@
 """What a model means, and whether to trust it."""
 
-from fastpmf._inference.fit_checks import average_posterior, bivariate_residuals
-from fastpmf._inference.pooling import pool
-from fastpmf._inference.profiles import profile_table, weight_table
-from fastpmf._inference.standard_errors import standard_errors
-from fastpmf._inference.uncertainty import bootstrap
-from fastpmf._theory.identifiability import identifiability
+from fastpmf._analysis.errors.standard_errors import standard_errors
+from fastpmf._analysis.errors.uncertainty import bootstrap
+from fastpmf._analysis.fit_checks import average_posterior, bivariate_residuals
+from fastpmf._analysis.identifiability.verdict import identifiability
+from fastpmf._analysis.profiles import profile_table, weight_table
+from fastpmf._imputation.pooling import pool
 
 __all__ = [
     "average_posterior",

@@ -9,16 +9,16 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, import_extra
 from fastpmf._fit.api import fit
 from fastpmf._fit.update import update
-from fastpmf._inputs.align import Aligner, align, ready
+from fastpmf._io.inputs.align import Aligner, align, ready
+from fastpmf._io.tables.columns import as_column
+from fastpmf._io.tables.encode import check_weights
+from fastpmf._io.tables.fill import fill
+from fastpmf._io.tables.observations import Observations
+from fastpmf._io.tables.tables import Table, as_table
 from fastpmf._model import criteria, impute, queries
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import is_observed
 from fastpmf._schema.labels import Array
-from fastpmf._tables.columns import as_column
-from fastpmf._tables.encode import check_weights
-from fastpmf._tables.fill import fill
-from fastpmf._tables.observations import Observations
-from fastpmf._tables.tables import Table, as_table
 
 import_extra("sklearn", "sklearn")
 

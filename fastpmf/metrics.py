@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fastpmf._analysis.matching import match_parameters
 from fastpmf._base.checks import Ints
 from fastpmf._base.errors import InputError, InputTypeError, listing
-from fastpmf._inference.matching import match_parameters
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._parameters import Parameters

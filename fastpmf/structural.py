@@ -1,7 +1,7 @@
 """Who is in each class, what follows from it, and whether groups share the classes."""
 
-from fastpmf._structural.invariance import invariance
-from fastpmf._structural.outcomes import outcomes
-from fastpmf._structural.regression import regress
+from fastpmf._analysis.structural.invariance import invariance
+from fastpmf._analysis.structural.outcomes import outcomes
+from fastpmf._analysis.structural.regression import regress
 
 __all__ = ["invariance", "outcomes", "regress"]

@@ -18,11 +18,11 @@ import pandas as pd
 import pyreadstat
 
 import fastpmf
-from fastpmf._files.options import FileOptions
-from fastpmf._files.sheet import Sheet
-from fastpmf._files.source import Source
-from fastpmf._files.writer import Changes, rewrite
-from fastpmf._inputs.align import Aligner, ready
+from fastpmf._io.files.options import FileOptions
+from fastpmf._io.files.sheet import Sheet
+from fastpmf._io.files.source import Source
+from fastpmf._io.files.writer import Changes, rewrite
+from fastpmf._io.inputs.align import Aligner, ready
 from fastpmf._model import html, impute
 from fastpmf.recommender import Recommender
 

@@ -8,15 +8,15 @@ import pkgutil
 import re
 
 import fastpmf
+from fastpmf._analysis.errors.uncertainty import Estimate, Uncertainty
+from fastpmf._analysis.identifiability.verdict import Identifiability
+from fastpmf._analysis.selection.select_rank import Selection
+from fastpmf._analysis.structural.invariance import Invariance
+from fastpmf._analysis.structural.outcomes import Outcomes
+from fastpmf._analysis.structural.regression import Regression
 from fastpmf._cli.arguments import build_parser
-from fastpmf._inference.selection import Selection
-from fastpmf._inference.uncertainty import Estimate, Uncertainty
+from fastpmf._fit.plans.monitor import State
 from fastpmf._model.report import Report
-from fastpmf._plans.monitor import State
-from fastpmf._structural.invariance import Invariance
-from fastpmf._structural.outcomes import Outcomes
-from fastpmf._structural.regression import Regression
-from fastpmf._theory.identifiability import Identifiability
 
 RESULTS = Report, State, Selection, Uncertainty, Estimate, Identifiability
 RESULTS += Regression, Outcomes, Invariance

@@ -9,27 +9,27 @@ from typing import Any
 import numpy as np
 
 import fastpmf
+from fastpmf._analysis.selection.select_rank import caveats_of
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._cli import fitting, input_output, inspection, names
 from fastpmf._cli.list_files import read_list
 from fastpmf._cli.query_files import QueryFile
-from fastpmf._files.options import FileOptions
-from fastpmf._files.reader import naming, open_table
-from fastpmf._files.source import Source
-from fastpmf._files.writer import Changes
-from fastpmf._inference.selection import caveats_of
-from fastpmf._inputs.align import Aligner, match_columns, ready
+from fastpmf._io.files.options import FileOptions
+from fastpmf._io.files.reader import naming, open_table
+from fastpmf._io.files.source import Source
+from fastpmf._io.files.writer import Changes
+from fastpmf._io.inputs.align import Aligner, match_columns, ready
+from fastpmf._io.streams.parts import StreamedFile
+from fastpmf._io.tables.encode import check_weights
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.observations import Observations, unwrap_observations
+from fastpmf._io.tables.tables import Table
 from fastpmf._model import html, queries, summary
 from fastpmf._model import impute as imputation
 from fastpmf._model.answers import rare_logs_of
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Variable
-from fastpmf._streams.parts import StreamedFile
-from fastpmf._tables.encode import check_weights
-from fastpmf._tables.encoded import Encoded
-from fastpmf._tables.observations import Observations, unwrap_observations
-from fastpmf._tables.tables import Table
 
 
 def fit(args: Namespace) -> None:
@@ -85,7 +85,7 @@ def select(args: Namespace) -> None:
 
 def report(args: Namespace) -> None:
     """Write a whole study as one page."""
-    from fastpmf._cli.write_report import report
+    from fastpmf._cli.report.command import report
 
     report(args)
 

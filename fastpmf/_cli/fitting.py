@@ -8,13 +8,13 @@ from typing import Any
 
 from fastpmf._base.errors import InputError
 from fastpmf._cli import input_output, names
-from fastpmf._files.source import Source
 from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
+from fastpmf._io.files.source import Source
+from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.observations import Observations
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
-from fastpmf._tables.encode import Rules
-from fastpmf._tables.observations import Observations
 
 
 def common(args: Namespace) -> dict[str, Any]:

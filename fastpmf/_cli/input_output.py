@@ -19,18 +19,18 @@ import numpy as np
 from fastpmf._base.atomic import check_writable, write_atomically
 from fastpmf._base.errors import InputError
 from fastpmf._cli import names
-from fastpmf._files.options import FileOptions
-from fastpmf._files.reader import column_names, read_observations
-from fastpmf._files.source import Source
-from fastpmf._files.typed import parquet_files
-from fastpmf._files.writer import write_table
+from fastpmf._io.files.options import FileOptions
+from fastpmf._io.files.reader import column_names, read_observations
+from fastpmf._io.files.source import Source
+from fastpmf._io.files.typed import parquet_files
+from fastpmf._io.files.writer import write_table
+from fastpmf._io.streams.parts import StreamedFile, is_in_parts, is_large
+from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.observations import Observations
 from fastpmf._model.load import load
 from fastpmf._model.pmf import JointPMF
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
-from fastpmf._streams.parts import StreamedFile, is_in_parts, is_large
-from fastpmf._tables.encode import Rules
-from fastpmf._tables.observations import Observations
 
 
 def file_options(args: Namespace) -> FileOptions:
@@ -131,7 +131,7 @@ def write_columns(path: str, columns: Mapping[Name, Any], schema: Schema | None 
     """Write a new table, as Parquet or as CSV."""
     with output(path) as stream:
         if is_parquet(path):
-            from fastpmf._files.arrow_output import arrow_table, write_parquet
+            from fastpmf._io.files.arrow_output import arrow_table, write_parquet
 
             write_parquet(stream, [arrow_table(columns)])
         else:

@@ -8,12 +8,12 @@ import numpy as np
 
 from fastpmf._base.errors import counted
 from fastpmf._cli import fitting, input_output
+from fastpmf._io.tables.columns import Column
+from fastpmf._io.tables.observations import unwrap_observations
 from fastpmf._model.summary import level_text, shorten
 from fastpmf._schema.guesses import why_left_out
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
-from fastpmf._tables.columns import Column
-from fastpmf._tables.observations import unwrap_observations
 
 _MOST_LEVELS, _WIDTH = 20, 100
 

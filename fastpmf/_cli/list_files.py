@@ -8,11 +8,11 @@ import numpy as np
 
 from fastpmf._base.errors import InputError, listing
 from fastpmf._cli.input_output import file_options
-from fastpmf._files.layout import find_layout
-from fastpmf._files.reader import open_table
-from fastpmf._files.source import Source
-from fastpmf._tables.columns import Column
-from fastpmf._tables.lookup import find_name
+from fastpmf._io.files.layout import find_layout
+from fastpmf._io.files.reader import open_table
+from fastpmf._io.files.source import Source
+from fastpmf._io.tables.columns import Column
+from fastpmf._io.tables.lookup import find_name
 
 
 def read_list(

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fastpmf._base.errors import InputError
-from fastpmf._files.text import clean, read_number
+from fastpmf._io.files.text import clean, read_number
+from fastpmf._io.tables.lookup import find_name, find_names
 from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema import Schema
-from fastpmf._tables.lookup import find_name, find_names
 
 
 def column(text: str | None, args: Namespace) -> Name:

@@ -6,17 +6,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fastpmf._cli import input_output, names
-from fastpmf._files.reader import naming
-from fastpmf._files.sheet import Sheet
-from fastpmf._files.typed import typed_table
-from fastpmf._files.writer import Changes, rewrite
-from fastpmf._inputs.align import match_columns, query_table, ready
+from fastpmf._io.files.reader import naming
+from fastpmf._io.files.sheet import Sheet
+from fastpmf._io.files.typed import typed_table
+from fastpmf._io.files.writer import Changes, rewrite
+from fastpmf._io.inputs.align import match_columns, query_table, ready
+from fastpmf._io.streams.parts import arrow_parts
+from fastpmf._io.tables.choices import with_choices
+from fastpmf._io.tables.fill import fill
+from fastpmf._io.tables.tables import Table
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
-from fastpmf._streams.parts import arrow_parts
-from fastpmf._tables.choices import with_choices
-from fastpmf._tables.fill import fill
-from fastpmf._tables.tables import Table
 
 
 class Part(NamedTuple):
@@ -73,7 +73,7 @@ class QueryFile:
             with input_output.output(args.output) as stream:
                 rewrite(stream, self._sheet, schema, (changes for _, changes in changed()))
         else:
-            from fastpmf._files import arrow_output
+            from fastpmf._io.files import arrow_output
 
             is_parquet = input_output.is_parquet(args.output)
             write = arrow_output.write_parquet if is_parquet else arrow_output.write_csv
@@ -95,7 +95,7 @@ class QueryFile:
 
     def _text_as_arrow(self, table: Table, as_written: Callable[[Name], Any]) -> Any:
         """Give the model's columns their labels, and keep every other as it is written."""
-        from fastpmf._files.arrow_output import arrow_table, typed
+        from fastpmf._io.files.arrow_output import arrow_table, typed
 
         columns = with_choices(table, self._schema).names
         modelled = set(match_columns(columns, table.named, self._schema).values())
@@ -105,7 +105,7 @@ class QueryFile:
 
 
 def _apply(batch: Any, changes: Changes) -> Any:
-    from fastpmf._files.arrow_output import to_arrow
+    from fastpmf._io.files.arrow_output import to_arrow
 
     batch = fill(batch, {str(name): patch for name, patch in changes.patches.items()})
     for name, (values, _) in changes.added.items():

@@ -10,24 +10,24 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Seed
 from fastpmf._fit.health import check_classes, check_weight
+from fastpmf._fit.plans.methods import method_for
+from fastpmf._fit.plans.monitor import Monitor, State
+from fastpmf._fit.plans.plan import run
+from fastpmf._fit.plans.planner import make_plan
+from fastpmf._fit.plans.starts import match_start
 from fastpmf._fit.prepare import open_problem
 from fastpmf._fit.settings import make_request
+from fastpmf._fit.tuning.choose import choose
+from fastpmf._fit.tuning.folds import Task
+from fastpmf._io.tables.encode import is_column_name
 from fastpmf._model.model import Counts, Model, Training, average_of
 from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._model.report import Report
-from fastpmf._plans.methods import method_for
-from fastpmf._plans.monitor import Monitor, State
-from fastpmf._plans.plan import run
-from fastpmf._plans.planner import make_plan
-from fastpmf._plans.starts import match_start
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
-from fastpmf._tables.encode import is_column_name
-from fastpmf._tuning.choose import choose
-from fastpmf._tuning.folds import Task
 
 
 def fit(

@@ -11,14 +11,14 @@ from fastpmf._base.checks import Ints, check_choice, check_seed
 from fastpmf._base.errors import FastPMFError, InputError, InputTypeError, warn
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
-from fastpmf._files.reader import open_table
 from fastpmf._fit.api import fit
+from fastpmf._io.files.reader import open_table
+from fastpmf._io.tables.encode import check_weights, is_column_name
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.observations import unwrap_observations
+from fastpmf._io.tables.tables import Table, as_table, is_path
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
-from fastpmf._tables.encode import check_weights, is_column_name
-from fastpmf._tables.encoded import Encoded
-from fastpmf._tables.observations import unwrap_observations
-from fastpmf._tables.tables import Table, as_table, is_path
 
 
 def fit_many(

@@ -8,19 +8,19 @@ import numpy as np
 
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._base.threads import Pool
-from fastpmf._inputs.training import open_rows
+from fastpmf._fit.plans.methods import METHODS, method_for
+from fastpmf._fit.plans.request import Request
+from fastpmf._io.inputs.training import open_rows
+from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.encoded import Encoded
 from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._model.pmf import JointPMF, model_of
-from fastpmf._plans.methods import METHODS, method_for
-from fastpmf._plans.request import Request
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.design import columns_of, weight_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.assign import assign_shapes
 from fastpmf._solvers.problem import Problem
-from fastpmf._tables.encode import Rules
-from fastpmf._tables.encoded import Encoded
 
 
 @contextmanager

@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from fastpmf._base.checks import check_choice, check_integer, check_number, check_seed
 from fastpmf._base.errors import InputError, warn
+from fastpmf._fit.plans.methods import METHODS, PRIORS
+from fastpmf._fit.plans.request import Request
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of, wrap
-from fastpmf._plans.methods import METHODS, PRIORS
-from fastpmf._plans.request import Request
 from fastpmf._schema.binning import check_bins
 from fastpmf._schema.design import check_design
 from fastpmf._schema.schema import check_names

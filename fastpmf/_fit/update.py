@@ -10,16 +10,16 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, check_number
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._base.threads import Pool
-from fastpmf._inputs.growing import read_growing
+from fastpmf._io.inputs.growing import read_growing
 from fastpmf._model.model import Counts, Model, Training, implied_counts
 from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
-from fastpmf._solvers.em import EM
+from fastpmf._solvers.em.m_step import MStep, PriorEstimator
+from fastpmf._solvers.em.solver import EM
 from fastpmf._solvers.iterate import Budget, Run, iterate
-from fastpmf._solvers.m_step import MStep, PriorEstimator
 from fastpmf._solvers.problem import Problem
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, check_memory, check_number
 from fastpmf._base.errors import InputError, InputTypeError, listing
+from fastpmf._io.tables.encode import Rules, undeclared
+from fastpmf._io.tables.tables import is_pandas
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable, declare
-from fastpmf._tables.encode import Rules, undeclared
-from fastpmf._tables.tables import is_pandas
 
 # Published shares are rounded, so their sum may miss 1 by this much.
 _ROUNDING = 0.05

@@ -10,8 +10,9 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, check_integer
 from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError
-from fastpmf._files.archive import File, read_archive, write_archive
-from fastpmf._inputs.training import open_rows
+from fastpmf._io.files.archive import File, read_archive, write_archive
+from fastpmf._io.inputs.training import open_rows
+from fastpmf._io.tables.encode import Rules
 from fastpmf._marginals import crosstabs
 from fastpmf._marginals.marginal_counts import (
     MarginalCounts,
@@ -23,7 +24,6 @@ from fastpmf._marginals.marginal_counts import (
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema_json import read_schema, write_schema
-from fastpmf._tables.encode import Rules
 
 
 @dataclass(frozen=True, eq=False, repr=False)

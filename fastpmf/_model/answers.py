@@ -9,12 +9,12 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import count_threads
-from fastpmf._inputs.align import Aligner
+from fastpmf._io.inputs.align import Aligner
+from fastpmf._io.streams.cluster import map_rows
+from fastpmf._io.streams.parts import is_dask
 from fastpmf._model.model import Model
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Schema
-from fastpmf._streams.cluster import map_rows
-from fastpmf._streams.parts import is_dask
 
 
 def answer(

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
-from fastpmf._inputs.align import Aligner, match_columns, ready
+from fastpmf._io.inputs.align import Aligner, match_columns, ready
+from fastpmf._io.tables.choices import join_choices
+from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.fill import Patch
+from fastpmf._io.tables.observations import Observations, observe
+from fastpmf._io.tables.tables import Table, is_path
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._rows.blocks import Block
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Schema, check_names
-from fastpmf._tables.choices import join_choices
-from fastpmf._tables.encode import Rules
-from fastpmf._tables.fill import Patch
-from fastpmf._tables.observations import Observations, observe
-from fastpmf._tables.tables import Table, is_path
 
 
 def patches(

@@ -1,6 +1,6 @@
 """Open a saved model."""
 
-from fastpmf._files.archive import File, read_archive
+from fastpmf._io.files.archive import File, read_archive
 from fastpmf._model.pmf import JointPMF, unpack
 
 

@@ -9,8 +9,12 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Seed, check_seed
 from fastpmf._base.errors import InputError, InputTypeError
-from fastpmf._files.archive import File, write_archive
-from fastpmf._inputs.align import Aligner, query_table
+from fastpmf._io.files.archive import File, write_archive
+from fastpmf._io.inputs.align import Aligner, query_table
+from fastpmf._io.streams.cluster import map_tables
+from fastpmf._io.streams.parts import is_dask
+from fastpmf._io.tables.fill import fill
+from fastpmf._io.tables.observations import Observations
 from fastpmf._model import handmade, html, impute, queries, saving, summary
 from fastpmf._model.answers import answer, rare_logs_of
 from fastpmf._model.model import Model
@@ -20,10 +24,6 @@ from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block
 from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import ReadOnly, check_distinct
-from fastpmf._streams.cluster import map_tables
-from fastpmf._streams.parts import is_dask
-from fastpmf._tables.fill import fill
-from fastpmf._tables.observations import Observations
 
 
 class JointPMF:

@@ -8,6 +8,8 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints, Seed, check_integer, check_memory, check_seed
 from fastpmf._base.errors import warn
 from fastpmf._base.threads import Pool
+from fastpmf._io.tables.columns import as_column
+from fastpmf._io.tables.encoded import Encoded
 from fastpmf._model.model import Model
 from fastpmf._model.prepared import Prepared
 from fastpmf._parameters import Parameters
@@ -15,8 +17,6 @@ from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Dense, Sparse, chunk_slices
 from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import Schema
-from fastpmf._tables.columns import as_column
-from fastpmf._tables.encoded import Encoded
 
 # A chunk's posterior holds at most this many numbers, so that it stays in cache.
 _CHUNK_POSTERIORS = 2**19

@@ -14,13 +14,13 @@ from fastpmf._marginals.marginal_counts import (
     choose_triples,
     count_triples,
 )
+from fastpmf._marginals.pairs import Pairs
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.scales import scale_places
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.shapes import Shapes
-from fastpmf._solvers.pairs import Pairs
 
 
 class Problem:

@@ -1,0 +1,1 @@
+"""What is learnt from a fit and its rows: the rank, errors, checks and covariates."""

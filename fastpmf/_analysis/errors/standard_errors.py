@@ -1,0 +1,180 @@
+"""Standard errors from the information matrix, with no refits."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastpmf._analysis.errors.information import KINDS, Information, information_of
+from fastpmf._analysis.errors.uncertainty import Estimate, Uncertainty, item_values
+from fastpmf._analysis.identifiability.jacobian import is_unidentified
+from fastpmf._analysis.sample import Sample, check_model, is_its_data, sample_of
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, check_choice, check_number
+from fastpmf._base.errors import InputError, counted, listing, warn
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF
+from fastpmf._schema.design import Design
+from fastpmf._schema.schema import ReadOnly
+from fastpmf._shapes.shape import is_at_boundary
+
+
+def standard_errors(
+    model: JointPMF,
+    data: Any,
+    *,
+    information: str = "auto",
+    confidence: float = 0.95,
+    sample_weight: Any = None,
+    design: Design | None = None,
+) -> Uncertainty:
+    """Compute a model's standard errors and intervals from its likelihood, with no refits.
+
+    Intervals are symmetric on the logit scale. A probability at 0 or 1 has no normal error: it is
+    held fixed, with a warning, and gets an error of 0 and the exact interval of a count of zero.
+
+    Parameters
+    ----------
+    model : JointPMF
+        A fit by EM of a given rank.
+    data : rows
+        The rows that it was fitted on.
+    information : {"auto", "observed", "outer", "sandwich"}, default "auto"
+        The curvature of the likelihood; the outer product of the rows' scores, as poLCA has it;
+        or the sandwich of the two, which does not assume that the model is true. "auto" is the
+        sandwich under a design, and otherwise "observed".
+    confidence : float, default 0.95
+        The intervals' level.
+    sample_weight, design
+        As in `bootstrap`.
+
+    Returns
+    -------
+    Uncertainty
+    """
+    fitted, confidence = check_estimate(model), check_number("confidence", confidence, 0, 1)
+    sample = sample_of(fitted, data, sample_weight, design)
+    kind = check_information(information, sample)
+    if not is_its_data(fitted, sample.block):
+        raise InputError(
+            f"{not_its_data(fitted, sample)} Standard errors are those of a fit, so pass the rows "
+            "and the weights that it had, or fit these."
+        )
+    check_identified(fitted, sample)
+    found = information_of(fitted, sample.block)
+    return _uncertainty(fitted, found, covariance(found, kind, sample), confidence, sample)
+
+
+def check_estimate(model: Any) -> Model:
+    """Refuse a model that does not maximise a likelihood."""
+    fitted = check_model(model, interpretable=True)
+    if fitted.finished_for is not None:
+        raise InputError(
+            f"This model is finished to predict {fitted.finished_for!r}, so its classes are not "
+            "for interpreting. Fit with an integer rank and no finish."
+        )
+    if fitted.report is not None and fitted.report.method != "em":
+        raise InputError(
+            f"This needs a fit that maximises the likelihood, but the model is from "
+            f"{fitted.report.method.upper()}. Continue it by EM: fit(data, init=model)."
+        )
+    return fitted
+
+
+def check_identified(model: Model, sample: Sample) -> None:
+    """Refuse a model whose classes the variables cannot fix."""
+    if is_unidentified(model, sample.block):
+        raise InputError(
+            f"The model is not identified: these variables cannot fix {model.rank} classes, so "
+            "other parameters fit as well. Use fewer classes or more variables."
+        )
+
+
+def not_its_data(model: Model, sample: Sample) -> str:
+    """Say how rows differ from those of a model's fit."""
+    n_rows, training = sample.weights.sum(), model.training
+    if training is not None and not math.isclose(n_rows, training.n_rows):
+        difference = (
+            f"it had {counted(round(training.n_rows, 1), 'row')}, and here are {n_rows:,.0f}"
+        )
+    else:
+        difference = "their likelihood differs from its own"
+    return f"These are not the rows that the model was fitted on: {difference}."
+
+
+def check_information(information: Any, sample: Sample) -> str:
+    """Return the kind of information that the argument means for this sample."""
+    sample.check_weights_are_counts()
+    if check_choice("information", information, KINDS) == "auto":
+        return "observed" if sample.design is None else "sandwich"
+    if sample.design is not None and information != "sandwich":
+        warn(
+            f"information={information!r} ignores the design, so its errors are not valid, and "
+            "usually too small. Leave it out."
+        )
+    return str(information)
+
+
+def covariance(found: Information, kind: str, sample: Sample) -> Floats:
+    """Estimate the covariance of all the parameters."""
+    inverse = found.inverse(found.matrix(kind))
+    if kind != "sandwich":
+        return inverse
+    return inverse @ sample.variance(found.scores()) @ inverse
+
+
+def critical_value(confidence: float, sample: Sample) -> float:
+    """Return the standard errors that an interval reaches to either side."""
+    from scipy.special import stdtrit
+
+    return float(stdtrit(min(sample.degrees_of_freedom, 1e12), min(1 + confidence, 2 - 1e-15) / 2))
+
+
+def _uncertainty(
+    model: Model, found: Information, variances: Floats, confidence: float, sample: Sample
+) -> Uncertainty:
+    reach = critical_value(confidence, sample)
+
+    def errors(slopes: Floats, span: slice) -> Floats:
+        return np.asarray(np.sqrt(np.maximum((slopes @ variances[span, span] * slopes).sum(-1), 0)))
+
+    weights = model.weights
+    by_logit = (np.diag(weights) - np.outer(weights, weights))[:, 1:]
+    classes = _on_logit_scale(weights, errors(by_logit, found.of_logit), reach)
+    factors, means, held = {}, {}, []
+    for n, (variable, span) in enumerate(zip(model.schema, found.spans, strict=True)):
+        factor, slopes = model.parameters.factor(n), found.derivatives[n].slopes
+        estimate = _on_logit_scale(factor, errors(slopes, span), reach)
+        counts, values = found.counts.factor(n), item_values(variable)
+        if variable.shape == "free" and len(factor) > 1 and is_at_boundary(factor, counts).any():
+            estimate = _with_boundaries(estimate, counts, confidence)
+            held.append(variable.name)
+        mean, error = values @ factor, errors(np.einsum("l,lfk->fk", values, slopes), span)
+        factors[variable.name] = estimate
+        means[variable.name] = Estimate(mean, error, mean - reach * error, mean + reach * error)
+    if held:
+        warn(
+            f"Some probabilities are at 0 or 1, in {listing(held)}. They have no normal error, so "
+            "they are held fixed, with an error of 0. Their intervals still allow for chance."
+        )
+    return Uncertainty(classes, ReadOnly(factors), confidence, ReadOnly(means))
+
+
+def _on_logit_scale(values: Floats, errors: Floats, reach: float) -> Estimate:
+    spread = np.exp(np.minimum(reach * errors / np.maximum(values * (1 - values), 1e-300), 300))
+    low = values / (values + (1 - values) * spread)
+    high = values / np.maximum(values + (1 - values) / spread, 1e-300)
+    return Estimate(values, errors, np.minimum(low, values), np.maximum(high, values))
+
+
+def _with_boundaries(estimate: Estimate, counts: Floats, confidence: float) -> Estimate:
+    """Give a probability of 0 or 1 the limit of Clopper and Pearson, for its class's rows."""
+    values, n_rows = estimate.value, np.maximum(counts.sum(axis=0), policy.BOUNDARY_ROWS)
+    limit = 1 - ((1 - confidence) / 2) ** (1 / n_rows)
+    is_zero, is_one = is_at_boundary(values, counts), is_at_boundary(1 - values, counts)
+    return Estimate(
+        values,
+        np.where(is_zero | is_one, 0, estimate.standard_error),
+        np.select([is_zero, is_one], [0, np.minimum(1 - limit, values)], estimate.low),
+        np.select([is_one, is_zero], [1, np.maximum(limit, values)], estimate.high),
+    )

@@ -1,0 +1,166 @@
+"""Standard errors and intervals, by bootstrap."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from fastpmf._analysis.matching import match_parameters
+from fastpmf._analysis.sample import check_model, distinct_rows, resampled_weights, sample_of
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Seed, check_integer, check_memory, check_number, check_seed
+from fastpmf._base.progress import track
+from fastpmf._base.threads import Pool
+from fastpmf._fit.plans.methods import METHODS
+from fastpmf._fit.plans.plan import run
+from fastpmf._fit.plans.planner import make_plan
+from fastpmf._fit.settings import request_of
+from fastpmf._model.pmf import JointPMF
+from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import reweight
+from fastpmf._rows.rows import Rows
+from fastpmf._schema.design import Design
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import ReadOnly, Variable
+from fastpmf._solvers.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """Parameters and their uncertainty, as four arrays of one shape.
+
+    Attributes
+    ----------
+    value, standard_error, low, high : ndarray
+        The model's own values, their standard errors, and their intervals.
+    """
+
+    value: Floats
+    standard_error: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """What `bootstrap` or `standard_errors` found.
+
+    Attributes
+    ----------
+    weights : Estimate
+        Of shape (rank,).
+    factors : mapping
+        From name to an `Estimate` of shape (levels, rank).
+    confidence : float
+        The intervals' level.
+    """
+
+    weights: Estimate
+    factors: Mapping[Name, Estimate] = field(repr=False)
+    confidence: float
+    # Each variable's mean of `item_values` in each class, whose error needs the covariances.
+    _means: Mapping[Name, Estimate] = field(repr=False)
+
+
+def means_of(uncertainty: Uncertainty) -> Mapping[Name, Estimate]:
+    """Return each variable's mean of `item_values` in each class."""
+    return uncertainty._means  # noqa: SLF001
+
+
+def item_values(variable: Variable) -> Floats:
+    """Score the levels: as the numbers that they are, or by their places, from 1."""
+    if variable.numeric and np.isfinite(variable.numbers()).all():
+        return variable.numbers()
+    return variable.places.astype(np.float64) + 1
+
+
+def bootstrap(
+    model: JointPMF,
+    data: Any,
+    *,
+    n_draws: int = 500,
+    confidence: float = 0.95,
+    sample_weight: Any = None,
+    design: Design | None = None,
+    seed: Seed = 0,
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> Uncertainty:
+    """Refit a model on resampled rows, to see how far its parameters would move.
+
+    Each refit starts from the model, keeps its method and prior, and has its classes matched
+    to the model's. An interval for a probability at 0 or 1 can be too narrow. The intervals are
+    the refits' percentiles.
+
+    Parameters
+    ----------
+    model : JointPMF
+        A fit of a given rank.
+    data : rows
+        The rows that it was fitted on.
+    n_draws : int, default 500
+        The number of refits.
+    confidence : float, default 0.95
+        The intervals' level.
+    sample_weight : array or name, optional
+        As in `fit`. A weight column of the fit applies by itself; an array must be given again.
+    design : Design, optional
+        That of the fit, by default. Under one, clusters are resampled within their strata.
+    seed, n_threads, progress
+        As in `fit`.
+
+    Returns
+    -------
+    Uncertainty
+    """
+    fitted = check_model(model, interpretable=True)
+    schema, estimate = fitted.schema, fitted.parameters
+    n_draws, seed = check_integer("n_draws", n_draws, 2), check_seed(seed)
+    tail = (1 - check_number("confidence", confidence, 0, 1)) / 2
+    check_memory(3 * n_draws * estimate.array.nbytes, f"{n_draws:,} refits", "Lower n_draws.")
+    sample, request = sample_of(fitted, data, sample_weight, design), request_of(fitted)
+    sample.check_weights_are_counts()
+    units = sample.units
+    block = distinct_rows(sample.block) if units is None else sample.block
+    if request.tol is None:
+        request = replace(request, tol=policy.BOOTSTRAP_TOLERANCE)
+
+    def refit(numbers: range) -> list[Parameters]:
+        sets = [resampled_weights(block, units, np.random.default_rng([seed, n])) for n in numbers]
+        drawn = reweight(block, np.transpose(sets) if len(sets) > 1 else sets[0])
+        problem = Problem(Rows.in_memory(schema, drawn, pool), pool)
+        start = estimate.mixed_with(problem.independent(estimate.rank), policy.BOOTSTRAP_MIX)
+        # A finished model is no optimum of EM, so its refits go the whole way again.
+        starts = Parameters.stack([start] * len(numbers)) if fitted.finished_for is None else None
+        plan = make_plan(request, problem, starts)
+        found = run(plan, problem).parameters
+        refits = (found[number] for number in range(found.n_starts))
+        return [each.take_classes(match_parameters(each, estimate)[0]) for each in refits]
+
+    # EM makes several refits in the same passes, each under its own set of weights.
+    size = min(
+        policy.BOOTSTRAP_SETS, policy.BOOTSTRAP_NUMBERS // (len(block) + estimate.array.size)
+    )
+    size = max(size, 1) if METHODS[request.method].fits_rows else 1
+    batches = [range(n_draws)[first : first + size] for first in range(0, n_draws, size)]
+    with Pool(n_threads) as pool:
+        refits = chain.from_iterable(pool.map(refit, batches))
+        draws = Parameters.stack(list(track(refits, n_draws, "bootstrap", progress)))
+
+    def spread(value: Floats, drawn: Floats) -> Estimate:
+        return Estimate(
+            value, drawn.std(axis=0, ddof=1), *np.quantile(drawn, [tail, 1 - tail], axis=0)
+        )
+
+    parts = [estimate.like(part) for part in vars(spread(estimate.array, draws.array)).values()]
+    factors, means = {}, {}
+    for n, variable in enumerate(schema):
+        factors[variable.name], values = (
+            Estimate(*(part.factor(n) for part in parts)),
+            item_values(variable),
+        )
+        means[variable.name] = spread(values @ estimate.factor(n), values @ draws.factor(n))
+    weights = Estimate(*(part.weights for part in parts))
+    return Uncertainty(weights, ReadOnly(factors), confidence, ReadOnly(means))

@@ -1,0 +1,229 @@
+"""Whether the data can fix a model's parameters."""
+
+import textwrap
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from fastpmf._analysis.identifiability import jacobian, theorems
+from fastpmf._analysis.identifiability.theorems import Check
+from fastpmf._analysis.sample import check_model, marginals_of, pairs_of, sample_of
+from fastpmf._analysis.selection.select_rank import degrees_of_freedom
+from fastpmf._base.checks import check_number
+from fastpmf._base.errors import counted
+from fastpmf._marginals.crosstabs import empty_pairs
+from fastpmf._marginals.marginals import Marginals, counts_of
+from fastpmf._marginals.pairs import Pairs
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF
+from fastpmf._rows.blocks import weights_of
+from fastpmf._schema.design import Design
+from fastpmf._schema.schema import Schema
+
+_EPSILON = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Identifiability:
+    """What `identifiability` found. Printing it gives the verdict.
+
+    Attributes
+    ----------
+    identified : bool or None
+        Whether the Jacobian has full rank at the fit, which is local identifiability. None
+        where that is not known.
+    n_parameters, degrees_of_freedom : number
+        The free parameters, and the joint table's free cells less those.
+    jacobian_rank : int or None
+        None above 1,500 parameters.
+    separability : float
+        The least epsilon at which the stacked factors are epsilon-separable; 0 is separable.
+    checks : tuple
+        Each hypothesis, with `theorem`, `hypothesis`, `detail` and a `status` of "holds",
+        "fails" or "not checked".
+    rows_for_pairs, rows_for_triples : int
+        The rows that Proposition 1 asks for.
+    theorems : str
+        What the theorems say of this model, in sentences.
+    """
+
+    identified: bool | None
+    n_parameters: int
+    degrees_of_freedom: int | float
+    jacobian_rank: int | None
+    separability: float
+    checks: tuple[Check, ...] = field(repr=False)
+    rows_for_pairs: int
+    rows_for_triples: int
+    theorems: str = field(repr=False)
+    _text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+def identifiability(
+    model: JointPMF,
+    data: Any = None,
+    *,
+    error: float = 0.01,
+    delta: float = 0.05,
+    sample_weight: Any = None,
+    design: Design | None = None,
+) -> Identifiability:
+    """Check whether a model of these levels and this rank can be recovered.
+
+    The theorems are those of Ibrahim and Fu, and the bound for triples that of Kargas,
+    Sidiropoulos and Fu. They are sufficient conditions: one that fails proves nothing.
+
+    Parameters
+    ----------
+    model : JointPMF
+        A fit of a given rank.
+    data : rows or Marginals, optional
+        What it was fitted on, which tells what is observed together. Everything, by default.
+    error, delta : float, default 0.01 and 0.05
+        The Frobenius error wanted in a marginal table, and the chance of missing that.
+    sample_weight, design
+        As in `bootstrap`.
+
+    Returns
+    -------
+    Identifiability
+    """
+    shaped = check_model(model, interpretable=True)
+    # The theorems and the Jacobian are those of free tables.
+    schema = Schema((replace(v, shape="free") for v in shaped.schema), shaped.schema.columns)
+    fitted = replace(shaped, schema=schema)
+    n_parameters = fitted.n_parameters
+    error, delta = (
+        check_number("error", error, 1e-12, 2),
+        check_number("delta", delta, 1e-300, 0.99),
+    )
+    block, observed, n_rows, all_triples = None, 1.0, None, True
+    if data is None:
+        pairs = Pairs(empty_pairs(schema) + 1, schema.offsets)
+    elif isinstance(data, Marginals):
+        pairs = Pairs(marginals_of(fitted, data).pairs, schema.offsets)
+        all_triples = len(counts_of(data).triples) == comb(len(schema), 3)
+        n_rows = (
+            None
+            if counts_of(data).exact or not pairs.available.any()
+            else pairs.totals[pairs.available].min()
+        )
+    else:
+        block = sample_of(fitted, data, sample_weight, design).block
+        pairs = Pairs(pairs_of(fitted, block).pairs, schema.offsets)
+        n_rows, all_triples = (
+            weights_of(block).sum(),
+            np.diff(block.sparse().bounds).max() == len(schema),
+        )
+        observed = max(pairs.counts.trace() / n_rows / len(schema), 1e-12)
+
+    rank = (
+        jacobian.jacobian_rank(fitted, block) if n_parameters <= jacobian.MAX_PARAMETERS else None
+    )
+    freedom, separability = degrees_of_freedom(fitted), theorems.separability(fitted)
+    identified, verdict = _verdict(fitted, freedom, rank, isinstance(data, Marginals))
+    if shaped.n_parameters < n_parameters:
+        verdict = (
+            f"Its shapes leave the model {shaped.n_parameters:,} parameters, but it is judged here "
+            f"with free tables, which is harder: shapes may identify what these do not. {verdict}"
+        )
+        identified = identified or None
+    checks = (
+        *theorems.theorem_1(fitted, pairs),
+        *theorems.theorem_2(fitted, pairs),
+        *theorems.triples_bound(fitted, pairs, all_triples),
+    )
+    needed = theorems.rows_needed(int(schema.sizes.max()), observed, error, delta)
+    order = theorems.lemma_1_order(fitted.rank, _EPSILON, delta)
+    bounds = [
+        f"The stacked factors are {separability:.2g}-separable. At 0, each class has a level that "
+        "no other class gives, which is what SPA relies on.",
+        f"Proposition 1: with {observed:.0%} of cells observed at random, {needed[0]:,} rows are "
+        f"enough to put a pair's table within {error:g} of the truth with probability "
+        f"{1 - delta:g}, and {needed[1]:,} a triple's. It assumes equal level counts; the largest "
+        "is used.",
+        f"Lemma 1: random factors of rank {fitted.rank} are {_EPSILON}-separable once they have on "
+        f"the order of 10^{order} stacked levels. These have {schema.offsets[-1]:,}.",
+        _theorem_3(fitted, pairs, observed, n_rows, delta),
+    ]
+    text = "\n\n".join([*_paragraphs(checks), *map(_wrap, bounds)])
+    brief = _wrap(f"{verdict} For what the theorems say, print .theorems.")
+    return Identifiability(
+        identified, n_parameters, freedom, rank, separability, checks, *needed, text, brief
+    )
+
+
+def _verdict(
+    model: Model, freedom: float, rank: int | None, marginals_only: bool
+) -> tuple[bool | None, str]:
+    k = model.n_parameters
+    degrees = counted(freedom, "degree") if freedom < 1e12 else f"{freedom:.2g} degrees"
+    count = f"It has {k:,} parameters, which leaves {degrees} of freedom"
+    if freedom < 0:
+        return (
+            False,
+            f"The model is not identified. {count}: too few. Use fewer classes or more variables.",
+        )
+    if rank is None:
+        return None, f"The model is too large for its Jacobian to be checked. {count}."
+    if rank < k:
+        return False, (
+            f"The model is not identified. {count}, but the Jacobian at the fit has rank only "
+            f"{rank:,}. Other parameters nearby fit as well, unless probabilities at 0 or 1 pin "
+            "them, so do not interpret the classes."
+        )
+    full = f"{count}, and the Jacobian at the fit has full rank."
+    if marginals_only:
+        return (
+            None,
+            f"Whole rows would identify the model locally. {full} Marginals hold less.",
+        )
+    return (
+        True,
+        f"The model is locally identified. {full} Distant parameters may still fit as well.",
+    )
+
+
+def _paragraphs(checks: tuple[theorems.Check, ...]) -> list[str]:
+    paragraphs = []
+    for theorem, group in groupby(checks, lambda check: check.theorem):
+        hypotheses = list(group)
+        statuses = {check.status for check in hypotheses}
+        if theorems.FAILS in statuses:
+            head = "does not apply. Its conditions are only sufficient, so this rules nothing out."
+        elif theorems.UNCHECKED in statuses:
+            head = "settles nothing yet: it also needs what is not checked."
+        else:
+            head = "guarantees recovery from exact marginals."
+        lines = [
+            f"{c.hypothesis}: {c.status}{f' ({c.detail})' if c.detail else ''}." for c in hypotheses
+        ]
+        paragraphs.append(
+            "\n".join([_wrap(f"{theorem} {head}"), *(_wrap(line, "- ") for line in lines)])
+        )
+    return paragraphs
+
+
+def _theorem_3(
+    model: Model, pairs: Pairs, observed: float, n_rows: float | None, delta: float
+) -> str:
+    order = theorems.theorem_3_order(model, pairs, observed, n_rows or np.inf, delta)
+    if order is None:
+        return (
+            "Theorem 3 gives no bound on SPA's error, since one side of the split lacks full rank."
+        )
+    return (
+        f"Theorem 3 bounds SPA's error in a factor by a constant times roughly 10^{order}"
+        f"{', which says nothing here' if order >= 0 else ''}. "
+        "It assumes equal level counts and random factors."
+    )
+
+
+def _wrap(text: str, bullet: str = "") -> str:
+    return textwrap.fill(text, 96, initial_indent=bullet, subsequent_indent=" " * len(bullet))

@@ -1,0 +1,232 @@
+"""The rows behind a model, for analyses that go back to them."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastpmf._analysis.sampling_units import Units
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._fit.health import warn_of_fractions
+from fastpmf._fit.prepare import rules_for
+from fastpmf._fit.settings import request_in
+from fastpmf._io.inputs.align import align, query_table
+from fastpmf._io.inputs.training import encode_weighted
+from fastpmf._io.tables.encode import check_shape, check_weights, is_column_name
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.observations import unwrap_observations
+from fastpmf._io.tables.tables import Table
+from fastpmf._marginals.marginal_counts import MarginalCounts
+from fastpmf._marginals.marginals import Marginals, count_marginals, counts_of
+from fastpmf._model import queries
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF, model_of
+from fastpmf._rows.blocks import (
+    Block,
+    Dense,
+    has_fractional_weights,
+    is_observed,
+    merge_duplicates,
+    weights_of,
+)
+from fastpmf._schema.design import Design, check_design, columns_of, weight_of
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema
+from fastpmf._shapes.shapes import Shapes
+
+
+def encode_once(data: Any, fit_options: Mapping[str, Any]) -> tuple[Encoded, dict[str, Any]]:
+    """Encode rows for many fits, and return the options that are still to be applied.
+
+    A design's weights are taken in, and the design is left out of the options.
+    """
+    if isinstance(data, Marginals):
+        raise InputTypeError("This needs rows, not Marginals. Pass the table that they count.")
+    options, request = dict(fit_options), request_in(fit_options)
+    weight = weight_of(options.pop("design", None), options.pop("sample_weight", None))
+    encoded = encode_weighted(data, weight, rules_for(request))
+    if request.design is not None:
+        encoded = replace(encoded, block=scaled_to_their_number(encoded.block))
+    return encoded, options
+
+
+def scaled_to_their_number(block: Block) -> Block:
+    """Scale the weights so that those of the rows that count sum to their number."""
+    weights = weights_of(block)
+    counted = is_observed(block) & (weights > 0)
+    return replace(block, weights=weights * counted.sum() / (weights[counted].sum() or 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows of `data` that count under a model, with their weights and their places in it."""
+
+    schema: Schema
+    data: Any
+    block: Block
+    places: Ints
+    design: Design | None
+
+    @cached_property
+    def table(self) -> Table:
+        """All the columns and rows of `data`."""
+        return query_table(self.data, self.schema)
+
+    @cached_property
+    def units(self) -> Units | None:
+        """The design's sampling units."""
+        return None if self.design is None else Units.of(self.design, self.table, self.places)
+
+    @property
+    def weights(self) -> Floats:
+        """The rows' weights."""
+        return weights_of(self.block)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Those of a variance: few if a design has few clusters."""
+        return math.inf if self.units is None else self.units.degrees_of_freedom
+
+    def count(self, rows: Ints) -> tuple[int | float, int | float]:
+        """Count some rows, and the rest: by their frequencies, or under a design, once each."""
+        each = self.weights if self.design is None else np.ones(len(self.block))
+        sizes = each[rows].sum(), np.delete(each, rows).sum()
+        some, rest = (int(size) if size == int(size) else round(float(size), 1) for size in sizes)
+        return some, rest
+
+    def variance(self, parts: Iterable[tuple[slice, Floats]]) -> Floats:
+        """Estimate the covariance of the weighted sum of the rows' values, which come in parts."""
+        weights = self.weights[:, None]
+        if self.units is None:
+            return np.asarray(sum((weights[rows] * values).T @ values for rows, values in parts))
+        return self.units.variance((rows, weights[rows] * values) for rows, values in parts)
+
+    def check_weights_are_counts(self) -> None:
+        """Warn if what would be taken for frequencies cannot be."""
+        if self.design is None and has_fractional_weights(self.block):
+            warn_of_fractions(len(self.block), self.weights.sum())
+
+
+def sample_of(model: Model, data: Any, sample_weight: Any = None, design: Any = None) -> Sample:
+    """Encode rows under a model's schema. The design or weight column of its fit applies again."""
+    if isinstance(data, Marginals):
+        raise InputTypeError("This needs rows, not Marginals. Pass the table that they count.")
+    data, design = unwrap_observations(data), check_design(design) or model.design
+    block = align(data, model.schema, "warn")
+    check_shape(len(block), 1)
+    sample_weight = weight_of(design, sample_weight)
+    if design is not None:
+        query_table(data, model.schema).require(columns_of(design), "design")
+    elif sample_weight is None:
+        sample_weight = _weight_column(model, data)
+    if sample_weight is not None:
+        block = replace(block, weights=row_weights(block, data, model.schema, sample_weight))
+    elif design is None:
+        _check_weights_are_there(model, block)
+    if not weights_of(block).any():
+        raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
+    places = np.flatnonzero(is_observed(block) & (weights_of(block) > 0))
+    if not len(places):
+        raise InputError("Nothing is observed in the model's variables. Pass the rows of its fit.")
+    block = block if len(places) == len(block) else block.take(places)
+    block = block if design is None else scaled_to_their_number(block)
+    return Sample(model.schema, data, block, places, design)
+
+
+def is_its_data(model: Model, block: Block) -> bool:
+    """Return whether weighted rows give the log-likelihood of a model's fit, if it has one."""
+    if model.report is None or model.report.log_likelihood is None:
+        return True
+    shapes, weights = Shapes(model.schema), weights_of(block)
+    log_probs = queries.log_prob(block, shapes.tables_of(model.parameters, model.normals), 1)
+    log_likelihood = weights[weights > 0] @ log_probs[weights > 0]
+    if model.normals:
+        cells = block.sparse()
+        counts = np.bincount(cells.cells, weights[cells.rows()], model.schema.offsets[-1])
+        log_likelihood -= shapes.log_scale(counts.astype(np.float64))
+    return math.isclose(log_likelihood, model.report.log_likelihood, rel_tol=1e-9, abs_tol=1e-9)
+
+
+def row_weights(block: Block, data: Any, schema: Schema, sample_weight: Any) -> Floats:
+    """Return the weights that the rows of `data` carry, times any that are given."""
+    if sample_weight is None:
+        return weights_of(block)
+    if is_column_name(sample_weight):
+        table = query_table(data, schema)
+        table.require([sample_weight], "sample_weight")
+        sample_weight = table.column(sample_weight)
+    return weights_of(block) * check_weights(sample_weight, len(block))
+
+
+def _weight_column(model: Model, data: Any) -> Name | None:
+    name = model.report.settings.get("sample_weight") if model.report else None
+    # Observations that have taken in their weights no longer hold the column.
+    if isinstance(data, Encoded) and name not in data.schema and name not in data.originals:
+        return None
+    return name
+
+
+def _check_weights_are_there(model: Model, block: Block) -> None:
+    """Refuse rows that lack the weights of the model's fit."""
+    training, report = model.training, model.report
+    if training is None or report is None or not training.weighted:
+        return
+    if block.weights is not None and not training.weights_apart:
+        return
+    # Weights that are all 1, or rows that are repeated instead, give the very likelihood.
+    if not is_its_data(model, block):
+        raise InputError(
+            "The model was fitted on weighted rows, but these come without those weights. "
+            "Pass them as sample_weight: an array, or the name of a column."
+        )
+
+
+def marginals_of(model: Model, marginals: Marginals) -> MarginalCounts:
+    """Move marginals to a model's schema."""
+    return replace(counts_of(marginals), triples={}).recode(model.schema)
+
+
+def pairs_of(model: Model, block: Block) -> MarginalCounts:
+    """Count the pairs of rows that are under a model's schema."""
+    return counts_of(count_marginals(Encoded(model.schema, block)))
+
+
+def distinct_rows(block: Block) -> Block:
+    """Merge equal rows where the layout allows, and give every row a weight."""
+    if isinstance(block, Dense):
+        return merge_duplicates(block)
+    return replace(block, weights=weights_of(block))
+
+
+def check_model(model: Any, *, interpretable: bool = False) -> Model:
+    """Refuse what is not a model, or if asked, a model whose classes mean nothing."""
+    if not isinstance(model, JointPMF):
+        raise InputTypeError(
+            f"The first argument must be a JointPMF, not a {type(model).__name__}."
+        )
+    if interpretable and model_of(model).n_members > 1:
+        raise InputError(
+            "This model is an average of fits, whose classes are not for interpreting. "
+            "Fit with an integer rank, or use select_rank."
+        )
+    return model_of(model)
+
+
+def resampled_weights(block: Block, units: Units | None, rng: np.random.Generator) -> Floats:
+    """Weigh the rows as a bootstrap does: by drawing a design's units, or else the rows."""
+    weights = weights_of(block)
+    if units is not None:
+        drawn = weights * units.multipliers(rng)
+        # The units that were drawn may hold none of the rows that count.
+        return drawn if drawn.any() else weights
+    size = int(np.clip(round(weights.sum()), 1, 10**15))
+    copies = weights.astype(np.int64) if size <= 4 * len(weights) else None
+    if copies is not None and np.array_equal(copies, weights):
+        # Drawing the rows one by one is several times faster than a multinomial of as many.
+        rows = np.arange(len(weights)).repeat(copies)[rng.integers(size, size=size)]
+        return np.bincount(rows, minlength=len(weights)).astype(np.float64)
+    return rng.multinomial(size, weights / weights.sum()).astype(np.float64)

@@ -1,0 +1,1 @@
+"""The choice of a rank by information criteria and tests."""

@@ -1,0 +1,79 @@
+"""The bootstrap likelihood-ratio test of one class fewer."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import check_memory, check_seed
+from fastpmf._base.errors import InputError
+from fastpmf._base.progress import track
+from fastpmf._fit.plans.plan import Plan, Stage, run
+from fastpmf._fit.plans.planner import make_plan
+from fastpmf._fit.plans.stages import Iterate
+from fastpmf._fit.plans.starts import GivenStarts, RandomStarts
+from fastpmf._fit.settings import request_of
+from fastpmf._model import queries
+from fastpmf._model.model import Model
+from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import Block, Dense, best_layout, weights_of
+from fastpmf._solvers.em.m_step import MStep
+from fastpmf._solvers.em.solver import EM
+from fastpmf._solvers.iterate import Budget
+from fastpmf._solvers.problem import Problem
+
+
+def bootstrap_p_value(
+    problem: Problem, block: Block, model: Model, n_draws: int, progress: bool
+) -> float:
+    """Find how often data from the model of one class fewer gains as much from the extra class."""
+    if model.rank == 1:
+        return math.nan
+    weights = weights_of(block)
+    if (weights != np.round(weights)).any():
+        raise InputError(
+            "The bootstrap test draws whole rows. Give whole weights, or leave it out."
+        )
+    check_memory(
+        40 * weights.sum() * len(model.schema), "The test's draws", "Scale the weights down."
+    )
+    pattern = block.take(np.repeat(np.arange(len(block)), weights.astype(np.int64))).dense()
+    request = replace(request_of(model), rank=model.rank - 1, init="auto", finish=None)
+    null = run(make_plan(request, problem), problem).parameters[0]
+    max_iter, tol = policy.RATIO_TEST_BUDGET
+    tol = max(tol, policy.RATIO_TEST_NATS / max(problem.entropy, 1))
+    budget = Budget(max_iter, tol, policy.RATIO_TEST_FINALISTS)
+
+    def gain(number: int) -> float:
+        # The real rows, as number 0, get the very same effort as the draws, or the test is biased.
+        rng = np.random.default_rng([request.seed, model.rank, number])
+        drawn = problem.on(_simulate(null, pattern, rng)) if number else problem
+        # The smaller model made these rows, or is their best fit, so it needs no other start.
+        near_null = null.mixed_with(drawn.independent(null.rank), policy.BOOTSTRAP_MIX)
+        starts = (
+            GivenStarts(drawn.shapes.points(near_null.as_start())),
+            RandomStarts(model.rank, policy.RATIO_TEST_STARTS),
+        )
+        fewer, more = (_best_objective(drawn, each, budget, rng) for each in starts)
+        return fewer - more
+
+    gains = list(track(problem.pool.map(gain, range(n_draws + 1)), n_draws + 1, "test", progress))
+    return int(np.count_nonzero(np.array(gains) >= gains[0])) / len(gains)
+
+
+def _best_objective(
+    problem: Problem, starts: Stage, budget: Budget, rng: np.random.Generator
+) -> float:
+    em = Iterate("em", partial(EM, m_step=MStep()), budget)
+    return float(run(Plan((starts, em), check_seed(rng)), problem).objectives[0])
+
+
+def _simulate(parameters: Parameters, pattern: Dense, rng: np.random.Generator) -> Block:
+    """Draw new values for the cells that `pattern` observes."""
+    classes = queries.draw_classes(parameters.weights, len(pattern), rng)
+    codes = np.zeros_like(pattern.codes)
+    for n, observed in enumerate(pattern.codes > 0):
+        codes[n, observed] = 1 + queries.draw(parameters.factor(n), classes[observed], rng)
+    return best_layout(Dense(pattern.offsets, codes))

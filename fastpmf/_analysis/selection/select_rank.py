@@ -1,0 +1,248 @@
+"""Choose the number of classes as latent class analysts do."""
+
+import math
+import textwrap
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastpmf._analysis.sample import distinct_rows, encode_once
+from fastpmf._analysis.selection.caveats import caveats
+from fastpmf._analysis.selection.ratio_test import bootstrap_p_value
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, check_seed
+from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._base.progress import track
+from fastpmf._base.threads import Pool
+from fastpmf._fit.api import fit, weighted_by
+from fastpmf._fit.plans.plan import run
+from fastpmf._fit.plans.planner import make_plan
+from fastpmf._fit.prepare import open_problem
+from fastpmf._fit.settings import request_in, request_of
+from fastpmf._fit.tuning import holdout
+from fastpmf._model import queries
+from fastpmf._model.criteria import all_criteria
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF, model_of, wrap
+from fastpmf._rows.blocks import Block, weights_of, without_empty_rows
+from fastpmf._rows.rows import Rows
+from fastpmf._schema.design import Design
+from fastpmf._schema.labels import Array
+from fastpmf._schema.schema import ReadOnly
+from fastpmf._solvers.problem import Problem
+
+CRITERIA = ("bic", "aic", "sabic", "caic", "cv")
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Fits of several ranks, side by side. Printing it shows the table.
+
+    Attributes
+    ----------
+    best : JointPMF
+        The model that `criterion` prefers.
+    models : mapping
+        From rank to model.
+    table : dict of arrays
+        One entry per rank; see `select_rank`.
+    criterion : str
+        What chose `best`.
+    """
+
+    best: JointPMF
+    models: Mapping[int, JointPMF] = field(repr=False)
+    table: dict[str, Array] = field(repr=False)
+    criterion: str
+    # The caveats take time to find, so they wait until they are printed.
+    _caveats: Callable[[Collection[str]], Iterable[str]] = field(repr=False)
+
+    def __str__(self) -> str:
+        columns = [
+            [name, *(_format(name, v) for v in values.tolist())]
+            for name, values in self.table.items()
+        ]
+        widths = [max(map(len, column)) for column in columns]
+        lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
+        lines.append(f"{self.criterion.upper()} prefers rank {self.best.rank}.")
+        return "\n".join(
+            [*lines, *(textwrap.fill(note, 96) for note in caveats_of(self, self.table))]
+        )
+
+
+def caveats_of(selection: Selection, shown: Collection[str]) -> list[str]:
+    """Say what a reader of some of the table's columns must know before trusting its choice."""
+    return list(selection._caveats(shown))  # noqa: SLF001
+
+
+def select_rank(
+    data: Any,
+    ranks: Iterable[int],
+    *,
+    criterion: str = "bic",
+    n_folds: int | None = None,
+    n_bootstrap: int | None = None,
+    design: Design | None = None,
+    seed: Seed = 0,
+    n_threads: int | None = None,
+    progress: bool = False,
+    **fit_options: Any,
+) -> Selection:
+    """Fit each rank by maximum likelihood, and compare the fits.
+
+    The table has `rank`, `log_likelihood`, `n_parameters`, `aic`, `bic`, `sabic`, `caic`,
+    `entropy` (1 for classes that are certain), `smallest_class`, `n_starts`, and `n_best`, the
+    starts that reached the best optimum. Only for data without gaps, it has `g2` and `chi2`,
+    against the full table, and their `df`. With normal variables it lacks those three, and the
+    likelihood and the criteria use densities, so they do not compare with other shapes'.
+
+    Parameters
+    ----------
+    data : rows
+        A table in memory, or a file.
+    ranks : iterable of int
+        The numbers of classes to try.
+    criterion : {"bic", "aic", "sabic", "caic", "cv"}, default "bic"
+        What chooses the best. "cv" implies five folds.
+    n_folds : int, optional
+        Add `cv`, the total log-likelihood of rows held out in this many folds.
+    n_bootstrap : int, optional
+        Add `p_value`, the bootstrap likelihood-ratio test of one class fewer against each
+        rank, from this many draws. Rank 1 has no such test, and gets NaN. Use 99 or more.
+    design : Design, optional
+        As in `fit`. The tests assume simple random sampling, so it rules out `n_bootstrap`,
+        `g2` and `chi2`.
+    seed, n_threads, progress
+        As in `fit`.
+    **fit_options
+        Passed to `fit`. By default `smoothing` is 0, and `n_init` is 10 to 100.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], [[[0.9, 0.2], [0.1, 0.8]]] * 5)
+    >>> selection = fastpmf.select_rank(truth.sample(1000, seed=0), range(1, 4))
+    >>> selection.best.rank
+    2
+    >>> selection.table["n_parameters"]
+    array([ 5, 11, 17])
+    """
+    if check_choice("criterion", criterion, CRITERIA) == "cv" and n_folds is None:
+        n_folds = 5
+    if not isinstance(ranks, Iterable):
+        raise InputTypeError(f"ranks must list the ranks to try, as in range(1, 6), not {ranks!r}.")
+    ranks, seed = sorted({check_integer("Each rank", rank, 1) for rank in ranks}), check_seed(seed)
+    if not ranks or fit_options.get("n_average", 1) not in (1, "auto"):
+        raise InputError("select_rank needs at least one rank, and compares no averaged models.")
+    n_folds = None if n_folds is None else check_integer("n_folds", n_folds, 2)
+    n_bootstrap = None if n_bootstrap is None else check_integer("n_bootstrap", n_bootstrap, 1)
+    if design is not None and n_bootstrap:
+        raise InputError(
+            "The bootstrap likelihood-ratio test is not valid under a design, since it draws "
+            "independent rows of equal weight. Leave n_bootstrap out, and compare by BIC."
+        )
+    observations, options = encode_once(data, {"smoothing": 0, "design": design, **fit_options})
+    # This settles the schema, so that any warning about it is given once.
+    with open_problem(observations, request_in(options), None, n_threads) as (given, _):
+        schema, encoded = given.schema, observations.recode(given.schema)
+    each_row = without_empty_rows(encoded.block)
+    block = distinct_rows(each_row)
+    n_starts = int(
+        np.clip(policy.SELECTION_CELLS // max(block.n_cells, 1), *policy.SELECTION_STARTS)
+    )
+    options = {"n_init": n_starts, **options, "seed": seed, "n_threads": n_threads}
+
+    models, rows = {}, []
+    with Pool(n_threads) as pool:
+        problem = Problem(Rows.in_memory(schema, block, pool), pool)
+        for rank in track(ranks, len(ranks), "select", progress):
+            model = model_of(fit(encoded, rank, **options))
+            model = _under(design, model)
+            models[rank] = wrap(weighted_by(model, fit_options.get("sample_weight")))
+            rows.append(_indices(model, block))
+            if n_folds:
+                rows[-1]["cv"] = _cross_validate(
+                    problem, block if design is None else each_row, model, n_folds
+                )
+            if n_bootstrap:
+                rows[-1]["p_value"] = bootstrap_p_value(
+                    problem, block, model, n_bootstrap, progress
+                )
+    table = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    best = np.argmin(-table["cv"] if criterion == "cv" else table[criterion])
+    notes = partial(caveats, model_of(models[ranks[best]]), table, block, n_bootstrap)
+    return Selection(models[ranks[best]], ReadOnly(models), table, criterion, notes)
+
+
+def _under(design: Design | None, model: Model) -> Model:
+    """Note the design whose weights a fit's rows had taken in."""
+    if design is None or model.report is None:
+        return model
+    settings = ReadOnly({**model.report.settings, "design": design})
+    return replace(model, report=replace(model.report, settings=settings))
+
+
+def _indices(model: Model, block: Block) -> dict[str, Any]:
+    """Describe one fit on distinct, weighted rows."""
+    assert model.report is not None
+    weights, n_parameters, rank = weights_of(block), model.n_parameters, model.rank
+    log_probs, size = queries.log_prob(block, model.parameters, 1), weights.sum()
+    log_likelihood = model.report.log_likelihood if model.normals else float(weights @ log_probs)
+    assert log_likelihood is not None
+    entropy = weights @ queries.read_out(block, model.parameters, 1, _entropies)
+    indices = {
+        "rank": rank,
+        "log_likelihood": log_likelihood,
+        "n_parameters": n_parameters,
+        **all_criteria(log_likelihood, n_parameters, size),
+        "entropy": 1 - entropy / (size * math.log(rank)) if rank > 1 else 1.0,
+    }
+    is_complete = block.sparse().n_cells == len(block) * len(model.schema)
+    if is_complete and not model.normals and model.design is None:
+        log_ratios = np.log(weights / size) - log_probs
+        indices["g2"] = 2 * weights @ log_ratios
+        indices["chi2"] = weights @ np.exp(np.minimum(log_ratios, 600)) - size
+        indices["df"] = degrees_of_freedom(model)
+    starts = {"n_starts": model.report.settings["n_init"], "n_best": model.report.n_best}
+    if not isinstance(starts["n_starts"], int):
+        del starts["n_starts"]
+    return {**indices, "smallest_class": model.weights.min(), **starts}
+
+
+def degrees_of_freedom(model: Model) -> int | float:
+    """Count the joint table's free cells, less the parameters. A huge count is a float."""
+    count = math.prod(model.schema.sizes.tolist()) - 1 - model.n_parameters
+    return count if count < 2**53 else float(min(count, 10**308))
+
+
+def _entropies(posterior: Floats) -> Floats:
+    return np.asarray(-(posterior * np.log(np.maximum(posterior, 1e-300))).sum(axis=1))
+
+
+def _cross_validate(problem: Problem, block: Block, model: Model, n_folds: int) -> float:
+    request = replace(request_of(model), n_init=None)
+    rng, whole_rows = np.random.default_rng(request.seed), request.design is not None
+    folds = holdout.split_rows(problem, block, None, rng, n_folds, whole_rows=whole_rows)
+    if not folds:
+        raise InputError("There are too few rows to hold any out. Leave n_folds out.")
+
+    def score(fold: holdout.Fold) -> float:
+        return float(fold.score(run(make_plan(request, fold.problem), fold.problem).parameters)[0])
+
+    return sum(problem.pool.map(score, folds))
+
+
+def _format(name: str, value: float) -> str:
+    if isinstance(value, int):
+        return str(value)
+    if math.isnan(value):
+        return "-"
+    share = name in ("entropy", "smallest_class", "p_value")
+    return f"{value:.3f}" if share else f"{value:.2f}" if abs(value) < 1e12 else f"{value:.3g}"

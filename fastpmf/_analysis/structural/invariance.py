@@ -1,0 +1,191 @@
+"""Measurement invariance: whether groups share the classes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fastpmf._analysis.errors.logit import Logit
+from fastpmf._analysis.matching import match_parameters
+from fastpmf._analysis.structural.auxiliary import open_sample, read_columns
+from fastpmf._analysis.structural.covariate_em import fit_together
+from fastpmf._analysis.structural.covariates import complete_rows, make_terms
+from fastpmf._analysis.structural.wald import p_values
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats
+from fastpmf._base.errors import counted
+from fastpmf._base.threads import Pool
+from fastpmf._model import criteria
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF, wrap
+from fastpmf._model.text_table import text_table
+from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import Block
+from fastpmf._rows.rows import Rows
+from fastpmf._schema.design import Design
+from fastpmf._schema.labels import Array, Label, Name, label_array
+from fastpmf._schema.schema import ReadOnly
+from fastpmf._shapes.shapes import SHAPES
+from fastpmf._solvers.em.m_step import MStep
+from fastpmf._solvers.em.solver import EM
+from fastpmf._solvers.iterate import Budget, iterate
+from fastpmf._solvers.problem import Problem
+
+_SHOWN_ITEMS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Invariance:
+    """What `invariance` found. Printing it gives the verdict.
+
+    Attributes
+    ----------
+    likelihood_ratio, df : number
+        Twice what free profiles gain over equal ones, and their further parameters.
+    p_value : float or None
+        None under a design, where the test is not valid.
+    log_likelihood, bic : mapping
+        Of the models with "equal" and with "free" profiles. Class sizes are free in both.
+    items : dict of arrays
+        Each `variable`, from the one that differs most: the `statistic` and `df` of freeing it
+        alone, with the rows' posteriors held. It is a guide, not a test.
+    models : mapping
+        From group to its own fit. Their classes are matched to those of the given model.
+    n_rows, n_dropped : number
+        The rows that were used, and those in no group.
+    """
+
+    likelihood_ratio: float
+    df: int
+    p_value: float | None
+    log_likelihood: Mapping[str, float]
+    bic: Mapping[str, float]
+    items: dict[str, Array] = field(repr=False)
+    models: Mapping[Label, JointPMF] = field(repr=False)
+    n_rows: int | float
+    n_dropped: int | float
+
+    def __str__(self) -> str:
+        dropped = f"; {self.n_dropped:,.15g} more are in no group" if self.n_dropped else ""
+        test = "It is no valid test under a design, so there is no p-value"
+        if self.p_value is not None:
+            test = f"Its p-value is {self.p_value:.3g}"
+        lines = [
+            f"Equal against free profiles, in {len(self.models)} groups of "
+            f"{counted(self.n_rows, 'row')} in all{dropped}.",
+            f"The likelihood ratio is {self.likelihood_ratio:,.2f}, on "
+            f"{counted(self.df, 'degree')} of freedom. {test}.",
+            f"BIC is {self.bic['equal']:,.2f} with equal profiles and {self.bic['free']:,.2f} with "
+            f"free ones, so it prefers {min(self.bic, key=self.bic.__getitem__)} ones.",
+            "\nThe items that differ most:",
+            text_table({name: values[:_SHOWN_ITEMS] for name, values in self.items.items()}),
+        ]
+        return "\n".join(lines)
+
+
+def invariance(
+    model: JointPMF, data: Any, by: Name, *, sample_weight: Any = None, design: Design | None = None
+) -> Invariance:
+    """Compare classes that have the same profiles in all groups with each group's own.
+
+    Both are fitted by maximum likelihood, from `model`, and let the classes' sizes differ.
+
+    Parameters
+    ----------
+    model : JointPMF
+        A fit of a given rank, without `by`.
+    data : rows
+        The rows that it was fitted on, with that column.
+    by : name
+        The column whose labels make the groups.
+    sample_weight, design
+        As in `diagnostics.bootstrap`.
+
+    Returns
+    -------
+    Invariance
+    """
+    fitted, sample = open_sample(model, data, sample_weight, design)
+    sample.check_weights_are_counts()
+    (column,) = read_columns(sample, [by], "by", as_labels=True)
+    rows = complete_rows([column])
+    column, block, weights = column.take(rows), sample.block.take(rows), sample.weights[rows]
+    logit = Logit(make_terms([column], weights)[1], weights)
+    equal = fit_together(fitted, block, logit, smoothing=0)
+
+    models, free, gains, answering = {}, 0.0, [], []
+    for code, label in enumerate(column.labels or ()):
+        members = np.flatnonzero(column.values == code)
+        sizes = np.exp(logit.log_chances(equal.coefficients, slice(members[0], members[0] + 1))[0])
+        group = _Group(equal.model, sizes, block.take(members))
+        models[label], log_likelihood = group.fit(like=fitted)
+        free += log_likelihood
+        gains.append(group.gains)
+        answering.append(group.is_answered)
+
+    rank, n_groups = fitted.rank, len(models)
+    shapes = [SHAPES[variable.shape](variable) for variable in fitted.schema]
+    own = np.array([shape.count_parameters(rank) - shape.n_preset for shape in shapes])
+    counts, statistics = (
+        own * np.maximum(np.sum(answering, axis=0) - 1, 0),
+        2 * np.sum(gains, axis=0),
+    )
+    # Items of different sizes are ranked by how many deviations they lie above chance.
+    ranked = np.argsort((counts - statistics) / np.sqrt(np.maximum(counts, 1)), kind="stable")
+    items = {"variable": label_array(fitted.schema.names), "statistic": statistics, "df": counts}
+    ratio, freedom = max(2 * (free - equal.log_likelihood), 0.0), int(counts.sum())
+    n_rows, n_dropped = sample.count(rows)
+    n_equal = fitted.n_parameters + (n_groups - 1) * (rank - 1)
+    bic = {
+        "equal": criteria.bic(equal.log_likelihood, n_equal, n_rows),
+        "free": criteria.bic(free, n_equal + freedom, n_rows),
+    }
+    return Invariance(
+        likelihood_ratio=ratio,
+        df=freedom,
+        p_value=None
+        if sample.design
+        else float(p_values(np.array(ratio), max(freedom, 1), np.inf)),
+        log_likelihood=ReadOnly({"equal": equal.log_likelihood, "free": free}),
+        bic=ReadOnly(bic),
+        items={name: values[ranked] for name, values in items.items()},
+        models=ReadOnly(models),
+        n_rows=n_rows,
+        n_dropped=n_dropped,
+    )
+
+
+class _Group:
+    """One group's rows, and the profiles that all groups share, with its own class `sizes`."""
+
+    def __init__(self, shared: Model, sizes: Floats, block: Block) -> None:
+        pool, self._shared = Pool(1), shared
+        self._problem = problem = Problem(Rows.in_memory(shared.schema, block, pool), pool)
+        self._em = EM(problem, MStep())
+        self._start = Parameters.of(shared.parameters.factors, sizes, shared.schema.offsets)
+        self.is_answered = np.add.reduceat(problem.level_counts, shared.schema.offsets[:-1]) > 0
+
+    @property
+    def gains(self) -> Floats:
+        """The nats that each variable gains from one M-step on this group alone."""
+        shapes, first = self._problem.shapes, np.arange(1)
+        before = shapes.tables_of(self._start, self._shared.normals).as_start()
+        counts = self._problem.rows.expected_counts(before, first)[0]
+        gathered = counts.copy()
+        shapes.gather(self._em.to_points(shapes.points(self._start.as_start())), before, gathered)
+        after = shapes.tables(self._em.to_points(gathered))
+        logs = np.log(np.maximum([after.factors[0], before.factors[0]], 1e-300))
+        by_level = (counts.factors[0] * (logs[0] - logs[1])).sum(axis=1)
+        return np.maximum(np.add.reduceat(by_level, before.offsets[:-1]), 0)
+
+    def fit(self, like: Model) -> tuple[JointPMF, float]:
+        """Return the group's own model, with its classes matched to `like`, and its likelihood."""
+        problem, shapes = self._problem, self._problem.shapes
+        start = self._start.mixed_with(problem.independent(self._start.rank), policy.BOOTSTRAP_MIX)
+        found = iterate(self._em, shapes.points(start.as_start()), Budget(*policy.EM_BUDGET))
+        order = match_parameters(shapes.probabilities(found.parameters[0]), like.parameters)[0]
+        point = found.parameters[0].take_classes(order)
+        log_likelihood = -float(found.objectives[0]) - shapes.log_scale(problem.level_counts)
+        model = Model(like.schema, shapes.probabilities(point), normals=shapes.normals(point))
+        return wrap(model), log_likelihood

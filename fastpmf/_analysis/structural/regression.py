@@ -1,0 +1,231 @@
+"""Latent class regression: who is in each class."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fastpmf._analysis.errors.logit import Logit, as_vector
+from fastpmf._analysis.errors.standard_errors import check_information, critical_value
+from fastpmf._analysis.matching import match_parameters
+from fastpmf._analysis.sample import Sample
+from fastpmf._analysis.structural.auxiliary import open_sample, read_columns
+from fastpmf._analysis.structural.covariate_em import Fit
+from fastpmf._analysis.structural.covariates import Covariate, Terms, complete_rows, make_terms
+from fastpmf._analysis.structural.steps import METHODS, Question
+from fastpmf._analysis.structural.wald import p_values, wald_tests
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, check_number, check_seed
+from fastpmf._base.errors import InputError, counted, listing, warn
+from fastpmf._io.files.reader import open_table
+from fastpmf._io.inputs.align import query_table
+from fastpmf._io.tables.tables import is_path
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import JointPMF, model_of, wrap
+from fastpmf._model.text_table import text_table
+from fastpmf._schema.design import Design
+from fastpmf._schema.labels import Array, Name
+
+# The largest logarithm of an odds ratio that is written out, so that none is infinite.
+_MOST_LOG_ODDS = 700
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """What `regress` found. Printing it shows the tables.
+
+    Attributes
+    ----------
+    table : dict of arrays
+        For each `class` but the reference, and each `term`: the `coefficient`, which is the log
+        odds of that class against the reference; its `standard_error`; the `odds_ratio`, with its
+        interval from `low` to `high`; and the `p_value`.
+    tests : dict of arrays
+        For each `covariate`, Wald's test that it bears on no class: `statistic`, `df`, `p_value`.
+    model : JointPMF
+        The classes: those that were given, or for "one-step", their new fit.
+    n_rows, n_dropped : number
+        The rows that were used, and those that lacked a covariate.
+    log_likelihood : float
+        Of the items given the covariates, or for "three-step", of the assigned classes.
+    """
+
+    table: dict[str, Array] = field(repr=False)
+    tests: dict[str, Array] = field(repr=False)
+    model: JointPMF
+    n_rows: int | float
+    n_dropped: int | float
+    log_likelihood: float
+    _terms: Terms = field(repr=False)
+    _coefficients: Floats = field(repr=False)
+    _heading: str = field(repr=False)
+
+    def __str__(self) -> str:
+        tests = f"Whether each covariate matters (Wald):\n{text_table(self.tests)}"
+        return "\n\n".join([self._heading, text_table(self.table), tests])
+
+    def class_probabilities(self, rows: Any) -> Floats:
+        """Compute the classes' probabilities from the covariates alone.
+
+        Parameters
+        ----------
+        rows : table, file or one `{name: value}` row
+            With every covariate.
+
+        Returns
+        -------
+        ndarray of shape (rows, rank)
+        """
+        if is_path(rows):
+            with open_table(rows) as table:
+                return self.class_probabilities(table)
+        table = query_table(rows, model_of(self.model).schema)
+        terms = self._terms.standardised([each.read(table) for each in self._terms.covariates])
+        return np.exp(Logit(terms, np.ones(len(terms))).log_chances(self._coefficients))
+
+
+def covariates_of(regression: Regression) -> tuple[Covariate, ...]:
+    """Describe a regression's covariates."""
+    return regression._terms.covariates  # noqa: SLF001
+
+
+def regress(
+    model: JointPMF,
+    data: Any,
+    covariates: Sequence[Name],
+    *,
+    method: str = "two-step",
+    reference: int = 0,
+    information: str = "auto",
+    confidence: float = 0.95,
+    n_init: int = 1,
+    sample_weight: Any = None,
+    design: Design | None = None,
+    seed: Seed = 0,
+) -> Regression:
+    """Regress the hidden class on covariates, by a multinomial logit.
+
+    Parameters
+    ----------
+    model : JointPMF
+        A fit of a given rank, without the covariates.
+    data : rows
+        The rows that it was fitted on, with the covariates' columns. Those that lack a covariate
+        are dropped.
+    covariates : sequence of names
+        Numbers are taken as they are. Text, booleans and categoricals get a term, "name=label",
+        for each label but the first.
+    method : {"two-step", "one-step", "three-step"}, default "two-step"
+        Keep the classes as they are; fit them again with the covariates, as poLCA does; or regress
+        each row's most probable class, corrected for its error. All count the classes' own
+        uncertainty.
+    reference : int, default 0
+        The class that the others are compared with.
+    information, confidence
+        As in `diagnostics.standard_errors`. "three-step" always has the sandwich.
+    n_init : int, default 1
+        The starts of "one-step": the model, and then random ones.
+    sample_weight, design
+        As in `diagnostics.bootstrap`.
+    seed
+        As in `fit`.
+
+    Returns
+    -------
+    Regression
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastpmf
+    >>> rng = np.random.default_rng(0)
+    >>> age = rng.normal(size=2000)
+    >>> is_second = rng.random(2000) < 1 / (1 + np.exp(1 - age))
+    >>> items = {n: rng.random(2000) < 0.1 + 0.8 * is_second for n in range(5)}
+    >>> found = fastpmf.structural.regress(fastpmf.fit(items, 2), {**items, "age": age}, ["age"])
+    >>> found.table["coefficient"].round()
+    array([-1.,  1.])
+    """
+    estimator = METHODS[check_choice("method", method, list(METHODS))]
+    confidence, n_init = (
+        check_number("confidence", confidence, 0, 1),
+        check_integer("n_init", n_init, 1),
+    )
+    fitted, sample = open_sample(model, data, sample_weight, design)
+    if check_integer("reference", reference, 0) >= fitted.rank:
+        raise InputError(
+            f"reference must be a class, from 0 to {fitted.rank - 1}, not {reference}."
+        )
+    kind = check_information(information, sample)
+    columns = read_columns(sample, covariates, "covariates")
+    rows = complete_rows(columns)
+    weights = sample.weights[rows]
+    terms, matrix = make_terms([column.take(rows) for column in columns], weights)
+    question = Question(
+        fitted, sample, rows, Logit(matrix, weights), kind, n_init, check_seed(seed)
+    )
+    fit, covariance = estimator(question)
+    _check_fit(fit, terms)
+
+    n_rows, n_dropped = sample.count(rows)
+    heading = [
+        f"Latent class regression, {method}, on {counted(n_rows, 'row')}"
+        + (f"; {n_dropped:,.15g} more lack a covariate." if n_dropped else "."),
+        f"Log-likelihood {fit.log_likelihood:,.2f}. Odds are against class {reference}, and "
+        f"low and high bound the odds ratio at {100 * confidence:.4g}%.",
+    ]
+    if fit.model is not fitted:
+        heading.append(_about_new_classes(fit, fitted))
+    table, tests = _tables(fit, covariance, terms, reference, confidence, sample)
+    shown = model if fit.model is fitted else wrap(fit.model)
+    figures = n_rows, n_dropped, fit.log_likelihood
+    return Regression(table, tests, shown, *figures, terms, fit.coefficients, "\n".join(heading))
+
+
+def _about_new_classes(fit: Fit, given: Model) -> str:
+    sizes = ", ".join(f"{weight:.1%}" for weight in fit.model.weights)
+    origins = match_parameters(given.parameters, fit.model.parameters)[0].tolist()
+    text = f"The classes are fitted again, and hold {sizes}."
+    if origins != sorted(origins):
+        text += f" They are most like the given model's classes {listing(origins, 30)}."
+    return text
+
+
+def _check_fit(fit: Fit, terms: Terms) -> None:
+    """Warn about a covariate that separates the classes, or else about a fit that did not end."""
+    is_label = np.array([terms.covariates[n].labels is not None for n in terms.owners[1:]])
+    effects = np.ptp(fit.coefficients[1:], axis=1) / np.where(is_label, terms.deviations, 1)
+    if (separating := np.unique(terms.owners[1:][effects > policy.SEPARATING_LOGIT])).size:
+        warn(
+            f"The covariate {listing(terms.covariates[n].name for n in separating)} separates the "
+            "classes: at some of its values a class has no rows. Its coefficients have no finite "
+            "estimate, so their size, errors and tests mean nothing. Merge its labels, or leave "
+            "it out."
+        )
+    elif not fit.converged:
+        warn("The regression did not converge. Use fewer covariates or classes.")
+
+
+def _tables(
+    fit: Fit, covariance: Floats, terms: Terms, reference: int, confidence: float, sample: Sample
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    rank, freedom = fit.model.rank, sample.degrees_of_freedom
+    others = np.delete(np.arange(rank), reference)
+    change = np.kron((np.eye(rank)[others] - np.eye(rank)[reference])[:, 1:], terms.to_own_units)
+    values, covariance = change @ as_vector(fit.coefficients), change @ covariance @ change.T
+    errors = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+    reach = critical_value(confidence, sample) * errors
+    odds = np.exp(np.minimum([values, values - reach, values + reach], _MOST_LOG_ODDS))
+    table = {
+        "class": others.repeat(len(terms.names)),
+        "term": np.tile(np.array(terms.names, object), rank - 1),
+        "coefficient": values,
+        "standard_error": errors,
+        **dict(zip(("odds_ratio", "low", "high"), odds, strict=True)),
+        "p_value": p_values((values / errors) ** 2, 1, freedom),
+    }
+    owned = [np.tile(terms.owners, rank - 1) == n for n in range(len(terms.covariates))]
+    contrasts = [(values[own], covariance[np.ix_(own, own)]) for own in owned]
+    names = [covariate.name for covariate in terms.covariates]
+    return table, wald_tests("covariate", names, contrasts, freedom)

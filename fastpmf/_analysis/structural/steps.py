@@ -1,0 +1,106 @@
+"""Three ways to regress the classes on covariates, each with its coefficients' covariance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastpmf._analysis.errors.information import Information, information_of
+from fastpmf._analysis.errors.logit import Logit
+from fastpmf._analysis.sample import Sample
+from fastpmf._analysis.structural.assignment import Assignment
+from fastpmf._analysis.structural.auxiliary import warn_of_other_rows
+from fastpmf._analysis.structural.covariate_em import Fit, fit_coefficients, fit_together
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._model.model import Model
+from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import Block, Dense
+from fastpmf._shapes.shape import Derivatives
+from fastpmf._shapes.shapes import Shapes
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """A model and its sample, of which `rows` have the covariates that are `logit`'s terms."""
+
+    model: Model
+    sample: Sample
+    rows: Ints
+    logit: Logit
+    information: str
+    n_init: int
+    seed: int
+
+    @property
+    def block(self) -> Block:
+        """The model's variables in those rows."""
+        return self.sample.block.take(self.rows)
+
+    def variance(self, influence: Floats, of_all_rows: Floats | float = 0.0) -> Floats:
+        """Estimate a covariance from the effects of `rows`, and of all the rows in a first step."""
+        total = np.zeros((len(self.sample.block), influence.shape[1]))
+        total[self.rows] = influence
+        total += of_all_rows
+        return self.sample.variance([(slice(None), total)])
+
+
+def one_step(question: Question) -> tuple[Fit, Floats]:
+    """Fit the classes again, together with the logit."""
+    model, block, logit = question.model, question.block, question.logit
+    # A token prior only keeps new answers possible, which does not matter here.
+    smoothing = 0 if model.smoothing <= policy.TOKEN_SMOOTHING else model.smoothing
+    fit = fit_together(model, block, logit, smoothing, question.n_init, question.seed)
+    found = information_of(fit.model, block, logit, fit.coefficients, smoothing)
+    inverse = found.inverse(found.matrix(question.information))[:, found.of_logit]
+    if question.information == "sandwich":
+        return fit, question.variance(found.project(inverse))
+    return fit, inverse[found.of_logit]
+
+
+def two_step(question: Question) -> tuple[Fit, Floats]:
+    """Freeze the classes, and add their uncertainty to the logit's (Bakk and Kuha 2018)."""
+    model, block, kind = question.model, question.block, question.information
+    warn_of_other_rows(model, question.sample)
+    shapes = Shapes(model.schema)
+    tables = shapes.tables_of(model.parameters, model.normals)
+    fit = fit_coefficients(model, tables, block, question.logit)
+    first = information_of(model, question.sample.block)
+    second = first.on(block, question.logit, fit.coefficients)
+    inverse, by_tables = _second_step(second, kind)
+    through_tables = first.inverse(first.matrix(kind))[:, first.of_tables] @ by_tables
+    fit = replace(
+        fit, log_likelihood=fit.log_likelihood - shapes.log_scale(second.counts.factors.sum(axis=1))
+    )
+    if kind == "sandwich":
+        return fit, question.variance(second.project(inverse), first.project(through_tables))
+    return fit, inverse[second.of_logit] + by_tables.T @ through_tables[first.of_tables]
+
+
+def three_step(question: Question) -> tuple[Fit, Floats]:
+    """Regress the assigned class, with its chances of error as a frozen factor (Vermunt 2010)."""
+    model, sample, rank = question.model, question.sample, question.model.rank
+    warn_of_other_rows(model, sample)
+    assignment, offsets = Assignment(model, sample), np.array([0, rank])
+    tables = Parameters.of(np.maximum(assignment.table.T, policy.LEAST_PROBABILITY), 1.0, offsets)
+    codes = assignment.classes[None, question.rows].astype(np.uint16) + 1
+    block = Dense(offsets, codes, question.logit.weights)
+    fit = fit_coefficients(model, tables, block, question.logit)
+
+    # The parameters of that factor are its entries, as `assignment.table` lists them.
+    entries = np.eye(rank**2).reshape(rank, rank, -1).transpose(1, 0, 2)
+    factor = Derivatives(entries / tables.factors[..., None], np.zeros((rank**2,) * 2), entries)
+    third = Information(block, tables, question.logit, fit.coefficients, lambda _: [factor])
+    inverse, by_table = _second_step(third, "observed")
+    through_table = assignment.influence(by_table.reshape(rank, rank, -1))
+    return fit, question.variance(third.project(inverse), through_table)
+
+
+def _second_step(found: Information, kind: str) -> tuple[Floats, Floats]:
+    """Return how the coefficients move with a row's score, and with the frozen parameters."""
+    matrix, logit = found.matrix(kind), found.of_logit
+    inverse = np.zeros_like(matrix[:, logit])
+    inverse[logit] = found.inverse(matrix[logit, logit], logit)
+    return inverse, -matrix[found.of_tables, logit] @ inverse[logit]
+
+
+METHODS = {"one-step": one_step, "two-step": two_step, "three-step": three_step}

@@ -1,0 +1,69 @@
+"""The stages that serve a target."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import check_memory
+from fastpmf._fit.plans.plan import Context
+from fastpmf._parameters import Parameters
+from fastpmf._schema.labels import Name
+from fastpmf._solvers.finish.finisher import Finisher
+from fastpmf._solvers.iterate import Run
+from fastpmf._solvers.problem import Problem
+
+
+@dataclass(frozen=True)
+class TargetStart:
+    """Give each label of the target one class, in which the other variables are independent."""
+
+    target: Name
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        problem = context.problem
+        start = one_class_per_label(problem, self.target)
+        return Run(problem.shapes.points(Parameters.stack([start] * problem.n_sets)))
+
+
+def one_class_per_label(problem: Problem, target: Name) -> Parameters:
+    """Return the model in which the class is the target, and nothing else depends on it."""
+    shares = problem.level_shares[problem.schema.span(target)]
+    size = 80 * len(problem.level_shares) * len(shares)
+    check_memory(size, f"A class for each label of {target!r}", "Bin it, or choose another init.")
+    start = problem.independent(len(shares))
+    start.weights[:] = shares
+    start.factor(problem.schema.index(target))[:] = np.eye(len(shares))
+    return start
+
+
+@dataclass(frozen=True)
+class Finish:
+    """Move the fits to predict the target. `by_label` says that their classes are its labels."""
+
+    target: Name
+    penalty: float
+    by_label: bool
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        fits, problem = before.parameters, context.problem
+        watch = context.monitor.watch("finish", problem.schema)
+        penalties = [*(x for x in policy.FINISH_PENALTIES if x > self.penalty), self.penalty]
+        finisher = Finisher(problem, problem.schema.index(self.target), fits, self.by_label)
+        labelled = labelled_rows(problem, self.target)
+        for number, penalty in enumerate(penalties, 1):
+            if context.monitor.stopped:
+                break
+            fits = finisher.descend(labelled, penalty, policy.FINISH_STEPS)
+            if watch:
+                watch(number, before.objectives[0], fits.average())
+        return replace(
+            before, parameters=fits, points=None, n_iter=before.n_iter + finisher.n_passes
+        )
+
+
+def labelled_rows(problem: Problem, target: Name) -> Problem:
+    """Keep the rows that have the target, or of large data a sample of them."""
+    rows = problem.rows.having(problem.schema.index(target))
+    n_rows = policy.FINISH_CELLS * rows.n_rows // max(rows.n_cells, 1)
+    return problem.on(rows.sample(max(n_rows, policy.SEARCH_FEWEST_ROWS), np.random.default_rng(0)))

@@ -1,0 +1,133 @@
+"""What each method and each prior needs, so that no other code tests their names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from fastpmf._base import policy
+from fastpmf._fit.plans.plan import Stage
+from fastpmf._fit.plans.request import Choices, Request
+from fastpmf._fit.plans.starts import tilt_starts
+from fastpmf._rows.rows import PassCost
+from fastpmf._solvers.em.m_step import MarginalPrior, MStep, Prior
+from fastpmf._solvers.em.shared_scale import SharedScalePrior
+from fastpmf._solvers.em.solver import EM
+from fastpmf._solvers.iterate import Budget, Solver
+from fastpmf._solvers.moments.cnmf import CoupledNMF
+from fastpmf._solvers.moments.ctd import CoupledTensors
+from fastpmf._solvers.problem import Problem
+
+
+@dataclass(frozen=True)
+class PriorKind:
+    """One value of the argument `prior`."""
+
+    build: Callable[[float], Prior]
+    usual_smoothing: float
+    # The smoothing where there is so much data that it is not searched for.
+    ample_smoothing: float
+    # Whether it lends strength between variables on one scale, which only EM can do.
+    shares_scale: bool = False
+    start_stages: tuple[Stage, ...] = ()
+
+
+PRIORS = {
+    "marginal": PriorKind(MarginalPrior, policy.MARGINAL_SMOOTHING, policy.TOKEN_SMOOTHING),
+    "shared": PriorKind(
+        SharedScalePrior,
+        usual_smoothing=policy.SHARED_SMOOTHING,
+        ample_smoothing=policy.SHARED_SMOOTHING,
+        shares_scale=True,
+        start_stages=(tilt_starts,),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """How an iterative method is run."""
+
+    solver: Callable[[Request, Problem], Solver]
+    budget: Budget
+    # Whether a start from SPA is worth its cost, beside a pass of so many starts.
+    spa_start_pays: Callable[[PassCost, int], bool]
+    # Whether CNMF improves that start first.
+    refines_spa_start: bool = False
+
+
+@dataclass(frozen=True)
+class Method:
+    """One value of the argument `method`."""
+
+    name: str
+    # None for SPA, which takes no start.
+    iteration: Iteration | None
+    needs_pairs: bool = False
+    # Whether it maximises the likelihood of rows, with the prior inside its steps.
+    fits_rows: bool = False
+    search_ranks: tuple[int, ...] = policy.MARGINAL_RANKS
+
+
+def _em(request: Request, problem: Problem) -> Solver:
+    choices = request.choices
+    prior = PRIORS[choices.prior].build(choices.smoothing) if choices.smoothing else None
+    # Without a prior, probabilities fall below what single precision can hold.
+    is_rough = prior is not None and (request.tol or 0) >= policy.SINGLE_ROUNDING
+    return EM(problem, MStep(prior), single=is_rough and is_large_average(request, problem))
+
+
+def pass_work(problem: Problem, choices: Choices) -> int:
+    """Estimate the work of one EM pass of all the fits that are to be averaged."""
+    return choices.n_average * problem.n_sets * problem.rows.pass_cost.work(choices.rank)
+
+
+def is_large_average(request: Request, problem: Problem) -> bool:
+    """Return whether fits by EM are to be averaged, and are large enough to be made roughly."""
+    choices = request.choices
+    return choices.n_average > 1 and pass_work(problem, choices) >= policy.ROUGH_WORK
+
+
+def _cnmf(usual_weights: str, request: Request, problem: Problem) -> Solver:
+    by_counts = (request.pair_weights or usual_weights) == "counts"
+    return CoupledNMF(problem, cyclic=request.blocks == "cyclic", by_counts=by_counts)
+
+
+def _ctd(request: Request, problem: Problem) -> Solver:
+    return CoupledTensors(problem, problem.triples(request.max_triples, request.seed))
+
+
+def _spa_pays_for_em(cost: PassCost, n_starts: int) -> bool:
+    if n_starts >= policy.MANY_STARTS and cost.look_ups < policy.TINY_PASS:
+        return False
+    affordable_pairs = policy.CHEAP_PAIRS + policy.PAIRS_PER_LOOK_UP * cost.look_ups * n_starts
+    return cost.n_levels <= policy.SPA_START_LEVELS_FOR_EM and cost.n_levels**2 <= affordable_pairs
+
+
+def _spa_pays_for_ctd(cost: PassCost, n_starts: int) -> bool:
+    return cost.n_levels <= policy.SPA_START_LEVELS_FOR_CTD
+
+
+_EM = Iteration(_em, Budget(*policy.EM_BUDGET), _spa_pays_for_em)
+# CNMF has counted the pairs anyway.
+_CNMF = Iteration(partial(_cnmf, "equal"), Budget(*policy.CNMF_BUDGET), lambda *_: True)
+_CTD = Iteration(_ctd, Budget(*policy.CTD_BUDGET), _spa_pays_for_ctd)
+
+# The published CNMF-OPT weighs all pairs alike. Where we choose it, sample sizes count.
+CNMF_BY_COUNTS = replace(_CNMF, solver=partial(_cnmf, "counts"))
+
+METHODS = {
+    "auto": Method(
+        "em", replace(_EM, refines_spa_start=True), fits_rows=True, search_ranks=policy.EM_RANKS
+    ),
+    "spa": Method("spa", None, needs_pairs=True),
+    "cnmf": Method("cnmf", _CNMF, needs_pairs=True),
+    "em": Method("em", _EM, fits_rows=True, search_ranks=policy.EM_RANKS),
+    "ctd": Method("ctd", _CTD),
+}
+# What a name means where there are no rows.
+_WITHOUT_ROWS = {**METHODS, "auto": Method("cnmf", CNMF_BY_COUNTS, needs_pairs=True)}
+
+
+def method_for(request: Request, problem: Problem) -> Method:
+    """Find the method that a request means for this data."""
+    return (METHODS if problem.has_rows else _WITHOUT_ROWS)[request.method]

@@ -1,0 +1,57 @@
+"""A plan, and the one way to run it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from fastpmf._fit.plans.monitor import Monitor
+from fastpmf._parameters import Parameters
+from fastpmf._solvers.iterate import Run
+from fastpmf._solvers.problem import Problem
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the stages of one run share."""
+
+    problem: Problem
+    seed: int
+    monitor: Monitor
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        """The random numbers of this run."""
+        return random_stream(self.seed)
+
+
+# A stage takes the starts from the stage before it, and makes, moves or drops some.
+Stage: TypeAlias = Callable[[Context, Run], Run]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The stages of a fit, with nothing left open."""
+
+    stages: tuple[Stage, ...]
+    seed: int = 0
+
+
+def random_stream(seed: int) -> np.random.Generator:
+    """Return the stream of a fit's starts.
+
+    It is not the seed's usual one, or a simulation that drew its truth from the same seed would
+    find that very truth as its random start.
+    """
+    return np.random.default_rng([seed, 0x5EED])
+
+
+def run(plan: Plan, problem: Problem, monitor: Monitor | None = None) -> Run:
+    """Fit `problem` as `plan` says, beginning with no starts."""
+    context = Context(problem, plan.seed, monitor or Monitor())
+    result = Run(Parameters(np.empty((0, 0, 0)), problem.schema.offsets))
+    for stage in plan.stages:
+        result = stage(context, result)
+    return result

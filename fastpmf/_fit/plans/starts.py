@@ -1,0 +1,173 @@
+"""The stages that make starts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import check_memory
+from fastpmf._base.errors import InputError, listing
+from fastpmf._fit.plans.plan import Context, Plan, Stage, run
+from fastpmf._model.model import Model
+from fastpmf._parameters import Parameters
+from fastpmf._schema.schema import Schema
+from fastpmf._solvers.em.shared_scale import SharedScale
+from fastpmf._solvers.em.svd_start import classes_from_rows
+from fastpmf._solvers.iterate import Run
+from fastpmf._solvers.moments import spa
+from fastpmf._solvers.moments.splits import Splits, best_spa
+from fastpmf._solvers.problem import Problem
+
+
+@dataclass(frozen=True)
+class RandomStarts:
+    """Scatter classes of equal weight around each variable's marginal."""
+
+    rank: int
+    count: int
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        _check_room(context.problem, self.rank, self.count)
+        return Run(_random_starts(context, self.rank, self.count))
+
+
+def tilt_starts(context: Context, before: Run) -> Run:
+    """Turn random starts into classes that rate high, low, mildly or extremely."""
+    SharedScale(context.problem).tilt_at_random(before.parameters, context.rng)
+    return before
+
+
+@dataclass(frozen=True)
+class SvdStarts:
+    """Make each class a random row, as singular vectors describe it."""
+
+    rank: int
+    count: int
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        problem, rng = context.problem, context.rng
+        _check_room(problem, self.rank, self.count)
+        n_rows = policy.RANK_SEARCH_CELLS * problem.rows.n_rows // problem.rows.n_cells
+        rows = problem.rows.sample(max(n_rows, policy.SEARCH_FEWEST_ROWS), rng).sparse()
+        chosen = [np.resize(rng.permutation(len(rows)), self.rank) for _ in range(self.count)]
+        return Run(classes_from_rows(problem, rows, np.array(chosen)))
+
+
+@dataclass(frozen=True)
+class GivenStarts:
+    """Put `starts` in place of the first ones."""
+
+    starts: Parameters
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        if before.parameters.n_starts <= self.starts.n_starts:
+            return Run(self.starts)
+        before.parameters.array[: self.starts.n_starts] = self.starts.array
+        return before
+
+
+@dataclass(frozen=True)
+class SpaStart:
+    """Put SPA's classes in place of the first start, and perhaps `refine` them on the pairs."""
+
+    splits: Splits
+    refine: Stage | None
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        problem, rank = context.problem, before.parameters.rank
+        start = _random_starts(context, rank, 1)
+        has_pairs = problem.pairs.available.any()
+        if has_pairs and (splits := self.splits.find(problem, context.rng)):
+            # The classes that SPA cannot find stay random.
+            room = max(spa.most_classes(problem.pairs, split) for split in splits)
+            found = best_spa(problem, splits, min(rank, room))[0]
+            found.weights[:] *= found.rank / rank
+            start.array[..., : found.rank] *= policy.SPA_MIX
+            start.array[..., : found.rank] += (1 - policy.SPA_MIX) * found.array
+        if has_pairs and self.refine:
+            refined = self.refine(context, Run(start)).parameters
+            start = refined.mixed_with(start, policy.REFINED_MIX)
+        return GivenStarts(start)(context, before)
+
+
+@dataclass(frozen=True)
+class OnSomeVariables:
+    """Let `stage` make the first start from the variables of `schema`. The rest are independent."""
+
+    schema: Schema
+    stage: Stage
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        fewer = context.problem.recode(self.schema)
+        plan = Plan((RandomStarts(before.parameters.rank, 1), self.stage), context.seed)
+        found = Model(self.schema, run(plan, fewer).parameters[0])
+        return GivenStarts(match_start(context.problem, found).as_starts())(context, before)
+
+
+@dataclass(frozen=True)
+class BestOnSample:
+    """Run `plan` on a sample of the rows, and make its best fit the only start."""
+
+    sample: Problem
+    plan: Plan
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        best = run(self.plan, self.sample, context.monitor).parameters[:1]
+        return Run(best.mixed_with(context.problem.independent(best.rank), policy.SAMPLE_MIX))
+
+
+@dataclass(frozen=True)
+class Apart:
+    """Run each group of stages by itself, on threads, and gather the starts that result.
+
+    A group's numbers then stay in the cache from pass to pass, and no thread waits for another.
+    """
+
+    groups: tuple[tuple[Stage, ...], ...]
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        def fit(plan: Plan) -> Parameters:
+            return run(plan, context.problem).parameters
+
+        seeds = context.rng.integers(2**63, size=len(self.groups)).tolist()
+        plans = list(map(Plan, self.groups, seeds))
+        return Run(Parameters.concatenate(list(context.problem.pool.map(fit, plans))))
+
+
+def match_start(problem: Problem, model: Model) -> Model:
+    """Match a model to the data by name and label; what it lacks starts at the marginal."""
+    schema = problem.schema
+    found = model.schema.locate(schema)
+    if (found < 0).all():
+        raise InputError(
+            "init shares no variable and level with the data: it has "
+            f"{listing(model.schema.names)}, and the data {listing(schema.names)}. "
+            "Use the same names and labels."
+        )
+    start = Parameters.of(model.parameters.factors[found], model.weights, schema.offsets)
+    if model.schema.variables != schema.variables or not start.array.all():
+        independent = problem.independent(model.rank)
+        start = start.like(
+            np.where(start.array > 0, start.array, policy.ZERO_MIX * independent.array)
+        )
+        start.factors[found < 0] = independent.factors[found < 0]
+        start.normalise()
+    return Model(schema, start, None, model.n_members, model.members)
+
+
+def _check_room(problem: Problem, rank: int, count: int) -> None:
+    n_levels = len(problem.level_shares)
+    check_memory(
+        80 * count * n_levels * rank,
+        f"{count:,} starts of rank {rank:,} on {n_levels:,} levels",
+        "Lower rank, n_init or n_average.",
+    )
+
+
+def _random_starts(context: Context, rank: int, count: int) -> Parameters:
+    independent = context.problem.independent(rank)
+    starts = independent.like(context.rng.standard_exponential((count, *independent.array.shape)))
+    starts.factors[:] *= independent.factors
+    starts.weights[:] = 1
+    starts.normalise()
+    return starts

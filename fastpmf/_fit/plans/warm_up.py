@@ -1,0 +1,54 @@
+"""Mini-batches that bring the random starts of a large average most of the way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._fit.plans.plan import Context
+from fastpmf._rows.rows import Rows
+from fastpmf._solvers.em.solver import EM
+from fastpmf._solvers.iterate import Run, Solver
+from fastpmf._solvers.problem import Problem
+
+
+@dataclass(frozen=True)
+class WarmUp:
+    """Stepwise EM (Cappé and Moulines 2009), on `n_batches` dealt from about `n_rows` random rows.
+
+    It keeps running counts, which fade as each batch's are added.
+    """
+
+    solver: Callable[[Problem], Solver]
+    n_rows: int
+    n_batches: int
+    n_steps: int
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        batches = context.problem.batches(self.n_rows, self.n_batches)
+        em, running = cast(EM, self.solver(context.problem)), before.parameters
+        numbers = np.arange(running.n_starts)
+        points = em.to_points(running)
+        for step in range(self.n_steps):
+            counts = em.step_on(batches[step % len(batches)], points, numbers)[1]
+            if step:
+                is_late = step >= self.n_steps - min(self.n_batches, self.n_steps // 4)
+                running.array[:] *= policy.LATE_MEMORY if is_late else policy.EARLY_MEMORY
+                counts.array[:] += running.array
+            running, points = counts, em.to_points(counts)
+        return Run(points)
+
+
+def plan_batches(rows: Rows, rank: int) -> tuple[int, int] | None:
+    """Return how many rows to draw and how many batches to make of them, or None if none pay."""
+    cells_per_row = rows.set_counts.sum() / rows.n_sets / rows.total_weight
+    rows_for_levels = policy.BATCH_CELLS_PER_LEVEL * rows.pass_cost.n_levels / cells_per_row
+    least = max(policy.BATCH_ROWS, policy.BATCH_ROWS_PER_CLASS * rank, rows_for_levels)
+    if rows.effective_size < policy.FEWEST_BATCHES * least:
+        return None
+    ample = max(policy.AMPLE_BATCH_ROWS, policy.AMPLE_BATCH_ROWS_PER_CLASS * rank, least)
+    count = int(np.clip(rows.effective_size // ample, policy.FEWEST_BATCHES, policy.MOST_BATCHES))
+    share = count * ample / rows.effective_size if count == policy.MOST_BATCHES else 1
+    return int(share * rows.n_rows), count

@@ -1,0 +1,73 @@
+"""Decide what the search holds out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.errors import InputError
+from fastpmf._fit.plans.methods import method_for
+from fastpmf._fit.plans.request import Request
+from fastpmf._fit.tuning import holdout
+from fastpmf._io.inputs.align import align
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.observations import unwrap_observations
+from fastpmf._rows.blocks import Block
+from fastpmf._schema.labels import Name
+from fastpmf._solvers.problem import Problem
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is known about the data, besides its rows, that bears on the choices."""
+
+    # The training table, if it is in memory.
+    table: Encoded | None
+    validation: Any
+    target: Name | None
+
+    @property
+    def listed(self) -> bool:
+        """Whether the data came as a list of cells, as ratings do."""
+        return self.table is not None and self.table.listed
+
+
+def make_folds(problem: Problem, request: Request, task: Task, ratings: bool) -> list[holdout.Fold]:
+    """Hold out the validation data, or else some rows, or some cells of listed `ratings`."""
+    rng, rows = np.random.default_rng([request.seed, 1]), problem.rows
+    n_cells = policy.RANK_SEARCH_CELLS if request.rank is None else policy.PRIOR_SEARCH_CELLS
+    n_cells = max(n_cells, policy.SEARCH_CELLS_PER_LEVEL * len(problem.level_shares))
+    n_rows = max(policy.SEARCH_FEWEST_ROWS, n_cells * rows.n_rows // max(rows.n_cells, 1))
+    if task.validation is None:
+        block = rows.sample(n_rows, rng)
+        if ratings and task.listed and task.target is None:
+            return holdout.split_cells(problem, block.sparse(), rng)
+        as_sets = method_for(request, problem).fits_rows and request.init != "spa"
+        return holdout.split_rows(
+            problem, block, task.target, rng, as_sets=as_sets, whole_rows=request.design is not None
+        )
+
+    held = align(task.validation, problem.schema, "ignore")
+    fold = _further_cells(problem, task, held)
+    if fold is None:
+        training = problem if rows.n_rows <= n_rows else problem.on(rows.sample(n_rows, rng))
+        fold = holdout.row_fold(training, held, task.target)
+    if not fold.weight:
+        raise InputError(
+            "validation has no rows with anything observed, or none in which the target is "
+            "observed. Give it some, or leave it out."
+        )
+    return [fold]
+
+
+def _further_cells(problem: Problem, task: Task, held: Block) -> holdout.Fold | None:
+    """Score the validation data as further cells of the training rows, if that is what it is."""
+    ours, theirs = task.table, unwrap_observations(task.validation)
+    if ours is None or not isinstance(theirs, Encoded):
+        return None
+    if not task.listed and len(ours) != len(theirs):
+        return None
+    given = align(ours, problem.schema, "ignore")
+    placed = holdout.as_cells(given, ours.ids().tolist(), held, theirs.ids().tolist())
+    return None if placed is None else holdout.cell_fold(problem, given, placed, task.target)

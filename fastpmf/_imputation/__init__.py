@@ -1,0 +1,1 @@
+"""Multiple imputation, and Rubin's rules."""

@@ -1,0 +1,158 @@
+"""Draw each incomplete column from a model of its own, in turns (van Buuren 2007)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._fit.plans.finishing import one_class_per_label
+from fastpmf._fit.plans.request import Request
+from fastpmf._fit.tuning.search import quick_fits
+from fastpmf._imputation.column_models import Conditional, Finished, Tilted, predictors
+from fastpmf._model import queries
+from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import Dense, reweight, weights_of
+from fastpmf._schema.labels import Name
+from fastpmf._solvers.problem import Problem
+
+
+@dataclass(frozen=True)
+class Link:
+    """An incomplete column's fit to all the rows, or None if each joint refit is to be finished."""
+
+    fit: Conditional | None
+    penalty: float
+
+
+class _Candidate(NamedTuple):
+    fit: Conditional
+    penalty: float
+    # The log-likelihood of each held-out row.
+    scores: Floats
+
+
+def is_affordable(problem: Problem, names: list[Name], rank: int) -> bool:
+    """Return whether each of these columns can have a model of its own."""
+    schema, rows = problem.schema, problem.rows
+    n_terms = sum(min(len(v.labels), 16) if v.numeric else len(v.labels) for v in schema)
+    # A product of matrices does about a hundred multiplications in the time of one look-up.
+    regression = (rows.n_rows + n_terms) * n_terms**2 // 100
+    work = sum(rows.pass_cost.work(max(rank, len(schema[n].labels))) + regression for n in names)
+    return work <= policy.IMPUTATION_WORK and rows.n_rows * n_terms <= policy.IMPUTATION_TERMS
+
+
+class Chain:
+    """The incomplete columns of a table, each with the model that best predicts held-out rows.
+
+    `filled` has the table's gaps drawn once, and `request` asks for one fit of the joint model.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        filled: Dense,
+        gaps: dict[Name, Ints],
+        request: Request,
+        penalty: float | None,
+    ) -> None:
+        self._problem, self._gaps, self._terms = problem, gaps, predictors(problem)
+        self._penalties = policy.IMPUTATION_PENALTIES if penalty is None else (penalty,)
+        places = np.random.default_rng([request.seed, 1]).permutation(len(filled))
+        is_held, weights = places % policy.IMPUTATION_PARTS == 0, weights_of(filled)
+        training = replace(filled, weights=weights * ~is_held)
+        held = replace(filled, weights=weights * is_held)
+        joint = problem.independent(1)
+        if weights_of(training).any():
+            # The first draws came from a model that has seen the held rows, so they are left out.
+            codes = filled.codes.copy()
+            for name, rows in gaps.items():
+                codes[problem.schema.index(name), rows] = 0
+            unfilled = reweight(replace(filled, codes=codes), weights_of(training))
+            joint = quick_fits(problem.on(unfilled), 0, request)[0]
+
+        def link(name: Name) -> Link:
+            fit, chosen = self._choose(name, joint, training, held)
+            return Link(fit and fit.refit(self._having(name, filled), chosen), chosen)
+
+        self._links = dict(zip(gaps, problem.pool.map(link, list(gaps)), strict=True))
+        self.needs_joint = any(link.fit is None for link in self._links.values())
+        # Each round leaves about this share of what the round before got wrong.
+        share = min(max(map(len, gaps.values())) / len(filled), 0.9)
+        n_rounds = math.ceil(math.log(policy.IMPUTATION_BIAS_LEFT) / math.log(share))
+        self._n_rounds = min(n_rounds, policy.IMPUTATION_ROUNDS) if len(gaps) > 1 else 1
+
+    def redraw(self, rows: Dense, joint: Parameters, rng: np.random.Generator) -> None:
+        """Draw the gaps of filled `rows` again, in place, from fits under the rows' weights."""
+        index, links = self._problem.schema.index, self._links.items()
+        fits = {
+            name: link.fit or Finished.starting_at(self._problem, index(name), joint)
+            for name, link in links
+        }
+        for _ in range(self._n_rounds):
+            for name, link in links:
+                gaps, seen = self._gaps[name], self._having(name, rows)
+                # A resample may hold none of the rows that have this column.
+                if len(seen):
+                    fits[name] = fits[name].refit(seen, link.penalty)
+                chances = fits[name].chances(rows.take(gaps))
+                rows.codes[index(name), gaps] = 1 + queries.pick(chances, rng.random(len(gaps)))
+
+    def _having(self, name: Name, rows: Dense) -> Dense:
+        """Keep the rows in which a column was observed."""
+        weights = weights_of(rows).copy()
+        weights[self._gaps[name]] = 0
+        return reweight(rows, weights).dense()
+
+    def _choose(
+        self, name: Name, joint: Parameters, training: Dense, held: Dense
+    ) -> tuple[Conditional | None, float]:
+        """Return a column's model and penalty. A later kind must lead by more than noise."""
+        training, held = self._having(name, training), self._having(name, held)
+        starts = list(self._regressions(name))
+        if not (len(training) and len(held)):
+            return starts[0], self._penalties[0]
+        starts.append(Finished.starting_at(self._problem, self._problem.schema.index(name), joint))
+        best, *others = (self._tune(name, start, training, held) for start in starts)
+        for other in others:
+            leads, weights = other.scores - best.scores, weights_of(held)
+            noise = policy.IMPUTATION_ERRORS * math.sqrt(weights @ leads**2)
+            if weights @ leads > max(noise, policy.OTHER_PRIOR_NATS):
+                best = other
+        return None if best is others[-1] else best.fit, best.penalty
+
+    def _tune(self, name: Name, start: Conditional, training: Dense, held: Dense) -> _Candidate:
+        """Lower the penalty until that no longer pays."""
+        best = None
+        for penalty in self._penalties:
+            fit = (start if best is None else best.fit).refit(training, penalty)
+            scores = self._scores(name, fit, held)
+            if best and weights_of(held) @ (scores - best.scores) < policy.NOISE_NATS:
+                break
+            best = _Candidate(fit, penalty, scores)
+        assert best is not None
+        return best
+
+    def _scores(self, name: Name, fit: Conditional, rows: Dense) -> Floats:
+        """Return each row's log-likelihood, with bins in groups, so that their noise is less."""
+        column, levels = (
+            self._problem.schema[name],
+            rows.codes[self._problem.schema.index(name)] - 1,
+        )
+        groups = np.arange(len(column.labels))
+        if column.edges is not None:
+            groups = groups * policy.BUMPS // len(groups)
+        chances = (fit.chances(rows) * (groups == groups[levels, None])).sum(axis=1)
+        return np.asarray(np.log(chances + policy.IMPUTATION_LEAST_CHANCE))
+
+    def _regressions(self, name: Name) -> Iterator[Conditional]:
+        problem, column = self._problem, self._problem.schema[name]
+        variable, n_levels = problem.schema.index(name), len(column.labels)
+        if n_levels < 3 or column.numeric or column.shape != "free":
+            yield Tilted.independent(problem, variable, self._terms)
+        # Numbers that are not binned may be mere codes.
+        if n_levels > 2 and column.edges is None:
+            yield Finished.starting_at(problem, variable, one_class_per_label(problem, name))

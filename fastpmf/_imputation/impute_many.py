@@ -1,0 +1,144 @@
+"""Multiple imputation."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastpmf._analysis.sample import (
+    encode_once,
+    resampled_weights,
+    row_weights,
+    scaled_to_their_number,
+)
+from fastpmf._analysis.sampling_units import Units
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Seed, check_integer, check_seed
+from fastpmf._base.errors import warn
+from fastpmf._base.progress import track
+from fastpmf._base.threads import Pool
+from fastpmf._fit.api import fit
+from fastpmf._fit.plans.methods import PRIORS
+from fastpmf._fit.plans.plan import run
+from fastpmf._fit.plans.planner import make_plan
+from fastpmf._fit.plans.request import Request
+from fastpmf._fit.settings import check_finish, request_of
+from fastpmf._imputation.chained import Chain, is_affordable
+from fastpmf._io.inputs.align import align, match_columns, query_table, ready
+from fastpmf._io.tables.fill import Patch, fill
+from fastpmf._model import queries
+from fastpmf._model.impute import fillable, find_gaps
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import model_of
+from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import Dense, is_observed, reweight, weights_of
+from fastpmf._rows.rows import Rows
+from fastpmf._schema.design import weight_of
+from fastpmf._schema.labels import Name
+from fastpmf._solvers.problem import Problem
+
+
+def impute_many(
+    data: Any,
+    m: int = 20,
+    *,
+    columns: Sequence[Name] | None = None,
+    seed: Seed = 0,
+    n_threads: int | None = None,
+    progress: bool = False,
+    **fit_options: Any,
+) -> list[Any]:
+    """Complete a table several times, with the model's own uncertainty, for Rubin's rules.
+
+    Each table's gaps are drawn from models that were refitted on a bootstrap sample: first from
+    the joint one, then from one that is made for each incomplete column, in turns.
+
+    Parameters
+    ----------
+    data : rows
+        A table in memory, or a file.
+    m : int, default 20
+        The number of completed tables.
+    columns : sequence of names, optional
+        Fill only these variables, which is faster.
+    seed, n_threads, progress
+        As in `fit`.
+    **fit_options
+        Passed to `fit`, which makes its automatic choices once. `finish` is the penalty of the
+        columns' own models, and None draws from the joint model alone.
+
+    Returns
+    -------
+    list of tables
+        Each as `JointPMF.impute` returns it.
+    """
+    m, seed = check_integer("m", m, 1), check_seed(seed)
+    observations, options = encode_once(data, {**fit_options, "finish": None})
+    design = fit_options.get("design")
+    finish = check_finish(fit_options.get("finish", "auto"))
+    model = model_of(fit(observations, seed=seed, n_threads=n_threads, **options))
+    schema, request = model.schema, _refit_request(model, options)
+    table = ready(query_table(data, schema), schema)
+    gaps, sources = (
+        find_gaps(table, schema, columns),
+        match_columns(table.names, table.named, schema),
+    )
+    block, to_fill = align(table, schema, "ignore"), fillable(data, table, schema)
+    # Rows of weight zero are filled too, so the weights are found again for all the rows.
+    weights = row_weights(
+        align(data, schema, "ignore"),
+        data,
+        schema,
+        weight_of(design, fit_options.get("sample_weight")),
+    )
+    block, units = replace(block, weights=weights * is_observed(block)), None
+    if design is not None:
+        block, units = scaled_to_their_number(block), Units.of(design, table, np.arange(len(block)))
+
+    by_place = {schema.index(name): rows for name, rows in gaps.items()}
+
+    def filled(joint: Parameters, weights: Floats, rng: np.random.Generator) -> Dense:
+        codes = block.dense().codes.copy()
+        drawn = queries.draw_gaps(block, joint, by_place, rng, 1)
+        for (variable, rows), levels in zip(by_place.items(), drawn, strict=True):
+            codes[variable, rows] = 1 + levels
+        return Dense(schema.offsets, codes, weights)
+
+    def complete(number: int) -> Any:
+        rng = np.random.default_rng([seed, number])
+        resampled, joint = resampled_weights(block, units, rng), model.parameters
+        if chain is None or chain.needs_joint:
+            sample = problem.on(reweight(block, resampled))
+            plan = make_plan(replace(request, seed=check_seed(rng)), sample)
+            joint = run(plan, sample).parameters[0]
+        rows = filled(joint, resampled, rng)
+        if chain is not None:
+            chain.redraw(rows, joint, rng)
+        levels = {name: rows.codes[schema.index(name), gaps[name]] - 1 for name in gaps}
+        patches = {sources[n]: Patch(gaps[n], schema[n].draw_values(levels[n], rng)) for n in gaps}
+        return fill(to_fill, patches)
+
+    with Pool(n_threads) as pool:
+        problem = Problem(Rows.in_memory(schema, reweight(block, weights_of(block)), pool), pool)
+        chain = None
+        if finish is not None and gaps and is_affordable(problem, list(gaps), request.choices.rank):
+            first = filled(model.parameters, weights_of(block), np.random.default_rng([seed, 0, 1]))
+            chain = Chain(problem, first, gaps, request, None if finish == "auto" else finish)
+        elif finish is not None and gaps:
+            warn(
+                f"The table is too large to give each of its {len(gaps):,} incomplete columns a "
+                "model of its own, so the joint model draws them all, which weakens their "
+                "associations. Name those that you analyse as columns, or pass finish=None."
+            )
+        return list(track(pool.map(complete, range(m)), m, "impute", progress))
+
+
+def _refit_request(model: Model, options: dict[str, Any]) -> Request:
+    """Ask for one fit as the model's, since the tables' refits take the place of an average."""
+    request = request_of(model)
+    request = replace(request, n_average=1, n_init=request.n_init or 2)
+    choices = request.choices
+    if options.get("smoothing", "auto") == "auto" and not PRIORS[choices.prior].shares_scale:
+        return replace(request, smoothing=choices.smoothing * policy.IMPUTATION_PRIOR_SHARE)
+    return request

@@ -1,1 +1,0 @@
-"""What is built from many fits, or from a fit and its rows: selection, errors and checks."""

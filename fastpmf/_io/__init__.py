@@ -1,0 +1,1 @@
+"""Data in and out: tables in memory, files and streams."""

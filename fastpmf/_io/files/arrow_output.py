@@ -1,0 +1,135 @@
+"""Write pyarrow tables, one after another, as Parquet or as CSV."""
+
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import groupby
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute, parquet
+
+from fastpmf._base.errors import InputError, listing
+from fastpmf._io.files.writer import quote, spell
+from fastpmf._io.tables.columns import Column, as_column
+from fastpmf._schema.labels import Name
+
+
+def to_arrow(values: Any) -> Any:
+    """Make a pyarrow array of labels. Those of mixed types become text."""
+    if isinstance(values, pa.Array):
+        return values
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        return pa.array(values, from_pandas=True)
+    column = as_column(values, "output")
+    try:
+        labels = pa.array(column.labels.tolist())
+    except (pa.ArrowException, OverflowError):
+        labels = pa.array(map(str, column.labels.tolist()), pa.string())
+    return labels.take(pa.array(column.index.astype(np.int64) - 1, mask=column.index == 0))
+
+
+def typed(texts: Column) -> Any:
+    """Make an array of a file's cells: of numbers if those are written back the same, else text."""
+    array = to_arrow(texts).cast(pa.string())
+    for kind in pa.null(), pa.int64(), pa.float64():
+        try:
+            numbers = pa.nulls(len(array)) if kind == pa.null() else array.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+        if numbers.cast(pa.string()).equals(array):
+            return numbers
+    return array
+
+
+def arrow_table(columns: Mapping[Name, Any]) -> Any:
+    """Make a pyarrow table of columns of labels."""
+    return pa.table([to_arrow(values) for values in columns.values()], [*map(str, columns)])
+
+
+def write_parquet(stream: BinaryIO, tables: Iterable[Any]) -> None:
+    """Write tables as one file. A column whose type changes gets one that holds all its values."""
+    with tempfile.TemporaryDirectory(prefix="fastpmf-") as folder:
+        pieces: list[Path] = []
+        schemas = []
+        for schema, alike in groupby(tables, lambda table: table.schema):
+            pieces.append(Path(folder, str(len(pieces))))
+            schemas.append(schema)
+            _write_piece(pieces[-1], schema, alike)
+        if len(pieces) > 1:
+            common, files = (
+                _common_schema(schemas),
+                (parquet.ParquetFile(each) for each in pieces),
+            )
+            groups = (file.read_row_group(n) for file in files for n in range(file.num_row_groups))
+            pieces = [Path(folder, "whole")]
+            _write_piece(pieces[0], common, (_conform(group, common) for group in groups))
+        with pieces[-1].open("rb") as whole:
+            shutil.copyfileobj(whole, stream)
+
+
+def _write_piece(path: Path, schema: Any, tables: Iterable[Any]) -> None:
+    # One table is encoded while the next is made.
+    with parquet.ParquetWriter(path, schema) as writer, ThreadPoolExecutor(1) as thread:
+        writing: Future[None] | None = None
+        for table in tables:
+            if writing is not None:
+                writing.result()
+            writing = thread.submit(writer.write_table, table)
+        if writing is not None:
+            writing.result()
+
+
+def _common_schema(schemas: list[Any]) -> Any:
+    fields = []
+    for name in dict.fromkeys(name for schema in schemas for name in schema.names):
+        kinds = [
+            pa.schema([(name, each.field(name).type)]) for each in schemas if name in each.names
+        ]
+        try:
+            fields.append(pa.unify_schemas(kinds, promote_options="permissive").field(0))
+        except pa.ArrowException:
+            fields.append(pa.field(name, pa.string()))
+    return pa.schema(fields)
+
+
+def _conform(table: Any, schema: Any) -> Any:
+    absent = pa.nulls(table.num_rows)
+    columns = [table[name] if name in table.column_names else absent for name in schema.names]
+    return pa.table(
+        [each.cast(kind) for each, kind in zip(columns, schema.types, strict=True)], schema=schema
+    )
+
+
+def write_csv(stream: BinaryIO, tables: Iterable[Any]) -> None:
+    """Write tables as comma-separated UTF-8, under the first one's header."""
+    names = None
+    for table in tables:
+        if names is None:
+            names = [name for name in table.column_names if not name.startswith("__index_level_")]
+            stream.write(b",".join(map(_cell, names)) + b"\r\n")
+        if strays := set(names) ^ {
+            n for n in table.column_names if not n.startswith("__index_level_")
+        }:
+            raise InputError(
+                f"The parts differ in the columns {listing(strays)}, so they make no CSV file. "
+                "Give every part the same columns, or write Parquet."
+            )
+        lines = compute.binary_join_element_wise(*(_cells(table[name]) for name in names), b",")
+        # A row of one empty cell would be taken for a blank line.
+        stream.write(b"".join((line or b'""') + b"\r\n" for line in lines.to_pylist()))
+
+
+def _cells(array: Any) -> Any:
+    if pa.types.is_nested(array.type):
+        return pa.array(map(_cell, array.to_pylist()), pa.binary())
+    column = as_column(array, "output")
+    return pa.array([b"", *map(_cell, column.labels.tolist())], pa.binary()).take(column.index)
+
+
+def _cell(value: object) -> bytes:
+    text = spell(value) if value is None or isinstance(value, str) else str(value)
+    return quote(text.encode(errors="replace"), b",")

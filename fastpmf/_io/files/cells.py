@@ -1,0 +1,183 @@
+"""Split a file's rows with pyarrow, a chunk at a time, into distinct cells and indices."""
+
+from collections.abc import Generator, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastpmf._base.threads import Pool
+from fastpmf._io.files.layout import MAX_RECORD_BYTES, Layout, check_text, open_quote, too_long
+from fastpmf._io.files.options import FileOptions
+from fastpmf._io.files.records import (
+    SPACES,
+    OpenQuoteError,
+    between,
+    count_lines,
+    is_blank,
+    split_records,
+)
+from fastpmf._io.files.source import Source
+from fastpmf._schema.labels import Array
+
+_CHUNK_BYTES, _BYTES_PER_COLUMN = 2**20, 2**12
+_CHUNKS_AT_ONCE = 8
+# No text holds this. It is not NUL, at which some versions of pyarrow stop seeing separators.
+_END = b"\xf8\x01\xf8"
+# pyarrow takes one byte as a separator, so this stands in for the longer ones.
+_STAND_IN = b"\x1f"
+
+
+class RawColumn(NamedTuple):
+    """Row `r` holds `cells[places[r]]`, and `counts` says how many rows hold each cell."""
+
+    cells: list[bytes]
+    places: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, cells: list[bytes], places: Array) -> "RawColumn":
+        """Count the cells, and narrow the places."""
+        counts = np.bincount(places, minlength=len(cells))
+        return cls(cells, places.astype(np.min_scalar_type(len(cells))), counts)
+
+
+class Splitter:
+    """Reads the rows under a file's header, and counts the empty ones that it skips."""
+
+    def __init__(self, source: Source, layout: Layout, options: FileOptions) -> None:
+        self._source, self._layout, self._options = source, layout, options
+        self._width = len(layout.names)
+        self._size = min(max(_CHUNK_BYTES, _BYTES_PER_COLUMN * self._width), MAX_RECORD_BYTES)
+        self._line = 1 + count_lines(layout.top)
+        self._sep = layout.sep if len(layout.sep) == 1 else _STAND_IN
+        self.n_skipped = self.last_line = 0
+
+    def chunks(self) -> Iterator[list[RawColumn]]:
+        """Yield each chunk's columns."""
+        waiting: list[bytes] = []
+        size, enough = 0, min(self._size * _CHUNKS_AT_ONCE, MAX_RECORD_BYTES)
+        with Pool(self._options.n_threads) as pool:
+            for block in self._source.blocks(len(self._layout.top)):
+                waiting.append(block)
+                size += len(block)
+                if size >= enough + len(waiting[0]):
+                    rest = yield from self._take(b"".join(waiting), pool, final=False)
+                    waiting, size = [rest], len(rest)
+                    if size > MAX_RECORD_BYTES:
+                        raise too_long(self._source, self._line)
+            yield from self._take(b"".join(waiting), pool, final=True)
+
+    def _take(
+        self, data: bytes, pool: Pool, final: bool
+    ) -> Generator[list[RawColumn], None, bytes]:
+        """Yield the whole records at the front of `data`, and return the rest."""
+        check_text(self._source, data, self._line)
+        if final:
+            self.last_line = self._line + count_lines(data.rstrip(b" \t\r\n,;|"))
+        # Guess that these line ends are outside quotes; `_split` notices if one is not.
+        ends = [_last_line_end(data, end) for end in range(self._size, len(data), self._size)]
+        ends = sorted({0, *ends, len(data) if final else _last_line_end(data, len(data))})
+        view, at = memoryview(data), 0
+        results = pool.map(self._split_lines, [view[begin:end] for begin, end in pairwise(ends)])
+        for end, columns in zip(ends[1:], results, strict=True):
+            if columns is None or end - at > MAX_RECORD_BYTES + self._size:
+                break
+            if data.find(b'"', at, end) >= 0 and any(
+                count_lines(b"".join(c.cells)) for c in columns
+            ):
+                break
+            yield self._without_empty_rows(columns)
+            self._line, at = self._line + count_lines(view[at:end]), end
+        if at < ends[-1]:
+            size, columns = self._split_with_care(data[at:], final)
+            yield self._without_empty_rows(columns)
+            self._line, at = self._line + count_lines(view[at : at + size]), at + size
+        return data[at:]
+
+    def _split_with_care(self, pending: bytes, final: bool) -> tuple[int, list[RawColumn]]:
+        """Go record by record, past quoted line breaks and to any fault. Also say how far."""
+        line = self._line
+        kept, end = [], 0
+        try:
+            for record in split_records(pending, self._layout.sep, final=final):
+                if record.end - record.start > MAX_RECORD_BYTES:
+                    raise too_long(self._source, line + count_lines(pending[: record.start]))
+                if len(record.cells) == self._width:
+                    kept.append(self._sep.join(record.bare_cells()) + b"\n")
+                elif not record.is_empty():
+                    raise self._source.error(
+                        f"this row has {len(record.cells):,} cells, but the table has "
+                        f"{self._width:,} columns. Add or remove separators "
+                        f"({between(self._layout.sep).decode()!r}), or quote a cell that "
+                        "holds one.",
+                        line + count_lines(pending[: record.start]),
+                    )
+                end = record.end
+        except OpenQuoteError as error:
+            raise open_quote(self._source, line + count_lines(pending[: error.offset])) from None
+        columns = self._split(b"".join(kept))
+        if columns is None:
+            raise self._source.error("these rows cannot be split. Check their quotes.", line)
+        return end, columns
+
+    def _split_lines(self, data: memoryview) -> list[RawColumn] | None:
+        """Do as `_split` does, for any separator."""
+        sep = self._layout.sep
+        if sep == self._sep:
+            return self._split(data)
+        if b'"' in (text := bytes(data)):
+            return None
+        if sep == SPACES:
+            lines = (filter(None, line.split(b" ")) for line in text.splitlines())
+            return self._split(b"\n".join(map(_STAND_IN.join, lines)))
+        return self._split(text.replace(sep, _STAND_IN))
+
+    def _split(self, data: bytes | memoryview) -> list[RawColumn] | None:
+        """Split whole records, or return None if they are ragged or end inside quotes."""
+        import pyarrow as pa
+        from pyarrow import csv
+
+        names = list(map(str, range(self._width)))
+        # A row that no text file holds comes out whole only if every quote before it was closed.
+        # The first line break keeps pyarrow from taking a cell's first bytes for a byte order mark.
+        marked = b"\n".join([b"", data, self._sep.join([_END] * self._width), b""])
+        kinds = dict.fromkeys(names, pa.dictionary(pa.int32(), pa.binary()))
+        try:
+            table = csv.read_csv(
+                pa.py_buffer(marked),
+                csv.ReadOptions(use_threads=False, block_size=len(marked) + 1, column_names=names),
+                csv.ParseOptions(delimiter=self._sep.decode(), newlines_in_values=True),
+                csv.ConvertOptions(column_types=kinds),
+                pa.system_memory_pool(),
+            )
+        except pa.ArrowInvalid:
+            return None
+        columns = [
+            _raw(column.combine_chunks() if column.num_chunks > 1 else column.chunk(0))
+            for column in table.columns
+        ]
+        if any(cells[-1:] != [_END] for cells, _ in columns):
+            return None
+        return [RawColumn.of(cells[:-1], places[:-1]) for cells, places in columns]
+
+    def _without_empty_rows(self, columns: list[RawColumn]) -> list[RawColumn]:
+        empty = np.arange(len(columns[0].places) if self._options.skip_empty_rows else 0)
+        for column in sorted(columns, key=lambda column: len(column.cells)):
+            empty = empty[np.array([*map(is_blank, column.cells)], bool).take(column.places[empty])]
+            if not len(empty):
+                return columns
+        self.n_skipped += len(empty)
+        return [RawColumn.of(column.cells, np.delete(column.places, empty)) for column in columns]
+
+
+def _last_line_end(data: bytes, end: int) -> int:
+    """Find the last line's end before `end`; a final CR may yet be followed by its LF."""
+    newline = data.rfind(b"\n", 0, end)
+    return max(newline, data.rfind(b"\r", newline + 1, max(end - 1, 0))) + 1
+
+
+def _raw(array: Any) -> tuple[list[bytes], Array]:
+    # Going through the buffer, since `to_numpy` would import pandas wherever it is installed.
+    index = np.frombuffer(array.indices.buffers()[1], np.int32, len(array), 4 * array.offset)
+    return array.dictionary.to_pylist(), index

@@ -1,0 +1,246 @@
+"""Find a file's separator, and where its header lies."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from fastpmf._base.errors import counted, listing, see
+from fastpmf._io.files import headers
+from fastpmf._io.files.options import FileOptions
+from fastpmf._io.files.records import SPACES, OpenQuoteError, Record, count_lines, split_records
+from fastpmf._io.files.source import Source
+from fastpmf._io.files.text import MARKERS, clean, is_number_text
+from fastpmf._schema.labels import Name
+
+MAX_COLUMNS = 100_000
+MAX_RECORD_BYTES = 2**24
+
+# A tie goes to the first, as the one least likely to occur inside a cell.
+_SEPARATORS = b"::", b"\t", b";", b"|", b","
+_HEAD_BYTES, _HEAD_LINES, _HEAD_RECORDS, _HEAD_CELLS = 2**18, 30, 300, 100_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a file is laid out. `top` is every byte before the first row of data.
+
+    The header has `surplus` more cells than the rows: -1 where these begin with their own names.
+    """
+
+    sep: bytes
+    names: tuple[Name, ...]
+    unnamed: frozenset[Name]
+    header: tuple[Record, ...]
+    top: bytes
+    notes: tuple[str, ...]
+    surplus: int = 0
+    header_in_doubt: bool = False
+
+
+def find_layout(source: Source, options: FileOptions, known: Collection[str] = ()) -> Layout:
+    """Read a file's head. `known` names, from a model, settle what a few rows cannot."""
+    head, final = _read_head(source)
+    hint = re.match(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', head, re.IGNORECASE)
+    at = hint.end() if hint else 0
+    for skipped in islice(
+        re.finditer(rb"\r\n|\n|\r|\Z", head), min(options.skip_rows or 0, len(head) + 1)
+    ):
+        at = max(at, skipped.end())
+
+    def texts(record: Record) -> list[str]:
+        return [clean(value.decode()) for value in record.values()]
+
+    given = options.sep.encode() if options.sep else hint[1] if hint else None
+    samples = {sep: _sample(head, sep, final, at) for sep in ([given] if given else _SEPARATORS)}
+    sep = given or _choose_separator(samples, texts)
+    records = samples[sep]
+    if records and not given and len(records[0].cells) == _usual_width(records) == 1:
+        spaced = _sample(head, SPACES, final, at)
+        if texts(records[0])[0] not in known and _is_spaced_table(spaced):
+            sep, records = SPACES, spaced
+    if not records:
+        raise _nothing_found(source, head, sep, final, at)
+    width = _usual_width(records)
+    if max(width, len(records[0].cells)) > MAX_COLUMNS:
+        raise source.error(f"it has over {MAX_COLUMNS:,} columns, the limit. Use long format.")
+    rows = [texts(record) for record in records]
+    first = (
+        0 if options.skip_rows is not None else _count_titles(records, rows, width, options, known)
+    )
+    notes = [f"skipped {counted(first, 'line')} above the header"] if first else []
+
+    top, body = rows[first], [row for row in rows[first + 1 :] if len(row) == width]
+    is_new = not any(cell in known for cell in top)
+    in_doubt = options.header is None and is_new and headers.looks_like_data(top, body)
+    is_data = in_doubt and len(top) == width and headers.is_surely_data(top, len(sep) > 1)
+    if options.header == 0 or is_data:
+        notes += [f"found no header, so the columns are 0, 1, ... ({see('header')})"] * is_data
+        numbers = tuple(range(len(top)))
+        return Layout(
+            sep, numbers, frozenset(numbers), (), head[: records[first].start], tuple(notes)
+        )
+
+    if not given and len(top) == 1 and top[0].count(" ") > 1:
+        notes.append(f"found only one column ({see('sep')})")
+    top, surplus = headers.fit_to_rows(top, rows[first + 1 :], width)
+    if surplus > 0:
+        notes.append(f"left out {listing(rows[first][width:], 3)}, which no row reaches")
+    elif surplus < 0:
+        notes.append("left out the rows' names, which have no heading")
+    below = [row for row in rows[first + 1 : first + 3] if len(row) == len(top)]
+    depth = headers.count_rows(top, below, body, options.header, known)
+    names, unnamed, said = headers.name_columns(top, below[0] if depth > 1 else None)
+    if in_doubt := in_doubt and depth == 1:
+        said.append(f"the first row looks like data, but is read as the header ({see('header')})")
+    elif options.header is None and depth == 1 and headers.looks_like_units(body):
+        line = 1 + count_lines(head[: records[first + 1].start])
+        said.append(f"line {line} looks like units, but is read as a row ({see('header')})")
+    header = tuple(records[first : first + depth])
+    everything_above = head[: header[-1].end]
+    return Layout(sep, names, unnamed, header, everything_above, (*notes, *said), surplus, in_doubt)
+
+
+def check_text(source: Source, data: bytes, first_line: int) -> None:
+    """Refuse binary data."""
+    if b"\0" in data:
+        line = first_line + count_lines(data[: data.index(b"\0")])
+        raise source.error("this is binary data, not text. Save it as CSV, Parquet or .xlsx.", line)
+
+
+def open_quote(source: Source, line: int) -> Exception:
+    """Make the error for a quote that is never closed."""
+    return source.error(
+        'a quote opens here and is never closed. Close it, or write it as "".', line
+    )
+
+
+def too_long(source: Source, line: int) -> Exception:
+    """Make the error for a record over the limit."""
+    return source.error(
+        f"a row runs past {MAX_RECORD_BYTES >> 20} MiB, the limit. "
+        "Check its line endings, and look for an unclosed quote.",
+        line,
+    )
+
+
+def _read_head(source: Source) -> tuple[bytes, bool]:
+    head, n_lines = bytearray(), 0
+    for block in source.blocks():
+        check_text(source, block, n_lines + 1)
+        head += block
+        n_lines += count_lines(block)
+        if len(head) > MAX_RECORD_BYTES or (len(head) >= _HEAD_BYTES and n_lines >= _HEAD_LINES):
+            return bytes(head), False
+    return bytes(head), True
+
+
+def _sample(head: bytes, sep: bytes, final: bool, at: int) -> list[Record]:
+    """Split the first records that are not empty."""
+    records: list[Record] = []
+    n_cells = 0
+    with suppress(OpenQuoteError):
+        for record in split_records(head, sep, final=final, at=at):
+            if len(record.cells) > MAX_COLUMNS:
+                return [record]
+            if not record.is_empty():
+                records.append(record)
+                n_cells += len(record.cells)
+            if len(records) >= (_HEAD_LINES if n_cells > _HEAD_CELLS else _HEAD_RECORDS):
+                break
+    return records
+
+
+def _nothing_found(source: Source, head: bytes, sep: bytes, final: bool, at: int) -> Exception:
+    try:
+        for _ in split_records(head, sep, final=True, at=at):
+            pass
+    except OpenQuoteError as error:
+        return open_quote(source, 1 + count_lines(head[: error.offset]))
+    if not final and not count_lines(head):
+        return too_long(source, 1)
+    return source.error("it has no header and no rows. Give a table.")
+
+
+def _usual_width(records: list[Record]) -> int:
+    """Find the commonest number of cells, leaving out any one-cell titles."""
+    widths = [len(record.cells) for record in records]
+    first = next((i for i, width in enumerate(widths) if width > 1), 0)
+    table = widths[first:]
+    usual, count = Counter(table).most_common(1)[0]
+    # One column with a few separators in its cells is not a table under many titles.
+    return usual if not first or (count >= max(2, 0.6 * len(table)) and first <= _HEAD_LINES) else 1
+
+
+def _choose_separator(
+    samples: dict[bytes, list[Record]], texts: Callable[[Record], list[str]]
+) -> bytes:
+    def merit(sep: bytes) -> tuple[float, int]:
+        records = samples[sep]
+        width = _usual_width(records) if records else 1
+        if width == 1:
+            return (0.5, 1) if records and len(records[0].cells) > 1 else (0, 0)
+        table = [record for record in records if len(record.cells) == width]
+        if len(records[0].cells) == 1 and headers.looks_like_data(
+            texts(table[0]), [*map(texts, table[1:])]
+        ):
+            return 0, 0  # It splits the data but not the header, as a decimal comma does.
+        whole = [all(c.strip()[-1:] == b'"' for c in r.cells if c[:1] == b'"') for r in table]
+        return (sum(whole) + 1) / (len(records) + 1) + 1, width
+
+    best = max(samples, key=merit)
+    if merit(best) > (0, 0):
+        return best
+    # One column: take a separator that splits nothing, if there is one.
+    return min(reversed(samples), key=lambda sep: sum(len(r.cells) > 1 for r in samples[sep]) > 1)
+
+
+def _is_spaced_table(records: list[Record]) -> bool:
+    """Return whether spaces part these lines into columns, and not only into words."""
+    if len(records) < 2 or (width := _usual_width(records[1:])) == 1:
+        return False
+    rows = [record.bare_cells() for record in records[1:] if len(record.cells) == width]
+    are_values = all(
+        cell[:1] == b'"' or is_number_text(cell.decode()) or cell.decode().casefold() in MARKERS
+        for row in rows
+        for cell in row
+    )
+    n_titles = len(records[0].cells)
+    if are_values:
+        return n_titles > 1 and n_titles in (width, width - 1)
+    return len(rows) == len(records) - 1 and width > 2 and n_titles in (width, width - 1)
+
+
+def _count_titles(
+    records: list[Record],
+    rows: list[list[str]],
+    width: int,
+    options: FileOptions,
+    known: Collection[str],
+) -> int:
+    """Count the records above the header."""
+
+    def is_title(i: int) -> bool:
+        row = rows[i]
+        filled = sum(map(bool, row))
+        if any(cell in known for cell in row):
+            return False
+        if row[0].startswith("#") and (len(row) != width or row[0][1:2] in " #"):
+            return True
+        if len(row) < width or any(row[width:]):
+            return True
+        set_apart = records[i].end < records[i + 1].start and filled <= width / 2
+        return options.header != 0 and width > 1 and (set_apart or (filled == 1 and bool(row[0])))
+
+    first = 0
+    while first < min(len(rows) - 1, _HEAD_LINES) and is_title(first):
+        first += 1
+    if first and options.header != 0:
+        above, body = rows[first - 1], [row for row in rows[first + 1 :] if len(row) == width]
+        # If the data starts here, the row above was the header after all, however odd.
+        numeric = sum(map(bool, above)) > 1 and all(map(is_number_text, rows[first]))
+        if len(above) > 1 and (not body or numeric or headers.looks_like_data(rows[first], body)):
+            return first - 1
+    return first

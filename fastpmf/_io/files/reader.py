@@ -1,0 +1,202 @@
+"""Read a file of any format as a table, or as observations."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from fastpmf._base.errors import FastPMFError, InputError
+from fastpmf._io.files.options import FileOptions
+from fastpmf._io.files.sheet import Sheet
+from fastpmf._io.files.source import Source, as_source
+from fastpmf._io.files.typed import read_typed, typed_batches, typed_table
+from fastpmf._io.tables.choices import split_choices
+from fastpmf._io.tables.encode import Rules, check_weights
+from fastpmf._io.tables.lookup import find_name, find_names
+from fastpmf._io.tables.observations import Observations, observe
+from fastpmf._io.tables.tables import Table
+from fastpmf._schema.binning import Binning, check_bins
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema, check_names
+
+
+def read_csv(
+    path: Any,
+    *,
+    columns: Sequence[Name] | None = None,
+    drop: Sequence[Name] = (),
+    weight: Name | None = None,
+    long: Sequence[Name] | None = None,
+    multi: Sequence[Name] = (),
+    duplicates: str = "error",
+    levels: Any = None,
+    missing: Any = None,
+    not_missing: Any = None,
+    sep: str | None = None,
+    encoding: str | None = None,
+    header: int | None = None,
+    skip_rows: int | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    skip_empty_rows: bool = True,
+    trim: bool = True,
+    fold_case: bool = True,
+    parse_numbers: bool = True,
+    parse_dates: bool = True,
+    tick_boxes: bool = True,
+    bin_numbers: bool = True,
+    drop_identifiers: bool = True,
+    bins: Any = "auto",
+    n_threads: int | None = None,
+) -> Observations:
+    """Read a delimited file, a workbook, or a Parquet, SPSS or Stata file, as it comes.
+
+    One warning says what was changed or left out. Options that default to None are detected.
+
+    Parameters
+    ----------
+    path : path or open file
+        The file, which may be gzipped.
+    columns, drop : sequence of names, optional
+        The columns to use, and those to leave out. Here and below, a name's beginning will
+        do if it is unique, and "Q1..Q5" is a range of columns.
+    weight : name, optional
+        A column of row frequencies, which is then not a variable.
+    long : three names, optional
+        For one cell per line: the columns of the row id, the variable and the value.
+    multi : sequence of names, optional
+        Columns that list several options to a cell. Each becomes one yes/no variable per option.
+    duplicates : {"error", "last", "warn"}, default "error"
+        As in `Observations.from_long`.
+    levels : mapping or sequence, optional
+        As in `Observations.from_table`.
+    missing, not_missing : sequence or mapping, optional
+        More codes that mean a gap, such as 99, and markers that do not, such as "NA".
+        One list for all columns, or lists by name.
+    sep, encoding : str, optional
+        What lies between cells (a character, "::" or "spaces"), and the file's encoding.
+    header : {0, 1, 2}, optional
+        The number of header rows. With 0 or False, the columns are called 0, 1, ...
+    skip_rows : int, optional
+        The number of lines above the header.
+    decimal : {".", ","}, optional
+        The decimal mark, for numbers such as 1,234 that could be read either way.
+    day_first : bool, optional
+        Whether 01/02/2024 is in February.
+    skip_empty_rows : bool, default True
+        Leave out rows in which every cell is blank.
+    trim : bool, default True
+        Trim cells, and normalise their spaces and accents.
+    fold_case : bool, default True
+        Merge labels that differ only in case.
+    parse_numbers, parse_dates : bool, default True
+        Turn columns of numbers or of true and false, and columns of dates, into values.
+    tick_boxes : bool, default True
+        In a column with one label and blanks, take blank ("") as a second level.
+    bin_numbers, drop_identifiers : bool, default True
+        As in `Observations.from_table`.
+    bins : "auto", int or mapping, default "auto"
+        As in `Observations.from_table`.
+    n_threads : int, optional
+        As in `fit`.
+
+    Returns
+    -------
+    Observations
+    """
+    given = locals()
+    options = FileOptions(**{name: given[name] for name in vars(FileOptions())})
+    rules = Rules(levels, None, bin_numbers, drop_identifiers, binning=Binning(check_bins(bins)))
+    return read_observations(path, options, rules, columns, drop, weight, long, duplicates)
+
+
+def read_observations(
+    file: Any,
+    options: FileOptions,
+    rules: Rules,
+    columns: Sequence[Name] | None = None,
+    drop: Sequence[Name] = (),
+    weight: Name | None = None,
+    long: Sequence[Name] | None = None,
+    duplicates: str = "error",
+) -> Observations:
+    """Do the work of `read_csv`."""
+    choices = columns or drop or options.multi
+    if long is not None and (len(check_names(long)) != 3 or weight is not None or choices):
+        raise InputError(
+            "long takes three names (row, variable, value), and no weight, columns, drop or multi."
+        )
+    with open_table(file, options, plain=[weight, *rules.aside], ticks=long is None) as table:
+        weight = find_name(weight, table.names)
+        if long is not None:
+            long = [find_name(name, table.names) for name in long]
+            table.require(long, "long")
+            cells = map(table.column, long)
+            return Observations.from_long(*cells, levels=rules.levels, duplicates=duplicates)
+        table.require([] if weight is None else [weight], "weight")
+        rules.check_aside(table)
+        dropped = [*check_names(drop), *([] if weight is None else [weight])]
+        chosen = choose_columns(table, columns, dropped, list(rules.aside))
+        multi = find_names(options.multi, table.names)
+        table.require(multi, "multi")
+        data = observe(split_choices(chosen, [n for n in multi if n in chosen.names]), rules)
+        weights = None if weight is None else check_weights(table.column(weight), table.n_rows)
+    # A file without names is matched by position, so its unused columns still count.
+    schema = data.schema if table.named else Schema(data.schema, table.names)
+    return Observations(replace(data, schema=schema, block=replace(data.block, weights=weights)))
+
+
+def choose_columns(
+    table: Table, columns: Sequence[Name] | None, drop: Sequence[Name], needed: Sequence[Name]
+) -> Table:
+    """Keep the `columns` that are not in `drop`, and those that are `needed` if they are there."""
+    chosen = table.names if columns is None else find_names(check_names(columns), table.names)
+    drop = find_names(drop, table.names)
+    table.require(chosen, "columns")
+    table.require(drop, "drop")
+    names = [*(n for n in chosen if n not in drop), *(n for n in needed if n in table.names)]
+    return replace(table, names=tuple(dict.fromkeys(names)))
+
+
+def column_names(source: Source, options: FileOptions) -> tuple[Name, ...]:
+    """Read no more of a file than its names take."""
+    with naming(source.name):
+        if not source.is_typed:
+            return Sheet(source, options).names
+        return next((typed_table(batch, options).names for batch in typed_batches(source)), ())
+
+
+@contextmanager
+def open_table(
+    file: Any,
+    options: FileOptions | None = None,
+    schema: Schema | None = None,
+    plain: Collection[Name] = (),
+    ticks: bool = True,
+) -> Iterator[Table]:
+    """Yield a file's table. Errors in the block name the file, and its end reports the changes."""
+    options = options or FileOptions()
+    options = replace(options, tick_boxes=options.tick_boxes and ticks)
+    source = as_source(file, options.encoding)
+    with naming(source.name):
+        if source.is_typed:
+            yield typed_table(read_typed(source), options)
+            return
+        sheet = Sheet(source, options, schema)
+        table = sheet.table(plain)
+        for what in "missing", "not_missing":
+            if isinstance(option := getattr(options, what), Mapping):
+                table.require(option, what)
+        yield table
+        sheet.report()
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Put `name` at the front of any error of ours that lacks it."""
+    try:
+        yield
+    except FastPMFError as error:
+        if name in str(error):
+            raise
+        raise type(error)(f"{name}: {error}") from None

@@ -1,0 +1,158 @@
+"""A file's bytes: as they are stored, or unpacked and as UTF-8."""
+
+import codecs
+import gzip
+import io
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from fastpmf._base.checks import check_memory
+from fastpmf._base.errors import FastPMFError, InputError, InputTypeError, see
+from fastpmf._io.files.encoding import Encoding, find_encoding
+
+# Past this size, a file may unpack to no more than this many times what was read.
+FREE_BYTES, MAX_EXPANSION = 2**28, 300
+
+_READ = 2**18
+# How files of each kind begin. Parquet's own four letters may also begin a header.
+_FORMATS = {
+    "parquet": rb"PAR1[\0-\x08\x10-\x1f]",
+    "xlsx": rb"PK\x03\x04",
+    "spss": rb"\$FL[23]@",
+    "stata": rb"<stata_dta>|[h-s][\x01\x02]\x01",
+}
+
+
+class Source:
+    """A path or an open file that can be read again and again."""
+
+    def __init__(self, file: Any, encoding: str | None = None, name: str | None = None) -> None:
+        self._path: Path | None = None
+        self._data = b""
+        if isinstance(file, str | os.PathLike):
+            self.name = name or os.fspath(file)
+            if Path(file).is_file():
+                self._path = Path(file)
+            else:  # A pipe can be read only once, and anything else raises here.
+                with Path(file).open("rb") as stream:
+                    self._data = _read_all(stream, self.name)
+        elif hasattr(file, "read"):
+            self.name = name or str(getattr(file, "name", "the file"))
+            encoding = "utf-8" if isinstance(file, io.TextIOBase) else encoding
+            self._data = _read_all(file, self.name)
+        else:
+            raise InputTypeError(f"Give a path or an open file, not a {type(file).__name__}.")
+        with self.open() as stream:
+            start = stream.read(16)
+        self.format = next((k for k, how in _FORMATS.items() if re.match(how, start)), "text")
+        self.compressed = start[:2] == b"\x1f\x8b"
+        self._given_encoding = encoding
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether the file's columns have types of their own, and are not text to be parsed."""
+        return self.format in ("parquet", "spss", "stata")
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        """The encoding of a file of text."""
+        found = find_encoding(self._unpacked(), self._given_encoding)
+        if found is None:
+            raise self.error(
+                "this is binary data, or text in neither a UTF nor Windows-1252. Save it as CSV "
+                f"in UTF-8, or {see('encoding')}."
+            )
+        return found
+
+    def open(self) -> BinaryIO:
+        """Open the file as it is stored."""
+        return self._path.open("rb") if self._path else io.BytesIO(self._data)
+
+    def blocks(self, skip: int = 0) -> Iterator[bytes]:
+        """Yield the text as UTF-8, without a byte order mark or the first `skip` bytes."""
+        for block in self._text():
+            yield block[skip:]
+            skip = max(0, skip - len(block))
+
+    def _text(self) -> Iterator[bytes]:
+        name, mark = self.encoding
+        decoder, skip, n_bytes = codecs.getincrementaldecoder(name)(), len(mark), 0
+        try:
+            for block in self._unpacked():
+                yield decoder.decode(block[skip:]).encode()
+                skip, n_bytes = 0, n_bytes + len(block)
+            yield decoder.decode(b"", final=True).encode()
+        except UnicodeError as error:
+            raise self.error(
+                f"this is not {name} text. Save all of the file as UTF-8, or {see('encoding')}.",
+                self._line_at(n_bytes + getattr(error, "start", 0)),
+            ) from None
+
+    def _line_at(self, offset: int) -> int:
+        line = 1
+        for block in self._unpacked():
+            line += block[:offset].count(b"\n")
+            if (offset := offset - len(block)) <= 0:
+                break
+        return line
+
+    def restore(self, data: bytes) -> bytes:
+        """Put whole records back into the file's own encoding."""
+        try:
+            return data.decode().encode(self.encoding.name)
+        except UnicodeEncodeError as error:
+            text = error.object[error.start : error.end]
+            raise self.error(f"its encoding cannot hold {text!r}. Save it as UTF-8.") from None
+
+    def error(self, message: str, line: int | None = None) -> InputError:
+        """Make an error that names the file, and perhaps the line."""
+        return InputError(f"{self.name}{f', line {line}' if line else ''}: {message}")
+
+    @contextmanager
+    def reading(self, kind: str) -> Iterator[None]:
+        """Turn a library's failure to parse this file into our error."""
+        try:
+            yield
+        except (FastPMFError, Warning):
+            raise
+        except Exception as error:  # Damage surfaces as errors of every type from these parsers.
+            cause = " ".join(str(error).split()) or type(error).__name__
+            raise self.error(f"it cannot be read as {kind} ({cause}). Save it again.") from None
+
+    def _unpacked(self) -> Iterator[bytes]:
+        with ExitStack() as stack:
+            stored = stack.enter_context(self.open())
+            stream = stack.enter_context(gzip.open(stored)) if self.compressed else stored
+            size = 0
+            try:
+                while block := stream.read(_READ):
+                    size += len(block)
+                    if size > max(FREE_BYTES, MAX_EXPANSION * stored.tell()):
+                        raise self.error(
+                            f"it unpacks to over {MAX_EXPANSION} times its size, the limit. "
+                            "If it is really a table, unpack it first."
+                        )
+                    yield block
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+                raise self.error(
+                    f"the gzip data is cut short or damaged ({error}). Copy it again."
+                ) from None
+
+
+def as_source(file: Any, encoding: str | None = None) -> Source:
+    """Open a file, unless it is open already."""
+    return file if isinstance(file, Source) else Source(file, encoding)
+
+
+def _read_all(stream: Any, name: str) -> bytes:
+    data = io.BytesIO()
+    while block := stream.read(_READ):
+        data.write(block.encode(errors="replace") if isinstance(block, str) else block)
+        check_memory(4 * data.tell(), f"Holding {name}", "Save it to a file, and give the path.")
+    return data.getvalue()

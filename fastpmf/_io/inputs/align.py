@@ -1,0 +1,222 @@
+"""Match rows to a model's schema: columns by name, and values by label."""
+
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, check_choice
+from fastpmf._base.errors import InputError, InputTypeError, listing, warn
+from fastpmf._io.files.reader import naming, open_table
+from fastpmf._io.streams.parts import is_dask, is_in_parts, is_streamed, query_parts
+from fastpmf._io.tables.choices import with_choices
+from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.observations import observe, unwrap_observations
+from fastpmf._io.tables.tables import Table, as_table, from_columns, is_one_row, is_path, is_sparse
+from fastpmf._rows.blocks import (
+    SPARSE_SHARE,
+    Block,
+    Dense,
+    Sparse,
+    concatenate,
+    occurring,
+    without_variable,
+)
+from fastpmf._schema.labels import Label, Name, object_array, plain
+from fastpmf._schema.schema import Schema
+
+_PLAIN = frozenset((str, int, float, bool, type(None)))
+UNKNOWN = "warn", "ignore", "error", "rare"
+# Unseen labels of one variable that are remembered for the message, so that memory stays bounded.
+_MOST_STRAYS = 1000
+
+
+class Aligner:
+    """Encodes tables under `schema`, with gaps for `skip`, and gathers their unseen labels.
+
+    With `rare_logs`, which holds a logarithm for each variable, `penalties` sums them over each row
+    of the last table, for its cells that are unseen or far.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        unknown: str,
+        skip: Collection[Name] = (),
+        rare_logs: Floats | None = None,
+    ) -> None:
+        self._schema, self._skip, self._rare_logs = schema, skip, rare_logs
+        self._unknown = check_choice("unknown", unknown, UNKNOWN)
+        self._strays: dict[Name, dict[Label, None]] = {}
+        self.penalties: Floats | float = 0.0
+
+    def parts(self, data: Any) -> Iterator[Block]:
+        """Encode any source that `fit` takes, a part at a time. Then report."""
+        if is_streamed(data):
+            for name, table in query_parts(data, self._schema):
+                with naming(name):
+                    yield self.rows(table)
+        else:
+            yield self.rows(data)
+        self.report()
+
+    def rows(self, data: Any) -> Block:
+        """Encode rows that are in memory."""
+        self.penalties, is_rare = 0.0, self._unknown == "rare"
+        is_plain = type(data) is dict and not is_rare and not self._schema.choices
+        if is_plain and (row := self._one_row(data)) is not None:
+            return row
+        data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
+        if not isinstance(data, Encoded):
+            return self.table(query_table(data, self._schema))
+
+        schema, theirs, block = self._schema, data.schema, data.block
+        if is_rare or any(name not in theirs for name in schema.choices):
+            return replace(self.table(data.table()), weights=block.weights)
+        if theirs.variables == schema.variables and (
+            data.named or theirs.columns == schema.columns
+        ):
+            for name in self._skip:
+                block = without_variable(block, schema.index(name))
+            return block
+        sources = match_columns(theirs.columns, data.named, schema)
+        if any(source in data.originals for source in sources.values()):
+            return replace(self.table(data.table()), weights=block.weights)
+        return self._codes(data, sources)
+
+    def table(self, table: Table) -> Block:
+        """Encode a table."""
+        schema, table = self._schema, with_choices(table, self._schema)
+        sources = match_columns(table.names, table.named, schema)
+        present = sorted((name for name in sources if name not in self._skip), key=schema.index)
+        # A few columns of a wide model are encoded by themselves, and so stay sparse.
+        narrow = len(present) < SPARSE_SHARE * len(schema)
+        encoded = Schema(schema[name] for name in present) if narrow else schema
+        codes = np.zeros((len(encoded), table.n_rows), np.uint16)
+        self.penalties = 0.0
+        for name in present:
+            column, variable = table.column(sources[name]), schema[name]
+            positions = variable.positions(column.labels)
+            if self._unknown == "rare":
+                positions = np.where(variable.are_far(column.labels), -1, positions)
+            column.write_codes(positions, codes[encoded.index(name)])
+            if (positions < 0).any():
+                self._note(name, column.labels[column.used() & (positions < 0)].tolist())
+                if self._rare_logs is not None:
+                    is_rare = np.append(False, positions < 0)[column.index]
+                    self.penalties = self.penalties + is_rare * self._rare_logs[schema.index(name)]
+        self._refuse_now()
+        block = Dense(encoded.offsets, codes)
+        return block.recode(schema.locate(encoded), schema.offsets) if narrow else block
+
+    def report(self) -> None:
+        """Warn of the unseen labels so far, or refuse them, as `unknown` says."""
+        if not self._strays:
+            return
+        found = [f"{listing(labels)} in {name!r}" for name, labels in self._strays.items()]
+        where = "; ".join(found[:5]) + (f"; and {len(found) - 5} more columns" if found[5:] else "")
+        if self._unknown == "error":
+            raise InputError(
+                f"Labels unseen in training: {where}. Correct them, or pass unknown='ignore'."
+            )
+        warn(f"Labels unseen in training are ignored as evidence: {where}.")
+
+    def _refuse_now(self) -> None:
+        """Raise an error before this part is answered. A warning can wait for all the parts."""
+        if self._unknown == "error":
+            self.report()
+
+    def _note(self, name: Name, labels: list[Label]) -> None:
+        if labels and self._unknown in ("warn", "error"):
+            known = self._strays.setdefault(name, {})
+            if len(known) < _MOST_STRAYS:
+                known.update(dict.fromkeys(labels))
+
+    def _one_row(self, row: Mapping[Name, Any]) -> Sparse | None:
+        """Look up a row's labels one by one. Return None if anything needs the way of a table."""
+        entries, skip, cells = self._schema.entries, self._skip, []
+        for name, label in row.items():
+            if type(label) not in _PLAIN and type(label := plain(label)) not in _PLAIN:
+                return None
+            if name in entries and name not in skip and label is not None and label == label:  # noqa: PLR0124
+                variable, first = entries[name]
+                if (position := variable.position(label)) < 0:
+                    return None
+                cells.append(first + position)
+        if not cells:
+            return None
+        # In the variables' order, so that the order of the keys cannot change a bit.
+        cells.sort()
+        return Sparse(self._schema.offsets, np.array((0, len(cells))), np.array(cells, np.uint32))
+
+    def _codes(self, data: Encoded, sources: dict[Name, Name]) -> Block:
+        schema, theirs, block = self._schema, data.schema, data.block
+        found, unseen = np.full(theirs.offsets[-1], -1), {}
+        for name, source in sources.items():
+            if source in theirs and name not in self._skip:
+                positions = schema[name].positions(theirs[source].array)
+                first = schema.span(name).start
+                found[theirs.span(source)] = np.where(positions < 0, -1, first + positions)
+                if (positions < 0).any():
+                    unseen[source] = positions < 0
+        if unseen and self._unknown != "ignore":
+            held = occurring(block)
+            for name, lost in unseen.items():
+                self._note(name, theirs[name].array[held[theirs.span(name)] & lost].tolist())
+        self._refuse_now()
+        return block.recode(found, schema.offsets)
+
+
+def align(data: Any, schema: Schema, unknown: str) -> Block:
+    """Encode any rows under `schema`, all at once."""
+    data = data.compute() if is_dask(data) else data
+    return concatenate(list(Aligner(schema, unknown).parts(data)))
+
+
+def query_table(data: Any, schema: Schema) -> Table:
+    """View any rows, or one row, as a table."""
+    if is_in_parts(data):
+        raise InputTypeError("This takes one table at a time. Call it on each part, or use Dask.")
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(data, pandas.Series):
+        data = data.to_dict()
+    if is_one_row(data):
+        return from_columns({name: object_array([label]) for name, label in data.items()})
+    if is_path(data):
+        with open_table(data, schema=schema) as table:
+            return ready(table, schema)
+    data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
+    return data.table() if isinstance(data, Encoded) else as_table(data)
+
+
+def ready(table: Table, schema: Schema) -> Table:
+    """Factorise now, and once, the columns that a model reads."""
+    table = with_choices(table, schema)
+    sources = match_columns(table.names, table.named, schema).values()
+    columns = {source: table.column(source) for source in sources}
+    return replace(
+        table, values=lambda name: columns[name] if name in columns else table.values(name)
+    )
+
+
+def match_columns(names: tuple[Name, ...], named: bool, schema: Schema) -> dict[Name, Name]:
+    """Map each of the model's variables that the data has to its column there."""
+    if not named:
+        if len(names) != len(schema.columns):
+            raise InputError(
+                f"The data has {len(names)} unnamed columns, but the model was fitted on "
+                f"{len(schema.columns)} ({listing(schema.columns)}). Give exactly those, in "
+                "order, or name the columns."
+            )
+        pairs = zip(schema.columns, names, strict=True)
+        return {name: source for name, source in pairs if name in schema}
+    found = {name: name for name in names if name in schema}
+    if not found:
+        raise InputError(
+            f"The data has none of the model's variables ({listing(schema.names)}). "
+            f"Its columns are {listing(names) or 'absent'}: name them as in training."
+        )
+    return found

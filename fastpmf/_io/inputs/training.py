@@ -1,0 +1,128 @@
+"""Open whatever a user fits on as a source of weighted rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base.errors import InputError
+from fastpmf._base.threads import Pool
+from fastpmf._io.files.options import FileOptions
+from fastpmf._io.files.reader import open_table
+from fastpmf._io.streams.cluster import dask_rows
+from fastpmf._io.streams.disk import stream_rows
+from fastpmf._io.streams.parts import StreamedFile, is_dask, is_in_parts, is_large
+from fastpmf._io.tables.encode import Rules, check_shape, check_weights, is_column_name
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.observations import observe, unwrap_observations
+from fastpmf._io.tables.tables import as_table, is_path, is_sparse
+from fastpmf._rows.blocks import occurring, reweight
+from fastpmf._rows.rows import Rows
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema
+
+
+@contextmanager
+def open_rows(
+    data: Any, sample_weight: Any, rules: Rules, n_threads: int | None
+) -> Iterator[tuple[Rows, Encoded | None]]:
+    """Yield the rows, and if they are in memory the table that they encode."""
+    with Pool(n_threads) as pool:
+        if is_dask(data):
+            yield dask_rows(data, sample_weight, rules, pool), None
+        elif isinstance(data, StreamedFile) or is_in_parts(data) or is_large(data):
+            with stream_rows(data, sample_weight, rules, pool) as rows:
+                yield rows, None
+        else:
+            encoded = encode_weighted(data, sample_weight, rules, n_threads)
+            yield Rows.in_memory(encoded.schema, encoded.block, pool), encoded
+
+
+def encode_weighted(
+    data: Any, sample_weight: Any, rules: Rules, n_threads: int | None = None
+) -> Encoded:
+    """Encode rows held in memory or in a file, without those of weight zero."""
+    if is_path(data):
+        with open_table(
+            data,
+            FileOptions(n_threads=n_threads),
+            plain=[*rules.aside, *([sample_weight] if is_column_name(sample_weight) else ())],
+        ) as file:
+            return encode_weighted(file, sample_weight, rules)
+    data = unwrap_observations(data)
+    if isinstance(data, Encoded) or is_sparse(data):
+        encoded = data if isinstance(data, Encoded) else observe(data, Rules())
+        if rules.aside:
+            rules.check_aside(encoded.table())
+        if is_column_name(sample_weight):
+            table = encoded.table()
+            table.require([sample_weight], "sample_weight")
+            encoded = encoded.without([sample_weight])
+            sample_weight = table.column(sample_weight)
+        if any(name in encoded.schema for name in rules.aside):
+            encoded = encoded.without(rules.aside)
+        encoded = _encode_again(encoded, replace(rules, aside={}))
+    else:
+        table = as_table(data)
+        columns = table.names
+        rules.check_aside(table)
+        if is_column_name(sample_weight):
+            table.require([sample_weight], "sample_weight")
+            table = replace(table, names=tuple(name for name in columns if name != sample_weight))
+            rules = replace(
+                rules, aside={n: rules.aside[n] for n in rules.aside if n != sample_weight}
+            )
+            sample_weight = table.column(sample_weight)
+        encoded = observe(table, rules)
+        encoded = replace(encoded, schema=Schema(encoded.schema, columns))
+    check_shape(len(encoded), len(encoded.schema))
+    weights = encoded.block.weights
+    if sample_weight is not None:
+        given = check_weights(sample_weight, len(encoded))
+        weights = given if weights is None else given * weights
+    return encoded if weights is None else _weigh(encoded, weights)
+
+
+def _encode_again(encoded: Encoded, rules: Rules) -> Encoded:
+    """Undo the guesses that were made about columns before their part in the fit was known."""
+    old, binning = encoded.schema, rules.binning
+
+    def is_outdated(name: Name) -> bool:
+        if name in rules.exact:
+            return True
+        return binning.would_change(old[name]) if name in old else name in binning.shapes
+
+    names = {*filter(is_outdated, encoded.originals), *binning.named}
+    if not names:
+        return encoded
+    table = encoded.table()
+    rules.check(table)
+    table = replace(table, names=tuple(name for name in table.names if name in names))
+    fresh = observe(table, replace(rules, drop_identifiers=False, quiet=True))
+    kept = {variable.name: variable for variable in (*old, *fresh.schema)}
+    schema = Schema((kept[name] for name in old.columns if name in kept), old.columns)
+    block = encoded.recode(schema).block.dense()
+    for name, codes in zip(fresh.schema.names, fresh.block.dense().codes, strict=True):
+        block.codes[schema.index(name)] = codes
+    originals = {**encoded.originals, **fresh.originals}
+    return replace(encoded, schema=schema, block=block, originals=originals)
+
+
+def _weigh(encoded: Encoded, weights: Any) -> Encoded:
+    if not weights.any():
+        raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
+    if weights.all():
+        return replace(encoded, block=replace(encoded.block, weights=weights))
+    block = reweight(encoded.block, weights)
+    # A label seen only in ignored rows is no level, as if those rows had never been given.
+    old, lost = encoded.schema, occurring(encoded.block) & ~occurring(block)
+    variables = [
+        v
+        if v.declared or v.edges is not None
+        else v.with_labels(v.array[~lost[old.span(v.name)]].tolist())
+        for v in old
+    ]
+    kept = replace(encoded.take(np.flatnonzero(weights)), block=block)
+    return kept.recode(Schema(variables, old.columns)) if lost.any() else kept

@@ -1,0 +1,216 @@
+"""Stream a source into chunks in a temporary folder."""
+
+import copy
+import mmap
+import pickle
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base.errors import InputError
+from fastpmf._base.threads import Pool
+from fastpmf._io.files.options import FileOptions
+from fastpmf._io.files.reader import choose_columns
+from fastpmf._io.files.sheet import Sheet
+from fastpmf._io.files.source import Source
+from fastpmf._io.streams.parts import StreamedFile, read_parts
+from fastpmf._io.streams.pieces import Piece, Summary, parse
+from fastpmf._io.tables.columns import Column
+from fastpmf._io.tables.encode import Rules, is_column_name
+from fastpmf._io.tables.tables import Table
+from fastpmf._rows.blocks import Block, chunk_cells, chunk_slices, concatenate
+from fastpmf._rows.chunks import Chunk, Chunks, Result
+from fastpmf._rows.rows import Rows
+from fastpmf._schema.labels import Name, object_array
+from fastpmf._schema.schema import Schema, Variable
+
+_ALIGNMENT = 64
+
+
+class DiskChunks(Chunks[Chunk]):
+    """Chunks in files of a private folder, each read when it is needed."""
+
+    def __init__(self, files: list[Path], pool: Pool) -> None:
+        self._files, self._pool = files, pool
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def map(self, function: Callable[[Chunk], Result]) -> "DiskChunks[Result]":
+        def transform(number: int) -> Path:
+            file = self._files[number]
+            return _save(function(_load(file)), file.parent, f"chunk {number}")
+
+        return DiskChunks(list(self._pool.map(transform, range(len(self)))), self._pool)
+
+    def apply(self, *functions: Callable[[Chunk], Result]) -> Iterator[Result]:
+        tasks = list(product(self._files, functions))
+        return self._pool.map(lambda task: task[1](_load(task[0])), tasks)
+
+
+@contextmanager
+def stream_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Iterator[Rows]:
+    """Parse `data` once, and yield its rows, which last as long as the block."""
+    options, choose = FileOptions(n_threads=pool.n_threads), _as_it_is
+    if isinstance(data, StreamedFile):
+        needed = [*rules.aside, *([sample_weight] if is_column_name(sample_weight) else ())]
+        rules = replace(
+            rules,
+            levels=data.levels,
+            bin_numbers=data.bin_numbers,
+            drop_identifiers=data.drop_identifiers,
+        )
+        data, options, choose = data.path, data.options, partial(_chosen, data, needed)
+    is_file = not callable(data) and not isinstance(data, np.memmap) and Path(data).is_file()
+    text = None
+    if is_file and (source := Source(data, options.encoding)).format == "text":
+        text = _Text(source, sample_weight, options)
+    with _disk("The first chunk"):
+        temporary = tempfile.TemporaryDirectory(prefix="fastpmf-")
+    # The pool ends first, so that no task writes to the folder while it is removed.
+    with temporary as name, pool:
+        folder = Path(name)
+        parts = text.parts() if text else read_parts(data, options)
+        summary, files = _spool(
+            ((part, choose(table)) for part, table in parts), sample_weight, folder
+        )
+        schema = (text.labelled(summary) if text else summary).schema(rules)
+
+        def encode(file: Path) -> Block:
+            piece: Piece = _load(file)
+            with suppress(PermissionError):  # Windows keeps a mapped file until the end.
+                file.unlink()
+            # A copy, since whatever still points into the file keeps it open.
+            return copy.deepcopy(piece.encode(schema, text.read if text else None))
+
+        chunks = _even_chunks(pool.map(encode, files))
+        saved = [_save(chunk, folder, f"chunk {number}") for number, chunk in enumerate(chunks)]
+        yield Rows(schema, DiskChunks(saved, pool), pool)
+
+
+def _as_it_is(table: Any) -> Any:
+    return table
+
+
+def _chosen(file: StreamedFile, needed: list[Name], table: Table) -> Table:
+    return choose_columns(table, file.columns, file.drop, needed)
+
+
+class _Text:
+    """A delimited file, whose cells stay raw until all of a column's spellings are known."""
+
+    def __init__(self, source: Source, sample_weight: Any, options: FileOptions) -> None:
+        self._sheet = Sheet(source, options)
+        self._weight = [sample_weight] if is_column_name(sample_weight) else []
+
+    def parts(self) -> Iterator[tuple[str, Table]]:
+        sheet, first = self._sheet, 0
+        for chunk in sheet.chunks():
+            columns = {}
+            for name, (cells, index, _) in zip(sheet.names, chunk, strict=True):
+                if name in self._weight:
+                    columns[name] = sheet.labeller.learn(name, cells, [1] * len(cells), False).take(
+                        index
+                    )
+                else:
+                    columns[name] = Column(object_array(cells), index.astype(np.uint32) + 1)
+            part = f"{sheet.source.name}, in the rows from {first:,} on"
+            yield part, Table(sheet.names, len(index), columns.__getitem__)
+            first += len(index)
+        if not first:
+            raise sheet.no_rows()
+
+    def labelled(self, summary: Summary) -> Summary:
+        sheet, labeller = self._sheet, self._sheet.labeller
+        raw = {
+            n: tally
+            for n, tally in summary.tallies.items()
+            if not sheet.is_padding(n, tally.labels)
+        }
+        labeller.survey(tally.labels[:200].tolist() for tally in raw.values())
+        tallies = {
+            name: tally.relabel(labeller.learn(name, tally.labels.tolist(), tally.counts.tolist()))
+            for name, tally in raw.items()
+        }
+        sheet.report()
+        names = tuple(name for name in summary.names if name in raw or name in self._weight)
+        return replace(summary, names=names, tallies=tallies)
+
+    def read(self, variable: Variable, column: Column) -> Column:
+        return self._sheet.labeller.like(variable, column.labels.tolist()).take(column.index - 1)
+
+
+def _spool(
+    parts: Iterable[tuple[str, Any]], sample_weight: Any, folder: Path
+) -> tuple[Summary, list[Path]]:
+    total, files, n_rows = None, [], 0
+    for part, table in parts:
+        piece, size = parse(part, table, sample_weight, n_rows)
+        n_rows += size
+        if size:
+            total = total + piece.summary if total else piece.summary
+            piece.summary = replace(piece.summary, tallies={})
+            files.append(_save(piece, folder, part))
+    if not (sample_weight is None or is_column_name(sample_weight) or len(sample_weight) == n_rows):
+        raise InputError(
+            f"There are {len(sample_weight)} weights for {n_rows} rows. Give one per row."
+        )
+    return total or Summary("", (), {}, Schema(()), 0), files
+
+
+def _even_chunks(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Join small blocks and cut large ones, to the size that the kernels like."""
+    waiting: list[Block] = []
+    size = 0
+    for block in blocks:
+        waiting.append(block)
+        size += block.n_cells + len(block)
+        if size >= chunk_cells(block) * 0.8:
+            joined, waiting, size = concatenate(waiting), [], 0
+            yield from (joined.take(rows) for rows in chunk_slices(joined))
+    if size:
+        yield concatenate(waiting)
+
+
+def _save(value: object, folder: Path, part: str) -> Path:
+    """Write a pickle whose arrays follow it as they lie in memory, each aligned."""
+    buffers: list[pickle.PickleBuffer] = []
+    payload = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    with _disk(part), tempfile.NamedTemporaryFile(dir=folder, delete=False) as stream:
+        pickle.dump((payload, [buffer.raw().nbytes for buffer in buffers]), stream)
+        for buffer in buffers:
+            stream.write(bytes(-stream.tell() % _ALIGNMENT))
+            stream.write(buffer.raw())
+    return Path(stream.name)
+
+
+def _load(file: Path) -> Any:
+    """Map a file, so that its arrays are read in place and let go of when they are dropped."""
+    # Only this process wrote these files, in a folder that no other user can enter.
+    with file.open("rb") as stream:
+        (payload, sizes), at = pickle.load(stream), stream.tell()
+        view = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+    buffers = []
+    for size in sizes:
+        at += -at % _ALIGNMENT
+        buffers.append(view[at : at + size])
+        at += size
+    return pickle.loads(payload, buffers=buffers)
+
+
+@contextmanager
+def _disk(part: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{part} could not be kept in the temporary folder ({error.strerror or error}). "
+            "Free some disk space, or point TMPDIR at a larger disk."
+        ) from error

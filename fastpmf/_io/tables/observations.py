@@ -1,0 +1,233 @@
+"""Rows of discrete data, encoded once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastpmf._base.checks import Floats, check_choice
+from fastpmf._base.errors import InputError, InputTypeError, listing
+from fastpmf._io.tables import entries
+from fastpmf._io.tables.encode import Rules, encode_table
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.tables import as_table, is_sparse
+from fastpmf._rows.blocks import Dense, weights_of
+from fastpmf._schema.binning import Binning, check_bins
+from fastpmf._schema.labels import Array, Label, Name
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Observations:
+    """Rows of discrete data with gaps, encoded for fitting and queries.
+
+    Build one with `from_table`, `from_codes`, `from_long` or `fastpmf.read_csv`. Encoding
+    once saves time when the same rows serve many calls. `len(obs)` counts the rows, and
+    `obs[rows]` selects them by slice, positions or mask, keeping every level.
+    """
+
+    _encoded: Encoded
+
+    def __post_init__(self) -> None:
+        if not isinstance(self._encoded, Encoded):
+            raise InputTypeError("Use Observations.from_table, from_codes or from_long.")
+
+    @classmethod
+    def from_table(
+        cls,
+        table: Any,
+        *,
+        levels: Any = None,
+        missing: Any = None,
+        bin_numbers: bool = True,
+        drop_identifiers: bool = True,
+        bins: Any = "auto",
+    ) -> "Observations":
+        """Encode a table of labels.
+
+        Parameters
+        ----------
+        table : table
+            A pandas, polars or pyarrow frame, a dict of columns, a list of rows, a 2-D
+            array or a `scipy.sparse` matrix. None, NaN, nulls, masked cells and cells
+            absent from a sparse matrix are gaps.
+        levels : mapping or sequence, optional
+            The labels of some variables by name, or one list for all. It fixes their
+            order and adds those that the rows lack.
+        missing : mapping or sequence, optional
+            More labels that mean a gap: by name, or one list for all.
+        bin_numbers : bool, default True
+            Cut a numeric column with over 32 distinct values into bins.
+        drop_identifiers : bool, default True
+            Leave out ids, timestamps and free text: from 20 observed cells, text and dates that
+            are mostly distinct, and integers that count, or are all distinct and of one length.
+        bins : "auto", int or mapping, default "auto"
+            As in `fit`, which cuts "auto" bins again where its shapes need others.
+
+        Returns
+        -------
+        Observations
+        """
+        binning = Binning(check_bins(bins))
+        rules = Rules(levels, missing, bin_numbers, drop_identifiers, binning=binning)
+        return cls(observe(table, rules))
+
+    @classmethod
+    def from_codes(
+        cls, codes: Any, levels: Any, *, variables: Sequence[Name] | None = None
+    ) -> "Observations":
+        """Take integer codes as they are, with no guessing.
+
+        Parameters
+        ----------
+        codes : array or sparse matrix of shape (rows, variables)
+            Each cell's level, from 0. A gap is -1, or absent from a sparse matrix.
+        levels : int, sequence or mapping
+            One number of levels for all variables, or a number or the labels for each.
+        variables : sequence, optional
+            The names; 0, 1, ... by default.
+
+        Returns
+        -------
+        Observations
+        """
+        named = variables is not None or isinstance(levels, Mapping)
+        return cls(Encoded(*entries.encode_codes(codes, levels, variables), named=named))
+
+    @classmethod
+    def from_long(
+        cls,
+        rows: Any,
+        variables: Any,
+        values: Any,
+        *,
+        levels: Any = None,
+        duplicates: str = "error",
+    ) -> "Observations":
+        """Encode a list of cells, such as user, item and rating.
+
+        Parameters
+        ----------
+        rows, variables, values : sequence
+            Each cell's row id, variable name and label. Ids and names are sorted.
+        levels : mapping or sequence, optional
+            As in `from_table`.
+        duplicates : {"error", "last", "warn"}, default "error"
+            What a cell given twice gets: an error, or its last value, silently or not.
+
+        Returns
+        -------
+        Observations
+        """
+        parts = entries.encode_long(rows, variables, values, Rules(levels), duplicates)
+        return cls(Encoded(*parts, listed=True))
+
+    @property
+    def variables(self) -> tuple[Name, ...]:
+        """The variables' names."""
+        return self._encoded.schema.names
+
+    @property
+    def levels(self) -> Mapping[Name, tuple[Label, ...]]:
+        """Each variable's labels, in the order of its codes."""
+        return self._encoded.schema.levels()
+
+    @property
+    def row_ids(self) -> Array:
+        """Each row's id: from `from_long`, a pandas index, or else its first position."""
+        return np.asarray(self._encoded.ids())
+
+    @property
+    def weights(self) -> Floats:
+        """Each row's weight: 1, unless a weight column was read."""
+        return weights_of(self._encoded.block).copy()
+
+    def __len__(self) -> int:
+        return len(self._encoded.block)
+
+    def __getitem__(self, rows: Any) -> "Observations":
+        try:
+            chosen = np.atleast_1d(np.arange(len(self))[rows])
+        except IndexError as error:
+            raise _RowError(f"Select rows by slice, positions or mask: {error}.") from None
+        if chosen.ndim != 1:
+            raise _RowError("Select rows by slice, positions or mask, along one axis.")
+        return Observations(self._encoded.take(chosen))
+
+    def __repr__(self) -> str:
+        block = self._encoded.block
+        observed = np.count_nonzero(block.codes) if isinstance(block, Dense) else block.n_cells
+        return (
+            f"<Observations: {len(self):,} rows, {len(self.variables):,} variables "
+            f"({listing(self.variables, 3)}), "
+            f"{observed / max(len(self) * len(self.variables), 1):.1%} observed>"
+        )
+
+    def to_codes(self) -> NDArray[np.int32]:
+        """Return the codes.
+
+        Returns
+        -------
+        ndarray of shape (rows, variables)
+            Each cell's position in `levels`, or -1 for a gap.
+        """
+        codes = self._encoded.block.dense().codes.T.astype(np.int32, order="C")
+        codes -= 1
+        return codes
+
+    def to_table(self, backend: str | None = None) -> Any:
+        """Return the labels, with identifiers and binned columns as they came.
+
+        Parameters
+        ----------
+        backend : {"pandas", "polars", "pyarrow"}, optional
+            The kind of frame to build.
+
+        Returns
+        -------
+        dict of arrays, or frame
+            A gap is NaN among floats, and otherwise None or null.
+        """
+        table = self._encoded.table()
+        columns = {name: table.column(name).values() for name in table.names}
+        if backend is None:
+            return columns
+        backend = getattr(backend, "__name__", backend)
+        if check_choice("backend", backend, ("pandas", "polars", "pyarrow")) == "pandas":
+            import pandas as pd
+
+            return pd.DataFrame(columns, index=self._encoded.row_ids).infer_objects()
+        import narwhals as nw
+
+        lists = {str(name): _nullable(name, values) for name, values in columns.items()}
+        return nw.from_dict(lists, backend=backend).to_native()  # type: ignore[arg-type]
+
+
+class _RowError(InputError, IndexError):
+    """A selection of rows that do not exist."""
+
+
+def unwrap_observations(data: Any) -> Any:
+    """Return the `Encoded` behind `Observations`, and anything else as it is."""
+    return data._encoded if isinstance(data, Observations) else data  # noqa: SLF001
+
+
+def observe(table: Any, rules: Rules) -> Encoded:
+    """Encode anything that `Observations.from_table` takes."""
+    if is_sparse(table):
+        return Encoded(*entries.encode_sparse(table, rules), named=False, listed=True)
+    table = unwrap_observations(table)
+    table = table.table() if isinstance(table, Encoded) else as_table(table)
+    schema, block, originals = encode_table(table, rules)
+    return Encoded(schema, block, table.row_ids, originals, table.named)
+
+
+def _nullable(name: Name, values: Array) -> list[Any]:
+    labels = [None if label != label else label for label in values.tolist()]  # noqa: PLR0124
+    kinds = set(map(type, labels)) - {type(None)}
+    if kinds == {int, float}:
+        return [None if label is None else float(label) for label in labels]
+    if len(kinds) > 1:
+        raise InputError(f"{name!r} mixes types, which only backend='pandas' or None can hold.")
+    return labels

@@ -1,0 +1,1 @@
+"""EM, with its priors and its start from singular vectors."""

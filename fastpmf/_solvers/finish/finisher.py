@@ -1,0 +1,99 @@
+"""The finish: move the tables to predict one variable, with a penalty on the move."""
+
+from functools import partial
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats
+from fastpmf._parameters import Parameters
+from fastpmf._solvers.finish.directions import directions
+from fastpmf._solvers.finish.quasi_newton import minimise
+from fastpmf._solvers.problem import Problem
+
+# Logits are cut off here, so that their exponentials stay finite.
+_MOST_LOGIT = 300.0
+
+
+class Finisher:
+    """Minimises `-log P(target | rest) + penalty * |move|^2 / 2`, for each start.
+
+    The gradient is the difference of two E-steps: with the target's cells, and without. If the
+    classes are the target's labels, as `by_label` says, the result is a logistic regression.
+    Main effects, which are those of labels and of a number's straight line, move `main` times as
+    far for the same penalty.
+    """
+
+    def __init__(
+        self, problem: Problem, target: int, starts: Parameters, by_label: bool, main: float = 1.0
+    ) -> None:
+        self._target = target
+        # The starts leave their optimum, so no probability may be stuck at zero.
+        self._starts = starts.like(np.maximum(starts.array, policy.LEAST_PROBABILITY))
+        schema, self._main = problem.schema, main
+        found = [directions(v, problem.level_shares[schema.span(v.name)], main) for v in schema]
+        self._numbers = {n: each for n, each in enumerate(found) if each is not None}
+        sizes = schema.sizes.copy()
+        sizes[list(self._numbers)] = [each.shape[1] for each in self._numbers.values()]
+        self._offsets = np.concatenate(([0], np.cumsum(sizes)))
+        # The rows that are the same in a move and in the logits: the labels', and the weights'.
+        is_label = np.append([each is None for each in found], True)
+        self._label_rows = np.flatnonzero(is_label.repeat(np.append(schema.sizes, 1)))
+        self._label_moves = np.flatnonzero(is_label.repeat(np.append(sizes, 1)))
+        # Classes that are the levels of a number move together, as those levels would.
+        self._across = found[target] if by_label else None
+        width = starts.rank if self._across is None else self._across.shape[1]
+        self._shape = starts.n_starts, self._offsets[-1] + 1, width
+        self.moves = np.zeros((starts.n_starts, self._shape[1] * width))
+        self.n_passes = 0
+        self._owners = np.arange(len(schema)).repeat(schema.sizes)
+
+    def descend(self, problem: Problem, penalty: float, n_steps: int) -> Parameters:
+        """Go on from the last move, on rows that have the target. Return the parameters reached."""
+        evaluate = partial(self._evaluate, problem, penalty)
+        curvatures = penalty + self._curvatures(problem)
+        self.moves = minimise(evaluate, self.moves, curvatures, n_steps, policy.FINISH_NATS)
+        return self._moved(self.moves)
+
+    def _moved(self, moves: Floats) -> Parameters:
+        move = Parameters(moves.reshape(self._shape), self._offsets)
+        if self._across is not None:
+            move = move.like(move.array @ self._across.T)
+        moved = self._starts.like(np.empty_like(self._starts.array))
+        moved.array[:, self._label_rows] = self._main * move.array[:, self._label_moves]
+        for n, found in self._numbers.items():
+            np.matmul(found, move.factor(n), out=moved.factor(n))
+        np.exp(np.clip(moved.array, -_MOST_LOGIT, _MOST_LOGIT, out=moved.array), out=moved.array)
+        moved.array[:] *= self._starts.array
+        moved.normalise()
+        return moved
+
+    def _evaluate(self, problem: Problem, penalty: float, moves: Floats) -> tuple[Floats, Floats]:
+        self.n_passes += 1
+        told, n_starts = self._moved(moves), len(moves)
+        both = Parameters.concatenate([told, told])
+        both[n_starts:].factor(self._target)[:] = 1
+        counts, log_likelihoods = problem.rows.expected_counts(both, np.arange(2 * n_starts))
+        counts[n_starts:].factor(self._target)[:] = 0
+        surplus = told.like(counts.array[n_starts:] - counts.array[:n_starts])
+        sums = np.add.reduceat(surplus.factors, surplus.offsets[:-1], axis=1)
+        surplus.factors[:] -= told.factors * sums[:, self._owners]
+        losses = log_likelihoods[n_starts:] - log_likelihoods[:n_starts]
+        losses += penalty / 2 * np.einsum("si,si->s", moves, moves)
+        return losses, self._along_directions(surplus, 1) + penalty * moves
+
+    def _curvatures(self, problem: Problem) -> Floats:
+        """Guess the Hessian's diagonal from the counts that the starts expect."""
+        counts = self._starts.copy()
+        counts.factors[:] *= counts.weights[:, None]
+        counts.array[:] *= policy.FINISH_DOUBT * problem.rows.total_weight
+        return self._along_directions(counts, 2)
+
+    def _along_directions(self, levels: Parameters, power: int) -> Floats:
+        """Turn derivatives by the logits, of the order `power`, into those by the move."""
+        move = Parameters(np.empty((*self._shape[:2], levels.rank)), self._offsets)
+        move.array[:, self._label_moves] = self._main**power * levels.array[:, self._label_rows]
+        for n, found in self._numbers.items():
+            np.matmul(found.T if power == 1 else found.T**2, levels.factor(n), out=move.factor(n))
+        array = move.array if self._across is None else move.array @ self._across**power
+        return array.reshape(len(array), -1)

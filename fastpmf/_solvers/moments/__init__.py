@@ -1,0 +1,1 @@
+"""The methods that fit pairs and triples: SPA, CNMF and CTD."""

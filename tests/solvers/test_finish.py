@@ -1,0 +1,153 @@
+"""The finish for a target."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
+from sklearn.linear_model import LogisticRegression
+
+from fastpmf import FastPMFError, count_marginals, diagnostics, fit, load
+from fastpmf._fit.plans.finishing import one_class_per_label
+from fastpmf._fit.plans.request import Request
+from fastpmf._fit.prepare import open_problem
+from fastpmf._solvers.finish.finisher import Finisher
+from fastpmf._solvers.finish.quasi_newton import minimise
+from fastpmf.estimators import PMFClassifier
+from tests import naive
+
+pytestmark = pytest.mark.filterwarnings("ignore:Binned")
+
+
+def logistic_rows(n_rows, seed):
+    """The label follows the difference of two numbers that move together, which classes miss."""
+    rng = np.random.default_rng(seed)
+    numbers = rng.normal(size=(n_rows, 1)) + 0.4 * rng.normal(size=(n_rows, 5))
+    chances = special.expit(4 * (numbers[:, 0] - numbers[:, 1]))
+    labels = np.where(rng.random(n_rows) < chances, "yes", "no")
+    return pd.DataFrame(numbers, columns=[*"abcde"]).assign(y=labels)
+
+
+def log_loss(model, rows):
+    chances = model.predict_proba(rows, "y")
+    return -np.log(np.where(rows["y"] == "yes", chances[:, 1], chances[:, 0])).mean()
+
+
+def test_many_problems_are_minimised_at_once():
+    rng = np.random.default_rng(0)
+    roots, sides = rng.normal(size=(3, 20, 6)), rng.normal(size=(3, 6, 1))
+    hessians = roots.mT @ roots
+
+    def evaluate(points):
+        slopes = (hessians @ points[..., None] - sides)[..., 0]
+        return (points * (slopes - sides[..., 0])).sum(axis=1) / 2, slopes
+
+    # The curvatures are guessed far too low, so the first steps fail.
+    found = minimise(evaluate, np.zeros((3, 6)), np.full((3, 6), 0.01), 60, 1e-14)
+    assert_allclose(found, np.linalg.solve(hessians, sides)[..., 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(("target", "by_label"), [("y", False), ("y", True), ("n", True)])
+def test_the_gradient_is_that_of_the_conditional_likelihood(target, by_label):
+    rng = np.random.default_rng(0)
+    rows = logistic_rows(200, 0).assign(n=rng.integers(4, size=200), t=rng.choice([*"pqr"], 200))
+    rows = rows.mask(rng.random(rows.shape) < 0.2)
+    with open_problem(rows, Request(shapes={"a": "normal", "b": "ordinal"})) as (problem, _):
+        start = one_class_per_label(problem, target).as_start()
+        if not by_label:
+            start.array[:] = rng.random(start.array.shape)
+            start.normalise()
+        finisher = Finisher(problem, problem.schema.index(target), start, by_label, main=2.0)
+        move, way = 0.1 * rng.normal(size=(2, *finisher.moves.shape))
+        (low, _), (_, gradient), (high, _) = (
+            finisher._evaluate(problem, 3.0, move + step * way) for step in (-1e-5, 0, 1e-5)
+        )
+    assert (high - low) / 2e-5 == pytest.approx((gradient * way).sum(), rel=1e-6)
+
+
+@pytest.mark.parametrize("validated", [False, True])
+def test_the_default_matches_logistic_regression_where_that_is_the_truth(validated):
+    train, test = logistic_rows(800, 0), logistic_rows(4000, 1)
+    options = {"target": "y", "validation": logistic_rows(300, 2) if validated else None}
+    finished, plain = fit(train, **options), fit(train, finish=None, **options)
+    theirs = LogisticRegression(C=100).fit(train[[*"abcde"]], train["y"])
+    best = -theirs.predict_log_proba(test[[*"abcde"]])[np.arange(4000), 1 * (test["y"] == "yes")]
+    assert log_loss(finished, test) < best.mean() + 0.03
+    assert log_loss(finished, test) < log_loss(plain, test) - 0.02
+    assert "finished to predict 'y'" in str(finished)
+    assert "finished" not in str(plain)
+    (chosen,) = (trial for trial in finished.report.search if trial["chosen"])
+    assert chosen["finish"] == finished.report.settings["finish"]
+
+
+@pytest.mark.parametrize("options", [{}, {"rank": 4, "n_average": 2, "finish": 2}])
+def test_saved_settings_replay_a_finish_on_any_number_of_threads(options):
+    rows, stream = logistic_rows(400, 0), io.BytesIO()
+    model = fit(rows, target="y", n_threads=1, **options)
+    model.save(stream)
+    settings = load(io.BytesIO(stream.getvalue())).report.settings
+    again = fit(rows, **settings, n_threads=2)
+    assert settings["finish"] is not None
+    assert not again.report.search
+    assert_array_equal(naive.stacked(again), naive.stacked(model))
+
+
+@pytest.mark.parametrize("options", [{"rank": 3}, {"method": "em"}, {"smoothing": 0}])
+def test_auto_finishes_only_where_the_choices_are_ours(options):
+    assert fit(logistic_rows(300, 0), target="y", **options).report.settings["finish"] is None
+
+
+def test_a_finish_keeps_an_ordinal_table_ordinal():
+    model = fit(logistic_rows(400, 0), 3, shapes={"a": "ordinal"}, target="y", finish=1)
+    slopes = np.diff(np.diff(np.log(model.factors["a"]), axis=1), axis=0)
+    assert_allclose(slopes, slopes[:1].repeat(len(slopes), axis=0), atol=1e-6)
+
+
+def test_a_finished_classifier_takes_gaps_and_unlabelled_rows():
+    rng, train, test = np.random.default_rng(0), logistic_rows(1500, 0), logistic_rows(2000, 1)
+    features = train[[*"abcde"]].mask(rng.random((1500, 5)) < 0.1)
+    found = PMFClassifier().fit(features, train["y"].mask(rng.random(1500) < 0.5))
+    assert found.model_.report.settings["finish"] is not None
+    assert found.score(test[[*"abcde"]], test["y"]) > 0.74
+    assert_allclose(found.predict_proba(test[[*"abcde"]][:1] * np.nan), 0.5, atol=0.1)
+
+
+def test_a_finished_model_is_resampled_with_its_finish():
+    rows = logistic_rows(400, 0)
+    model = fit(rows, init="target", max_iter=0, smoothing=1, target="y", finish=3)
+    found = diagnostics.bootstrap(model, rows, n_draws=10).weights
+    assert_allclose((found.low + found.high) / 2, model.weights, atol=0.05)
+    assert (found.standard_error > 0.005).all()
+
+
+def test_a_callback_can_end_the_finish():
+    stages = []
+
+    def callback(state):
+        stages.append(state.stage)
+        return state.stage == "finish"
+
+    fit(logistic_rows(200, 0), 2, target="y", finish=0.1, callback=callback)
+    assert stages.count("finish") == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"finish": 1}, "finish needs the variable to predict"),
+        ({"init": "target"}, "needs the variable to predict"),
+        ({"finish": -1, "target": "y"}, "finish must be a finite number"),
+        ({"finish": True, "target": "y"}, "finish must be a number"),
+        ({"init": "target", "target": "y", "rank": 5}, "each of the 2 labels"),
+    ],
+)
+def test_a_finish_that_cannot_be_had_is_refused(options, message):
+    with pytest.raises(FastPMFError, match=message):
+        fit(logistic_rows(50, 0), **options)
+
+
+def test_marginals_cannot_be_finished():
+    with pytest.raises(FastPMFError, match="need rows"):
+        fit(count_marginals(logistic_rows(50, 0)), 2, target="y", finish=1)
