@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.sampling_units import Units
+from fastpmf._analysis.sampling_units import SamplingUnits
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._fit.health import warn_of_fractions
@@ -77,9 +77,11 @@ class Sample:
         return query_table(self.data, self.schema)
 
     @cached_property
-    def units(self) -> Units | None:
+    def units(self) -> SamplingUnits | None:
         """The design's sampling units."""
-        return None if self.design is None else Units.of(self.design, self.table, self.places)
+        return (
+            None if self.design is None else SamplingUnits.of(self.design, self.table, self.places)
+        )
 
     @property
     def weights(self) -> Floats:
@@ -216,7 +218,9 @@ def check_model(model: Any, *, interpretable: bool = False) -> Model:
     return model_of(model)
 
 
-def resampled_weights(block: Block, units: Units | None, rng: np.random.Generator) -> Floats:
+def resampled_weights(
+    block: Block, units: SamplingUnits | None, rng: np.random.Generator
+) -> Floats:
     """Weigh the rows as a bootstrap does: by drawing a design's units, or else the rows."""
     weights = weights_of(block)
     if units is not None:

@@ -14,7 +14,7 @@ from fastpmf._schema.labels import Name
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class SamplingUnits:
     """The primary sampling units: each row's, and each one's stratum.
 
     Units with no row in the analysis still count, since another sample might have had some there.
@@ -24,7 +24,7 @@ class Units:
     strata: Ints
 
     @classmethod
-    def of(cls, design: Design, table: Table, rows: Ints) -> "Units":
+    def of(cls, design: Design, table: Table, rows: Ints) -> "SamplingUnits":
         """Read the units of a table, and keep those of some of its rows."""
         labels, strata = np.zeros(1), np.zeros(table.n_rows, np.int64)
         if design.strata is not None:

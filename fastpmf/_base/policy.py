@@ -128,7 +128,7 @@ SVD_VECTORS = 16
 # Classes, and entries of all their tables. Each class is one row, so more are better.
 SVD_MOST_CLASSES, SVD_ENTRIES = 1024, 2**21
 # Share of their gain that a costly fit by EM must reach at its first try, for the search to go on.
-SVD_RIVAL_SHARE = 0.75
+SVD_CANDIDATE_SHARE = 0.75
 # Share of the marginal in a class of purchases, since the vectors may predict none at all.
 SVD_PURCHASE_MIX = 0.1
 
@@ -175,7 +175,7 @@ SEARCH_TOTAL_WORK, SEARCH_PASSES = 2**24, (9, 45)
 # Times the usual gain that a costly rank must bring, since it slows the final fit and every query.
 COSTLY_GAIN = 2
 # Share of the leading prior's gain that another must reach at its first costly try, or be dropped.
-RIVAL_SHARE = 0.5
+OTHER_PRIOR_SHARE = 0.5
 # A fit has settled when three passes gain so many nats per parameter, or this share of the
 # total. Less is lost in the sampling noise of the parameters.
 SETTLED_NATS, SETTLED_SHARE = 0.003, 3e-4

@@ -18,7 +18,7 @@ from fastpmf._fit.plans.starts import match_start
 from fastpmf._fit.prepare import open_problem
 from fastpmf._fit.settings import make_request
 from fastpmf._fit.tuning.choose import choose
-from fastpmf._fit.tuning.folds import Task
+from fastpmf._fit.tuning.folds import SearchInputs
 from fastpmf._io.tables.encode import is_column_name
 from fastpmf._model.model import Counts, Model, Training, average_of
 from fastpmf._model.pmf import JointPMF, model_of, wrap
@@ -176,7 +176,7 @@ def fit(
         Monitor(progress, callback) as monitor,
         open_problem(data, request, sample_weight, n_threads) as (given, table),
     ):
-        decision = choose(given, request, Task(table, validation, target), monitor)
+        decision = choose(given, request, SearchInputs(table, validation, target), monitor)
         problem, request = decision.problem, decision.request
         if isinstance(request.init, JointPMF):
             # The report keeps the start under the model's schema, which is how it is saved.

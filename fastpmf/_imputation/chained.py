@@ -12,7 +12,12 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._fit.plans.finishing import one_class_per_label
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.tuning.search import quick_fits
-from fastpmf._imputation.column_models import Conditional, Finished, Tilted, predictors
+from fastpmf._imputation.column_models import (
+    ColumnModel,
+    FinishedModel,
+    OrdinalRegression,
+    predictors,
+)
 from fastpmf._model import queries
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Dense, reweight, weights_of
@@ -21,15 +26,15 @@ from fastpmf._solvers.problem import Problem
 
 
 @dataclass(frozen=True)
-class Link:
+class Equation:
     """An incomplete column's fit to all the rows, or None if each joint refit is to be finished."""
 
-    fit: Conditional | None
+    fit: ColumnModel | None
     penalty: float
 
 
 class _Candidate(NamedTuple):
-    fit: Conditional
+    fit: ColumnModel
     penalty: float
     # The log-likelihood of each held-out row.
     scores: Floats
@@ -45,7 +50,7 @@ def is_affordable(problem: Problem, names: list[Name], rank: int) -> bool:
     return work <= policy.IMPUTATION_WORK and rows.n_rows * n_terms <= policy.IMPUTATION_TERMS
 
 
-class Chain:
+class ChainedEquations:
     """The incomplete columns of a table, each with the model that best predicts held-out rows.
 
     `filled` has the table's gaps drawn once, and `request` asks for one fit of the joint model.
@@ -74,9 +79,9 @@ class Chain:
             unfilled = reweight(replace(filled, codes=codes), weights_of(training))
             joint = quick_fits(problem.on(unfilled), 0, request)[0]
 
-        def link(name: Name) -> Link:
+        def link(name: Name) -> Equation:
             fit, chosen = self._choose(name, joint, training, held)
-            return Link(fit and fit.refit(self._having(name, filled), chosen), chosen)
+            return Equation(fit and fit.refit(self._having(name, filled), chosen), chosen)
 
         self._links = dict(zip(gaps, problem.pool.map(link, list(gaps)), strict=True))
         self.needs_joint = any(link.fit is None for link in self._links.values())
@@ -89,7 +94,7 @@ class Chain:
         """Draw the gaps of filled `rows` again, in place, from fits under the rows' weights."""
         index, links = self._problem.schema.index, self._links.items()
         fits = {
-            name: link.fit or Finished.starting_at(self._problem, index(name), joint)
+            name: link.fit or FinishedModel.starting_at(self._problem, index(name), joint)
             for name, link in links
         }
         for _ in range(self._n_rounds):
@@ -109,13 +114,15 @@ class Chain:
 
     def _choose(
         self, name: Name, joint: Parameters, training: Dense, held: Dense
-    ) -> tuple[Conditional | None, float]:
+    ) -> tuple[ColumnModel | None, float]:
         """Return a column's model and penalty. A later kind must lead by more than noise."""
         training, held = self._having(name, training), self._having(name, held)
         starts = list(self._regressions(name))
         if not (len(training) and len(held)):
             return starts[0], self._penalties[0]
-        starts.append(Finished.starting_at(self._problem, self._problem.schema.index(name), joint))
+        starts.append(
+            FinishedModel.starting_at(self._problem, self._problem.schema.index(name), joint)
+        )
         best, *others = (self._tune(name, start, training, held) for start in starts)
         for other in others:
             leads, weights = other.scores - best.scores, weights_of(held)
@@ -124,7 +131,7 @@ class Chain:
                 best = other
         return None if best is others[-1] else best.fit, best.penalty
 
-    def _tune(self, name: Name, start: Conditional, training: Dense, held: Dense) -> _Candidate:
+    def _tune(self, name: Name, start: ColumnModel, training: Dense, held: Dense) -> _Candidate:
         """Lower the penalty until that no longer pays."""
         best = None
         for penalty in self._penalties:
@@ -136,7 +143,7 @@ class Chain:
         assert best is not None
         return best
 
-    def _scores(self, name: Name, fit: Conditional, rows: Dense) -> Floats:
+    def _scores(self, name: Name, fit: ColumnModel, rows: Dense) -> Floats:
         """Return each row's log-likelihood, with bins in groups, so that their noise is less."""
         column, levels = (
             self._problem.schema[name],
@@ -148,11 +155,11 @@ class Chain:
         chances = (fit.chances(rows) * (groups == groups[levels, None])).sum(axis=1)
         return np.asarray(np.log(chances + policy.IMPUTATION_LEAST_CHANCE))
 
-    def _regressions(self, name: Name) -> Iterator[Conditional]:
+    def _regressions(self, name: Name) -> Iterator[ColumnModel]:
         problem, column = self._problem, self._problem.schema[name]
         variable, n_levels = problem.schema.index(name), len(column.labels)
         if n_levels < 3 or column.numeric or column.shape != "free":
-            yield Tilted.independent(problem, variable, self._terms)
+            yield OrdinalRegression.independent(problem, variable, self._terms)
         # Numbers that are not binned may be mere codes.
         if n_levels > 2 and column.edges is None:
-            yield Finished.starting_at(problem, variable, one_class_per_label(problem, name))
+            yield FinishedModel.starting_at(problem, variable, one_class_per_label(problem, name))

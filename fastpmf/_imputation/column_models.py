@@ -20,7 +20,7 @@ _MOST_STEPS, _MOST_HALVINGS = 40, 20
 _INTERCEPT_RIDGE = 1e-6
 
 
-class Conditional(Protocol):
+class ColumnModel(Protocol):
     """A model of one variable, which can be fitted again from where it is."""
 
     def refit(self, rows: Dense, penalty: float) -> Self:
@@ -31,7 +31,7 @@ class Conditional(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Finished:
+class FinishedModel:
     """A joint model that is finished for the variable."""
 
     problem: Problem
@@ -68,7 +68,7 @@ def predictors(problem: Problem) -> list[Floats]:
 
 
 @dataclass(frozen=True, eq=False)
-class Tilted:
+class OrdinalRegression:
     """For an ordered variable: level `l` has the logit `a[l] + values[l] * (terms @ b)`.
 
     This is linear regression if the noise is normal, and logistic regression for two levels. Its

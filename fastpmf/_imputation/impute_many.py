@@ -12,7 +12,7 @@ from fastpmf._analysis.sample import (
     row_weights,
     scaled_to_their_number,
 )
-from fastpmf._analysis.sampling_units import Units
+from fastpmf._analysis.sampling_units import SamplingUnits
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Seed, check_integer, check_seed
 from fastpmf._base.errors import warn
@@ -24,7 +24,7 @@ from fastpmf._fit.plans.plan import run
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.settings import check_finish, request_of
-from fastpmf._imputation.chained import Chain, is_affordable
+from fastpmf._imputation.chained import ChainedEquations, is_affordable
 from fastpmf._io.inputs.align import align, match_columns, query_table, ready
 from fastpmf._io.tables.fill import Patch, fill
 from fastpmf._model import queries
@@ -94,7 +94,10 @@ def impute_many(
     )
     block, units = replace(block, weights=weights * is_observed(block)), None
     if design is not None:
-        block, units = scaled_to_their_number(block), Units.of(design, table, np.arange(len(block)))
+        block, units = (
+            scaled_to_their_number(block),
+            SamplingUnits.of(design, table, np.arange(len(block))),
+        )
 
     by_place = {schema.index(name): rows for name, rows in gaps.items()}
 
@@ -124,7 +127,9 @@ def impute_many(
         chain = None
         if finish is not None and gaps and is_affordable(problem, list(gaps), request.choices.rank):
             first = filled(model.parameters, weights_of(block), np.random.default_rng([seed, 0, 1]))
-            chain = Chain(problem, first, gaps, request, None if finish == "auto" else finish)
+            chain = ChainedEquations(
+                problem, first, gaps, request, None if finish == "auto" else finish
+            )
         elif finish is not None and gaps:
             warn(
                 f"The table is too large to give each of its {len(gaps):,} incomplete columns a "

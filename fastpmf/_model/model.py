@@ -1,4 +1,4 @@
-"""Everything that a model knows."""
+"""A fitted model's parameters, schema and report."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

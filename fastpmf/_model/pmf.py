@@ -17,8 +17,8 @@ from fastpmf._io.tables.fill import fill
 from fastpmf._io.tables.observations import Observations
 from fastpmf._model import handmade, html, impute, queries, saving, summary
 from fastpmf._model.answers import answer, rare_logs_of
+from fastpmf._model.frozen import FrozenParameters
 from fastpmf._model.model import Model
-from fastpmf._model.prepared import Prepared
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block
@@ -83,7 +83,7 @@ class JointPMF:
         return replace(self._model, parameters=Parameters(parameters.array, parameters.offsets))
 
     def __setstate__(self, model: Model) -> None:
-        parameters = Prepared(model.parameters.array.copy(), model.parameters.offsets)
+        parameters = FrozenParameters(model.parameters.array.copy(), model.parameters.offsets)
         parameters.array.flags.writeable = False
         vars(self)["_model"] = replace(model, parameters=parameters)
 

@@ -10,8 +10,8 @@ from fastpmf._base.errors import warn
 from fastpmf._base.threads import Pool
 from fastpmf._io.tables.columns import as_column
 from fastpmf._io.tables.encoded import Encoded
+from fastpmf._model.frozen import FrozenParameters
 from fastpmf._model.model import Model
-from fastpmf._model.prepared import Prepared
 from fastpmf._parameters import Parameters
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Dense, Sparse, chunk_slices
@@ -26,7 +26,7 @@ _TIE = 1e-12
 
 def log_prob(block: Block, parameters: Parameters, n_threads: int | None) -> Floats:
     """Return each row's log-probability."""
-    if isinstance(parameters, Prepared) and parameters.is_small(block):
+    if isinstance(parameters, FrozenParameters) and parameters.is_small(block):
         return parameters.score(block.sparse())[0]
 
     def work(rows: slice) -> Floats:
@@ -47,7 +47,7 @@ def posteriors(
 
     `width` is the numbers that `then` makes of each row, which bounds its rows at a time.
     """
-    if isinstance(parameters, Prepared) and parameters.is_small(block):
+    if isinstance(parameters, FrozenParameters) and parameters.is_small(block):
         then(slice(0, len(block)), _small_posterior(block, parameters))
         return
     step = max(1, _CHUNK_POSTERIORS // width)
@@ -67,7 +67,7 @@ def posteriors(
         _warn_of_impossible(n_impossible, len(block))
 
 
-def _small_posterior(block: Block, parameters: Prepared) -> Floats:
+def _small_posterior(block: Block, parameters: FrozenParameters) -> Floats:
     log_probs, posterior = parameters.score(block.sparse())
     if n_impossible := log_probs.tolist().count(-math.inf):
         posterior[log_probs == -np.inf] = parameters.weights
@@ -91,7 +91,7 @@ def read_out(
     width: int = 1,
 ) -> Array:
     """Apply `function` to the posterior, chunk by chunk. `width` is as in `posteriors`."""
-    if isinstance(parameters, Prepared) and parameters.is_small(block):
+    if isinstance(parameters, FrozenParameters) and parameters.is_small(block):
         return function(_small_posterior(block, parameters))
     empty = function(np.empty((0, parameters.rank)))
     shape = len(block), *empty.shape[1:]

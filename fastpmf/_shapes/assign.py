@@ -13,13 +13,13 @@ from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._shapes.shapes import SHAPES
 
 # The argument `shapes`: None for "auto", one shape for all that can take it, or shapes by name.
-Asked: TypeAlias = str | Mapping[Name, str] | None
+ShapesArgument: TypeAlias = str | Mapping[Name, str] | None
 
 # Newton's method for an ordinal table costs the cube of its levels.
 _MOST_ORDINAL_LEVELS = 256
 
 
-def check_shapes(shapes: Any) -> Asked:
+def check_shapes(shapes: Any) -> ShapesArgument:
     """Check the argument `shapes`."""
     if isinstance(shapes, Mapping):
         checked = {
@@ -31,7 +31,11 @@ def check_shapes(shapes: Any) -> Asked:
 
 
 def assign_shapes(
-    schema: Schema, level_shares: Floats, asked: Asked, for_bins: str, earlier: Schema | None
+    schema: Schema,
+    level_shares: Floats,
+    asked: ShapesArgument,
+    for_bins: str,
+    earlier: Schema | None,
 ) -> Schema:
     """Give variables the shapes that were `asked`, or had `earlier`. Other bins get `for_bins`."""
     named = asked if isinstance(asked, Mapping) else {}

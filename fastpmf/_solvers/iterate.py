@@ -29,7 +29,7 @@ class Solver(ABC):
     """What `iterate` needs of a method: a step that gives counts, and a way to make them a point.
 
     Leaps are taken among counts, which only have to be positive. So whatever form a solver's
-    points must have, each point that is tried has come out of `to_points`.
+    points must have, each point that is tried has come out of `to_parameters`.
     """
 
     # Passes at the start in which the objective itself still changes, as a prior is learnt.
@@ -39,7 +39,7 @@ class Solver(ABC):
 
     def begin(self, starts: Parameters) -> Parameters:
         """Return the first points."""
-        return self.to_points(starts)
+        return self.to_parameters(starts)
 
     @abstractmethod
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
@@ -48,7 +48,7 @@ class Solver(ABC):
         Return their objectives, and counts whose points are no worse.
         """
 
-    def to_points(self, counts: Parameters) -> Parameters:
+    def to_parameters(self, counts: Parameters) -> Parameters:
         """Turn any counts into valid parameters, in a new array."""
         points = counts.copy()
         points.normalise()
@@ -101,7 +101,7 @@ class _Descent:
 
     def follow(self) -> None:
         """Take a plain step, whatever it does to the objective."""
-        self.points = self._solver.to_points(self._after)
+        self.points = self._solver.to_parameters(self._after)
         self.objectives, self._after = self._solver.step(self.points, self.numbers)
 
     def walk(self) -> None:
@@ -131,7 +131,7 @@ class _Descent:
 
     def _try(self, counts: Parameters) -> Floats:
         """Move the starts that `counts` make no worse. Return every objective that was tried."""
-        points = self._solver.to_points(counts)
+        points = self._solver.to_parameters(counts)
         tried, after = self._solver.step(points, self.numbers)
         objectives = tried
         # Most steps gain, which is the cheaper thing to check.

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastpmf import Observations, datasets, fit
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.request import Request
-from fastpmf._fit.plans.starts import Apart
+from fastpmf._fit.plans.starts import InParallel
 from fastpmf._rows import passes
 from tests import naive
 from tests.conftest import problem_of
@@ -49,7 +49,7 @@ def divergence(truth, model):
 
 
 def warms_up(rows, **request):
-    return isinstance(make_plan(Request(**request), problem_of(rows)).stages[0], Apart)
+    return isinstance(make_plan(Request(**request), problem_of(rows)).stages[0], InParallel)
 
 
 def test_only_a_large_average_from_random_starts_warms_up(rows, truth):

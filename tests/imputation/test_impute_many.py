@@ -11,7 +11,7 @@ from fastpmf import FastPMFError, FastPMFWarning, diagnostics, impute_many
 from fastpmf._base import policy
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.prepare import open_problem
-from fastpmf._imputation.column_models import Tilted, predictors
+from fastpmf._imputation.column_models import OrdinalRegression, predictors
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
 
@@ -39,7 +39,9 @@ def test_a_tilted_variable_of_two_levels_is_a_logistic_regression():
     with open_problem(table, Request()) as (problem, encoded):
         rows = encoded.block.dense()
         found = (
-            Tilted.independent(problem, 0, predictors(problem)).refit(rows, 1e-6).refit(rows, 1e-6)
+            OrdinalRegression.independent(problem, 0, predictors(problem))
+            .refit(rows, 1e-6)
+            .refit(rows, 1e-6)
         )
     theirs = LogisticRegression(C=1e9, tol=1e-9).fit(codes, table[:, 0])
     assert_allclose(found.chances(rows), theirs.predict_proba(codes), atol=1e-4)

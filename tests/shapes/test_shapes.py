@@ -50,7 +50,7 @@ def test_a_plain_step_never_worsens_the_objective(profiles, shape, smoothing):
         counts.array[:] *= np.random.default_rng(0).exponential(size=counts.array.shape)
         objectives = []
         for _ in range(25):
-            objective, counts = solver.step(solver.to_points(counts), np.arange(1))
+            objective, counts = solver.step(solver.to_parameters(counts), np.arange(1))
             objectives.append(objective[0])
     assert (np.diff(objectives) < 1e-7).all()
     assert objectives[-1] < objectives[0] - 10

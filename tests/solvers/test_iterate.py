@@ -36,8 +36,8 @@ def test_leaps_reach_the_optimum_in_far_fewer_passes_than_plain_steps_need():
 
 def test_every_point_that_is_tried_has_the_form_that_the_solver_requires():
     class Capped(Creep):
-        def to_points(self, counts):
-            return starts_at(*np.maximum(super().to_points(counts).factors[:, 0, 0], 0.5))
+        def to_parameters(self, counts):
+            return starts_at(*np.maximum(super().to_parameters(counts).factors[:, 0, 0], 0.5))
 
     solver = Capped(0.01)
     result = iterate(solver, starts_at(0.9), Budget(500, 1e-12))
@@ -48,7 +48,7 @@ def test_every_point_that_is_tried_has_the_form_that_the_solver_requires():
 @pytest.mark.parametrize("rate", [-0.1, np.nan])
 def test_a_solver_that_goes_uphill_keeps_its_start_and_has_not_converged(rate):
     class Broken(Creep):
-        def to_points(self, counts):
+        def to_parameters(self, counts):
             return counts.like(counts.array / counts.weights[:, None])
 
     result = iterate(Broken(rate), starts_at(0.5), Budget(100, 1e-9))

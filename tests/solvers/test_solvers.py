@@ -117,7 +117,7 @@ def worst_rise(solver, starts):
     points, objectives = solver.begin(starts), []
     for _ in range(solver.n_learning_passes + 100):
         objective, counts = solver.step(points, np.arange(starts.n_starts))
-        points = solver.to_points(counts)
+        points = solver.to_parameters(counts)
         objectives.append(objective)
     settled = np.array(objectives[solver.n_learning_passes :])
     return (np.diff(settled, axis=0) / settled[:-1]).max()

@@ -19,7 +19,7 @@ from fastpmf._schema.schema import Variable, check_names
 
 
 @dataclass(frozen=True, eq=False)
-class Outside:
+class Auxiliary:
     """One column over a sample's rows: numbers with NaN for gaps, or labels with codes from 0."""
 
     name: Name
@@ -31,12 +31,12 @@ class Outside:
         """Mark the rows that have a value."""
         return ~np.isnan(self.values)
 
-    def take(self, rows: Ints) -> "Outside":
+    def take(self, rows: Ints) -> "Auxiliary":
         """Keep some rows that have a value, and the labels that occur in them."""
         if self.labels is None:
-            return Outside(self.name, self.values[rows], None)
+            return Auxiliary(self.name, self.values[rows], None)
         used, codes = np.unique(self.values[rows].astype(np.int64), return_inverse=True)
-        return Outside(self.name, codes.astype(np.float64), tuple(self.labels[n] for n in used))
+        return Auxiliary(self.name, codes.astype(np.float64), tuple(self.labels[n] for n in used))
 
     def as_columns(self) -> Floats:
         """Return the numbers as one column, or a column of 0 and 1 for each label."""
@@ -64,7 +64,7 @@ def warn_of_other_rows(model: Model, sample: Sample) -> None:
         )
 
 
-def read_columns(sample: Sample, names: Any, what: str, as_labels: bool = False) -> list[Outside]:
+def read_columns(sample: Sample, names: Any, what: str, as_labels: bool = False) -> list[Auxiliary]:
     """Read one column or several. `what` is the argument that named them."""
     is_one = isinstance(names, str) or not isinstance(names, Iterable)
     checked = check_names([names] if is_one else names)
@@ -74,7 +74,7 @@ def read_columns(sample: Sample, names: Any, what: str, as_labels: bool = False)
     return [_read(sample, name, what, as_labels) for name in checked]
 
 
-def _read(sample: Sample, name: Name, what: str, as_labels: bool) -> Outside:
+def _read(sample: Sample, name: Name, what: str, as_labels: bool) -> Auxiliary:
     if name in sample.schema:
         raise InputError(
             f"{what} names {name!r}, which is one of the model's variables, so the classes are "
@@ -93,7 +93,7 @@ def _read(sample: Sample, name: Name, what: str, as_labels: bool) -> Outside:
             raise InputError(
                 f"{name!r} has infinite or vast values. Correct them, or make them gaps."
             )
-        return Outside(name, values, None)
+        return Auxiliary(name, values, None)
     if len(labels) > policy.MOST_GROUPS:
         raise InputError(
             f"{name!r} has {len(labels):,} labels, too many to compare. Group them, or if it holds "
@@ -104,4 +104,4 @@ def _read(sample: Sample, name: Name, what: str, as_labels: bool) -> Outside:
         np.full(len(column.labels) + 1, np.nan),
     )
     codes[1:][column.used()] = variable.places
-    return Outside(name, codes[column.index], tuple(labels[variable.order].tolist()))
+    return Auxiliary(name, codes[column.index], tuple(labels[variable.order].tolist()))

@@ -28,7 +28,7 @@ _BATCH_ROWS = 2**14
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class CovariateFit:
     """A logit's coefficients, the model that goes with them, and how their fit ended."""
 
     model: Model
@@ -88,7 +88,7 @@ class _Frozen(Solver):
     def __init__(self, rows: _Rows, tables: Parameters) -> None:
         self._rows, self._tables = rows, tables
 
-    def to_points(self, counts: Parameters) -> Parameters:
+    def to_parameters(self, counts: Parameters) -> Parameters:
         return counts.copy()
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
@@ -113,9 +113,9 @@ class _Together(Solver):
         tables.weights[:] = 1 / tables.rank
         return tables.like(np.concatenate([tables.array, coefficients + _SHIFT], axis=1))
 
-    def to_points(self, counts: Parameters) -> Parameters:
+    def to_parameters(self, counts: Parameters) -> Parameters:
         tables, coefficients = self.split(counts)
-        return self.join(self._em.to_points(tables), coefficients)
+        return self.join(self._em.to_parameters(tables), coefficients)
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
         own, coefficients = self.split(points)
@@ -125,19 +125,19 @@ class _Together(Solver):
         return objectives, self.join(counts, moved)
 
 
-def fit_coefficients(model: Model, tables: Parameters, block: Block, logit: Logit) -> Fit:
+def fit_coefficients(model: Model, tables: Parameters, block: Block, logit: Logit) -> CovariateFit:
     """Fit the logit, with the model's `tables` frozen."""
     rows, first = _Rows(block, logit), intercepts(model.weights, logit.terms.shape[1])
     found = iterate(
         _Frozen(rows, tables), tables.like(first[None] + _SHIFT), Budget(*policy.COVARIATE_BUDGET)
     )
     coefficients = found.parameters.array[0] - _SHIFT
-    return Fit(model, coefficients, rows.e_step(tables, coefficients)[2], found.converged)
+    return CovariateFit(model, coefficients, rows.e_step(tables, coefficients)[2], found.converged)
 
 
 def fit_together(
     model: Model, block: Block, logit: Logit, smoothing: float, n_init: int = 1, seed: int = 0
-) -> Fit:
+) -> CovariateFit:
     """Fit the tables and the logit, from `model` and from `n_init - 1` random starts.
 
     The classes of the result are in order of falling size.
@@ -160,4 +160,4 @@ def fit_together(
     fitted = average_of(model.schema, shapes.probabilities(points), points)
     log_likelihood = total - shapes.log_scale(problem.level_counts)
     coefficients = coefficients[:, order] - coefficients[:, order[:1]]
-    return Fit(fitted, coefficients, log_likelihood, found.converged)
+    return CovariateFit(fitted, coefficients, log_likelihood, found.converged)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastpmf._analysis.structural.auxiliary import Outside
+from fastpmf._analysis.structural.auxiliary import Auxiliary
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, counted, listing
 from fastpmf._io.tables.tables import Table
@@ -86,7 +86,7 @@ class Terms:
         return terms
 
 
-def complete_rows(columns: list[Outside]) -> Ints:
+def complete_rows(columns: list[Auxiliary]) -> Ints:
     """List the rows that have every covariate."""
     rows = np.flatnonzero(np.all([column.is_observed for column in columns], axis=0))
     if not len(rows):
@@ -95,7 +95,7 @@ def complete_rows(columns: list[Outside]) -> Ints:
     return rows
 
 
-def make_terms(columns: list[Outside], weights: Floats) -> tuple[Terms, Floats]:
+def make_terms(columns: list[Auxiliary], weights: Floats) -> tuple[Terms, Floats]:
     """Describe covariates that have no gaps, and return their standardised terms."""
     shares, covariates, parts = weights / weights.sum(), [], []
     for column in columns:

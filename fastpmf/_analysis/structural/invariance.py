@@ -173,8 +173,10 @@ class _Group:
         before = shapes.tables_of(self._start, self._shared.normals).as_start()
         counts = self._problem.rows.expected_counts(before, first)[0]
         gathered = counts.copy()
-        shapes.gather(self._em.to_points(shapes.points(self._start.as_start())), before, gathered)
-        after = shapes.tables(self._em.to_points(gathered))
+        shapes.gather(
+            self._em.to_parameters(shapes.points(self._start.as_start())), before, gathered
+        )
+        after = shapes.tables(self._em.to_parameters(gathered))
         logs = np.log(np.maximum([after.factors[0], before.factors[0]], 1e-300))
         by_level = (counts.factors[0] * (logs[0] - logs[1])).sum(axis=1)
         return np.maximum(np.add.reduceat(by_level, before.offsets[:-1]), 0)

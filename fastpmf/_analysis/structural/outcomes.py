@@ -11,7 +11,7 @@ from fastpmf._analysis.sample import Sample
 from fastpmf._analysis.sampling_units import sum_by
 from fastpmf._analysis.structural.assignment import Assignment
 from fastpmf._analysis.structural.auxiliary import (
-    Outside,
+    Auxiliary,
     open_sample,
     read_columns,
     warn_of_other_rows,
@@ -92,7 +92,7 @@ def outcomes(
 
 
 def by_class(
-    assignment: Assignment, sample: Sample, columns: list[Outside], confidence: float
+    assignment: Assignment, sample: Sample, columns: list[Auxiliary], confidence: float
 ) -> Outcomes:
     """Do the work of `outcomes`."""
     reach = critical_value(check_number("confidence", confidence, 0, 1), sample)
@@ -129,7 +129,7 @@ def by_class(
 
 
 def _estimate(
-    assignment: Assignment, sample: Sample, rows: Ints, column: Outside
+    assignment: Assignment, sample: Sample, rows: Ints, column: Auxiliary
 ) -> tuple[Floats, Floats]:
     """Return a column's means or shares, by label and then by class, and their covariance."""
     if column.values.min() == column.values.max():

@@ -11,9 +11,9 @@ from fastpmf._analysis.errors.standard_errors import check_information, critical
 from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.sample import Sample
 from fastpmf._analysis.structural.auxiliary import open_sample, read_columns
-from fastpmf._analysis.structural.covariate_em import Fit
+from fastpmf._analysis.structural.covariate_em import CovariateFit
 from fastpmf._analysis.structural.covariates import Covariate, Terms, complete_rows, make_terms
-from fastpmf._analysis.structural.steps import METHODS, Question
+from fastpmf._analysis.structural.steps import METHODS, RegressionProblem
 from fastpmf._analysis.structural.wald import p_values, wald_tests
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, check_number, check_seed
@@ -162,10 +162,10 @@ def regress(
     rows = complete_rows(columns)
     weights = sample.weights[rows]
     terms, matrix = make_terms([column.take(rows) for column in columns], weights)
-    question = Question(
+    problem = RegressionProblem(
         fitted, sample, rows, Logit(matrix, weights), kind, n_init, check_seed(seed)
     )
-    fit, covariance = estimator(question)
+    fit, covariance = estimator(problem)
     _check_fit(fit, terms)
 
     n_rows, n_dropped = sample.count(rows)
@@ -183,7 +183,7 @@ def regress(
     return Regression(table, tests, shown, *figures, terms, fit.coefficients, "\n".join(heading))
 
 
-def _about_new_classes(fit: Fit, given: Model) -> str:
+def _about_new_classes(fit: CovariateFit, given: Model) -> str:
     sizes = ", ".join(f"{weight:.1%}" for weight in fit.model.weights)
     origins = match_parameters(given.parameters, fit.model.parameters)[0].tolist()
     text = f"The classes are fitted again, and hold {sizes}."
@@ -192,7 +192,7 @@ def _about_new_classes(fit: Fit, given: Model) -> str:
     return text
 
 
-def _check_fit(fit: Fit, terms: Terms) -> None:
+def _check_fit(fit: CovariateFit, terms: Terms) -> None:
     """Warn about a covariate that separates the classes, or else about a fit that did not end."""
     is_label = np.array([terms.covariates[n].labels is not None for n in terms.owners[1:]])
     effects = np.ptp(fit.coefficients[1:], axis=1) / np.where(is_label, terms.deviations, 1)
@@ -208,7 +208,12 @@ def _check_fit(fit: Fit, terms: Terms) -> None:
 
 
 def _tables(
-    fit: Fit, covariance: Floats, terms: Terms, reference: int, confidence: float, sample: Sample
+    fit: CovariateFit,
+    covariance: Floats,
+    terms: Terms,
+    reference: int,
+    confidence: float,
+    sample: Sample,
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     rank, freedom = fit.model.rank, sample.degrees_of_freedom
     others = np.delete(np.arange(rank), reference)

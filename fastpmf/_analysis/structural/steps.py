@@ -9,7 +9,7 @@ from fastpmf._analysis.errors.logit import Logit
 from fastpmf._analysis.sample import Sample
 from fastpmf._analysis.structural.assignment import Assignment
 from fastpmf._analysis.structural.auxiliary import warn_of_other_rows
-from fastpmf._analysis.structural.covariate_em import Fit, fit_coefficients, fit_together
+from fastpmf._analysis.structural.covariate_em import CovariateFit, fit_coefficients, fit_together
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._model.model import Model
@@ -20,7 +20,7 @@ from fastpmf._shapes.shapes import Shapes
 
 
 @dataclass(frozen=True, eq=False)
-class Question:
+class RegressionProblem:
     """A model and its sample, of which `rows` have the covariates that are `logit`'s terms."""
 
     model: Model
@@ -44,55 +44,55 @@ class Question:
         return self.sample.variance([(slice(None), total)])
 
 
-def one_step(question: Question) -> tuple[Fit, Floats]:
+def one_step(problem: RegressionProblem) -> tuple[CovariateFit, Floats]:
     """Fit the classes again, together with the logit."""
-    model, block, logit = question.model, question.block, question.logit
+    model, block, logit = problem.model, problem.block, problem.logit
     # A token prior only keeps new answers possible, which does not matter here.
     smoothing = 0 if model.smoothing <= policy.TOKEN_SMOOTHING else model.smoothing
-    fit = fit_together(model, block, logit, smoothing, question.n_init, question.seed)
+    fit = fit_together(model, block, logit, smoothing, problem.n_init, problem.seed)
     found = information_of(fit.model, block, logit, fit.coefficients, smoothing)
-    inverse = found.inverse(found.matrix(question.information))[:, found.of_logit]
-    if question.information == "sandwich":
-        return fit, question.variance(found.project(inverse))
+    inverse = found.inverse(found.matrix(problem.information))[:, found.of_logit]
+    if problem.information == "sandwich":
+        return fit, problem.variance(found.project(inverse))
     return fit, inverse[found.of_logit]
 
 
-def two_step(question: Question) -> tuple[Fit, Floats]:
+def two_step(problem: RegressionProblem) -> tuple[CovariateFit, Floats]:
     """Freeze the classes, and add their uncertainty to the logit's (Bakk and Kuha 2018)."""
-    model, block, kind = question.model, question.block, question.information
-    warn_of_other_rows(model, question.sample)
+    model, block, kind = problem.model, problem.block, problem.information
+    warn_of_other_rows(model, problem.sample)
     shapes = Shapes(model.schema)
     tables = shapes.tables_of(model.parameters, model.normals)
-    fit = fit_coefficients(model, tables, block, question.logit)
-    first = information_of(model, question.sample.block)
-    second = first.on(block, question.logit, fit.coefficients)
+    fit = fit_coefficients(model, tables, block, problem.logit)
+    first = information_of(model, problem.sample.block)
+    second = first.on(block, problem.logit, fit.coefficients)
     inverse, by_tables = _second_step(second, kind)
     through_tables = first.inverse(first.matrix(kind))[:, first.of_tables] @ by_tables
     fit = replace(
         fit, log_likelihood=fit.log_likelihood - shapes.log_scale(second.counts.factors.sum(axis=1))
     )
     if kind == "sandwich":
-        return fit, question.variance(second.project(inverse), first.project(through_tables))
+        return fit, problem.variance(second.project(inverse), first.project(through_tables))
     return fit, inverse[second.of_logit] + by_tables.T @ through_tables[first.of_tables]
 
 
-def three_step(question: Question) -> tuple[Fit, Floats]:
+def three_step(problem: RegressionProblem) -> tuple[CovariateFit, Floats]:
     """Regress the assigned class, with its chances of error as a frozen factor (Vermunt 2010)."""
-    model, sample, rank = question.model, question.sample, question.model.rank
+    model, sample, rank = problem.model, problem.sample, problem.model.rank
     warn_of_other_rows(model, sample)
     assignment, offsets = Assignment(model, sample), np.array([0, rank])
     tables = Parameters.of(np.maximum(assignment.table.T, policy.LEAST_PROBABILITY), 1.0, offsets)
-    codes = assignment.classes[None, question.rows].astype(np.uint16) + 1
-    block = Dense(offsets, codes, question.logit.weights)
-    fit = fit_coefficients(model, tables, block, question.logit)
+    codes = assignment.classes[None, problem.rows].astype(np.uint16) + 1
+    block = Dense(offsets, codes, problem.logit.weights)
+    fit = fit_coefficients(model, tables, block, problem.logit)
 
     # The parameters of that factor are its entries, as `assignment.table` lists them.
     entries = np.eye(rank**2).reshape(rank, rank, -1).transpose(1, 0, 2)
     factor = Derivatives(entries / tables.factors[..., None], np.zeros((rank**2,) * 2), entries)
-    third = Information(block, tables, question.logit, fit.coefficients, lambda _: [factor])
+    third = Information(block, tables, problem.logit, fit.coefficients, lambda _: [factor])
     inverse, by_table = _second_step(third, "observed")
     through_table = assignment.influence(by_table.reshape(rank, rank, -1))
-    return fit, question.variance(third.project(inverse), through_table)
+    return fit, problem.variance(third.project(inverse), through_table)
 
 
 def _second_step(found: Information, kind: str) -> tuple[Floats, Floats]:

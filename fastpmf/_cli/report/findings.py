@@ -13,7 +13,7 @@ from fastpmf._analysis.fit_checks import average_posterior, bivariate_residuals
 from fastpmf._analysis.sample import Sample, sample_of
 from fastpmf._analysis.selection.select_rank import Selection
 from fastpmf._analysis.structural.assignment import Assignment
-from fastpmf._analysis.structural.auxiliary import Outside, open_sample, read_columns
+from fastpmf._analysis.structural.auxiliary import Auxiliary, open_sample, read_columns
 from fastpmf._analysis.structural.outcomes import Outcomes, by_class
 from fastpmf._analysis.structural.regression import Regression, regress
 from fastpmf._base.checks import Floats
@@ -91,6 +91,6 @@ def attempt(work: Callable[[], Result]) -> Attempt[Result]:
     return Attempt(result, list(dict.fromkeys(str(warning.message) for warning in caught)))
 
 
-def _as_shown(sample: Sample, name: Name) -> list[Outside]:
+def _as_shown(sample: Sample, name: Name) -> list[Auxiliary]:
     is_coded = np.count_nonzero(sample.table.column(name).used()) <= _MOST_CODES
     return read_columns(sample, [name], "--by", as_labels=bool(is_coded))

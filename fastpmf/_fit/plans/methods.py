@@ -44,7 +44,7 @@ PRIORS = {
 
 
 @dataclass(frozen=True)
-class Iteration:
+class IterativeMethod:
     """How an iterative method is run."""
 
     solver: Callable[[Request, Problem], Solver]
@@ -61,7 +61,7 @@ class Method:
 
     name: str
     # None for SPA, which takes no start.
-    iteration: Iteration | None
+    iteration: IterativeMethod | None
     needs_pairs: bool = False
     # Whether it maximises the likelihood of rows, with the prior inside its steps.
     fits_rows: bool = False
@@ -107,10 +107,10 @@ def _spa_pays_for_ctd(cost: PassCost, n_starts: int) -> bool:
     return cost.n_levels <= policy.SPA_START_LEVELS_FOR_CTD
 
 
-_EM = Iteration(_em, Budget(*policy.EM_BUDGET), _spa_pays_for_em)
+_EM = IterativeMethod(_em, Budget(*policy.EM_BUDGET), _spa_pays_for_em)
 # CNMF has counted the pairs anyway.
-_CNMF = Iteration(partial(_cnmf, "equal"), Budget(*policy.CNMF_BUDGET), lambda *_: True)
-_CTD = Iteration(_ctd, Budget(*policy.CTD_BUDGET), _spa_pays_for_ctd)
+_CNMF = IterativeMethod(partial(_cnmf, "equal"), Budget(*policy.CNMF_BUDGET), lambda *_: True)
+_CTD = IterativeMethod(_ctd, Budget(*policy.CTD_BUDGET), _spa_pays_for_ctd)
 
 # The published CNMF-OPT weighs all pairs alike. Where we choose it, sample sizes count.
 CNMF_BY_COUNTS = replace(_CNMF, solver=partial(_cnmf, "counts"))

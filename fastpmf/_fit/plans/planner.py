@@ -10,7 +10,7 @@ from fastpmf._fit.plans.finishing import Finish, TargetStart
 from fastpmf._fit.plans.methods import (
     CNMF_BY_COUNTS,
     PRIORS,
-    Iteration,
+    IterativeMethod,
     Method,
     is_large_average,
     method_for,
@@ -19,9 +19,9 @@ from fastpmf._fit.plans.plan import Plan, Stage, random_stream
 from fastpmf._fit.plans.request import Choices, Request
 from fastpmf._fit.plans.stages import AddPseudoRows, Iterate, KeepBest, SolveBySpa, to_probabilities
 from fastpmf._fit.plans.starts import (
-    Apart,
     BestOnSample,
     GivenStarts,
+    InParallel,
     OnSomeVariables,
     RandomStarts,
     SpaStart,
@@ -76,17 +76,17 @@ def make_trial_plan(request: Request, problem: Problem, starts: Parameters | Non
         budget = _budget(request, problem, iteration.budget)
         passes = Iterate("trial", partial(iteration.solver, request), budget)
         stages: list[Stage] = [*_random_starts(request, problem, 1), passes, KeepBest(1)]
-        apart = Apart((tuple(stages),) * count)
+        apart = InParallel((tuple(stages),) * count)
     return Plan((apart, to_probabilities), request.seed)
 
 
-def _warmed_starts(request: Request, problem: Problem, batches: WarmUp, count: int) -> Apart:
+def _warmed_starts(request: Request, problem: Problem, batches: WarmUp, count: int) -> InParallel:
     """Warm up `count` starts, in groups whose steps are long enough to share among threads."""
     share = batches.n_rows / problem.rows.n_rows / batches.n_batches
     work = count * problem.rows.pass_cost.work(request.choices.rank, share)
     n_groups = min(2 * math.ceil(work / policy.E_STEP_TASK / 2), count)
     sizes = (len(range(first, count, n_groups)) for first in range(n_groups))
-    return Apart(tuple((*_random_starts(request, problem, size), batches) for size in sizes))
+    return InParallel(tuple((*_random_starts(request, problem, size), batches) for size in sizes))
 
 
 def warm_up(
@@ -125,7 +125,7 @@ def _budget(request: Request, problem: Problem, usual: Budget) -> Budget:
 
 
 def _starts(
-    request: Request, problem: Problem, method: Method, iteration: Iteration
+    request: Request, problem: Problem, method: Method, iteration: IterativeMethod
 ) -> list[Stage]:
     """Plan the starts, which on large data compete on a sample."""
     rank, n_levels = request.choices.rank, len(problem.level_shares)
@@ -176,7 +176,7 @@ def _random_starts(request: Request, problem: Problem, count: int) -> list[Stage
 
 
 def _make_starts(
-    request: Request, problem: Problem, iteration: Iteration, cost: PassCost, count: int
+    request: Request, problem: Problem, iteration: IterativeMethod, cost: PassCost, count: int
 ) -> list[Stage]:
     """Plan `count` random starts, of which the first may give way to a better one."""
     choices = request.choices

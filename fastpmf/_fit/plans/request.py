@@ -7,7 +7,7 @@ from fastpmf._model.pmf import JointPMF
 from fastpmf._schema.binning import Bins
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
-from fastpmf._shapes.assign import Asked
+from fastpmf._shapes.assign import ShapesArgument
 
 
 class Choices(NamedTuple):
@@ -38,7 +38,7 @@ class Request:
     max_triples: int | None = None
     seed: int = 0
     bins: Bins = None
-    shapes: Asked = None
+    shapes: ShapesArgument = None
     # Here None means no finish, as it does in `fit`.
     finish: float | Literal["auto"] | None = "auto"
     target: Name | None = None

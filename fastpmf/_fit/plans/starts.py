@@ -12,7 +12,7 @@ from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._schema.schema import Schema
 from fastpmf._solvers.em.shared_scale import SharedScale
-from fastpmf._solvers.em.svd_start import classes_from_rows
+from fastpmf._solvers.em.svd_start import svd_starts
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.moments import spa
 from fastpmf._solvers.moments.splits import Splits, best_spa
@@ -50,7 +50,7 @@ class SvdStarts:
         n_rows = policy.RANK_SEARCH_CELLS * problem.rows.n_rows // problem.rows.n_cells
         rows = problem.rows.sample(max(n_rows, policy.SEARCH_FEWEST_ROWS), rng).sparse()
         chosen = [np.resize(rng.permutation(len(rows)), self.rank) for _ in range(self.count)]
-        return Run(classes_from_rows(problem, rows, np.array(chosen)))
+        return Run(svd_starts(problem, rows, np.array(chosen)))
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class BestOnSample:
 
 
 @dataclass(frozen=True)
-class Apart:
+class InParallel:
     """Run each group of stages by itself, on threads, and gather the starts that result.
 
     A group's numbers then stay in the cache from pass to pass, and no thread waits for another.

@@ -30,14 +30,14 @@ class WarmUp:
         batches = context.problem.batches(self.n_rows, self.n_batches)
         em, running = cast(EM, self.solver(context.problem)), before.parameters
         numbers = np.arange(running.n_starts)
-        points = em.to_points(running)
+        points = em.to_parameters(running)
         for step in range(self.n_steps):
             counts = em.step_on(batches[step % len(batches)], points, numbers)[1]
             if step:
                 is_late = step >= self.n_steps - min(self.n_batches, self.n_steps // 4)
                 running.array[:] *= policy.LATE_MEMORY if is_late else policy.EARLY_MEMORY
                 counts.array[:] += running.array
-            running, points = counts, em.to_points(counts)
+            running, points = counts, em.to_parameters(counts)
         return Run(points)
 
 

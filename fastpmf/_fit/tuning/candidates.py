@@ -17,14 +17,14 @@ from fastpmf._solvers.finish.finisher import Finisher
 from fastpmf._solvers.problem import Problem
 
 
-class Rival(NamedTuple):
+class Candidate(NamedTuple):
     """A request with its choices made, and the held-out score of its quick fits."""
 
     request: Request
     score: float
 
 
-def by_label(problem: Problem, request: Request) -> Request:
+def with_target_start(problem: Problem, request: Request) -> Request:
     """Ask for one class for each label of the target."""
     n_labels = len(problem.schema[request.target].labels)
     if request.rank not in (None, n_labels) or request.choices.n_average > 1:
@@ -35,7 +35,7 @@ def by_label(problem: Problem, request: Request) -> Request:
     return replace(request, init="target", rank=n_labels)
 
 
-def by_vectors(problem: Problem, request: Request) -> Request:
+def with_svd_start(problem: Problem, request: Request) -> Request:
     """Ask for many classes from singular vectors, which EM would only overfit."""
     affordable = policy.SVD_ENTRIES // len(problem.level_shares) // request.choices.n_average
     rank = min(max(affordable, policy.ALWAYS_TRIED_RANK), policy.SVD_MOST_CLASSES)
@@ -48,14 +48,16 @@ def _without_passes(request: Request) -> Request:
     return replace(decided, max_iter=request.max_iter or 0)
 
 
-def try_vectors(folds: list[Fold], problem: Problem, request: Request) -> Rival:
+def try_svd_start(folds: list[Fold], problem: Problem, request: Request) -> Candidate:
     """Score classes from singular vectors."""
-    request = by_vectors(problem, request)
+    request = with_svd_start(problem, request)
     fits = (quick_fits(fold.problem, number, request) for number, fold in enumerate(folds))
-    return Rival(request, _score(folds, fits))
+    return Candidate(request, _score(folds, fits))
 
 
-def try_finishes(folds: list[Fold], request: Request, trials: Iterable[Trial]) -> Iterator[Rival]:
+def try_finishes(
+    folds: list[Fold], request: Request, trials: Iterable[Trial]
+) -> Iterator[Candidate]:
     """Finish the best fits that are cheap enough, and one class per label."""
     problem = folds[0].problem
 
@@ -67,12 +69,14 @@ def try_finishes(folds: list[Fold], request: Request, trials: Iterable[Trial]) -
     if best := next(filter(is_cheap, ranked), None):
         yield from _try_penalties(folds, best)
     if request.init == "auto" and request.choices.n_average == 1:
-        regression = _without_passes(by_label(problem, replace(request, max_iter=0, prior=None)))
+        regression = _without_passes(
+            with_target_start(problem, replace(request, max_iter=0, prior=None))
+        )
         if is_cheap(regression):
             yield from _try_penalties(folds, regression)
 
 
-def _try_penalties(folds: list[Fold], request: Request) -> Iterator[Rival]:
+def _try_penalties(folds: list[Fold], request: Request) -> Iterator[Candidate]:
     """Lower the penalty until that no longer pays."""
     finishers = []
     for number, fold in enumerate(folds):
@@ -85,7 +89,7 @@ def _try_penalties(folds: list[Fold], request: Request) -> Iterator[Rival]:
     weight, last = sum(fold.weight for fold in folds), -float("inf")
     for penalty in policy.FINISH_PENALTIES:
         score = _score(folds, (descend(penalty, policy.FINISH_STEPS) for descend in finishers))
-        yield Rival(replace(request, finish=penalty), score)
+        yield Candidate(replace(request, finish=penalty), score)
         if (score - last) * weight < policy.FINISH_PATH_NATS:
             return
         last = score

@@ -11,8 +11,14 @@ from fastpmf._base.errors import InputError, warn
 from fastpmf._fit.plans.methods import METHODS, PRIORS, method_for
 from fastpmf._fit.plans.monitor import Monitor
 from fastpmf._fit.plans.request import Request
-from fastpmf._fit.tuning.candidates import Rival, by_label, by_vectors, try_finishes, try_vectors
-from fastpmf._fit.tuning.folds import Task, make_folds
+from fastpmf._fit.tuning.candidates import (
+    Candidate,
+    try_finishes,
+    try_svd_start,
+    with_svd_start,
+    with_target_start,
+)
+from fastpmf._fit.tuning.folds import SearchInputs, make_folds
 from fastpmf._fit.tuning.search import Search, Trial, affordable_passes, useful_tolerance
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
@@ -35,7 +41,7 @@ class Decision:
     starts: Parameters | None = None
 
 
-def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> Decision:
+def choose(problem: Problem, request: Request, task: SearchInputs, monitor: Monitor) -> Decision:
     """Fill in `request`, searching on held-out data where the answer is not plain."""
     request = _take_from_start(problem, _checked(problem, request, task))
     may_finish = request.finish == "auto" and request.target is not None and _is_open(request)
@@ -61,9 +67,9 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
         return Decision(problem_for(request), _without_search(problem, request))
 
     search = Search(folds, request, priors, monitor)
-    rivals: list[Rival] = []
+    rivals: list[Candidate] = []
     if ratings and task.listed and _is_default(request):
-        rivals.append(try_vectors(folds, searched, request))
+        rivals.append(try_svd_start(folds, searched, request))
     best = search.run(max((rival.score for rival in rivals), default=-np.inf))
     if may_finish and not monitor.stopped:
         rivals += try_finishes(folds, request, search.trials.values())
@@ -88,7 +94,7 @@ def choose(problem: Problem, request: Request, task: Task, monitor: Monitor) -> 
     return Decision(final, decided, trials)
 
 
-def _checked(problem: Problem, request: Request, task: Task) -> Request:
+def _checked(problem: Problem, request: Request, task: SearchInputs) -> Request:
     """Refuse what this data cannot give."""
     if not problem.has_rows and (request.rank is None or task.validation is not None):
         raise InputError(
@@ -133,9 +139,9 @@ def _take_from_start(problem: Problem, request: Request) -> Request:
     if isinstance(request.init, JointPMF) and method_for(request, problem).fits_rows:
         return _as_before(problem, request, model_of(request.init))
     if request.init == "target":
-        return by_label(problem, request)
+        return with_target_start(problem, request)
     if request.init == "svd" and request.rank is None:
-        return by_vectors(problem, request)
+        return with_svd_start(problem, request)
     return request
 
 
@@ -152,7 +158,7 @@ def _as_before(problem: Problem, request: Request, start: Model) -> Request:
     return request
 
 
-def _needs_search(problem: Problem, request: Request, task: Task) -> bool:
+def _needs_search(problem: Problem, request: Request, task: SearchInputs) -> bool:
     if request.rank is None:
         return True
     if request.smoothing is not None or not method_for(request, problem).fits_rows:
@@ -202,7 +208,7 @@ def _describe(trial: Trial, chosen: bool) -> Mapping[str, Any]:
     return ReadOnly({**trial.choices._asdict(), "score": float(trial.score), "chosen": chosen})
 
 
-def _describe_rival(rival: Rival, chosen: bool) -> Mapping[str, Any]:
+def _describe_rival(rival: Candidate, chosen: bool) -> Mapping[str, Any]:
     request = rival.request
     plain = _describe(Trial(request.choices, rival.score, rival.score), chosen)
     return ReadOnly({**plain, "init": request.init, "finish": request.finish})

@@ -19,7 +19,7 @@ from fastpmf._solvers.problem import Problem
 
 
 @dataclass(frozen=True)
-class Task:
+class SearchInputs:
     """What is known about the data, besides its rows, that bears on the choices."""
 
     # The training table, if it is in memory.
@@ -33,7 +33,9 @@ class Task:
         return self.table is not None and self.table.listed
 
 
-def make_folds(problem: Problem, request: Request, task: Task, ratings: bool) -> list[holdout.Fold]:
+def make_folds(
+    problem: Problem, request: Request, task: SearchInputs, ratings: bool
+) -> list[holdout.Fold]:
     """Hold out the validation data, or else some rows, or some cells of listed `ratings`."""
     rng, rows = np.random.default_rng([request.seed, 1]), problem.rows
     n_cells = policy.RANK_SEARCH_CELLS if request.rank is None else policy.PRIOR_SEARCH_CELLS
@@ -61,7 +63,7 @@ def make_folds(problem: Problem, request: Request, task: Task, ratings: bool) ->
     return [fold]
 
 
-def _further_cells(problem: Problem, task: Task, held: Block) -> holdout.Fold | None:
+def _further_cells(problem: Problem, task: SearchInputs, held: Block) -> holdout.Fold | None:
     """Score the validation data as further cells of the training rows, if that is what it is."""
     ours, theirs = task.table, unwrap_observations(task.validation)
     if ours is None or not isinstance(theirs, Encoded):

@@ -106,7 +106,7 @@ class Search:
         usual = firsts[0]._replace(rank=policy.ALWAYS_TRIED_RANK)
         if to_beat > self.leader.score and self._is_costly(usual):
             gain = self._try(usual).score - self._baseline
-            if gain < policy.SVD_RIVAL_SHARE * (to_beat - self._baseline):
+            if gain < policy.SVD_CANDIDATE_SHARE * (to_beat - self._baseline):
                 return self.leader
         found = {firsts[0].prior: self._climb(self._grow(firsts[0], None))}
         for first in firsts[1:]:
@@ -161,7 +161,7 @@ class Search:
         if leader is None or not self._is_costly(leader.choices):
             return self._climb(self._grow(first, None))
         trial = self._try(first._replace(rank=leader.choices.rank))
-        is_close = trial.score - self._baseline > policy.RIVAL_SHARE * (
+        is_close = trial.score - self._baseline > policy.OTHER_PRIOR_SHARE * (
             leader.score - self._baseline
         )
         return self._climb(trial) if is_close else trial

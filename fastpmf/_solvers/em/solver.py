@@ -66,7 +66,7 @@ class EM(Solver):
         self._shapes.gather(points, tables, counts)
         return objectives, counts
 
-    def to_points(self, counts: Parameters) -> Parameters:
+    def to_parameters(self, counts: Parameters) -> Parameters:
         """Run the rest of the M-step."""
         points = counts.like(np.empty_like(counts.array))
         self._in_batches(self._maximise, counts, counts, points)

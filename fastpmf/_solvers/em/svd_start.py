@@ -28,7 +28,7 @@ class _LowRank(NamedTuple):
     item_scales: Floats
 
 
-def classes_from_rows(problem: Problem, rows: Sparse, chosen: Ints) -> Parameters:
+def svd_starts(problem: Problem, rows: Sparse, chosen: Ints) -> Parameters:
     """Return starts whose classes are some rows: `chosen` has the shape (starts, classes)."""
     independent = problem.independent(chosen.shape[1])
     starts = Parameters.stack([independent] * len(chosen))

@@ -15,7 +15,7 @@ from fastpmf._rows.blocks import Block, Sparse
 _FEW_ROWS, _ENTRIES_PER_ROW = 8, 4000
 
 
-class Prepared(Parameters):
+class FrozenParameters(Parameters):
     """Parameters that never change, and so can keep their logarithms for every later query.
 
     Two threads may both compute those at first, which does no harm.
