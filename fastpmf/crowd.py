@@ -154,10 +154,8 @@ def _with_gold(
         for task, label in truths.items()
         if key(task) in rows
     }
-    votes, schema = (
-        data.block.sparse(),
-        Schema([*data.schema, Variable(object(), classes.labels)]),
-    )
+    votes = data.block.sparse()
+    schema = Schema([*data.schema, Variable(object(), classes.labels)])
     owners = np.append(votes.rows(), list(known))
     cells = np.append(votes.cells, votes.offsets[-1] + np.array(list(known.values())))
     order = np.argsort(owners, kind="stable")

@@ -117,10 +117,8 @@ def profile_lines(
         variables = [schema.names[n] for n in sorted(telling_variables(fitted)[:_MOST_ITEMS])]
     if not len(variables):
         raise InputError("variables is empty. Name at least one, or leave it out.")
-    items, values = (
-        [schema[name] for name in variables],
-        [item_values(schema[name]) for name in variables],
-    )
+    items = [schema[name] for name in variables]
+    values = [item_values(schema[name]) for name in variables]
     # The means, and the two ends of their intervals, by item and class.
     heights = np.array(
         [[scores @ model.factors[item.name] for item, scores in zip(items, values, strict=True)]]
@@ -134,10 +132,8 @@ def profile_lines(
     title = "Mean" if all(item.numeric for item in items) else "Mean place among the levels, from 1"
     if is_binary or (ends != ends[0]).any():
         heights = (heights - ends[:, :1]) / np.maximum(np.diff(ends), 1e-300)
-        title, ends = (
-            "Probability" if is_binary else "Mean, from the first level (0) to the last (1)",
-            np.array([[0, 1]]),
-        )
+        title = "Probability" if is_binary else "Mean, from the first level (0) to the last (1)"
+        ends = np.array([[0, 1]])
 
     short = short_names(schema.names)
     labels = [

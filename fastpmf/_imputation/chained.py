@@ -145,10 +145,8 @@ class ChainedEquations:
 
     def _scores(self, name: Name, fit: ColumnModel, rows: Dense) -> Floats:
         """Return each row's log-likelihood, with bins in groups, so that their noise is less."""
-        column, levels = (
-            self._problem.schema[name],
-            rows.codes[self._problem.schema.index(name)] - 1,
-        )
+        column = self._problem.schema[name]
+        levels = rows.codes[self._problem.schema.index(name)] - 1
         groups = np.arange(len(column.labels))
         if column.edges is not None:
             groups = groups * policy.BUMPS // len(groups)

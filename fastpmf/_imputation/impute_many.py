@@ -80,10 +80,8 @@ def impute_many(
     model = model_of(fit(observations, seed=seed, n_threads=n_threads, **options))
     schema, request = model.schema, _refit_request(model, options)
     table = ready(query_table(data, schema), schema)
-    gaps, sources = (
-        find_gaps(table, schema, columns),
-        match_columns(table.names, table.named, schema),
-    )
+    gaps = find_gaps(table, schema, columns)
+    sources = match_columns(table.names, table.named, schema)
     block, to_fill = align(table, schema, "ignore"), fillable(data, table, schema)
     # Rows of weight zero are filled too, so the weights are found again for all the rows.
     weights = row_weights(

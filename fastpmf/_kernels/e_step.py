@@ -60,11 +60,9 @@ def e_step(
     n_slabs = rank if side_by_side else (rank + width - 1) // width
     per_row, n_all = width if side_by_side else 1, bounds.shape[1] - 1
     space, size, extent = aligned(space), n_slabs * height * width, per_row * stride
-    norms, shifts, scales = (
-        space[:extent],
-        space[extent : 2 * extent],
-        space[2 * extent : 3 * extent],
-    )
+    norms = space[:extent]
+    shifts = space[extent : 2 * extent]
+    scales = space[2 * extent : 3 * extent]
     space = space[3 * extent :]
     table, sums, products = space[:size], space[size : 2 * size], space[2 * size :]
 

@@ -311,12 +311,10 @@ class JointPMF:
             comes back as `Observations`.
         """
         if is_dask(data):
-            each, base = (
-                partial(
-                    self.impute, how=how, columns=columns, unknown=unknown, n_threads=n_threads or 1
-                ),
-                check_seed(seed),
+            each = partial(
+                self.impute, how=how, columns=columns, unknown=unknown, n_threads=n_threads or 1
             )
+            base = check_seed(seed)
             names = self.variables if columns is None else columns
             means = [name for name in names if how == "mean" and self._model.schema[name].numeric]
             return map_tables(

@@ -65,10 +65,8 @@ class Fitted:
         for first in range(0, len(rated), step):
             rows = slice(first, first + step)
             # Equal items must tie, however the product rounds in one batch or another.
-            costs, own = (
-                np.round(handicaps - posterior[rows] @ table.T, _DECIMALS),
-                rated.take(rows),
-            )
+            costs = np.round(handicaps - posterior[rows] @ table.T, _DECIMALS)
+            own = rated.take(rows)
             costs[own.rows(), own.variables()] = np.inf
             limits = np.partition(costs, max(n - 1, 0), axis=1)[:, max(n - 1, 0)]
             for row, limit in zip(costs, limits, strict=True):

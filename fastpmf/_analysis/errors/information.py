@@ -53,10 +53,8 @@ class Information:
     ) -> None:
         self._block, self._logit, self._coefficients = block, logit, coefficients
         self._tables = tables
-        self.counts, self.posterior = (
-            tables.like(np.zeros_like(tables.array)),
-            np.empty((len(block), tables.rank)),
-        )
+        self.counts = tables.like(np.zeros_like(tables.array))
+        self.posterior = np.empty((len(block), tables.rank))
         for rows in logit.parts:
             priors = logit.log_chances(coefficients, rows)
             counts, posterior, _ = passes.with_row_priors(fuse(block.take(rows)), tables, priors)

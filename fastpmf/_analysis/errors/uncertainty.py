@@ -157,10 +157,8 @@ def bootstrap(
     parts = [estimate.like(part) for part in vars(spread(estimate.array, draws.array)).values()]
     factors, means = {}, {}
     for n, variable in enumerate(schema):
-        factors[variable.name], values = (
-            Estimate(*(part.factor(n) for part in parts)),
-            item_values(variable),
-        )
+        factors[variable.name] = Estimate(*(part.factor(n) for part in parts))
+        values = item_values(variable)
         means[variable.name] = spread(values @ estimate.factor(n), values @ draws.factor(n))
     weights = Estimate(*(part.weights for part in parts))
     return Uncertainty(weights, ReadOnly(factors), confidence, ReadOnly(means))

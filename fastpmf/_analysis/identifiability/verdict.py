@@ -99,10 +99,8 @@ def identifiability(
     schema = Schema((replace(v, shape="free") for v in shaped.schema), shaped.schema.columns)
     fitted = replace(shaped, schema=schema)
     n_parameters = fitted.n_parameters
-    error, delta = (
-        check_number("error", error, 1e-12, 2),
-        check_number("delta", delta, 1e-300, 0.99),
-    )
+    error = check_number("error", error, 1e-12, 2)
+    delta = check_number("delta", delta, 1e-300, 0.99)
     block, observed, n_rows, all_triples = None, 1.0, None, True
     if data is None:
         pairs = Pairs(empty_pairs(schema) + 1, schema.offsets)
@@ -117,10 +115,8 @@ def identifiability(
     else:
         block = sample_of(fitted, data, sample_weight, design).block
         pairs = Pairs(pairs_of(fitted, block).pairs, schema.offsets)
-        n_rows, all_triples = (
-            weights_of(block).sum(),
-            np.diff(block.sparse().bounds).max() == len(schema),
-        )
+        n_rows = weights_of(block).sum()
+        all_triples = np.diff(block.sparse().bounds).max() == len(schema)
         observed = max(pairs.counts.trace() / n_rows / len(schema), 1e-12)
 
     rank = (

@@ -99,9 +99,7 @@ def _read(sample: Sample, name: Name, what: str, as_labels: bool) -> Auxiliary:
             f"{name!r} has {len(labels):,} labels, too many to compare. Group them, or if it holds "
             "numbers, declare the text among them missing."
         )
-    variable, codes = (
-        Variable(name, tuple(labels.tolist())),
-        np.full(len(column.labels) + 1, np.nan),
-    )
+    variable = Variable(name, tuple(labels.tolist()))
+    codes = np.full(len(column.labels) + 1, np.nan)
     codes[1:][column.used()] = variable.places
     return Auxiliary(name, codes[column.index], tuple(labels[variable.order].tolist()))

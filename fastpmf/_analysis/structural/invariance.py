@@ -127,10 +127,8 @@ def invariance(
     rank, n_groups = fitted.rank, len(models)
     shapes = [SHAPES[variable.shape](variable) for variable in fitted.schema]
     own = np.array([shape.count_parameters(rank) - shape.n_preset for shape in shapes])
-    counts, statistics = (
-        own * np.maximum(np.sum(answering, axis=0) - 1, 0),
-        2 * np.sum(gains, axis=0),
-    )
+    counts = own * np.maximum(np.sum(answering, axis=0) - 1, 0)
+    statistics = 2 * np.sum(gains, axis=0)
     # Items of different sizes are ranked by how many deviations they lie above chance.
     ranked = np.argsort((counts - statistics) / np.sqrt(np.maximum(counts, 1)), kind="stable")
     items = {"variable": label_array(fitted.schema.names), "statistic": statistics, "df": counts}

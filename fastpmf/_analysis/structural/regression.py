@@ -148,10 +148,8 @@ def regress(
     array([-1.,  1.])
     """
     estimator = METHODS[check_choice("method", method, list(METHODS))]
-    confidence, n_init = (
-        check_number("confidence", confidence, 0, 1),
-        check_integer("n_init", n_init, 1),
-    )
+    confidence = check_number("confidence", confidence, 0, 1)
+    n_init = check_integer("n_init", n_init, 1)
     fitted, sample = open_sample(model, data, sample_weight, design)
     if check_integer("reference", reference, 0) >= fitted.rank:
         raise InputError(

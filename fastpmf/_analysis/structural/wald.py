@@ -17,10 +17,8 @@ def wald_tests(
 ) -> dict[str, Array]:
     """Test that each name's contrasts, given with their covariance, are all zero."""
     found = [_wald(values, covariance) for values, covariance in contrasts]
-    statistics, counts = (
-        np.array([each[0] for each in found]),
-        np.array([each[1] for each in found]),
-    )
+    statistics = np.array([each[0] for each in found])
+    counts = np.array([each[1] for each in found])
     return {
         key: label_array(list(names)),
         "statistic": statistics,

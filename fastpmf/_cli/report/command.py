@@ -36,10 +36,8 @@ def report(args: Namespace) -> None:
     with naming(source.name):
         findings = analyse(selection, model, data, by, covariates)
     notes = list(dict.fromkeys(with_flags(str(warning.message), args) for warning in caught))
-    title, command = (
-        f"Latent classes in {Path(source.name).name}",
-        shlex.join(["fastpmf", *args.words]),
-    )
+    title = f"Latent classes in {Path(source.name).name}"
+    command = shlex.join(["fastpmf", *args.words])
     input_output.write_text(write_page(findings, title, args.names, notes, command), args.output)
     if args.save:
         input_output.save(model, args.save)

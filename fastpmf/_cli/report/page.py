@@ -161,10 +161,8 @@ def _regression(findings: Findings, names: Sequence[str] | None) -> Iterator[str
 
 def _checks(findings: Findings) -> Iterator[str]:
     model, residuals = findings.model, findings.residuals
-    n_poor, n_pairs = (
-        np.count_nonzero(residuals["residual"] > _POOR_RESIDUAL),
-        len(residuals["residual"]),
-    )
+    n_poor = np.count_nonzero(residuals["residual"] > _POOR_RESIDUAL)
+    n_pairs = len(residuals["residual"])
     certainty = ", ".join(f"{share:.0%} in class {f}" for f, share in enumerate(findings.certainty))
     yield "<h2>Checks of the fit</h2>"
     texts = [

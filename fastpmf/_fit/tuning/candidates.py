@@ -80,10 +80,8 @@ def _try_penalties(folds: list[Fold], request: Request) -> Iterator[Candidate]:
     """Lower the penalty until that no longer pays."""
     finishers = []
     for number, fold in enumerate(folds):
-        fits, target = (
-            quick_fits(fold.problem, number, request),
-            fold.problem.schema.index(request.target),
-        )
+        fits = quick_fits(fold.problem, number, request)
+        target = fold.problem.schema.index(request.target)
         finisher = Finisher(fold.problem, target, fits, request.init == "target")
         finishers.append(partial(finisher.descend, labelled_rows(fold.problem, request.target)))
     weight, last = sum(fold.weight for fold in folds), -float("inf")

@@ -60,10 +60,8 @@ def write_parquet(stream: BinaryIO, tables: Iterable[Any]) -> None:
             schemas.append(schema)
             _write_piece(pieces[-1], schema, alike)
         if len(pieces) > 1:
-            common, files = (
-                _common_schema(schemas),
-                (parquet.ParquetFile(each) for each in pieces),
-            )
+            common = _common_schema(schemas)
+            files = (parquet.ParquetFile(each) for each in pieces)
             groups = (file.read_row_group(n) for file in files for n in range(file.num_row_groups))
             pieces = [Path(folder, "whole")]
             _write_piece(pieces[0], common, (_conform(group, common) for group in groups))
