@@ -37,7 +37,7 @@ __all__ = ["Aggregate", "aggregate"]
 
 @dataclass(frozen=True, eq=False)
 class Aggregate:
-    """The crowd's verdicts.
+    """What `aggregate` found: each task's label, and each worker's errors.
 
     Attributes
     ----------
@@ -54,6 +54,19 @@ class Aggregate:
         when the truth is `classes[i]`.
     model : JointPMF
         Of the workers' answers. Its class `f` is `classes[f]`.
+
+    Examples
+    --------
+    >>> from fastpmf import crowd
+    >>> tasks = [1, 2, 3, 4] * 3
+    >>> workers = ["ann"] * 4 + ["bob"] * 4 + ["cy"] * 4
+    >>> labels = ["cat", "dog", "cat", "dog"] * 2 + ["cat"] * 4
+    >>> found = crowd.aggregate(tasks, workers, labels)
+    >>> found.classes.tolist(), found.proba.shape
+    (['cat', 'dog'], (4, 2))
+    >>> found.confusion["cy"].round(1)  # Cy says "cat" even of dogs.
+    array([[0.9, 0.1],
+           [0.8, 0.2]])
     """
 
     tasks: Array
@@ -74,19 +87,47 @@ def aggregate(
 ) -> Aggregate:
     """Find each task's true label, and how each worker errs.
 
+    The model is Dawid and Skene's [1]_, with a prior, fitted by EM from the shares of the votes.
+
     Parameters
     ----------
-    tasks, workers, labels : sequence
-        One entry per answer. Or give one frame with the columns `task`, `worker` and `label`.
-        If a worker answers a task twice, the last answer counts, with a warning.
+    tasks : sequence or table
+        Each answer's task. Or one table with the columns `task`, `worker` and `label`.
+    workers : sequence, optional
+        Each answer's worker. Leave it out with a table.
+    labels : sequence, optional
+        Each answer's label. Leave it out with a table. If a worker answers a task twice, the last
+        answer counts, with a warning.
     gold : mapping or pandas Series, optional
-        The true labels of some tasks.
+        From task to true label, for the tasks whose truth is known.
     n_threads : int, optional
-        As in `fastpmf.fit`.
+        The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable cores.
 
     Returns
     -------
     Aggregate
+        The sorted `tasks`, their `labels` and `proba`, and each worker's `confusion`.
+
+    Raises
+    ------
+    FastPMFError
+        If there are no answers, a table lacks one of the three columns, or no task in
+        `gold` has an answer.
+
+    References
+    ----------
+    .. [1] Dawid and Skene (1979), "Maximum Likelihood Estimation of Observer Error-Rates Using
+       the EM Algorithm".
+
+    Examples
+    --------
+    >>> from fastpmf import crowd
+    >>> tasks = [1, 2, 3, 4] * 3
+    >>> workers = ["ann"] * 4 + ["bob"] * 4 + ["cy"] * 4
+    >>> labels = ["cat", "dog", "cat", "dog"] * 2 + ["cat"] * 4
+    >>> found = crowd.aggregate(tasks, workers, labels)
+    >>> dict(zip(found.tasks.tolist(), found.labels.tolist()))
+    {1: 'cat', 2: 'dog', 3: 'cat', 4: 'dog'}
     """
     if workers is None and labels is None:
         table = as_table(tasks)

@@ -70,7 +70,8 @@ def fit(
         The number of classes. "auto" gives the best predictor on held-out data. What any
         "auto" chooses may change between releases.
     method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
-        "auto" starts from the pairs and finishes with EM.
+        "spa" and "cnmf" fit the tables of pairs [1]_, "ctd" those of triples [2]_, and "em" the
+        rows' likelihood [3]_. "auto" starts from the pairs and finishes with EM.
     init : {"auto", "spa", "random", "svd", "target"} or JointPMF, default "auto"
         The first start. A model is matched by name and label, and fixes the rank. Each
         member of an average continues by itself. "target" gives each label of the target
@@ -89,10 +90,12 @@ def fit(
     n_average : int or "auto", default "auto"
         Fits averaged into one model of `rank * n_average` classes; 1 with an integer rank.
     max_iter : int, optional
-        The last solver's budget, in passes over its data.
+        The last solver's budget, in passes over its data. By default, a single fit gets 5,000 of
+        EM, 2,000 of CNMF or 500 of CTD.
     tol : float, optional
-        It stops when three passes gain less than this share of the objective. With 0 it
-        runs exactly `max_iter` passes.
+        The last solver stops when three passes gain less than this share of the objective. With 0
+        it runs exactly `max_iter` passes. By default, a single fit gets 1e-9 for EM, 1e-7 for CNMF
+        or 1e-6 for CTD.
     sample_weight : array or name, optional
         The rows' frequencies, or a column that holds them and is then not modelled.
     design : Design, optional
@@ -124,7 +127,7 @@ def fit(
     seed : int, Generator or None, default 0
         On one machine and version, a seed gives the same bits at any `n_threads`.
     n_threads : int, optional
-        `NUMBA_NUM_THREADS` if it is set, and otherwise the usable cores.
+        The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable cores.
     progress : bool, default False
         Show a progress bar.
     callback : callable, optional
@@ -135,6 +138,28 @@ def fit(
     -------
     JointPMF
         With its classes in order of falling weight, and a `report`.
+
+    Raises
+    ------
+    FastPMFError
+        If the data or an option cannot be used, or options conflict. Such an error is also
+        a ValueError or a TypeError.
+
+    See Also
+    --------
+    select_rank : Compare ranks by BIC and other criteria, for classes to interpret.
+    fit_many : Fit one model for each of many tables or groups.
+    update : Add rows to a fitted model.
+    JointPMF : The queries that a model answers.
+
+    References
+    ----------
+    .. [1] Ibrahim and Fu, "Recovering Joint Probability of Discrete Random Variables from
+       Pairwise Marginals", arXiv 2006.16912.
+    .. [2] Kargas, Sidiropoulos and Fu, "Tensors, Learning, and 'Kolmogorov Extension' for
+       Finite-alphabet Random Vectors", arXiv 1712.00205.
+    .. [3] Dempster, Laird and Rubin (1977), "Maximum Likelihood from Incomplete Data via the EM
+       Algorithm".
 
     Examples
     --------

@@ -61,13 +61,26 @@ def update(
     n_rows : float, optional
         How many complete rows the model stands for, where it does not know: if it was built by
         hand, fitted to marginals or read from a first-format file.
-    sample_weight, n_threads
-        As in `fit`. A weight column of the fit applies by itself.
+    sample_weight : array or name, optional
+        The new rows' frequencies, or the column that holds them. A weight column of the fit
+        applies by itself.
+    n_threads : int, optional
+        The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable cores.
 
     Returns
     -------
     JointPMF
         Its `report` has no log-likelihood, since the old rows are gone.
+
+    Raises
+    ------
+    FastPMFError
+        If the model is finished for a target, has a survey design, or needs `n_rows` and is
+        not given it; or if `data` observes none of its variables.
+
+    See Also
+    --------
+    fit : With `init=model`, fit all the rows again from this model.
 
     Examples
     --------

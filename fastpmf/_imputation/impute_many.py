@@ -52,7 +52,8 @@ def impute_many(
     """Complete a table several times, with the model's own uncertainty, for Rubin's rules.
 
     Each table's gaps are drawn from models that were refitted on a bootstrap sample: first from
-    the joint one, then from one that is made for each incomplete column, in turns.
+    the joint one, then from one that is made for each incomplete column, in turns [1]_. Analyse
+    each table, and combine the results with `diagnostics.pool` [2]_.
 
     Parameters
     ----------
@@ -62,8 +63,12 @@ def impute_many(
         The number of completed tables.
     columns : sequence of names, optional
         Fill only these variables, which is faster.
-    seed, n_threads, progress
-        As in `fit`.
+    seed : int, Generator or None, default 0
+        Fixes the starts, the bootstrap samples and the draws. None gives new ones at each call.
+    n_threads : int, optional
+        The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable cores.
+    progress : bool, default False
+        Show a progress bar.
     **fit_options
         Passed to `fit`, which makes its automatic choices once. `finish` is the penalty of the
         columns' own models, and None draws from the joint model alone.
@@ -71,7 +76,34 @@ def impute_many(
     Returns
     -------
     list of tables
-        Each as `JointPMF.impute` returns it.
+        `m` copies of `data`, of the same type, with observed cells untouched. A file comes back as
+        `Observations`.
+
+    See Also
+    --------
+    diagnostics.pool : Combine the tables' estimates by Rubin's rules.
+    JointPMF.impute : Fill the gaps once, from a fitted model.
+
+    References
+    ----------
+    .. [1] van Buuren (2007), "Multiple Imputation of Discrete and Continuous Data by Fully
+       Conditional Specification".
+    .. [2] Rubin (1987), "Multiple Imputation for Nonresponse in Surveys".
+
+    Examples
+    --------
+    Only the old left gaps, so the answers alone put the share of drivers too low, at 0.4.
+
+    >>> import fastpmf
+    >>> table = {
+    ...     "age": ["young"] * 200 + ["old"] * 200,
+    ...     "drives": [1] * 40 + [0] * 160 + [1] * 80 + [0] * 20 + [None] * 100,
+    ... }
+    >>> tables = fastpmf.impute_many(table, 5, rank=2)
+    >>> shares = [sum(filled["drives"]) / 400 for filled in tables]
+    >>> pooled = fastpmf.diagnostics.pool(shares, [p * (1 - p) / 400 for p in shares])
+    >>> pooled["estimate"].round(1)
+    array([0.5])
     """
     m, seed = check_integer("m", m, 1), check_seed(seed)
     observations, options = encode_once(data, {**fit_options, "finish": None})

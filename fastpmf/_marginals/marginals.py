@@ -33,6 +33,23 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
     Build one with `fastpmf.count_marginals` or `from_tables`. `m[j, k]` is one normalised
     table, with the variables in either order, and `a + b` merges two by name and label.
     A pair that was never observed together is absent from the mapping.
+
+    See Also
+    --------
+    fastpmf.count_marginals : Count the tables from rows.
+    fastpmf.fit : Learn a model from them, by any method but EM.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> north = fastpmf.count_marginals({"age": ["old"] * 3, "travel": ["car", "car", "bike"]})
+    >>> south = fastpmf.count_marginals({"age": ["young"], "travel": ["bike"]})
+    >>> both = north + south
+    >>> both.levels["age"], both.levels["travel"]
+    (('old', 'young'), ('bike', 'car'))
+    >>> both["age", "travel"]
+    array([[0.25, 0.5 ],
+           [0.25, 0.  ]])
     """
 
     _counts: MarginalCounts
@@ -61,6 +78,25 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         Returns
         -------
         Marginals
+            The tables, and any further pairs that the triples imply.
+
+        Raises
+        ------
+        FastPMFError
+            If a table has a negative or missing entry, tables disagree about a variable's
+            levels, or counts are mixed with probabilities that have no `n_rows`.
+
+        Examples
+        --------
+        >>> from fastpmf import Marginals
+        >>> marginals = Marginals.from_tables(
+        ...     {("age", "travel"): [[0.4, 0.2], [0.1, 0.3]]},
+        ...     levels={"age": ["young", "old"], "travel": ["bike", "car"]},
+        ...     n_rows=200,
+        ... )
+        >>> marginals.counts("age", "travel")
+        array([[80., 40.],
+               [20., 60.]])
         """
         return cls(MarginalCounts(*crosstabs.stack(tables, levels, n_rows)))
 
@@ -79,12 +115,26 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
 
         Parameters
         ----------
-        *variables
+        *variables : names
             Two or three names, in the order of the axes.
 
         Returns
         -------
         ndarray
+            The weighted counts, with each axis in the order of its `levels`.
+
+        Raises
+        ------
+        FastPMFError
+            If there is no table of these variables. That error is also a KeyError.
+
+        Examples
+        --------
+        >>> import fastpmf
+        >>> table = {"age": ["old", "old", "young", None], "travel": ["car", "car", "bike", "car"]}
+        >>> fastpmf.count_marginals(table).counts("age", "travel")
+        array([[0., 2.],
+               [1., 0.]])
         """
         places = [self._counts.schema.index(name) for name in variables]
         table = None
@@ -109,7 +159,15 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         Parameters
         ----------
         file : path or binary file
-            As in `JointPMF.save`.
+            A path is used as given, and replaced only once the new file is whole.
+
+        Examples
+        --------
+        >>> from fastpmf import Marginals
+        >>> marginals = Marginals.from_tables({("age", "travel"): [[80, 40], [20, 60]]})
+        >>> marginals.save("pairs.npz")
+        >>> Marginals.load("pairs.npz") == marginals
+        True
         """
         header = {
             **write_schema(self._counts.schema),
@@ -132,6 +190,20 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         Returns
         -------
         Marginals
+            Equal to those that were saved.
+
+        Raises
+        ------
+        FastPMFError
+            If the file is damaged, or holds something other than marginals.
+
+        Examples
+        --------
+        >>> from fastpmf import Marginals
+        >>> Marginals.from_tables({("age", "travel"): [[80, 40], [20, 60]]}).save("pairs.npz")
+        >>> Marginals.load("pairs.npz").counts("age", "travel")
+        array([[80., 40.],
+               [20., 60.]])
         """
         with read_archive(file, "marginals") as (header, arrays):
             schema, pairs, flat = read_schema(header), arrays["pairs"], arrays["triples"]
@@ -206,11 +278,27 @@ def count_marginals(
     sample_weight : array or name, optional
         The rows' frequencies, or the column that holds them.
     n_threads : int, optional
-        As in `fit`.
+        The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable cores.
 
     Returns
     -------
     Marginals
+        The counts, which `fit` takes in place of the rows, by any method but EM.
+
+    See Also
+    --------
+    Marginals.from_tables : Take tables that are already counted.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> table = {"age": ["old", "old", "young", None], "travel": ["car", "car", "bike", "car"]}
+    >>> marginals = fastpmf.count_marginals(table)
+    >>> marginals.levels["age"], marginals.levels["travel"]
+    (('old', 'young'), ('bike', 'car'))
+    >>> marginals.counts("age", "travel")  # The row with a gap is in no pair.
+    array([[0., 2.],
+           [1., 0.]])
     """
     if check_integer("order", order, 2) > 3:
         raise InputError(f"order must be 2 for pairs or 3 for triples too, not {order}.")

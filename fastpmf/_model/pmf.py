@@ -32,23 +32,35 @@ class JointPMF:
     `P(z) = sum_f weights[f] * prod_n factors[n][z[n], f]`. A model is immutable.
 
     Row queries take any rows that `fit` takes, or one `{name: label}` row. They match
-    columns by name and values by label, and sum out what is missing. They share two
-    options. `unknown` is "warn", "ignore", "error" or "rare": what a label unseen in training
-    gets, besides being ignored as evidence. With "rare", it lowers `log_prob` as half an
-    observed cell would, and so does a number that is far outside its training range.
-    `n_threads` is as in `fit`. Files and streams are read a part at a time, and a Dask
-    collection gets a lazy result.
+    columns by name and values by label, and sum out what is missing. Files and streams are read a
+    part at a time, and a Dask collection gets a lazy result.
 
     Parameters
     ----------
     weights : array of shape (rank,)
-        The classes' probabilities.
+        The classes' probabilities, which sum to 1.
     factors : sequence or mapping of arrays of shape (levels, rank)
-        Each variable's distribution within each class.
+        Each variable's distribution within each class, so each column sums to 1.
     variables : sequence, optional
-        The names; the keys of `factors`, or 0, 1, ... by default.
+        The names. By default the keys of `factors`, or else of `levels`, or else 0, 1, ...
     levels : sequence or mapping, optional
         Each variable's labels; 0, 1, ... by default.
+
+    Raises
+    ------
+    FastPMFError
+        If the arrays are not distributions, or their shapes do not match each other or
+        `levels`.
+
+    See Also
+    --------
+    fastpmf.fit : Learn a model from data.
+    fastpmf.load : Read a saved model.
+
+    References
+    ----------
+    .. [1] Kargas, Sidiropoulos and Fu, "Tensors, Learning, and 'Kolmogorov Extension' for
+       Finite-alphabet Random Vectors", arXiv 1712.00205.
 
     Examples
     --------
@@ -140,12 +152,32 @@ class JointPMF:
 
         Parameters
         ----------
-        data, unknown, n_threads
-            See the class.
+        data : rows or mapping
+            Any rows that `fit` takes, or one `{name: label}` row. Gaps and absent columns are
+            summed out.
+        unknown : {"warn", "ignore", "error", "rare"}, default "warn"
+            A label unseen in training counts as a gap: with a warning, or silently with "ignore".
+            "error" refuses it. With "rare" it has the probability of half an observed cell, as
+            has a number far outside its training range; the model must know its number of rows.
+        n_threads : int, optional
+            The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable
+            cores; on Dask, one for each part.
 
         Returns
         -------
         ndarray of shape (rows,)
+            Natural logarithms, with minus infinity for an impossible row.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.6, 0.4],
+        ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "travel": [[0.7, 0.1], [0.3, 0.9]]},
+        ...     levels={"age": ["young", "old"], "travel": ["bike", "car"]},
+        ... )
+        >>> model.log_prob({"age": ["young", "old", None], "travel": ["bike"] * 3}).round(2)
+        array([-0.95, -2.6 , -0.78])
         """
         query = partial(queries.log_prob, parameters=self._model.parameters)
         rare_logs = rare_logs_of(self._model) if unknown == "rare" else None
@@ -158,12 +190,33 @@ class JointPMF:
 
         Parameters
         ----------
-        data, unknown, n_threads
-            See the class.
+        data : rows or mapping
+            Any rows that `fit` takes, or one `{name: label}` row. Gaps and absent columns are
+            summed out.
+        unknown : {"warn", "ignore", "error", "rare"}, default "warn"
+            A label unseen in training counts as a gap: with a warning, or silently with "ignore".
+            "error" refuses it. "rare" is "ignore" that also covers a number far outside its
+            training range.
+        n_threads : int, optional
+            The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable
+            cores; on Dask, one for each part.
 
         Returns
         -------
         ndarray of shape (rows, rank)
+            Each row sums to 1. An impossible row gets `weights`, with a warning.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.6, 0.4],
+        ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "travel": [[0.7, 0.1], [0.3, 0.9]]},
+        ...     levels={"age": ["young", "old"], "travel": ["bike", "car"]},
+        ... )
+        >>> model.posterior({"age": ["old", None], "travel": ["car", "car"]}).round(2)
+        array([[0.06, 0.94],
+               [0.33, 0.67]])
         """
         query = partial(queries.read_out, parameters=self._model.parameters, function=np.asarray)
         return answer(self._model.schema, data, unknown, n_threads, query)
@@ -175,15 +228,42 @@ class JointPMF:
 
         Parameters
         ----------
-        data, unknown, n_threads
-            See the class.
+        data : rows or mapping
+            Any rows that `fit` takes, or one `{name: label}` row. Gaps and absent columns are
+            summed out.
         target : name
             The variable to predict. Its own column is ignored.
+        unknown : {"warn", "ignore", "error", "rare"}, default "warn"
+            A label unseen in training counts as a gap: with a warning, or silently with "ignore".
+            "error" refuses it. "rare" is "ignore" that also covers a number far outside its
+            training range.
+        n_threads : int, optional
+            The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable
+            cores; on Dask, one for each part.
 
         Returns
         -------
         ndarray of shape (rows, levels)
             In the order of `levels[target]`.
+
+        See Also
+        --------
+        predict : The most probable label.
+        expect : The mean of a numeric variable.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.6, 0.4],
+        ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "travel": [[0.7, 0.1], [0.3, 0.9]]},
+        ...     levels={"age": ["young", "old"], "travel": ["bike", "car"]},
+        ... )
+        >>> model.levels["age"]
+        ('young', 'old')
+        >>> model.predict_proba({"travel": ["bike", "car"]}, "age").round(2)
+        array([[0.84, 0.16],
+               [0.43, 0.57]])
         """
         return self._given_rest(data, target, unknown, n_threads, np.asarray)
 
@@ -194,12 +274,39 @@ class JointPMF:
 
         Parameters
         ----------
-        data, target, unknown, n_threads
-            As in `predict_proba`.
+        data : rows or mapping
+            Any rows that `fit` takes, or one `{name: label}` row. Gaps and absent columns are
+            summed out.
+        target : name
+            The variable to predict. Its own column is ignored.
+        unknown : {"warn", "ignore", "error", "rare"}, default "warn"
+            A label unseen in training counts as a gap: with a warning, or silently with "ignore".
+            "error" refuses it. "rare" is "ignore" that also covers a number far outside its
+            training range.
+        n_threads : int, optional
+            The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable
+            cores; on Dask, one for each part.
 
         Returns
         -------
         ndarray of shape (rows,)
+            Labels of the target. A tie goes to the first in `levels[target]`.
+
+        See Also
+        --------
+        predict_proba : Every label's probability.
+        impute : Fill the gaps of all variables at once.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.6, 0.4],
+        ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "travel": [[0.7, 0.1], [0.3, 0.9]]},
+        ...     levels={"age": ["young", "old"], "travel": ["bike", "car"]},
+        ... )
+        >>> model.predict({"travel": ["bike", "car"]}, "age").tolist()
+        ['young', 'old']
         """
         labels = self._model.schema[target].array
         return self._given_rest(data, target, unknown, n_threads, lambda p: labels[queries.mode(p)])
@@ -213,12 +320,39 @@ class JointPMF:
 
         Parameters
         ----------
-        data, target, unknown, n_threads
-            As in `predict_proba`.
+        data : rows or mapping
+            Any rows that `fit` takes, or one `{name: label}` row. Gaps and absent columns are
+            summed out.
+        target : name
+            The variable to predict. Its own column is ignored.
+        unknown : {"warn", "ignore", "error", "rare"}, default "warn"
+            A label unseen in training counts as a gap: with a warning, or silently with "ignore".
+            "error" refuses it. "rare" is "ignore" that also covers a number far outside its
+            training range.
+        n_threads : int, optional
+            The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable
+            cores; on Dask, one for each part.
 
         Returns
         -------
         ndarray of shape (rows,)
+            The target's conditional means.
+
+        Raises
+        ------
+        FastPMFError
+            If the target's labels are not numbers.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.6, 0.4],
+        ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "cars": [[0.7, 0.1], [0.3, 0.5], [0.0, 0.4]]},
+        ...     levels={"age": ["young", "old"], "cars": [0, 1, 2]},
+        ... )
+        >>> model.expect({"age": ["young", "old"]}, "cars").round(2)
+        array([0.43, 1.14])
         """
         values = self._model.schema[target].numbers()
         return self._given_rest(data, target, unknown, n_threads, lambda p: p @ values)
@@ -246,13 +380,30 @@ class JointPMF:
 
         Parameters
         ----------
-        *variables
-            Their names, in the order of the axes.
+        *variables : names
+            From 1 to 32 distinct names, in the order of the axes.
 
         Returns
         -------
         ndarray
             With one axis per variable, in the order of its `levels`.
+
+        Raises
+        ------
+        FastPMFError
+            If a name is not a variable, or the table would take over half of the memory.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.6, 0.4],
+        ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "travel": [[0.7, 0.1], [0.3, 0.9]]},
+        ...     levels={"age": ["young", "old"], "travel": ["bike", "car"]},
+        ... )
+        >>> model.marginal("age", "travel").round(3)
+        array([[0.386, 0.234],
+               [0.074, 0.306]])
         """
         if not 0 < len(variables) <= 32:
             raise InputError(
@@ -269,12 +420,31 @@ class JointPMF:
         Parameters
         ----------
         evidence : mapping
-            From name to label.
+            From each fixed variable's name to its label.
 
         Returns
         -------
         JointPMF
             Of the other variables, with the classes in the same order.
+
+        Raises
+        ------
+        FastPMFError
+            If a name or a label is not the model's.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.6, 0.4],
+        ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "travel": [[0.7, 0.1], [0.3, 0.9]]},
+        ...     levels={"age": ["young", "old"], "travel": ["bike", "car"]},
+        ... )
+        >>> drivers = model.condition({"travel": "car"})
+        >>> drivers.variables
+        ('age',)
+        >>> model.marginal("age").round(2), drivers.marginal("age").round(2)
+        (array([0.62, 0.38]), array([0.43, 0.57]))
         """
         if not hasattr(evidence, "items"):
             raise InputTypeError(f"evidence must be a dict of names and labels, not {evidence!r}.")
@@ -294,21 +464,43 @@ class JointPMF:
 
         Parameters
         ----------
-        data, unknown, n_threads
-            See the class.
+        data : rows or mapping
+            A table in memory, a file, a Dask collection, or one `{name: label}` row.
         how : {"mode", "mean", "sample"}, default "mode"
             The most probable label; the mean for numeric variables and the mode for
             others; or one joint draw for each row's gaps, with a number drawn within its bin.
         columns : sequence of names, optional
             Fill only these variables.
         seed : int or Generator, optional
-            For "sample".
+            Fixes the draws of `how="sample"`, which otherwise differ at each call.
+        unknown : {"warn", "ignore", "error", "rare"}, default "warn"
+            A label unseen in training counts as a gap: with a warning, or silently with "ignore".
+            "error" refuses it. "rare" is "ignore" that also covers a number far outside its
+            training range.
+        n_threads : int, optional
+            The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable
+            cores; on Dask, one for each part.
 
         Returns
         -------
         table
             A copy of `data`, of the same type, with observed cells untouched. A file
             comes back as `Observations`.
+
+        See Also
+        --------
+        fastpmf.impute_many : Several completed tables, for valid standard errors.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.6, 0.4],
+        ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "travel": [[0.7, 0.1], [0.3, 0.9]]},
+        ...     levels={"age": ["young", "old"], "travel": ["bike", "car"]},
+        ... )
+        >>> model.impute({"age": [None, "young"], "travel": ["car", None]})
+        {'age': ['old', 'young'], 'travel': ['car', 'bike']}
         """
         if is_dask(data):
             each = partial(
@@ -340,13 +532,28 @@ class JointPMF:
         Parameters
         ----------
         n_rows : int
-            How many.
+            The number of rows to draw.
         seed : int or Generator, optional
-            The same seed gives the same rows.
+            The same seed gives the same rows. By default they differ at each call.
 
         Returns
         -------
         Observations
+            The rows, which `fit` and the queries take. `to_table` gives their labels.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.6, 0.4],
+        ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "travel": [[0.7, 0.1], [0.3, 0.9]]},
+        ...     levels={"age": ["young", "old"], "travel": ["bike", "car"]},
+        ... )
+        >>> rows = model.sample(10_000, seed=0)
+        >>> len(rows), rows.variables
+        (10000, ('age', 'travel'))
+        >>> rows.to_codes().mean(axis=0).round(1)  # The shares of "old" and of "car".
+        array([0.4, 0.5])
         """
         return Observations(queries.draw_rows(self._model, n_rows, seed)[0])
 
@@ -357,6 +564,18 @@ class JointPMF:
         ----------
         file : path or binary file
             A path is used as given, and replaced only once the new file is whole.
+
+        See Also
+        --------
+        fastpmf.load : Read the file.
+
+        Examples
+        --------
+        >>> import fastpmf
+        >>> model = fastpmf.JointPMF([0.6, 0.4], {"age": [[0.9, 0.2], [0.1, 0.8]]})
+        >>> model.save("model.npz")
+        >>> fastpmf.load("model.npz").weights
+        array([0.6, 0.4])
         """
         write_archive(file, "model", *pack(self))
 

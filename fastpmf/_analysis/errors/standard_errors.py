@@ -40,17 +40,48 @@ def standard_errors(
     data : rows
         The rows that it was fitted on.
     information : {"auto", "observed", "outer", "sandwich"}, default "auto"
-        The curvature of the likelihood; the outer product of the rows' scores, as poLCA has it;
+        The curvature of the likelihood [1]_; the outer product of the rows' scores, as in poLCA;
         or the sandwich of the two, which does not assume that the model is true. "auto" is the
         sandwich under a design, and otherwise "observed".
     confidence : float, default 0.95
         The intervals' level.
-    sample_weight, design
-        As in `bootstrap`.
+    sample_weight : array or name, optional
+        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        by itself, but an array must be given again.
+    design : Design, optional
+        A survey's sampling weights, strata and clusters; by default, those of the fit.
 
     Returns
     -------
     Uncertainty
+        Its `weights`, and its `factors` by name, each have the arrays `value`, `standard_error`,
+        `low` and `high`.
+
+    Raises
+    ------
+    FastPMFError
+        If these are not the rows and weights of the fit; or if the model is not identified,
+        is an average, is finished for a target, or was fitted by a method other than EM.
+
+    See Also
+    --------
+    bootstrap : The same by refits, which is slower.
+    profile_table : The profiles and their errors as one table.
+
+    References
+    ----------
+    .. [1] Louis (1982), "Finding the Observed Information Matrix when Using the EM Algorithm".
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], [[[0.9, 0.2], [0.1, 0.8]]] * 5)
+    >>> rows = truth.sample(1000, seed=0)
+    >>> weights = fastpmf.diagnostics.standard_errors(fastpmf.fit(rows, 2), rows).weights
+    >>> weights.standard_error.round(3)
+    array([0.016, 0.016])
+    >>> weights.low.round(2), weights.high.round(2)
+    (array([0.65, 0.29]), array([0.71, 0.35]))
     """
     fitted, confidence = check_estimate(model), check_number("confidence", confidence, 0, 1)
     sample = sample_of(fitted, data, sample_weight, design)

@@ -35,19 +35,35 @@ class Identifiability:
     identified : bool or None
         Whether the Jacobian has full rank at the fit, which is local identifiability. None
         where that is not known.
-    n_parameters, degrees_of_freedom : number
-        The free parameters, and the joint table's free cells less those.
+    n_parameters : int
+        The free parameters, with every table taken as free of shape.
+    degrees_of_freedom : number
+        The joint table's free cells, less the parameters.
     jacobian_rank : int or None
-        None above 1,500 parameters.
+        The number of directions in the parameters that the data can fix. None above 1,500
+        parameters.
     separability : float
         The least epsilon at which the stacked factors are epsilon-separable; 0 is separable.
     checks : tuple
         Each hypothesis, with `theorem`, `hypothesis`, `detail` and a `status` of "holds",
         "fails" or "not checked".
-    rows_for_pairs, rows_for_triples : int
-        The rows that Proposition 1 asks for.
+    rows_for_pairs : int
+        The rows that are enough to put a pair's table within `error` of the truth, with probability
+        1 - `delta`, by Ibrahim and Fu's Proposition 1.
+    rows_for_triples : int
+        The same for a triple's table.
     theorems : str
         What the theorems say of this model, in sentences.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> model = fastpmf.JointPMF([0.7, 0.3], [[[0.9, 0.2], [0.1, 0.8]]] * 4)
+    >>> found = fastpmf.diagnostics.identifiability(model)
+    >>> found.n_parameters, found.jacobian_rank, found.degrees_of_freedom
+    (9, 9, 6)
+    >>> print(found)
+    The model is locally identified. It has 9 parameters, which leaves 6 degrees of freedom, ...
     """
 
     identified: bool | None
@@ -76,8 +92,8 @@ def identifiability(
 ) -> Identifiability:
     """Check whether a model of these levels and this rank can be recovered.
 
-    The theorems are those of Ibrahim and Fu, and the bound for triples that of Kargas,
-    Sidiropoulos and Fu. They are sufficient conditions: one that fails proves nothing.
+    The theorems are those of Ibrahim and Fu [1]_, and the bound for triples that of Kargas,
+    Sidiropoulos and Fu [2]_. They are sufficient conditions: one that fails proves nothing.
 
     Parameters
     ----------
@@ -85,14 +101,44 @@ def identifiability(
         A fit of a given rank.
     data : rows or Marginals, optional
         What it was fitted on, which tells what is observed together. Everything, by default.
-    error, delta : float, default 0.01 and 0.05
-        The Frobenius error wanted in a marginal table, and the chance of missing that.
-    sample_weight, design
-        As in `bootstrap`.
+    error : float, default 0.01
+        The Frobenius error wanted in a marginal table, which sets the rows that are needed.
+    delta : float, default 0.05
+        The chance that a bound may fail, such as that of missing `error`.
+    sample_weight : array or name, optional
+        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        by itself, but an array must be given again.
+    design : Design, optional
+        A survey's sampling weights, strata and clusters; by default, those of the fit.
 
     Returns
     -------
     Identifiability
+        Whether the model is `identified`, and what the `theorems` say. Printing it gives the
+        verdict.
+
+    Raises
+    ------
+    FastPMFError
+        If the model is an average of fits.
+
+    References
+    ----------
+    .. [1] Ibrahim and Fu, "Recovering Joint Probability of Discrete Random Variables from
+       Pairwise Marginals", arXiv 2006.16912.
+    .. [2] Kargas, Sidiropoulos and Fu, "Tensors, Learning, and 'Kolmogorov Extension' for
+       Finite-alphabet Random Vectors", arXiv 1712.00205.
+
+    Examples
+    --------
+    Two classes need three yes-or-no items.
+
+    >>> from fastpmf import JointPMF, diagnostics
+    >>> item = [[0.9, 0.2], [0.1, 0.8]]
+    >>> diagnostics.identifiability(JointPMF([0.7, 0.3], [item] * 2)).identified
+    False
+    >>> diagnostics.identifiability(JointPMF([0.7, 0.3], [item] * 3)).identified
+    True
     """
     shaped = check_model(model, interpretable=True)
     # The theorems and the Jacobian are those of free tables.

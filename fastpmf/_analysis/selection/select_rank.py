@@ -48,9 +48,20 @@ class Selection:
     models : mapping
         From rank to model.
     table : dict of arrays
-        One entry per rank; see `select_rank`.
+        Columns such as `rank`, `log_likelihood`, `bic` and `entropy`, with one entry per rank.
+        `select_rank` lists them all.
     criterion : str
         What chose `best`.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], [[[0.9, 0.2], [0.1, 0.8]]] * 5)
+    >>> selection = fastpmf.select_rank(truth.sample(1000, seed=0), [1, 2])
+    >>> selection.table["rank"], selection.table["bic"].round()
+    (array([1, 2]), array([6271., 5041.]))
+    >>> selection.criterion, selection.best is selection.models[2]
+    ('bic', True)
     """
 
     best: JointPMF
@@ -113,16 +124,32 @@ def select_rank(
         Add `p_value`, the bootstrap likelihood-ratio test of one class fewer against each
         rank, from this many draws. Rank 1 has no such test, and gets NaN. Use 99 or more.
     design : Design, optional
-        As in `fit`. The tests assume simple random sampling, so it rules out `n_bootstrap`,
-        `g2` and `chi2`.
-    seed, n_threads, progress
-        As in `fit`.
+        A survey's sampling weights, strata and clusters. The tests assume simple random sampling,
+        so it rules out `n_bootstrap`, `g2` and `chi2`.
+    seed : int, Generator or None, default 0
+        Fixes the starts, the folds and the draws. None gives new ones at each call.
+    n_threads : int, optional
+        The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable cores.
+    progress : bool, default False
+        Show a progress bar.
     **fit_options
         Passed to `fit`. By default `smoothing` is 0, and `n_init` is 10 to 100.
 
     Returns
     -------
     Selection
+        The `best` model, all the `models` by rank, and the `table`, which printing it shows.
+
+    Raises
+    ------
+    FastPMFError
+        If `ranks` is empty, `data` is `Marginals`, `n_average` is over 1, or `n_bootstrap`
+        comes with a design.
+
+    See Also
+    --------
+    fit : With `rank="auto"`, the best predictor, whose classes are not for interpreting.
+    plot.criteria : Draw the criteria against the rank.
 
     Examples
     --------

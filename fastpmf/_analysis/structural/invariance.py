@@ -41,19 +41,44 @@ class Invariance:
 
     Attributes
     ----------
-    likelihood_ratio, df : number
-        Twice what free profiles gain over equal ones, and their further parameters.
+    likelihood_ratio : float
+        Twice the log-likelihood that free profiles gain over equal ones.
+    df : int
+        The further parameters of free profiles.
     p_value : float or None
-        None under a design, where the test is not valid.
-    log_likelihood, bic : mapping
+        Of the ratio, by chi-square. None under a design, where the test is not valid.
+    log_likelihood : mapping
         Of the models with "equal" and with "free" profiles. Class sizes are free in both.
+    bic : mapping
+        Of the same two models, under the same keys. The lower is preferred.
     items : dict of arrays
         Each `variable`, from the one that differs most: the `statistic` and `df` of freeing it
         alone, with the rows' posteriors held. It is a guide, not a test.
     models : mapping
         From group to its own fit. Their classes are matched to those of the given model.
-    n_rows, n_dropped : number
-        The rows that were used, and those in no group.
+    n_rows : number
+        The rows that were used.
+    n_dropped : number
+        The rows in no group.
+
+    Examples
+    --------
+    Item "d" works differently in the south, and `items` finds it.
+
+    >>> import numpy as np
+    >>> import fastpmf
+    >>> item, other = [[0.9, 0.2], [0.1, 0.8]], [[0.5, 0.1], [0.5, 0.9]]
+    >>> north = fastpmf.JointPMF([0.7, 0.3], [item] * 4).sample(1000, seed=0)
+    >>> south = fastpmf.JointPMF([0.7, 0.3], [item] * 3 + [other]).sample(1000, seed=1)
+    >>> items = dict(zip("abcd", np.vstack([north.to_codes(), south.to_codes()]).T))
+    >>> table = {**items, "region": ["north"] * 1000 + ["south"] * 1000}
+    >>> found = fastpmf.structural.invariance(fastpmf.fit(items, 2), table, "region")
+    >>> found.p_value < 0.001
+    True
+    >>> found.items["variable"].tolist()[0]
+    'd'
+    >>> list(found.models)
+    ['north', 'south']
     """
 
     likelihood_ratio: float
@@ -94,17 +119,49 @@ def invariance(
     Parameters
     ----------
     model : JointPMF
-        A fit of a given rank, without `by`.
+        A fit by EM of a given rank, 2 or more, that does not model the column `by`.
     data : rows
-        The rows that it was fitted on, with that column.
+        The rows that it was fitted on, with the column `by`.
     by : name
-        The column whose labels make the groups.
-    sample_weight, design
-        As in `diagnostics.bootstrap`.
+        The column whose labels make the groups. Rows with a gap in it are left out.
+    sample_weight : array or name, optional
+        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        by itself, but an array must be given again.
+    design : Design, optional
+        A survey's sampling weights, strata and clusters; by default, those of the fit.
 
     Returns
     -------
     Invariance
+        The `likelihood_ratio`, its `df` and `p_value`, the `bic` of both models, the `items` that
+        differ most, and each group's own `models`. Printing it gives the verdict.
+
+    Raises
+    ------
+    FastPMFError
+        If the model has one class, is not identified, is an average, is finished for a
+        target, or was fitted by a method other than EM.
+
+    See Also
+    --------
+    regress : Test whether the classes' sizes depend on a column.
+
+    Examples
+    --------
+    Two regions have the same classes in different sizes, so equal profiles are enough.
+
+    >>> import numpy as np
+    >>> import fastpmf
+    >>> item = [[0.9, 0.2], [0.1, 0.8]]
+    >>> north = fastpmf.JointPMF([0.7, 0.3], [item] * 4).sample(1000, seed=0)
+    >>> south = fastpmf.JointPMF([0.4, 0.6], [item] * 4).sample(1000, seed=1)
+    >>> items = dict(zip("abcd", np.vstack([north.to_codes(), south.to_codes()]).T))
+    >>> table = {**items, "region": ["north"] * 1000 + ["south"] * 1000}
+    >>> found = fastpmf.structural.invariance(fastpmf.fit(items, 2), table, "region")
+    >>> found.df, found.p_value > 0.05
+    (8, True)
+    >>> found.bic["equal"] < found.bic["free"]
+    True
     """
     fitted, sample = open_sample(model, data, sample_weight, design)
     sample.check_weights_are_counts()

@@ -29,6 +29,23 @@ class State:
         The stage's best objective, which is minimised.
     model : JointPMF
         The best model of the stage, built when it is first read.
+
+    Examples
+    --------
+    Keep each state, and end the fit after three passes of EM.
+
+    >>> import fastpmf
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], [[[0.9, 0.2], [0.1, 0.8]]] * 5)
+    >>> states = []
+    >>> def watch(state):
+    ...     states.append(state)
+    ...     return state.stage == "em" and state.iteration >= 3
+    >>> model = fastpmf.fit(truth.sample(1000, seed=0), 2, init="random", callback=watch)
+    >>> last = states[-1]
+    >>> last.stage, last.iteration, last.model.rank
+    ('em', 3, 2)
+    >>> last.objective < states[0].objective
+    True
     """
 
     stage: str
