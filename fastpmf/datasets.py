@@ -31,20 +31,46 @@ def make_model(
 
     Parameters
     ----------
-    n_variables, n_levels, rank : int
-        The model's size.
+    n_variables : int
+        The number of variables, which are named 0, 1, ...
+    n_levels : int
+        The number of levels of each, which are labelled 0, 1, ...
+    rank : int
+        The number of classes.
     draw : {"rows", "columns"}, default "rows"
         "rows" draws each factor's rows from a flat Dirichlet, normalises its columns and
         uses equal weights. "columns" draws the columns and the weights from flat Dirichlets.
     off_diagonal : float, optional
         Make the model nearly separable: the last factor's top `rank` rows get 0.4 on the
-        diagonal and this elsewhere. 0 is exactly separable.
+        diagonal and this elsewhere. It runs from 0, which is exactly separable, to `0.6 / rank`,
+        and needs more levels than classes.
     seed : int, Generator or None, default 0
         The same seed gives the same model.
 
     Returns
     -------
     JointPMF
+
+    See Also
+    --------
+    make_observations : Draw rows with gaps from a model.
+    exact_marginals : Compute its pairs and triples.
+
+    References
+    ----------
+    Ibrahim and Fu, "Recovering Joint Probability of Discrete Random Variables from Pairwise
+    Marginals", arXiv 2006.16912.
+
+    Examples
+    --------
+    >>> from fastpmf import datasets
+    >>> model = datasets.make_model(5, 3, 2, off_diagonal=0)
+    >>> model.variables, model.weights
+    ((0, 1, 2, 3, 4), array([0.5, 0.5]))
+    >>> model.factors[4].round(2)
+    array([[0.4, 0. ],
+           [0. , 0.4],
+           [0.6, 0.6]])
     """
     shape = check_integer("n_variables", n_variables, 1), check_integer("n_levels", n_levels, 1)
     rank, rng = check_integer("rank", rank, 1), np.random.default_rng(check_seed(seed))
@@ -82,6 +108,14 @@ def make_observations(
     Returns
     -------
     Observations
+
+    Examples
+    --------
+    >>> from fastpmf import datasets
+    >>> rows = datasets.make_observations(datasets.make_model(5, 3, 2), 1000, observed=0.8)
+    >>> codes = rows.to_codes()
+    >>> codes.shape, round(float((codes >= 0).mean()), 1)
+    ((1000, 5), 0.8)
     """
     observed = check_number("observed", observed, 0, 1)
     rng = np.random.default_rng(check_seed(seed))
@@ -110,6 +144,16 @@ def exact_marginals(model: JointPMF, *, order: int = 2) -> Marginals:
     Returns
     -------
     Marginals
+
+    Examples
+    --------
+    >>> from fastpmf import datasets, fit, metrics
+    >>> truth = datasets.make_model(5, 4, 2, off_diagonal=0)
+    >>> pairs = datasets.exact_marginals(truth)
+    >>> pairs[0, 1].shape
+    (4, 4)
+    >>> round(metrics.mre(fit(pairs, 2, method="spa"), truth), 5)  # Separable, so SPA is exact.
+    0.0
     """
     sizes = range(2, check_integer("order", order, 2) + 1)
     keys = [names for size in sizes for names in combinations(model.variables, size)]

@@ -142,14 +142,27 @@ class LatentClassModel(
     n_components : int or "auto", default "auto"
         The number of classes. "auto" gives the best predictor, which may be an average of
         fits: give an integer for classes to interpret.
-    method, smoothing, n_init, max_iter, tol, n_threads
-        As in `fastpmf.fit`. Use `smoothing=0` for the usual AIC and BIC.
+    method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
+        The solver: successive projection or coupled NMF on the pairs, EM on the rows, or coupled
+        tensor decomposition on the triples. "auto" starts from the pairs and finishes with EM.
+    smoothing : float or "auto", default "auto"
+        The prior's strength in pseudo-rows per class. 0 is maximum likelihood.
+    n_init : int or "auto", default "auto"
+        The number of starts, each run to the end. "auto" tries many and continues the promising.
+    max_iter : int, optional
+        The last solver's budget in passes: by default 5,000 for EM, 2,000 for CNMF, 500 for CTD.
+    tol : float, optional
+        Stop when three passes gain less than this share of the objective: by default 1e-9 for
+        EM, 1e-7 for CNMF and 1e-6 for CTD. The fits of an average stop sooner.
     unknown : {"warn", "ignore", "error", "rare"}, default "warn"
-        What a label unseen in training gets.
+        A label unseen in training is ignored as evidence, with a warning or without, or is an
+        error. With "rare", it lowers a row's score as half an observed cell would.
     warm_start : bool, default False
-        Start from the last fit.
+        Start from the last fit, unless `n_components` is another number or `method` is "spa".
     random_state : int, Generator, RandomState or None, default 0
-        The seed.
+        The seed of the fit and of any draws.
+    n_threads : int, optional
+        The number of threads: by default `NUMBA_NUM_THREADS` if set, or else the usable cores.
 
     Attributes
     ----------
@@ -157,18 +170,96 @@ class LatentClassModel(
         The fitted model.
     n_iter_ : int
         The passes of its last solver.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a frame whose names are all strings.
+
+    See Also
+    --------
+    fastpmf.fit : The same model, with more options and any source of rows.
+    fastpmf.select_rank : Compare numbers of classes.
+
+    References
+    ----------
+    Dempster, Laird and Rubin (1977), "Maximum Likelihood from Incomplete Data via the EM
+    Algorithm".
+
+    Ibrahim and Fu, "Recovering Joint Probability of Discrete Random Variables from Pairwise
+    Marginals", arXiv 2006.16912.
+
+    Kargas, Sidiropoulos and Fu, "Tensors, Learning, and 'Kolmogorov Extension' for
+    Finite-alphabet Random Vectors", arXiv 1712.00205.
+
+    Examples
+    --------
+    >>> from fastpmf.estimators import LatentClassModel
+    >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+    >>> classes = LatentClassModel(2).fit(X)
+    >>> classes.model_.weights.round(2)
+    array([0.6, 0.4])
+    >>> classes.predict([["young", None, None], [None, "car", "paper"]]).tolist()
+    [0, 1]
     """
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the rows of `X`. `y` is ignored."""
+        """Fit the rows of `X`.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Labels or numbers, with None or NaN for a gap.
+        y : ignored, default None
+            Accepted for scikit-learn's pipelines.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' frequencies; 1 each by default.
+
+        Returns
+        -------
+        LatentClassModel
+            Itself, with its classes in order of falling weight.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import LatentClassModel
+        >>> X = [["young", "bike", "phone"], ["old", "car", "paper"]]
+        >>> LatentClassModel(2).fit(X, sample_weight=[75, 25]).model_.weights.round(2)
+        array([0.75, 0.25])
+        """
         self._fit(self._table(self._check(X, reset=True)), sample_weight)
         self._n_features_out = self.model_.rank
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the first rows, and from then on update the model with more. `y` is ignored.
+        """Fit the first rows, and from then on update the model with more.
 
         The first call makes every choice, so give it enough rows to choose on.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            The next rows, with the same columns in every call. None or NaN is a gap.
+        y : ignored, default None
+            Accepted for scikit-learn's pipelines.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' frequencies; 1 each by default.
+
+        Returns
+        -------
+        LatentClassModel
+            Itself.
+
+        See Also
+        --------
+        fastpmf.update : The same update, which can also forget old rows.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import LatentClassModel
+        >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+        >>> classes = LatentClassModel(2).partial_fit(X)
+        >>> classes.partial_fit([["old", "car", "paper"]] * 100).model_.weights.round(2)
+        array([0.3, 0.7])
         """
         if not hasattr(self, "model_"):
             return self.fit(X, sample_weight=sample_weight)
@@ -179,43 +270,238 @@ class LatentClassModel(
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return each row's posterior over the classes."""
+        """Return each row's posterior over the classes.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import LatentClassModel
+        >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+        >>> classes = LatentClassModel(2).fit(X)
+        >>> classes.predict_proba([["old", "car", None], [None, None, None]]).round(2)
+        array([[0. , 1. ],
+               [0.6, 0.4]])
+        """
         return np.asarray(self._query(X, "posterior"))
 
     def transform(self, X: Any) -> Floats:
-        """Return each row's posterior, as features."""
+        """Return each row's posterior, as features.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            What `predict_proba` returns, or the frame that `set_output` asks for.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import LatentClassModel
+        >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+        >>> LatentClassModel(2).fit(X).transform([["young", "bike", None]]).round(2)
+        array([[1., 0.]])
+        """
         return self.predict_proba(X)
 
     def predict(self, X: Any) -> Ints:
-        """Return each row's most probable class."""
+        """Return each row's most probable class.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Class numbers, from 0.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import LatentClassModel
+        >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+        >>> classes = LatentClassModel(2).fit(X)
+        >>> classes.predict([["old", None, None], [None, "bike", "phone"]]).tolist()
+        [1, 0]
+        """
         return np.asarray(self.predict_proba(X).argmax(axis=1))
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
-        """Fit the rows of `X`, and return their classes."""
+        """Fit the rows of `X`, and return their classes.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Labels or numbers, with None or NaN for a gap.
+        y : ignored, default None
+            Accepted for scikit-learn's pipelines.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' frequencies; 1 each by default.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Each row's most probable class.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import LatentClassModel
+        >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+        >>> assigned = LatentClassModel(2).fit_predict(X)
+        >>> assigned[[0, 59, 60, 99]].tolist()
+        [0, 0, 1, 1]
+        """
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
     def score_samples(self, X: Any) -> Floats:
-        """Return each row's log-probability."""
+        """Return each row's log-probability.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The natural logarithm of the probability of each row's observed cells.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from fastpmf.estimators import LatentClassModel
+        >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+        >>> classes = LatentClassModel(2).fit(X)
+        >>> scores = classes.score_samples([["young", "bike", None], ["young", "car", None]])
+        >>> np.exp(scores).round(2)
+        array([0.6, 0. ])
+        """
         return np.asarray(self._query(X, "log_prob"))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the mean log-probability."""
+        """Return the mean log-probability.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+        y : ignored, default None
+            Accepted for scikit-learn's pipelines.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' frequencies; 1 each by default.
+
+        Returns
+        -------
+        float
+            The mean of `score_samples`; higher is better.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import LatentClassModel
+        >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+        >>> [round(LatentClassModel(n).fit(X).score(X), 2) for n in (1, 2)]
+        [-2.02, -0.67]
+        """
         total, _, weight = self._total(X, sample_weight)
         return total / weight
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
-        """Return Akaike's criterion on `X`; lower is better."""
+        """Return Akaike's criterion on `X`; lower is better.
+
+        Fit with `smoothing=0` for the usual value, which is that of maximum likelihood.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' frequencies; 1 each by default.
+
+        Returns
+        -------
+        float
+            -2 times the log-likelihood, plus 2 for each parameter.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import LatentClassModel
+        >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+        >>> [round(LatentClassModel(n, smoothing=0).fit(X).aic(X)) for n in (1, 2)]
+        [410, 149]
+        """
         return criteria.aic(self._total(X, sample_weight)[0], self.model_.n_parameters)
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
-        """Return the Bayesian information criterion on `X`; lower is better."""
+        """Return the Bayesian information criterion on `X`; lower is better.
+
+        Fit with `smoothing=0` for the usual value, which is that of maximum likelihood.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' frequencies; 1 each by default.
+
+        Returns
+        -------
+        float
+            -2 times the log-likelihood, plus log(n) for each parameter. n is the total weight of
+            the rows that have an observed cell.
+
+        Raises
+        ------
+        ValueError
+            If no row has both an observed cell and a weight.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import LatentClassModel
+        >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+        >>> [round(LatentClassModel(n, smoothing=0).fit(X).bic(X)) for n in (1, 2)]
+        [418, 167]
+        """
         total, size, _ = self._total(X, sample_weight)
         if not size:
             raise InputError("BIC needs a row with an observed cell and a weight. Add one to X.")
         return criteria.bic(total, self.model_.n_parameters, size)
 
     def sample(self, n_samples: int = 1) -> tuple[Array, Ints]:
-        """Draw rows, and return them with their classes. A column left out of the model is None."""
+        """Draw rows, and return them with their classes.
+
+        With an integer `random_state`, every call draws the same rows.
+
+        Parameters
+        ----------
+        n_samples : int, default 1
+            How many rows.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            The rows' labels. A column left out of the model is None.
+        classes : ndarray of shape (n_samples,)
+            The class that each row was drawn from.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import LatentClassModel
+        >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+        >>> rows, classes = LatentClassModel(2).fit(X).sample(3)
+        >>> rows[:, 1].tolist(), classes.tolist()
+        (['car', 'bike', 'bike'], [1, 0, 0])
+        """
         validation.check_is_fitted(self)
         rows, classes = queries.draw_rows(model_of(self.model_), n_samples, self._seed())
         drawn = Observations(rows).to_table()
@@ -238,13 +524,35 @@ class LatentClassModel(
 class PMFClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
     """A classifier that models the features and the label jointly.
 
-    Rows whose label is None or NaN are still learnt from. -1 is a label like any other.
+    Rows whose label is None or NaN are still learnt from. -1 is a label like any other. The
+    automatic choices aim at predicting the label.
 
     Parameters
     ----------
-    n_components, method, smoothing, n_init, max_iter, tol, unknown, warm_start, random_state, \
-n_threads
-        As in `LatentClassModel`. The automatic choices aim at predicting the label.
+    n_components : int or "auto", default "auto"
+        The number of hidden classes, which need not be that of the labels. "auto" gives the best
+        predictor of the label on held-out rows, which may be an average of fits.
+    method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
+        The solver: successive projection or coupled NMF on the pairs, EM on the rows, or coupled
+        tensor decomposition on the triples. "auto" starts from the pairs and finishes with EM.
+    smoothing : float or "auto", default "auto"
+        The prior's strength in pseudo-rows per class. 0 is maximum likelihood.
+    n_init : int or "auto", default "auto"
+        The number of starts, each run to the end. "auto" tries many and continues the promising.
+    max_iter : int, optional
+        The last solver's budget in passes: by default 5,000 for EM, 2,000 for CNMF, 500 for CTD.
+    tol : float, optional
+        Stop when three passes gain less than this share of the objective: by default 1e-9 for
+        EM, 1e-7 for CNMF and 1e-6 for CTD. The fits of an average stop sooner.
+    unknown : {"warn", "ignore", "error", "rare"}, default "warn"
+        A label unseen in training is ignored as evidence, with a warning or without, or is an
+        error. "rare" is "ignore" here.
+    warm_start : bool, default False
+        Start from the last fit, unless `n_components` is another number or `method` is "spa".
+    random_state : int, Generator, RandomState or None, default 0
+        The seed of the fit and of any draws.
+    n_threads : int, optional
+        The number of threads: by default `NUMBA_NUM_THREADS` if set, or else the usable cores.
 
     Attributes
     ----------
@@ -254,10 +562,60 @@ n_threads
         The labels, in the order of `predict_proba`.
     n_iter_ : int
         The passes of its last solver.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a frame whose names are all strings.
+
+    See Also
+    --------
+    fastpmf.JointPMF.predict : Predict any variable of one model.
+
+    References
+    ----------
+    Kargas, Sidiropoulos and Fu, "Tensors, Learning, and 'Kolmogorov Extension' for
+    Finite-alphabet Random Vectors", arXiv 1712.00205.
+
+    Examples
+    --------
+    >>> from fastpmf.estimators import PMFClassifier
+    >>> X = [["bike", "phone"]] * 60 + [["car", "paper"]] * 40
+    >>> y = ["young"] * 60 + ["old"] * 40
+    >>> classifier = PMFClassifier(2).fit(X, y)
+    >>> classifier.predict([["car", None], [None, "phone"]]).tolist()
+    ['old', 'young']
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the rows of `X` and their labels."""
+        """Fit the rows of `X` and their labels.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Labels or numbers, with None or NaN for a gap.
+        y : array-like of shape (n_samples,)
+            Each row's label, or None or NaN where it has none.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' frequencies; 1 each by default.
+
+        Returns
+        -------
+        PMFClassifier
+            Itself.
+
+        Raises
+        ------
+        ValueError
+            If `y` is continuous, holds no label, or differs from `X` in length.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import PMFClassifier
+        >>> X = [["bike", "phone"], ["bike", None], ["car", "paper"], ["car", "paper"]] * 25
+        >>> y = ["young", "young", "old", None] * 25
+        >>> PMFClassifier(2).fit(X, y).classes_.tolist()
+        ['old', 'young']
+        """
         table, (y, labelled) = self._table(self._check(X, reset=True)), self._labels(y)
         if len(y) != table.n_rows:
             raise InputError(
@@ -286,17 +644,82 @@ n_threads
         return self
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return each row's distribution over `classes_`."""
+        """Return each row's distribution over `classes_`.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_labels)
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import PMFClassifier
+        >>> X = [["bike", "phone"]] * 60 + [["car", "paper"]] * 40
+        >>> y = ["young"] * 60 + ["old"] * 40
+        >>> classifier = PMFClassifier(2).fit(X, y)
+        >>> classifier.classes_.tolist()
+        ['old', 'young']
+        >>> classifier.predict_proba([["car", "paper"], [None, None]]).round(1)
+        array([[1. , 0. ],
+               [0.4, 0.6]])
+        """
         validation.check_is_fitted(self)
         return np.asarray(self._query(X, "predict_proba", self.model_.variables[-1]))
 
     def predict(self, X: Any) -> Array:
-        """Return each row's most probable label."""
+        """Return each row's most probable label.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from `classes_`.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import PMFClassifier
+        >>> X = [["bike", "phone"]] * 60 + [["car", "paper"]] * 40
+        >>> y = ["young"] * 60 + ["old"] * 40
+        >>> PMFClassifier(2).fit(X, y).predict([["bike", None], ["car", "paper"]]).tolist()
+        ['young', 'old']
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the accuracy on the rows that have a label."""
+        """Return the accuracy on the rows that have a label.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+        y : array-like of shape (n_samples,)
+            The true labels. A row with None or NaN is not counted.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' frequencies; 1 each by default.
+
+        Returns
+        -------
+        float
+            The share of those rows that is predicted rightly.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import PMFClassifier
+        >>> X = [["bike", "phone"]] * 60 + [["car", "paper"]] * 40
+        >>> y = ["young"] * 60 + ["old"] * 40
+        >>> classifier = PMFClassifier(2).fit(X, y)
+        >>> classifier.score([["bike", "phone"]] * 3, ["young", "old", None])
+        0.5
+        """
         y, labelled = self._labels(y)
         weights = None if sample_weight is None else check_weights(sample_weight, len(y))[labelled]
         right = self.predict(X)[labelled] == y[labelled]
@@ -323,11 +746,33 @@ class PMFImputer(
 
     Parameters
     ----------
-    n_components, method, smoothing, n_init, max_iter, tol, unknown, warm_start, random_state, \
-n_threads
-        As in `LatentClassModel`.
+    n_components : int or "auto", default "auto"
+        The number of classes. "auto" gives the best predictor on held-out data, which may be an
+        average of fits.
     how : {"mode", "mean", "sample"}, default "mode"
-        As in `JointPMF.impute`.
+        The most probable label; the mean for numeric columns and the mode for others; or one
+        joint draw for each row's gaps.
+    method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
+        The solver: successive projection or coupled NMF on the pairs, EM on the rows, or coupled
+        tensor decomposition on the triples. "auto" starts from the pairs and finishes with EM.
+    smoothing : float or "auto", default "auto"
+        The prior's strength in pseudo-rows per class. 0 is maximum likelihood.
+    n_init : int or "auto", default "auto"
+        The number of starts, each run to the end. "auto" tries many and continues the promising.
+    max_iter : int, optional
+        The last solver's budget in passes: by default 5,000 for EM, 2,000 for CNMF, 500 for CTD.
+    tol : float, optional
+        Stop when three passes gain less than this share of the objective: by default 1e-9 for
+        EM, 1e-7 for CNMF and 1e-6 for CTD. The fits of an average stop sooner.
+    unknown : {"warn", "ignore", "error", "rare"}, default "warn"
+        A label unseen in training is ignored as evidence, with a warning or without, or is an
+        error. "rare" is "ignore" here.
+    warm_start : bool, default False
+        Start from the last fit, unless `n_components` is another number or `method` is "spa".
+    random_state : int, Generator, RandomState or None, default 0
+        The seed of the fit and of any draws.
+    n_threads : int, optional
+        The number of threads: by default `NUMBA_NUM_THREADS` if set, or else the usable cores.
 
     Attributes
     ----------
@@ -335,6 +780,21 @@ n_threads
         The fitted model.
     n_iter_ : int
         The passes of its last solver.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a frame whose names are all strings.
+
+    See Also
+    --------
+    fastpmf.impute_many : Several completed tables, for analyses that need standard errors.
+
+    Examples
+    --------
+    >>> from fastpmf.estimators import PMFImputer
+    >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+    >>> PMFImputer(2).fit_transform([*X, ["old", None, None]])[-1].tolist()
+    ['old', 'car', 'paper']
     """
 
     def __init__(
@@ -367,11 +827,51 @@ n_threads
         self.how = how
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the rows of `X`. `y` is ignored."""
+        """Fit the rows of `X`.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Labels or numbers, with None or NaN for a gap.
+        y : ignored, default None
+            Accepted for scikit-learn's pipelines.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' frequencies; 1 each by default.
+
+        Returns
+        -------
+        PMFImputer
+            Itself.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import PMFImputer
+        >>> X = [["young", "bike", None], [None, "bike", "phone"], ["old", "car", "paper"]] * 30
+        >>> PMFImputer(2).fit(X).model_.levels[1]
+        ('bike', 'car')
+        """
         return self._fit(self._table(self._check(X, reset=True)), sample_weight)
 
     def transform(self, X: Any) -> Any:
-        """Return a copy of `X` with its gaps filled."""
+        """Return a copy of `X` with its gaps filled.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+
+        Returns
+        -------
+        ndarray or frame of shape (n_samples, n_features)
+            Observed cells are untouched, and so is a column that the model left out.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import PMFImputer
+        >>> X = [["young", "bike", "phone"]] * 60 + [["old", "car", "paper"]] * 40
+        >>> PMFImputer(2).fit(X).transform([["young", None, None], [None, "car", None]]).tolist()
+        [['young', 'bike', 'phone'], ['old', 'car', 'paper']]
+        """
         checked = self._check(X, reset=False)
         by_position = replace(as_table(checked), named=False)
         model = model_of(self.model_)

@@ -17,13 +17,28 @@ def match_classes(estimate: JointPMF, truth: JointPMF) -> Ints:
 
     Parameters
     ----------
-    estimate, truth : JointPMF
-        Models of the same variables.
+    estimate : JointPMF
+        The model to judge.
+    truth : JointPMF
+        The true model, of the same variables and rank.
 
     Returns
     -------
     ndarray of shape (rank,)
         Class `f` of `truth` is class `order[f]` of `estimate`.
+
+    Raises
+    ------
+    ValueError
+        If the models differ in their variables or their ranks.
+
+    Examples
+    --------
+    >>> from fastpmf import JointPMF, metrics
+    >>> truth = JointPMF([0.7, 0.3], [[[0.9, 0.2], [0.1, 0.8]]])
+    >>> swapped = JointPMF([0.3, 0.7], [[[0.2, 0.9], [0.8, 0.1]]])
+    >>> metrics.match_classes(swapped, truth).tolist()
+    [1, 0]
     """
     return _match(estimate, truth)[0]
 
@@ -33,14 +48,32 @@ def mse(estimate: JointPMF, truth: JointPMF) -> float:
 
     Parameters
     ----------
-    estimate, truth : JointPMF
-        Models of the same variables and rank.
+    estimate : JointPMF
+        The model to judge.
+    truth : JointPMF
+        The true model, of the same variables and rank.
 
     Returns
     -------
     float
         The weights' squared error, plus the mean over variables of each factor's
         squared error divided by the rank.
+
+    Raises
+    ------
+    ValueError
+        If the models differ in their variables or their ranks.
+
+    See Also
+    --------
+    mre : The error of the joint table, for models of any ranks.
+
+    Examples
+    --------
+    >>> from fastpmf import JointPMF, metrics
+    >>> factors = [[[0.9, 0.2], [0.1, 0.8]]]
+    >>> round(metrics.mse(JointPMF([0.6, 0.4], factors), JointPMF([0.7, 0.3], factors)), 3)
+    0.02
     """
     return _match(estimate, truth)[1]
 
@@ -52,12 +85,32 @@ def mre(estimate: JointPMF, truth: JointPMF) -> float:
 
     Parameters
     ----------
-    estimate, truth : JointPMF
-        Models of the same variables, of any ranks.
+    estimate : JointPMF
+        The model to judge.
+    truth : JointPMF
+        The true model, of the same variables and any rank.
 
     Returns
     -------
     float
+        The norm of the two tables' difference, divided by that of the true table.
+
+    Raises
+    ------
+    ValueError
+        If the models differ in their variables.
+
+    See Also
+    --------
+    mse : The error of the parameters.
+
+    Examples
+    --------
+    >>> from fastpmf import JointPMF, metrics
+    >>> always_equal = JointPMF([0.5, 0.5], [[[1, 0], [0, 1]]] * 2)
+    >>> independent = JointPMF([1], [[[0.5], [0.5]]] * 2)
+    >>> round(metrics.mre(independent, always_equal), 3)
+    0.707
     """
     ours, theirs = _on_one_schema(estimate, truth)
     both = ours.like(np.hstack([ours.array, theirs.array]))

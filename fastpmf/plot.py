@@ -42,13 +42,37 @@ def profiles(model: JointPMF, *, variables: Sequence[Name] | None = None, ax: An
     model : JointPMF
         A fit of a given rank. Its first 30 classes are drawn.
     variables : sequence of names, optional
-        By default, those that best tell the classes apart, up to 48 levels in all.
+        Those to draw. By default, those that best tell the classes apart, up to 48 levels in all.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        Where to draw; a new pyplot figure by default.
 
     Returns
     -------
     matplotlib.axes.Axes
+
+    Raises
+    ------
+    ValueError
+        If the model is an average of fits, whose classes are not for interpreting.
+
+    See Also
+    --------
+    profile_lines : One line for each class.
+    fastpmf.diagnostics.profile_table : The same numbers as a table.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> from fastpmf import plot
+    >>> model = fastpmf.JointPMF(
+    ...     [0.6, 0.4],
+    ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "travel": [[0.7, 0.1], [0.3, 0.9]]},
+    ...     levels={"age": ["young", "old"], "travel": ["bike", "car"]},
+    ... )
+    >>> ax = plot.profiles(model)
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['age', 'travel']
+    >>> ax.figure.savefig("profiles.png")
     """
     fitted = check_model(model, interpretable=True)
     schema = fitted.schema
@@ -103,13 +127,33 @@ def profile_lines(
     uncertainty : Uncertainty, optional
         Its `standard_errors` or `bootstrap`, which adds the intervals.
     variables : sequence of names, optional
-        By default all, or the 40 that best tell the classes apart.
+        Those to draw. By default all, or the 40 that best tell the classes apart.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        Where to draw; a new pyplot figure by default.
 
     Returns
     -------
     matplotlib.axes.Axes
+
+    Raises
+    ------
+    ValueError
+        If the model is an average of fits, whose classes are not for interpreting.
+
+    See Also
+    --------
+    profiles : Every level's probability.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> from fastpmf import plot
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], dict.fromkeys("abcd", [[0.9, 0.2], [0.1, 0.8]]))
+    >>> ax = plot.profile_lines(truth)
+    >>> [line.get_label() for line in ax.lines]
+    ['Class 0 (70%)', 'Class 1 (30%)']
+    >>> ax.lines[1].get_ydata().round(2)
+    array([0.8, 0.8, 0.8, 0.8])
     """
     fitted = check_model(model, interpretable=True)
     schema = fitted.schema
@@ -181,11 +225,26 @@ def class_probabilities(regression: Regression, covariate: Name, *, ax: Any = No
     covariate : name
         One of its covariates.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        Where to draw; a new pyplot figure by default.
 
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastpmf
+    >>> from fastpmf import plot
+    >>> rng = np.random.default_rng(0)
+    >>> age = rng.normal(size=2000)
+    >>> is_second = rng.random(2000) < 1 / (1 + np.exp(1 - age))
+    >>> items = {n: rng.random(2000) < 0.1 + 0.8 * is_second for n in range(5)}
+    >>> model = fastpmf.fit(items, 2)
+    >>> found = fastpmf.structural.regress(model, {**items, "age": age}, ["age"])
+    >>> ax = plot.class_probabilities(found, "age")
+    >>> ax.get_xlabel(), [line.get_label() for line in ax.lines]
+    ('age', ['Class 0', 'Class 1'])
     """
     if not isinstance(regression, Regression):
         raise InputTypeError("The first argument must be what structural.regress returned.")
@@ -219,11 +278,21 @@ def criteria(selection: Selection, *, ax: Any = None) -> Any:
     selection : Selection
         What `select_rank` returned.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        Where to draw; a new pyplot figure by default.
 
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> from fastpmf import plot
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], dict.fromkeys("abcd", [[0.9, 0.2], [0.1, 0.8]]))
+    >>> selection = fastpmf.select_rank(truth.sample(500, seed=0), [1, 2])
+    >>> ax = plot.criteria(selection)
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['AIC', 'SABIC', 'BIC', 'CAIC']
     """
     ax, table = ax or _new_axes(6, 4), selection.table
     curves = {name.upper(): table[name] for name in ("aic", "sabic", "bic", "caic")}
@@ -246,13 +315,21 @@ def residuals(table: Mapping[str, Any], *, n_pairs: int = 15, ax: Any = None) ->
     table : dict of arrays
         What `diagnostics.bivariate_residuals` returned.
     n_pairs : int, default 15
-        How many pairs.
+        How many pairs, at most.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        Where to draw; a new pyplot figure by default.
 
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from fastpmf import diagnostics, fit, plot
+    >>> table = {"tea": [0, 0, 1, 1] * 25, "milk": [0, 0, 1, 1] * 25, "cat": [0, 1] * 50}
+    >>> ax = plot.residuals(diagnostics.bivariate_residuals(fit(table, 1), table), n_pairs=1)
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['tea  &  milk']
     """
     values = np.asarray(table["residual"])[: check_integer("n_pairs", n_pairs, 1)]
     pairs = zip(table["first"][:n_pairs], table["second"][:n_pairs], strict=True)
@@ -273,11 +350,25 @@ def convergence(model: JointPMF, *, ax: Any = None) -> Any:
     model : JointPMF
         A model that `fit` returned.
     ax : matplotlib.axes.Axes, optional
-        Where to draw.
+        Where to draw; a new pyplot figure by default.
 
     Returns
     -------
     matplotlib.axes.Axes
+
+    Raises
+    ------
+    ValueError
+        If the model was not fitted, and so has no `report`.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> from fastpmf import plot
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], dict.fromkeys("abcd", [[0.9, 0.2], [0.1, 0.8]]))
+    >>> ax = plot.convergence(fastpmf.fit(truth.sample(500, seed=0), 2))
+    >>> ax.get_title()
+    'EM converged at pass ...'
     """
     report = check_model(model).report
     if report is None:

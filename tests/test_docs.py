@@ -1,18 +1,20 @@
-"""Every example in the README and the docs runs."""
+"""Every example in the README, the docs and the help runs, and the help explains every argument."""
 
 import doctest
+import inspect
 import re
 import runpy
 import shlex
-from operator import attrgetter
 
 import pytest
+from matplotlib import pyplot
 
-import fastpmf
 from fastpmf._cli.main import main
+from tests import surface
 from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CALLABLES = dict(surface.public_callables())
 
 
 def examples(page):
@@ -44,24 +46,34 @@ def test_examples(page, tmp_path, monkeypatch):
                 assert main(shlex.split(command, comments=True)) == 0, command
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "fit",
-        "JointPMF",
-        "select_rank",
-        "update",
-        "Design",
-        "diagnostics.pool",
-        "structural.regress",
-    ],
-)
-def test_docstring_examples(name):
-    docstring = attrgetter(name)(fastpmf).__doc__
-    example = doctest.DocTestParser().get_doctest(docstring, {}, name, None, 0)
-    results = doctest.DocTestRunner().run(example)
-    assert results.attempted > 0
-    assert results.failed == 0
+def section(name, title):
+    """Return one section of a public docstring, or "" if it has none."""
+    docstring = inspect.cleandoc(CALLABLES[name].__doc__ or "")
+    parts = re.split(r"^(\w[\w ]*)\n-{3,}\n", docstring, flags=re.M)
+    return dict(zip(parts[1::2], parts[2::2], strict=True)).get(title, "")
+
+
+@pytest.mark.parametrize("name", CALLABLES)
+def test_docstring_examples(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = doctest.DocTestParser().get_doctest(section(name, "Examples"), {}, name, None, 0)
+    assert example.examples, f"{name} has no example"
+    report = []
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    failed = runner.run(example, out=report.append).failed
+    pyplot.close("all")
+    assert not failed, "".join(report)
+
+
+@pytest.mark.parametrize("name", CALLABLES)
+def test_each_parameter_is_explained_in_place(name):
+    entries = re.findall(r"^(\S.*?)(?: : (.*))?$((?:\n+ .*)*)", section(name, "Parameters"), re.M)
+    assert sorted(entry[0] for entry in entries) == sorted(surface.parameters(CALLABLES[name]))
+    for parameter, kind, text in entries:
+        assert kind or parameter.startswith("*"), f"{parameter} has no type"
+        assert text.strip(), f"{parameter} is not explained"
+        words = " ".join(text.split())
+        assert not re.search(r"As in\b|as in `|[Ss]ee the class\b", words), f"{parameter}: {words}"
 
 
 def test_the_demo(capsys):

@@ -34,13 +34,35 @@ def bivariate_residuals(
         The fit.
     data : rows or Marginals
         What it was fitted on.
-    sample_weight, design
-        As in `bootstrap`.
+    sample_weight : array or name, optional
+        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        by itself; an array must be given again.
+    design : Design, optional
+        The survey's sampling weights, strata and clusters; by default those of the fit.
 
     Returns
     -------
     dict of arrays
         `first` and `second`, the names; `residual`; `chi2`; `df`; and `n_rows`.
+
+    Raises
+    ------
+    ValueError
+        If `data` is `Marginals` with no sample sizes.
+
+    See Also
+    --------
+    fastpmf.plot.residuals : Draw the worst pairs.
+
+    Examples
+    --------
+    One class cannot explain why tea and milk go together:
+
+    >>> from fastpmf import diagnostics, fit
+    >>> table = {"tea": [0, 0, 1, 1] * 25, "milk": [0, 0, 1, 1] * 25, "cat": [0, 1] * 50}
+    >>> found = diagnostics.bivariate_residuals(fit(table, 1), table)
+    >>> print(found["first"][0], found["second"][0], found["residual"].round())
+    tea milk [100.   0.   0.]
     """
     fitted = check_model(model)
     schema, block = fitted.schema, None
@@ -98,14 +120,37 @@ def average_posterior(
 
     Parameters
     ----------
-    model, data, sample_weight, design
-        As in `bootstrap`.
+    model : JointPMF
+        A fit of a given rank.
+    data : rows
+        The rows that it was fitted on.
+    sample_weight : array or name, optional
+        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        by itself; an array must be given again.
+    design : Design, optional
+        The survey's sampling weights, strata and clusters; by default those of the fit.
 
     Returns
     -------
     ndarray of shape (rank, rank)
         Row `f` is the mean posterior of the rows whose most probable class is `f`, or zeros
         if there are none. A diagonal near 1 means that assignments can be trusted.
+
+    Raises
+    ------
+    ValueError
+        If the model is an average of fits, whose classes are not for interpreting.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> from fastpmf import diagnostics
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], dict.fromkeys("abcd", [[0.9, 0.2], [0.1, 0.8]]))
+    >>> rows = truth.sample(2000, seed=0)
+    >>> model = fastpmf.fit(rows, 2)
+    >>> diagnostics.average_posterior(model, rows).round(2)
+    array([[0.99, 0.01],
+           [0.09, 0.91]])
     """
     fitted = check_model(model, interpretable=True)
     block = sample_of(fitted, data, sample_weight, design).block

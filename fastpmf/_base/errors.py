@@ -12,11 +12,32 @@ _INSIDE = "fastpmf", "contextlib"
 
 
 class FastPMFError(Exception):
-    """Base class of the library's errors. Bad input is also a ValueError or a TypeError."""
+    """Base class of the library's errors. Bad input is also a ValueError or a TypeError.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> try:
+    ...     fastpmf.fit({"travel": ["bike", "car"]}, rank=0)
+    ... except fastpmf.FastPMFError as error:
+    ...     print(isinstance(error, ValueError), error)
+    True rank must be at least 1, not 0.
+    """
 
 
 class FastPMFWarning(UserWarning):
-    """Category of the library's warnings."""
+    """Category of the library's warnings, by which they can be silenced or made errors.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import fastpmf
+    >>> model = fastpmf.fit({"travel": ["bike", "car", "car"]}, 1, smoothing=0)
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", fastpmf.FastPMFWarning)
+    ...     model.posterior({"travel": "boat"})  # An unseen label, which would warn.
+    array([[1.]])
+    """
 
 
 class InputError(FastPMFError, ValueError):

@@ -40,20 +40,44 @@ def fit_many(
     data : mapping or sequence of tables, or one table
         The tables, by key or position; or with `by`, the table to divide.
     rank : int or "auto", default "auto"
-        As in `fit`.
+        The number of classes of every model. "auto" gives each its best predictor on held-out data.
     by : name or list of names, optional
         The columns whose labels make the groups. They are not modelled.
     errors : {"raise", "return"}, default "raise"
         Whether a failed fit raises, or is stored in place of its model.
-    n_threads, progress
-        As in `fit`.
+    n_threads : int, optional
+        How many fits run at once. By default `NUMBA_NUM_THREADS` if it is set, or else the usable
+        cores.
+    progress : bool, default False
+        Show a progress bar, which counts the fits.
     **fit_options
-        Passed to `fit`.
+        Keywords of `fit`, such as `smoothing` and `seed`, for every model.
 
     Returns
     -------
     dict
         From key, position or group label (a tuple, if `by` is a list) to `JointPMF`.
+
+    Raises
+    ------
+    FastPMFError
+        If a fit fails under `errors="raise"`. The message names its table or group.
+
+    See Also
+    --------
+    fit : Fit one model.
+    fastpmf.structural.invariance : Test whether groups share their classes.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> table = {
+    ...     "town": ["Ely"] * 4 + ["York"] * 4,
+    ...     "travel": ["bike", "bike", "bike", "car", "bike", "car", "car", "car"],
+    ... }
+    >>> models = fastpmf.fit_many(table, 1, by="town", smoothing=0)
+    >>> {town: model.marginal("travel").round(2).tolist() for town, model in models.items()}
+    {'Ely': [0.75, 0.25], 'York': [0.25, 0.75]}
     """
     check_choice("errors", errors, ("raise", "return"))
     # One draw now, so that the order in which threads run cannot matter.

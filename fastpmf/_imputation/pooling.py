@@ -11,12 +11,14 @@ _CONFIDENCE = 0.95
 
 
 def pool(estimates: Any, variances: Any) -> dict[str, Floats]:
-    """Combine the analyses of several imputed tables by Rubin's rules (Rubin 1987).
+    """Combine the analyses of several imputed tables by Rubin's rules.
 
     Parameters
     ----------
-    estimates, variances : array of shape (tables,) or (tables, quantities)
-        What each table gave, and the squares of its standard errors.
+    estimates : array of shape (tables,) or (tables, quantities)
+        What each table gave.
+    variances : array of shape (tables,) or (tables, quantities)
+        The squares of those estimates' standard errors.
 
     Returns
     -------
@@ -24,6 +26,20 @@ def pool(estimates: Any, variances: Any) -> dict[str, Floats]:
         One entry per quantity: `estimate`, `standard_error`, the degrees of freedom `df`, the
         95% interval from `low` to `high`, and the share of `missing_information`. The degrees of
         freedom are those for large tables, and infinite if all the tables agree.
+
+    Raises
+    ------
+    ValueError
+        If there are fewer than two tables, the shapes differ, a number is not finite, or a
+        variance is negative.
+
+    See Also
+    --------
+    fastpmf.impute_many : Make the tables.
+
+    References
+    ----------
+    Rubin (1987), "Multiple Imputation for Nonresponse in Surveys".
 
     Examples
     --------

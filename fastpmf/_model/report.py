@@ -34,6 +34,16 @@ class Report:
         Each candidate that was tried: its `rank`, `smoothing`, `prior` and `n_average`, its
         held-out `score` (mean log-likelihood; higher is better), and whether it was `chosen`.
         One that is finished, or has a start of its own, also has `init` and `finish`.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], dict.fromkeys("abcd", [[0.9, 0.2], [0.1, 0.8]]))
+    >>> report = fastpmf.fit(truth.sample(2000, seed=0), 2).report
+    >>> report.method, report.converged, round(report.log_likelihood)
+    ('em', True, -3996)
+    >>> report.settings["rank"], report.settings["smoothing"]
+    (2, 0.01)
     """
 
     method: str

@@ -17,12 +17,18 @@ class Design:
     Parameters
     ----------
     weight : name, optional
-        The sampling weights. They are scaled to sum to the number of rows.
+        The column of sampling weights. They are scaled to sum to the number of rows. Without it,
+        all rows weigh the same.
     strata : name, optional
-        The strata.
+        The column of strata. Without it, there is one stratum.
     cluster : name, optional
-        The primary sampling units, numbered within their strata or across them. Without it, each
-        row is its own.
+        The column of primary sampling units, numbered within their strata or across them. Without
+        it, each row is its own.
+
+    Raises
+    ------
+    TypeError
+        If it is given a column's values instead of its name.
 
     Examples
     --------

@@ -31,8 +31,27 @@ class Recommender:
     Parameters
     ----------
     **fit_options
-        Passed to `fastpmf.fit`. Here `validation` is `(users, items, ratings)`: held-out
-        ratings by the same users.
+        Keywords of `fastpmf.fit`, such as `rank` and `seed`. Here `validation` is
+        `(users, items, ratings)`: held-out ratings by the same users.
+
+    Attributes
+    ----------
+    model : JointPMF
+        The fitted model, with one variable for each item.
+    scale : ndarray
+        The possible ratings, in the order of `predict_proba`; 0 and 1 for purchases.
+
+    Examples
+    --------
+    >>> from fastpmf.recommender import Recommender
+    >>> cells = [(u, i) for u in range(60) for i in range(6) if (u + i) % 3]
+    >>> users, items = zip(*cells)
+    >>> stars = [1 if (u + i) % 2 else 5 for u, i in cells]  # Even users like even items.
+    >>> recommender = Recommender(rank=2).fit(users, items, stars)
+    >>> recommender.recommend(0, 1)
+    [0]
+    >>> recommender.predict([0, 0], [0, 3]).round()
+    array([5., 1.])
     """
 
     def __init__(self, **fit_options: Any) -> None:
@@ -46,18 +65,41 @@ class Recommender:
 
         Parameters
         ----------
-        users, items : sequence
-            One entry per rating or purchase.
+        users : sequence
+            The user's id, for each rating or purchase.
+        items : sequence
+            The item's id, for each rating or purchase.
         ratings : sequence, optional
-            Over 32 distinct ratings are cut into ten bins. With none, each item is a variable
-            that is 1 for its buyers and 0 for everyone else.
+            Numbers, of which over 32 distinct ones are cut into ten bins. With none, each item is
+            a variable that is 1 for its buyers and 0 for everyone else.
         duplicates : {"error", "last", "warn"}, default "error"
-            As in `Observations.from_long`. A purchase may always be repeated.
+            What a user's second rating of an item gets: an error, or the last one counts,
+            silently or with a warning. A purchase may always be repeated.
 
         Returns
         -------
         Recommender
             Itself.
+
+        Raises
+        ------
+        ValueError
+            If the sequences differ in length, or a rating is infinite or repeated.
+
+        Examples
+        --------
+        >>> from fastpmf.recommender import Recommender
+        >>> cells = [(u, i) for u in range(60) for i in range(6) if (u + i) % 3]
+        >>> users, items = zip(*cells)
+        >>> stars = [1 if (u + i) % 2 else 5 for u, i in cells]  # Even users like even items.
+        >>> Recommender(rank=2).fit(users, items, stars).scale
+        array([1., 5.])
+
+        Without ratings, each pair is a purchase:
+
+        >>> bought = [(u, i) for u, i in cells if (u + i) % 2 == 0]
+        >>> Recommender().fit(*zip(*bought)).scale
+        array([0., 1.])
         """
         check_choice("duplicates", duplicates, ("error", "last", "warn"))
         if ratings is None:
@@ -99,12 +141,25 @@ class Recommender:
         users : sequence or mapping
             One user per item, or a new user's `{item: rating}` for all items.
         items : sequence
-            The items.
+            The items whose ratings are wanted.
 
         Returns
         -------
         ndarray of shape (pairs, ratings)
             In the order of `scale`.
+
+        Examples
+        --------
+        >>> from fastpmf.recommender import Recommender
+        >>> cells = [(u, i) for u in range(60) for i in range(6) if (u + i) % 3]
+        >>> users, items = zip(*cells)
+        >>> stars = [1 if (u + i) % 2 else 5 for u, i in cells]  # Even users like even items.
+        >>> recommender = Recommender(rank=2).fit(users, items, stars)
+        >>> recommender.scale
+        array([1., 5.])
+        >>> recommender.predict_proba([0, 1], [0, 0]).round()
+        array([[0., 1.],
+               [1., 0.]])
         """
         state = self._state
         if isinstance(users, Mapping):
@@ -122,12 +177,27 @@ class Recommender:
 
         Parameters
         ----------
-        users, items
-            As in `predict_proba`.
+        users : sequence or mapping
+            One user per item, or a new user's `{item: rating}` for all items.
+        items : sequence
+            The items whose ratings are wanted.
 
         Returns
         -------
         ndarray of shape (pairs,)
+            For purchases, the chance of each.
+
+        Examples
+        --------
+        >>> from fastpmf.recommender import Recommender
+        >>> cells = [(u, i) for u in range(60) for i in range(6) if (u + i) % 3]
+        >>> users, items = zip(*cells)
+        >>> stars = [1 if (u + i) % 2 else 5 for u, i in cells]  # Even users like even items.
+        >>> recommender = Recommender(rank=2).fit(users, items, stars)
+        >>> recommender.predict([0, 1], [0, 0]).round()
+        array([5., 1.])
+        >>> recommender.predict({1: 5, 2: 1}, [3, 4]).round()  # A new user.
+        array([5., 1.])
         """
         return self.predict_proba(users, items) @ self.scale
 
@@ -151,6 +221,22 @@ class Recommender:
         -------
         list
             Item ids, best first.
+
+        See Also
+        --------
+        recommend_many : The lists of many users at once.
+
+        Examples
+        --------
+        >>> from fastpmf.recommender import Recommender
+        >>> cells = [(u, i) for u in range(60) for i in range(6) if (u + i) % 3]
+        >>> users, items = zip(*cells)
+        >>> stars = [1 if (u + i) % 2 else 5 for u, i in cells]  # Even users like even items.
+        >>> recommender = Recommender(rank=2).fit(users, items, stars)
+        >>> recommender.recommend(0, 2)  # User 0 has rated all but two items.
+        [0, 3]
+        >>> sorted(recommender.recommend({1: 5, 2: 1}, 2))  # A new user.
+        [3, 5]
         """
         return self.recommend_many([user], n, by=by)[0]
 
@@ -160,14 +246,28 @@ class Recommender:
         Parameters
         ----------
         users : sequence
-            Each as `recommend` takes one.
-        n, by
-            As in `recommend`.
+            Each is a known user's id, or a new one's `{item: rating}`.
+        n : int, default 10
+            How many items for each user, at most.
+        by : {"rating", "likes"}, default "rating"
+            Rank by the predicted rating less its standard error, or by the item's popularity
+            times the chance of a rating above the overall mean. Purchases are ranked by their
+            chance either way.
 
         Returns
         -------
         list of lists
             For each user, item ids, best first.
+
+        Examples
+        --------
+        >>> from fastpmf.recommender import Recommender
+        >>> cells = [(u, i) for u in range(60) for i in range(6) if (u + i) % 3]
+        >>> users, items = zip(*cells)
+        >>> stars = [1 if (u + i) % 2 else 5 for u, i in cells]  # Even users like even items.
+        >>> recommender = Recommender(rank=2).fit(users, items, stars)
+        >>> recommender.recommend_many([0, 3, {1: 5, 3: 5}], 1)
+        [[0], [3], [5]]
         """
         state, n = self._state, check_integer("n", n, 0)
         check_choice("by", by, ("rating", "likes"))
@@ -184,7 +284,22 @@ class Recommender:
         Parameters
         ----------
         file : path or binary file
-            As in `JointPMF.save`.
+            Where to write. A path is used as given, and replaced only once the new file is whole.
+
+        See Also
+        --------
+        load : Read it again.
+
+        Examples
+        --------
+        >>> from fastpmf.recommender import Recommender
+        >>> cells = [(u, i) for u in range(60) for i in range(6) if (u + i) % 3]
+        >>> users, items = zip(*cells)
+        >>> stars = [1 if (u + i) % 2 else 5 for u, i in cells]  # Even users like even items.
+        >>> recommender = Recommender(rank=2).fit(users, items, stars)
+        >>> recommender.save("recommender.npz")
+        >>> Recommender.load("recommender.npz").recommend(0, 1)
+        [0]
         """
         state = self._state
         header, arrays = pack(state.model)
@@ -206,6 +321,21 @@ class Recommender:
         Returns
         -------
         Recommender
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, or holds no recommender.
+
+        Examples
+        --------
+        >>> from fastpmf.recommender import Recommender
+        >>> cells = [(u, i) for u in range(60) for i in range(6) if (u + i) % 3]
+        >>> users, items = zip(*cells)
+        >>> stars = [1 if (u + i) % 2 else 5 for u, i in cells]  # Even users like even items.
+        >>> Recommender(rank=2).fit(users, items, stars).save("recommender.npz")
+        >>> Recommender.load("recommender.npz").predict([0, 0], [0, 3]).round()
+        array([5., 1.])
         """
         with read_archive(file, "recommender") as (header, arrays):
             model = unpack(header, arrays)

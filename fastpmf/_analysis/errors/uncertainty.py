@@ -33,8 +33,26 @@ class Estimate:
 
     Attributes
     ----------
-    value, standard_error, low, high : ndarray
-        The model's own values, their standard errors, and their intervals.
+    value : ndarray
+        The model's own values.
+    standard_error : ndarray
+        Their standard errors.
+    low : ndarray
+        The lower ends of their intervals.
+    high : ndarray
+        The upper ends.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], dict.fromkeys("abcd", [[0.9, 0.2], [0.1, 0.8]]))
+    >>> rows = truth.sample(2000, seed=0)
+    >>> model = fastpmf.fit(rows, 2)
+    >>> sizes = fastpmf.diagnostics.standard_errors(model, rows).weights
+    >>> sizes.value.round(2), sizes.standard_error.round(2)
+    (array([0.69, 0.31]), array([0.01, 0.01]))
+    >>> sizes.low.round(2), sizes.high.round(2)
+    (array([0.67, 0.28]), array([0.72, 0.33]))
     """
 
     value: Floats
@@ -55,6 +73,24 @@ class Uncertainty:
         From name to an `Estimate` of shape (levels, rank).
     confidence : float
         The intervals' level.
+
+    See Also
+    --------
+    fastpmf.diagnostics.weight_table : The weights and their intervals, as a table.
+    fastpmf.diagnostics.profile_table : The factors and theirs.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], dict.fromkeys("abcd", [[0.9, 0.2], [0.1, 0.8]]))
+    >>> rows = truth.sample(2000, seed=0)
+    >>> model = fastpmf.fit(rows, 2)
+    >>> uncertainty = fastpmf.diagnostics.standard_errors(model, rows)
+    >>> uncertainty.confidence, uncertainty.weights.low.round(2)
+    (0.95, array([0.67, 0.28]))
+    >>> uncertainty.factors["a"].standard_error.round(2)
+    array([[0.01, 0.02],
+           [0.01, 0.02]])
     """
 
     weights: Estimate
@@ -105,15 +141,47 @@ def bootstrap(
     confidence : float, default 0.95
         The intervals' level.
     sample_weight : array or name, optional
-        As in `fit`. A weight column of the fit applies by itself; an array must be given again.
+        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        by itself; an array must be given again.
     design : Design, optional
         That of the fit, by default. Under one, clusters are resampled within their strata.
-    seed, n_threads, progress
-        As in `fit`.
+    seed : int, Generator or None, default 0
+        The same seed gives the same resamples.
+    n_threads : int, optional
+        The number of threads: by default `NUMBA_NUM_THREADS` if set, or else the usable cores.
+    progress : bool, default False
+        Show a progress bar, which counts the refits.
 
     Returns
     -------
     Uncertainty
+
+    Raises
+    ------
+    ValueError
+        If the model is an average of fits, whose classes are not for interpreting.
+    TypeError
+        If `data` is `Marginals`, which have no rows to resample.
+
+    See Also
+    --------
+    standard_errors : The same kind of result for EM, with no refits.
+
+    References
+    ----------
+    Rao and Wu (1988), "Resampling Inference with Complex Survey Data", for the draws under a
+    design.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> from fastpmf import diagnostics
+    >>> truth = fastpmf.JointPMF([0.7, 0.3], dict.fromkeys("abcd", [[0.9, 0.2], [0.1, 0.8]]))
+    >>> rows = truth.sample(2000, seed=0)
+    >>> model = fastpmf.fit(rows, 2)
+    >>> sizes = diagnostics.bootstrap(model, rows, n_draws=100).weights
+    >>> sizes.value.round(2), sizes.standard_error.round(2)
+    (array([0.69, 0.31]), array([0.01, 0.01]))
     """
     fitted = check_model(model, interpretable=True)
     schema, estimate = fitted.schema, fitted.parameters

@@ -40,6 +40,20 @@ class Outcomes:
     tests : dict of arrays
         For each `variable`, Wald's test that the classes do not differ in it: `statistic`, `df`
         and `p_value`; and the `n_rows` that have it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastpmf
+    >>> rng = np.random.default_rng(0)
+    >>> is_second = rng.random(2000) < 0.3
+    >>> items = {n: rng.random(2000) < 0.1 + 0.8 * is_second for n in range(5)}
+    >>> table = {**items, "trust": rng.normal(4 + 2 * is_second)}
+    >>> found = fastpmf.structural.outcomes(fastpmf.fit(items, 2), table, ["trust"])
+    >>> found.table["class"].tolist(), found.table["estimate"].round()
+    ([0, 1], array([4., 6.]))
+    >>> bool(found.tests["p_value"][0] < 0.001)  # The classes differ in trust.
+    True
     """
 
     table: dict[str, Array] = field(repr=False)
@@ -66,8 +80,8 @@ def outcomes(
     """Estimate each class's mean or shares of variables that are not in the model.
 
     Rows count by their most probable class, weighted by the inverse of the table of
-    misclassification (Bolck, Croon and Hagenaars 2004). The errors are the sandwich, and count the
-    classes' own uncertainty.
+    misclassification, which is the BCH method. The errors are the sandwich, and count the classes'
+    own uncertainty.
 
     Parameters
     ----------
@@ -77,12 +91,44 @@ def outcomes(
         The rows that it was fitted on, with their columns. Each uses the rows that have it.
     variables : sequence of names
         Numbers get a mean. Text, booleans and categoricals get the share of each label.
-    confidence, sample_weight, design
-        As in `diagnostics.bootstrap`.
+    confidence : float, default 0.95
+        The intervals' level.
+    sample_weight : array or name, optional
+        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        by itself; an array must be given again.
+    design : Design, optional
+        The survey's sampling weights, strata and clusters; by default those of the fit.
 
     Returns
     -------
     Outcomes
+
+    Raises
+    ------
+    ValueError
+        If the model is an average of fits, its classes overlap too much to be corrected, or a
+        variable is constant or has too few rows in a class.
+
+    See Also
+    --------
+    regress : Explain the class by covariates.
+
+    References
+    ----------
+    Bolck, Croon and Hagenaars (2004), "Estimating Latent Structure Models with Categorical
+    Variables: One-Step Versus Three-Step Estimators".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastpmf
+    >>> rng = np.random.default_rng(0)
+    >>> is_second = rng.random(2000) < 0.3
+    >>> items = {n: rng.random(2000) < 0.1 + 0.8 * is_second for n in range(5)}
+    >>> table = {**items, "trust": rng.normal(4 + 2 * is_second)}
+    >>> found = fastpmf.structural.outcomes(fastpmf.fit(items, 2), table, ["trust"])
+    >>> found.table["estimate"].round()
+    array([4., 6.])
     """
     fitted, sample = open_sample(model, data, sample_weight, design)
     sample.check_weights_are_counts()

@@ -45,10 +45,27 @@ class Regression:
         For each `covariate`, Wald's test that it bears on no class: `statistic`, `df`, `p_value`.
     model : JointPMF
         The classes: those that were given, or for "one-step", their new fit.
-    n_rows, n_dropped : number
-        The rows that were used, and those that lacked a covariate.
+    n_rows : int or float
+        The rows that were used.
+    n_dropped : int or float
+        The rows that lacked a covariate.
     log_likelihood : float
         Of the items given the covariates, or for "three-step", of the assigned classes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastpmf
+    >>> rng = np.random.default_rng(0)
+    >>> age = rng.normal(size=2000)
+    >>> is_second = rng.random(2000) < 1 / (1 + np.exp(1 - age))
+    >>> items = {n: rng.random(2000) < 0.1 + 0.8 * is_second for n in range(5)}
+    >>> model = fastpmf.fit(items, 2)
+    >>> found = fastpmf.structural.regress(model, {**items, "age": age}, ["age"])
+    >>> found.table["term"].tolist(), found.table["odds_ratio"].round(1)
+    (['intercept', 'age'], array([0.4, 2.8]))
+    >>> bool(found.tests["p_value"][0] < 0.001)  # Age bears on the class.
+    True
     """
 
     table: dict[str, Array] = field(repr=False)
@@ -76,6 +93,24 @@ class Regression:
         Returns
         -------
         ndarray of shape (rows, rank)
+
+        See Also
+        --------
+        fastpmf.plot.class_probabilities : Draw them against one covariate.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import fastpmf
+        >>> rng = np.random.default_rng(0)
+        >>> age = rng.normal(size=2000)
+        >>> is_second = rng.random(2000) < 1 / (1 + np.exp(1 - age))
+        >>> items = {n: rng.random(2000) < 0.1 + 0.8 * is_second for n in range(5)}
+        >>> model = fastpmf.fit(items, 2)
+        >>> found = fastpmf.structural.regress(model, {**items, "age": age}, ["age"])
+        >>> found.class_probabilities({"age": [-1, 1]}).round(1)
+        array([[0.9, 0.1],
+               [0.5, 0.5]])
         """
         if is_path(rows):
             with open_table(rows) as table:
@@ -122,18 +157,46 @@ def regress(
         uncertainty.
     reference : int, default 0
         The class that the others are compared with.
-    information, confidence
-        As in `diagnostics.standard_errors`. "three-step" always has the sandwich.
+    information : {"auto", "observed", "outer", "sandwich"}, default "auto"
+        Where the errors come from: the Hessian, the scores' outer product as in poLCA, or the
+        sandwich of both. "auto" is "sandwich" under a design, and otherwise "observed".
+        "three-step" always has the sandwich.
+    confidence : float, default 0.95
+        The intervals' level.
     n_init : int, default 1
         The starts of "one-step": the model, and then random ones.
-    sample_weight, design
-        As in `diagnostics.bootstrap`.
-    seed
-        As in `fit`.
+    sample_weight : array or name, optional
+        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        by itself; an array must be given again.
+    design : Design, optional
+        The survey's sampling weights, strata and clusters; by default those of the fit.
+    seed : int, Generator or None, default 0
+        The seed of the random starts of "one-step".
 
     Returns
     -------
     Regression
+
+    Raises
+    ------
+    ValueError
+        If the model is an average of fits, a covariate is not in `data`, or `reference` is not
+        one of the classes.
+
+    See Also
+    --------
+    outcomes : Estimate what follows from the class.
+    fastpmf.plot.class_probabilities : Draw the result.
+
+    References
+    ----------
+    Dayton and Macready (1988), "Concomitant-Variable Latent-Class Models", for "one-step".
+
+    Bakk and Kuha (2018), "Two-Step Estimation of Models Between Latent Classes and External
+    Variables", for "two-step".
+
+    Vermunt (2010), "Latent Class Modeling with Covariates: Two Improved Three-Step Approaches",
+    for "three-step".
 
     Examples
     --------

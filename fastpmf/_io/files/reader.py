@@ -49,7 +49,7 @@ def read_csv(
     bins: Any = "auto",
     n_threads: int | None = None,
 ) -> Observations:
-    """Read a delimited file, a workbook, or a Parquet, SPSS or Stata file, as it comes.
+    r"""Read a delimited file, a workbook, or a Parquet, SPSS or Stata file, as it comes.
 
     One warning says what was changed or left out. Options that default to None are detected.
 
@@ -57,24 +57,31 @@ def read_csv(
     ----------
     path : path or open file
         The file, which may be gzipped.
-    columns, drop : sequence of names, optional
-        The columns to use, and those to leave out. Here and below, a name's beginning will
-        do if it is unique, and "Q1..Q5" is a range of columns.
+    columns : sequence of names, optional
+        The columns to use; all by default. Here and in `drop`, `weight`, `long` and `multi`, a
+        name's beginning will do if it is unique. "Q1..Q5" is a range of columns.
+    drop : sequence of names, default ()
+        The columns to leave out.
     weight : name, optional
         A column of row frequencies, which is then not a variable.
     long : three names, optional
-        For one cell per line: the columns of the row id, the variable and the value.
-    multi : sequence of names, optional
+        For one cell per line: the columns of the row id, the variable and the value. It cannot go
+        with `columns`, `drop`, `weight` or `multi`, and the reader then bins no numbers.
+    multi : sequence of names, default ()
         Columns that list several options to a cell. Each becomes one yes/no variable per option.
     duplicates : {"error", "last", "warn"}, default "error"
-        As in `Observations.from_long`.
+        With `long`, what a cell given twice gets: an error, or its last value, silently or not.
     levels : mapping or sequence, optional
-        As in `Observations.from_table`.
-    missing, not_missing : sequence or mapping, optional
-        More codes that mean a gap, such as 99, and markers that do not, such as "NA".
-        One list for all columns, or lists by name.
-    sep, encoding : str, optional
-        What lies between cells (a character, "::" or "spaces"), and the file's encoding.
+        The labels of some variables by name, or one list for all. It fixes their order and adds
+        those that the rows lack.
+    missing : sequence or mapping, optional
+        More codes that mean a gap, such as 99: one list for all columns, or lists by name.
+    not_missing : sequence or mapping, optional
+        Markers that are answers and not gaps, such as "NA": one list, or lists by name.
+    sep : str, optional
+        What lies between cells: a character, "::" or "spaces".
+    encoding : str, optional
+        The file's encoding. UTF-8, UTF-16, UTF-32 and Windows-1252 are detected; name any other.
     header : {0, 1, 2}, optional
         The number of header rows. With 0 or False, the columns are called 0, 1, ...
     skip_rows : int, optional
@@ -89,20 +96,49 @@ def read_csv(
         Trim cells, and normalise their spaces and accents.
     fold_case : bool, default True
         Merge labels that differ only in case.
-    parse_numbers, parse_dates : bool, default True
-        Turn columns of numbers or of true and false, and columns of dates, into values.
+    parse_numbers : bool, default True
+        Turn columns of numbers, or of true and false, into values.
+    parse_dates : bool, default True
+        Turn columns of dates into values, so that one day's spellings are one level.
     tick_boxes : bool, default True
         In a column with one label and blanks, take blank ("") as a second level.
-    bin_numbers, drop_identifiers : bool, default True
-        As in `Observations.from_table`.
+    bin_numbers : bool, default True
+        Cut a numeric column with over 32 distinct values into bins.
+    drop_identifiers : bool, default True
+        Leave out ids, timestamps and free text.
     bins : "auto", int or mapping, default "auto"
-        As in `Observations.from_table`.
+        The bins of each numeric column with over 32 distinct values. A mapping bins the columns
+        that it names, into so many or at the given edges, each of which ends a bin. "auto" is 32,
+        which `fit` cuts again where its shapes need others.
     n_threads : int, optional
-        As in `fit`.
+        The number of threads: by default `NUMBA_NUM_THREADS` if set, or else the usable cores.
 
     Returns
     -------
     Observations
+
+    Raises
+    ------
+    ValueError
+        If the file is malformed or past a limit, or lacks a column that is named. The message
+        names the file.
+    OSError
+        If the file cannot be opened.
+
+    See Also
+    --------
+    Observations.from_table : Encode a table that is in memory.
+
+    Examples
+    --------
+    >>> import fastpmf
+    >>> with open("travel.csv", "w") as file:
+    ...     print("age;travel;count", "young;bike;3", "old;car;5", "old;;2", sep="\n", file=file)
+    >>> rows = fastpmf.read_csv("travel.csv", weight="count")
+    >>> rows.variables, rows.weights
+    (('age', 'travel'), array([3., 5., 2.]))
+    >>> rows.to_table()["travel"].tolist()
+    ['bike', 'car', None]
     """
     given = locals()
     options = FileOptions(**{name: given[name] for name in vars(FileOptions())})

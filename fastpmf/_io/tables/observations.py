@@ -25,6 +25,19 @@ class Observations:
     Build one with `from_table`, `from_codes`, `from_long` or `fastpmf.read_csv`. Encoding
     once saves time when the same rows serve many calls. `len(obs)` counts the rows, and
     `obs[rows]` selects them by slice, positions or mask, keeping every level.
+
+    See Also
+    --------
+    read_csv : Read them from a file.
+
+    Examples
+    --------
+    >>> from fastpmf import Observations
+    >>> rows = Observations.from_table({"age": [20, 60, 60], "travel": ["bike", None, "car"]})
+    >>> rows
+    <Observations: 3 rows, 2 variables ('age', 'travel'), 83.3% observed>
+    >>> len(rows[1:]), rows[1:].levels["travel"]
+    (2, ('bike', 'car'))
     """
 
     _encoded: Encoded
@@ -63,11 +76,24 @@ class Observations:
             Leave out ids, timestamps and free text: from 20 observed cells, text and dates that
             are mostly distinct, and integers that count, or are all distinct and of one length.
         bins : "auto", int or mapping, default "auto"
-            As in `fit`, which cuts "auto" bins again where its shapes need others.
+            The bins of each numeric column with over 32 distinct values. A mapping bins the
+            columns that it names, into so many or at the given edges, each of which ends a bin.
+            "auto" is 32, which `fit` cuts again where its shapes need others.
 
         Returns
         -------
         Observations
+
+        Examples
+        --------
+        >>> from fastpmf import Observations
+        >>> rows = Observations.from_table(
+        ...     {"size": ["large", "small", "refused"]},
+        ...     levels={"size": ["small", "medium", "large"]},
+        ...     missing=["refused"],
+        ... )
+        >>> rows.to_codes().tolist()
+        [[2], [0], [-1]]
         """
         binning = Binning(check_bins(bins))
         rules = Rules(levels, missing, bin_numbers, drop_identifiers, binning=binning)
@@ -91,6 +117,19 @@ class Observations:
         Returns
         -------
         Observations
+
+        Raises
+        ------
+        ValueError
+            If a code is neither a level of its variable nor a gap.
+
+        Examples
+        --------
+        >>> from fastpmf import Observations
+        >>> levels = {"age": ["young", "old"], "travel": ["bike", "car"]}
+        >>> rows = Observations.from_codes([[0, 0], [1, -1]], levels)
+        >>> rows.to_table()["travel"].tolist()
+        ['bike', None]
         """
         named = variables is not None or isinstance(levels, Mapping)
         return cls(Encoded(*entries.encode_codes(codes, levels, variables), named=named))
@@ -109,16 +148,35 @@ class Observations:
 
         Parameters
         ----------
-        rows, variables, values : sequence
-            Each cell's row id, variable name and label. Ids and names are sorted.
+        rows : sequence
+            Each cell's row id, such as its user. The rows are sorted by id.
+        variables : sequence
+            Each cell's variable name, such as its item. The variables are sorted by name.
+        values : sequence
+            Each cell's label, such as its rating.
         levels : mapping or sequence, optional
-            As in `from_table`.
+            The labels of some variables by name, or one list for all. It fixes their
+            order and adds those that the rows lack.
         duplicates : {"error", "last", "warn"}, default "error"
             What a cell given twice gets: an error, or its last value, silently or not.
 
         Returns
         -------
         Observations
+
+        Raises
+        ------
+        ValueError
+            If the sequences differ in length, or a cell is given twice under "error".
+
+        Examples
+        --------
+        >>> from fastpmf import Observations
+        >>> rows = Observations.from_long(["bo", "al", "al"], ["tea", "tea", "jam"], [5, 3, 4])
+        >>> rows.row_ids.tolist(), rows.variables
+        (['al', 'bo'], ('jam', 'tea'))
+        >>> rows.to_table()["jam"].tolist()
+        [4, None]
         """
         parts = entries.encode_long(rows, variables, values, Rules(levels), duplicates)
         return cls(Encoded(*parts, listed=True))
@@ -171,6 +229,13 @@ class Observations:
         -------
         ndarray of shape (rows, variables)
             Each cell's position in `levels`, or -1 for a gap.
+
+        Examples
+        --------
+        >>> from fastpmf import Observations
+        >>> rows = Observations.from_table({"travel": ["car", None, "bike"]})
+        >>> rows.levels["travel"], rows.to_codes().tolist()
+        (('bike', 'car'), [[1], [-1], [0]])
         """
         codes = self._encoded.block.dense().codes.T.astype(np.int32, order="C")
         codes -= 1
@@ -182,12 +247,21 @@ class Observations:
         Parameters
         ----------
         backend : {"pandas", "polars", "pyarrow"}, optional
-            The kind of frame to build.
+            The kind of frame to build; a dict of arrays by default.
 
         Returns
         -------
         dict of arrays, or frame
             A gap is NaN among floats, and otherwise None or null.
+
+        Examples
+        --------
+        >>> from fastpmf import Observations
+        >>> rows = Observations.from_table({"travel": ["car", None, "bike"]})
+        >>> rows.to_table()["travel"].tolist()
+        ['car', None, 'bike']
+        >>> rows.to_table("pyarrow").column_names
+        ['travel']
         """
         table = self._encoded.table()
         columns = {name: table.column(name).values() for name in table.names}
