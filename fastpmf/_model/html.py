@@ -1,106 +1,131 @@
-"""A model as HTML: a fragment for notebooks, and a self-contained page."""
+"""A model as HTML: its cards and its table of answers, for a notebook, a page or a report."""
 
-from collections.abc import Iterator
-from html import escape
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from fastpmf._model import summary
+import numpy as np
+
+from fastpmf._base.checks import Floats
+from fastpmf._model import markup, summary
+from fastpmf._model.markup import as_text
 from fastpmf._model.model import Model
+from fastpmf._model.questions import questions
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
 
 _MOST_CLASSES, _MOST_LEVELS = 30, 60
 
-_STYLE = """<style>
-.fastpmf { font: 14px/1.4 system-ui, sans-serif; overflow-wrap: anywhere; }
-.fastpmf .classes { display: flex; flex-wrap: wrap; gap: 12px; margin: 16px 0; }
-.fastpmf section { flex: 1 1 260px; border: 1px solid #8886; border-radius: 6px; padding: 0 14px; }
-.fastpmf section ul { padding-left: 18px; }
-.fastpmf table { border-collapse: collapse; }
-.fastpmf th, .fastpmf td { padding: 2px 10px; text-align: right; }
-.fastpmf tbody { border-top: 1px solid #8886; }
-.fastpmf tbody th { text-align: left; font-weight: normal; max-width: 26em; min-width: 5em; }
-.fastpmf tbody th[rowspan] { font-weight: 600; vertical-align: top; }
-.fastpmf td, .fastpmf thead th { min-width: 4em; white-space: nowrap; }
-.fastpmf td { background: linear-gradient(to left, #3b75af55 var(--p), transparent var(--p)); }
-.fastpmf thead th { position: sticky; top: 0; background: Canvas; }
-</style>"""
-
 
 def fragment(model: Model, most_variables: int) -> str:
     """Describe the classes, and tabulate the variables that best tell them apart."""
-    parts = [f"<h2>{summary.headline(model)}</h2>"]
-    parts += [f"<p>{escape(note)}</p>" for note in summary.fit_notes(model)]
-    if summary.has_classes_to_show(model):
-        rank = min(model.rank, _MOST_CLASSES)
-        shown = sorted(summary.telling_variables(model)[:most_variables])
-        parts += [
-            '<div class="classes">',
-            *(_card(model, *each) for each in enumerate(summary.measure_lines(model, rank))),
-            "</div>",
-        ]
-        if len(shown) < len(model.schema) or rank < model.rank:
-            parts.append(
-                f"<p>Shown: {rank} classes, and the {len(shown)} most telling variables.</p>"
-            )
-        parts += _table(model, shown, rank)
-    return "\n".join([_STYLE, '<div class="fastpmf">', *parts, "</div>"])
+    parts = f"<h2>{summary.headline(model)}</h2>", *_sections(model, most_variables)
+    return "\n".join([markup.STYLE, '<div class="fastpmf">', *parts, "</div>"])
 
 
 def page(model: Model) -> str:
     """Wrap the whole model in a page that loads nothing else."""
-    return (
-        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{summary.headline(model)}</title>\n"
-        '<body style="max-width: 72em; margin: 2em auto; padding: 0 1em">\n'
-        f"{fragment(model, len(model.schema))}\n</body>\n</html>\n"
-    )
+    return markup.document(summary.headline(model), _sections(model, len(model.schema)))
 
 
-def as_text(value: object) -> str:
-    """Write a user's name or label so that it stays text."""
-    # Notebooks typeset whatever stands between two dollar signs of one element.
-    return escape(summary.shorten(value, 300)).replace("$", "<span>$</span>")
+def _sections(model: Model, most_variables: int) -> Iterator[str]:
+    yield markup.paragraphs(*summary.fit_notes(model))
+    if not summary.has_classes_to_show(model):
+        return
+    rank = min(model.rank, _MOST_CLASSES)
+    shown = sorted(summary.telling_variables(model)[:most_variables])
+    yield from cards(model, [f"<h3>Class {f}: {model.weights[f]:.1%}</h3>" for f in range(rank)])
+    if len(shown) < len(model.schema) or rank < model.rank:
+        yield f"<p>Shown: {rank} classes, and the {len(shown)} most telling variables.</p>"
+    yield answers(model, [model.schema.names[n] for n in shown], class_heads(model)[:rank], {})
 
 
-def _card(model: Model, f: int, measures: list[tuple[Name, str]]) -> str:
-    items = "".join(f"<li>{as_text(name)}: {text}</li>" for name, text in measures)
-    items += "".join(
-        f"<li>{as_text(trait.variable)} = <b>{as_text(trait.level)}</b>: {trait.within:.0%} "
-        f"({trait.comparison})</li>"
-        for trait in summary.traits(model, f)
-    )
-    return f"<section><h3>Class {f}: {model.weights[f]:.1%}</h3><ul>{items}</ul></section>"
+def cards(
+    model: Model, tops: Sequence[str], write_name: Callable[[Name], str] = as_text
+) -> Iterator[str]:
+    """Say what sets each of the first classes apart, under the HTML of its card's top."""
+    yield '<div class="cards">'
+    for f, measures in enumerate(summary.measure_lines(model, len(tops))):
+        items = [f"<li>{write_name(name)}: {text}</li>" for name, text in measures]
+        items += [
+            f"<li>{write_name(trait.variable)}: <b>{as_text(answer(model, trait))}</b>, "
+            f"{trait.within:.0%} <small>({trait.comparison})</small></li>"
+            for trait in summary.traits(model, f)
+        ]
+        body = f"{tops[f]}<ul>{''.join(items)}</ul>"
+        yield f'<section style="--c: {markup.colour(f)}">{body}</section>'
+    yield "</div>"
 
 
-def _table(model: Model, shown: list[int], rank: int) -> Iterator[str]:
-    heads = "".join(f"<th>Class {f}</th>" for f in range(rank))
-    yield f"<table><thead><tr><th></th><th></th>{heads}<th>Overall</th></tr></thead>"
-    for n in shown:
-        variable = model.schema.variables[n]
-        describe = _moment_rows if summary.is_measure(variable) else _level_rows
-        rows = describe(model, variable, rank)
-        name = f'<th rowspan="{len(rows)}">{as_text(variable.name)}</th>'
-        yield f"<tbody><tr>{name}{'</tr><tr>'.join(rows)}</tr></tbody>"
-    yield "</table>"
+def answer(model: Model, trait: summary.Trait) -> str:
+    """Word a trait's level, or say whether its box is ticked."""
+    spelling = model.schema[trait.variable].spelling
+    if spelling is not None and spelling.kind == "tick":
+        return "not ticked" if trait.level == "(blank)" else "ticked"
+    return trait.level
 
 
-def _level_rows(model: Model, variable: Variable, rank: int) -> list[str]:
-    factor, rows = model.factor(variable.name), []
-    overall = summary.observed_shares(model)[0][model.schema.span(variable.name)]
+def class_heads(model: Model, names: Sequence[str] | None = None) -> list[str]:
+    """Write a header cell for each class, with its name if the analyst gave one."""
+    return [
+        f'<th style="--c: {markup.colour(f)}">{as_text(names[f]) if names else f"Class {f}"} '
+        f"<small>{weight:.0%}</small></th>"
+        for f, weight in enumerate(model.weights)
+    ]
+
+
+def answers(
+    model: Model,
+    shown: Sequence[Name],
+    heads: Sequence[str],
+    intervals: Mapping[Name, Floats],
+    *,
+    numbered: bool = False,
+) -> str:
+    """Tabulate the answers of the classes that have `heads`, with each question's stem once.
+
+    A variable's `intervals` have their two ends on the last axis. A number's are about its means.
+    """
+    overall, answered = summary.observed_shares(model)
+    rows, rank = [], len(heads)
+    for number, question in enumerate(questions(shown), 1):
+        stem = f'<span id="q{number}">Q{number}.</span> ' * numbered + as_text(question.stem)
+        if len(question.parts) > 1:
+            rows.append(markup.heading_row(stem, "", rank + 2))
+        for name, part in question.parts.items():
+            variable, n = model.schema[name], model.schema.index(name)
+            count = "" if model.counts is None else f"{answered[n].sum():,.0f} answered"
+            shares = overall[model.schema.span(name)]
+            lines = list(_lines(model, variable, rank, shares, intervals.get(name)))
+            if len(question.parts) == 1:
+                rows.append(markup.heading_row(stem, count, rank + 2))
+            elif len(lines) == 1 and "" in variable.labels:
+                lines = [(part, lines[0][1])]
+            else:
+                rows.append(markup.heading_row(as_text(part), count, rank + 2, "part"))
+            rows += [markup.row(*line) for line in lines]
+    return markup.table(["<th></th>", *heads, "<th>All</th>"], rows)
+
+
+def _lines(
+    model: Model, variable: Variable, rank: int, overall: Floats, ends: Floats | None
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield the label and the cells of each of a variable's rows."""
+    if summary.is_measure(variable):
+        means, deviations = np.array(summary.moments(model, variable))[:, [*range(rank), -1]]
+        spans, spread = [""] * len(means), deviations[-1]
+        if ends is not None:
+            spans[:-1] = [" to ".join(summary.rounded(x, spread)) for x in ends + means[:-1, None]]
+        yield "Mean", list(map(markup.cell, summary.rounded(means, spread), spans))
+        yield "Deviation", list(map(markup.cell, summary.rounded(deviations, spread)))
+        return
+
     for level in variable.order[:_MOST_LEVELS]:
-        cells = [*factor[level, :rank], overall[level]]
-        text = "".join(f'<td style="--p: {share:.0%}">{share:.0%}</td>' for share in cells)
-        rows.append(f"<th>{as_text(summary.level_text(variable, level))}</th>{text}")
-    if len(factor) > _MOST_LEVELS:
-        rows.append(f"<th>and {len(factor) - _MOST_LEVELS:,} more</th>")
-    return rows
-
-
-def _moment_rows(model: Model, variable: Variable, rank: int) -> list[str]:
-    means, deviations = summary.moments(model, variable)
-    rows = []
-    for title, values in ("mean", means), ("deviation", deviations):
-        texts = summary.rounded([*values[:rank], values[-1]], deviations[-1])
-        rows.append(f"<th>{title}</th>{''.join(f'<td>{text}</td>' for text in texts)}")
-    return rows
+        # A box that is not ticked says nothing that the tick does not.
+        if variable.labels[level] == "" and len(variable.labels) == 2:
+            continue
+        cells = [
+            markup.share_cell(f, share, () if ends is None else ends[level, f])
+            for f, share in enumerate(model.factor(variable.name)[level, :rank])
+        ]
+        yield summary.level_text(variable, level), [*cells, markup.cell(f"{overall[level]:.0%}")]
+    if len(variable.labels) > _MOST_LEVELS:
+        yield f"and {len(variable.labels) - _MOST_LEVELS:,} more", []

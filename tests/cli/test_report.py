@@ -1,5 +1,6 @@
 """What the analyst is told: caveats, observed shares, and the report's page."""
 
+import re
 from html.parser import HTMLParser
 
 import numpy as np
@@ -148,6 +149,29 @@ def test_a_report_takes_the_analysts_names_and_says_what_a_model_cannot_give(rep
     assert "There are no intervals. The model is not identified" in page.text
     assert "2 names for 3 classes" in report("--rank", "3", "--names", "a", "b", status=1)
     assert "--by names 'nope'" in report("--by", "nope", status=1)
+
+
+@pytest.mark.filterwarnings("ignore:Some probabilities are at 0 or 1")
+def test_a_reports_intervals_are_those_of_each_class(report):
+    page = report("--drop", "town", "same", "w", "psu", "--rank", "2", "--save", "m.npz")
+    model, name = load("m.npz"), f"{STEM}: a"
+    found = diagnostics.standard_errors(model, pd.read_csv("s.csv")).factors[name]
+    cells = zip(found.value[1], 100 * found.low[1], 100 * found.high[1], strict=True)
+    assert "yes" + "".join(f"{x:.0%} {a:.0f}\u2013{b:.0f}" for x, a, b in cells) in page.text
+    means = re.search("Mean" + r"(\d\d\.\d\d) (\S+) to (\d\d\.\d\d)" * 2, page.text).groups()
+    for mean, low, high in np.reshape(means, (2, 3)).astype(float):
+        assert mean - 3 < low < mean < high < mean + 3
+
+
+def test_a_notebook_gets_a_model_within_caps_and_keeps_its_own_style():
+    factors = [np.random.default_rng(n).dirichlet(np.ones(62), 31).T for n in range(21)]
+    style, body = JointPMF(np.full(31, 1 / 31), factors)._repr_html_().split("</style>")
+    assert (body.count("<section"), body.count("and 2 more")) == (30, 20)
+    assert body.count('class="bar"') == 30 * 20 * 60
+    # A model that is made by hand had no rows.
+    assert "answered" not in body
+    selectors = ",".join(re.findall(r"([^{}\n]+)\{[^{}]*\}", style)).split(",")
+    assert {each.split()[0] for each in selectors} == {".fastpmf", "body.fastpmf"}
 
 
 def test_fit_and_select_take_a_design(report, capsys):

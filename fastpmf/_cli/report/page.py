@@ -9,10 +9,10 @@ import numpy as np
 from fastpmf import __version__
 from fastpmf._analysis.selection.select_rank import caveats_of
 from fastpmf._base.errors import counted, listing
-from fastpmf._cli.report import classes, markup
+from fastpmf._cli.report import classes
 from fastpmf._cli.report.findings import Findings
-from fastpmf._model import summary
-from fastpmf._model.html import as_text
+from fastpmf._model import html, markup, summary
+from fastpmf._model.markup import as_text
 from fastpmf._model.questions import short_names
 from fastpmf._model.text_table import write_cell
 from fastpmf._schema.design import columns_of
@@ -109,10 +109,7 @@ def _by(findings: Findings, names: Sequence[str] | None) -> Iterator[str]:
         note = " ".join(notes)
         if found is not None:
             note = f"{found.tests['n_rows'][0]:,.0f} answered; {_p(found.tests['p_value'][0])}"
-        rows.append(
-            f'<tr class="stem"><th colspan="{model.rank + 1}">{as_text(name)} '
-            f"<small>{escape(note)}</small></th></tr>"
-        )
+        rows.append(markup.heading_row(as_text(name), note, model.rank + 1))
         if found is None:
             continue
         figures = np.column_stack([found.table[part] for part in ("estimate", "low", "high")])
@@ -127,7 +124,7 @@ def _by(findings: Findings, names: Sequence[str] | None) -> Iterator[str]:
                     for f, (x, low, high) in enumerate(estimates)
                 ]
             rows.append(markup.row("Mean" if level is None else level, cells))
-    yield markup.table(["<th></th>", *classes.class_heads(model, names)], rows)
+    yield markup.table(["<th></th>", *html.class_heads(model, names)], rows)
 
 
 def _p(value: float) -> str:
@@ -156,7 +153,7 @@ def _regression(findings: Findings, names: Sequence[str] | None) -> Iterator[str
         rows.append(
             markup.row(term, (markup.cell(x, f"{low} to {high}") for x, low, high in texts))
         )
-    yield markup.table(["<th></th>", *classes.class_heads(findings.model, names)[1:]], rows)
+    yield markup.table(["<th></th>", *html.class_heads(findings.model, names)[1:]], rows)
 
 
 def _checks(findings: Findings) -> Iterator[str]:
