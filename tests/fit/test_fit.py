@@ -75,7 +75,8 @@ def test_a_given_start_is_matched_by_label(truth, rows):
 
 def test_a_start_with_zeros_and_a_missing_level_still_moves(rows):
     start = JointPMF([0.5, 0.5], {0: [[1, 0], [0, 1]]})
-    assert np.isfinite(fit(rows, init=start, smoothing=0).report.log_likelihood)
+    moved, best = fit(rows, init=start, smoothing=0), fit(rows, 2, smoothing=0)
+    assert_allclose(naive.stacked(moved), naive.stacked(best), atol=1e-3)
 
 
 def test_the_callback_sees_each_pass_and_can_stop(rows):
@@ -93,11 +94,15 @@ def test_the_callback_sees_each_pass_and_can_stop(rows):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("rank", [3, "auto"])
-def test_the_first_callback_can_end_any_fit(rows, method, rank):
+def test_the_first_callback_can_end_any_fit(truth, rows, method, rank):
     calls = []
     model = fit(rows, rank, method=method, callback=lambda state: not calls.append(state))
     assert len(calls) == 1
     assert np.isfinite(model.log_prob(rows)).all()
+    # SPA has one step, and so nothing to cut short.
+    if method != "spa":
+        assert not model.report.converged
+        assert_allclose(model.marginal(0), truth.marginal(0), atol=0.05)
 
 
 def test_a_printed_model_gives_its_rows_its_prior_and_its_bic(rows):
@@ -126,12 +131,23 @@ def test_no_complete_row_an_empty_row_and_odd_columns(rows, method):
         model = fit({name: [*column, None] for name, column in table.items()}, 2, method=method)
     assert model.n_parameters == 2 * 6 * 3 + 1
     assert model.impute(table)["empty"] == table["empty"]
-    assert np.isfinite(model.log_prob(table)).all()
+    # The odd columns add nothing.
+    plain = fit(rows, 2, method=method)
+    assert_allclose(model.log_prob(table).sum(), plain.log_prob(rows).sum(), rtol=1e-3)
 
 
-@pytest.mark.parametrize("table", [[[1]], [[1], [2]], [[1, None], [None, 2]], [["a", "b"]] * 3])
-def test_tiny_tables_fit(table):
-    assert np.isfinite(fit(table).log_prob(table)).all()
+@pytest.mark.parametrize(
+    ("table", "chances"),
+    [
+        ([[1]], [1]),
+        ([[1], [2]], [0.5, 0.5]),
+        ([[1], [1], [1], [2]], [0.75, 0.75, 0.75, 0.25]),
+        ([[1, None], [None, 2]], [1, 1]),
+        ([["a", "b"]] * 3, [1, 1, 1]),
+    ],
+)
+def test_tiny_tables_give_their_own_shares(table, chances):
+    assert_allclose(np.exp(fit(table).log_prob(table)), chances, atol=0.03)
 
 
 def test_levels_too_rare_for_the_sample_of_starts_stay_possible(truth):
@@ -163,6 +179,9 @@ def test_too_many_classes_give_a_valid_model_and_a_warning(smoothing):
     with pytest.warns(FastPMFWarning, match="does not support 9 classes"):
         model = fit([[0, 0, 0], [1, 1, 1]] * 20, 9, smoothing=smoothing)
     assert JointPMF(model.weights, model.factors).rank == 9
+    # Nine pseudo-rows beside the 40 real ones take a fifth of the chance.
+    chances = np.exp(model.log_prob([[0, 0, 0], [1, 1, 1]]))
+    assert_allclose(chances, 0.4 if smoothing else 0.5, atol=0.02)
 
 
 def test_spa_refuses_a_rank_that_it_only_starts(rows):

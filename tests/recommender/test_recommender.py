@@ -130,9 +130,19 @@ def test_purchases_are_never_made_a_full_table(monkeypatch):
     assert len(Recommender().fit(users, items).recommend(users[0], 4)) == 4
 
 
-@pytest.mark.parametrize("pairs", [([0], [0]), ([0, 1], [0, 0]), ([0, 0, 1, 1], [0, 1, 0, 1])])
-def test_the_smallest_lists_of_purchases_give_a_model(pairs):
-    assert np.isfinite(Recommender().fit(*pairs).predict(*pairs)).all()
+@pytest.mark.parametrize(
+    ("users", "items"),
+    [([0], [0]), ([0, 1], [0, 0]), ([0, 0, 1, 1], [0, 1, 0, 1]), ([0, 1, 1, 2], [1, 0, 1, 1])],
+)
+def test_the_smallest_lists_of_purchases_go_by_popularity(users, items):
+    found, buyers = Recommender().fit(users, items), np.bincount(items)
+    chances = found.predict({}, range(len(buyers)))
+    assert ((chances > 0) & (chances < 1)).all()
+    assert_allclose(chances / chances.max(), buyers / buyers.max(), atol=0.15)
+    # So few purchases show no taste, and a user is like a stranger.
+    assert_allclose(found.predict(users, items), chances[items])
+    owned = {item for user, item in zip(users, items, strict=True) if user == 0}
+    assert set(found.recommend(0)) == set(items) - owned
 
 
 @pytest.mark.parametrize("options", [{"method": "spa"}, {"init": "spa"}, {"prior": "shared"}])
@@ -161,7 +171,8 @@ def test_save_and_load(fitted):
 def test_a_continuous_scale_is_binned():
     with pytest.warns(FastPMFWarning, match="binned"):
         model = Recommender(rank=1).fit(np.arange(100) // 2, np.arange(100) % 2, np.arange(100) / 7)
-    assert len(model.scale) == 10
+    # Each bin stands for the middle of its ten ratings.
+    assert_allclose(model.scale, np.arange(4.5, 100, 10) / 7, atol=0.1)
 
 
 @pytest.mark.parametrize(
