@@ -5,7 +5,7 @@ import datetime as dt
 import io
 import zipfile
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 
 from fastpmf._base.checks import check_memory
@@ -14,15 +14,8 @@ from fastpmf._io.files.source import FREE_BYTES, MAX_EXPANSION, Source
 from fastpmf._io.files.text import read_number
 
 
-class Worksheet(NamedTuple):
-    """A sheet as CSV, and by their places the columns that are "text" or "datetime"."""
-
-    source: Source
-    kinds: dict[int, str]
-
-
-def as_text(source: Source) -> Worksheet:
-    """Rewrite a workbook's first sheet as CSV."""
+def as_text(source: Source) -> tuple[Source, dict[int, str]]:
+    """Rewrite a workbook's first sheet as CSV, and place its "text" and "datetime" columns."""
     with source.reading("an Excel workbook"), source.open() as stream:
         _check_archive(source, zipfile.ZipFile(stream))
         openpyxl = import_extra("openpyxl", "excel")
@@ -42,7 +35,7 @@ def as_text(source: Source) -> Worksheet:
     csv.writer(text, lineterminator="\r\n").writerows(rows)
     text.seek(0)
     kinds = enumerate(map(_kind_of, zip(*rows, strict=True)))
-    return Worksheet(Source(text, name=source.name), {n: kind for n, kind in kinds if kind})
+    return Source(text, name=source.name), {n: kind for n, kind in kinds if kind}
 
 
 def _check_archive(source: Source, archive: zipfile.ZipFile) -> None:
