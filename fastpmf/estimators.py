@@ -406,6 +406,11 @@ class LatentClassModel(
         float
             The mean of `score_samples`; higher is better.
 
+        Raises
+        ------
+        ValueError
+            If every weight is zero.
+
         Examples
         --------
         >>> from fastpmf.estimators import LatentClassModel
@@ -414,6 +419,8 @@ class LatentClassModel(
         [-2.02, -0.67]
         """
         total, _, weight = self._total(X, sample_weight)
+        if not weight:
+            raise InputError("sample_weight is zero in every row. Give at least one a weight.")
         return total / weight
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
@@ -616,13 +623,8 @@ class PMFClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         >>> PMFClassifier(2).fit(X, y).classes_.tolist()
         ['old', 'young']
         """
-        table, (y, labelled) = self._table(self._check(X, reset=True)), self._labels(y)
-        if len(y) != table.n_rows:
-            raise InputError(
-                f"X has {table.n_rows} rows, but y has {len(y)}. Give one label per row."
-            )
-        if not labelled.any():
-            raise InputError("Input y contains NaN or None in every row. Label at least one.")
+        table = self._table(self._check(X, reset=True))
+        y, labelled = self._labels(y, table.n_rows)
         known = np.array(y[labelled].tolist()) if y.dtype.kind == "O" else y[labelled]
         if known.dtype.kind == "f" and np.isinf(known).any():
             raise InputError("Input y contains infinity, which is no class. Use NaN for no label.")
@@ -711,6 +713,11 @@ class PMFClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         float
             The share of those rows that is predicted rightly.
 
+        Raises
+        ------
+        ValueError
+            If `y` differs from `X` in length, or no row has both a label and a weight.
+
         Examples
         --------
         >>> from fastpmf.estimators import PMFClassifier
@@ -720,19 +727,26 @@ class PMFClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         >>> classifier.score([["bike", "phone"]] * 3, ["young", "old", None])
         0.5
         """
-        y, labelled = self._labels(y)
+        predicted = self.predict(X)
+        y, labelled = self._labels(y, len(predicted))
         weights = None if sample_weight is None else check_weights(sample_weight, len(y))[labelled]
-        right = self.predict(X)[labelled] == y[labelled]
-        return float(np.average(right, weights=weights))
+        if weights is not None and not weights.any():
+            raise InputError("sample_weight is zero in every labelled row. Give one a weight.")
+        return float(np.average(predicted[labelled] == y[labelled], weights=weights))
 
     @staticmethod
-    def _labels(y: Any) -> tuple[Array, Array]:
+    def _labels(y: Any, n_rows: int) -> tuple[Array, Array]:
         """Return the labels as a flat array, and which are present."""
         if y is None:
             raise InputError("PMFClassifier requires y to be passed, but the target y is None.")
         y = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
         y = y if y.ndim == 1 else validation.column_or_1d(y, warn=True)
-        return y, as_column(y, "y").index > 0
+        labelled = as_column(y, "y").index > 0
+        if len(y) != n_rows:
+            raise InputError(f"X has {n_rows} rows, but y has {len(y)}. Give one label per row.")
+        if not labelled.any():
+            raise InputError("Input y contains NaN or None in every row. Label at least one.")
+        return y, labelled
 
 
 class PMFImputer(

@@ -87,3 +87,26 @@ def test_a_warm_start_continues_and_samples_have_their_classes(survey):
     assert scores[0] < scores[1] < scores[2]
     rows, classes = model.sample(300)
     assert np.mean(model.predict(pd.DataFrame(rows, columns=survey[0].columns)) == classes) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("y", "sample_weight", "message"),
+    [
+        (["young"], None, "X has 2 rows, but y has 1"),
+        (["young", "old", "old"], None, "X has 2 rows, but y has 3"),
+        ([None, np.nan], None, "NaN or None in every row"),
+        (["young", None], [0, 1], "zero in every labelled row"),
+    ],
+)
+def test_accuracy_needs_labels_that_count(y, sample_weight, message):
+    rows = [["bike", "phone"], ["car", "paper"]]
+    classifier = PMFClassifier(2).fit(rows * 50, ["young", "old"] * 50)
+    with pytest.raises(FastPMFError, match=message):
+        classifier.score(rows, y, sample_weight)
+
+
+def test_the_mean_score_needs_a_weight():
+    rows = [["young", "bike", "phone"], ["old", "car", "paper"]]
+    classes = LatentClassModel(2).fit(rows * 50)
+    with pytest.raises(FastPMFError, match="sample_weight is zero in every row"):
+        classes.score(rows, sample_weight=[0, 0])
