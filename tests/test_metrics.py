@@ -34,3 +34,8 @@ def test_the_nearly_separable_model():
     assert_allclose(model.factors[2][:2], [[0.4, 0.0005], [0.0005, 0.4]])
     codes = datasets.make_observations(model, 20_000, observed=0.3).to_codes()
     assert np.mean(codes >= 0) == pytest.approx(0.3, abs=0.01)
+
+
+def test_exact_marginals_stop_at_triples():
+    with pytest.raises(FastPMFError, match="order cannot be 4"):
+        datasets.exact_marginals(datasets.make_model(5, 3, 2), order=4)
