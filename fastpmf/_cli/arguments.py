@@ -57,16 +57,9 @@ def build_parser() -> argparse.ArgumentParser:
     job, example = "show how a file will be read, before any fit", "survey.csv --missing -99"
     command("inspect", job, example, _file, _training, _json)
 
-    fit = command(
-        "fit", "fit a model to a file", "survey.csv --rank 3 -o model.npz", _file, _training, _json
-    )
-    fit.add_argument(
-        "--rank",
-        type=_auto(int),
-        default="auto",
-        metavar="N",
-        help="classes; by default, the best predictor",
-    )
+    example = "survey.csv --rank 3 -o model.npz"
+    fit = command("fit", "fit a model to a file", example, _file, _training, _json)
+    _integer_or_auto(fit, "--rank", "classes; by default, the best predictor")
     fit.add_argument("--method", choices=["auto", "spa", "cnmf", "em", "ctd"], default="auto")
     fit.add_argument("--target", metavar="COLUMN", help="the column whose prediction matters")
     fit.add_argument(
@@ -80,53 +73,28 @@ def build_parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--smoothing", type=_auto(float), default="auto", help="0 is maximum likelihood"
     )
-    fit.add_argument(
-        "--n-init", type=_auto(int), default="auto", metavar="N", help="the number of starts"
-    )
-    fit.add_argument("--max-iter", type=int, metavar="N", help="the most passes")
-    fit.add_argument("--max-triples", type=int, metavar="N", help="a cap for --method ctd")
+    _integer_or_auto(fit, "--n-init", "the number of starts")
+    _integer(fit, "--max-iter", "the most passes")
+    _integer(fit, "--max-triples", "a cap for --method ctd")
     fit.add_argument("-o", "--output", metavar="MODEL", help="where to save the model")
 
-    select = command(
-        "select",
-        "compare numbers of classes",
-        "survey.csv --ranks 1-6",
-        _file,
-        _training,
-        _selection,
-        _json,
-    )
-    select.add_argument("--folds", type=int, metavar="N", help="add the cross-validated likelihood")
-    select.add_argument(
-        "--bootstrap", type=int, metavar="N", help="add the likelihood-ratio test, with N draws"
-    )
+    job, example = "compare numbers of classes", "survey.csv --ranks 1-6"
+    select = command("select", job, example, _file, _training, _selection, _json)
+    _integer(select, "--folds", "add the cross-validated likelihood")
+    _integer(select, "--bootstrap", "add the likelihood-ratio test, with N draws")
     select.add_argument("-o", "--output", metavar="MODEL", help="where to save the best model")
 
     example = "survey.csv --by age gender -o report.html"
     job = "write a whole latent class study as one page"
     report = command("report", job, example, _file, _training, _selection, _output)
-    many = {"nargs": "+", "action": "extend"}
-    report.add_argument("--rank", type=int, metavar="N", help="default: the criterion's choice")
-    report.add_argument(
-        "--by",
-        **many,
-        metavar="COLUMN",
-        help="describe the classes by these, and do not model them",
-    )
-    report.add_argument(
-        "--covariates",
-        **many,
-        metavar="COLUMN",
-        help="regress the class on these, and do not model them",
-    )
-    report.add_argument(
-        "--names", **many, metavar="NAME", help="your names for the classes, in order"
-    )
+    _integer(report, "--rank", "default: the criterion's choice")
+    _list(report, "--by", "COLUMN", "describe the classes by these, and do not model them")
+    _list(report, "--covariates", "COLUMN", "regress the class on these, and do not model them")
+    _list(report, "--names", "NAME", "your names for the classes, in order")
     report.add_argument("--save", metavar="MODEL", help="where to save the model")
 
-    show = command(
-        "show", "describe a model's classes", "model.npz --html model.html", _model, _json
-    )
+    example = "model.npz --html model.html"
+    show = command("show", "describe a model's classes", example, _model, _json)
     show.add_argument("--html", metavar="FILE", help="write one self-contained page")
 
     query = _model, _file, _queries
@@ -137,17 +105,13 @@ def build_parser() -> argparse.ArgumentParser:
         "--proba", action="store_true", help="add the probability of every outcome"
     )
 
-    impute = command(
-        "impute", "fill a file's gaps", "model.npz survey.csv -o filled.csv", *query, _output
-    )
+    example = "model.npz survey.csv -o filled.csv"
+    impute = command("impute", "fill a file's gaps", example, *query, _output)
     impute.add_argument("--how", choices=["mode", "mean", "sample"], default="mode")
-    impute.add_argument(
-        "--columns", nargs="+", action="extend", metavar="COLUMN", help="fill only these"
-    )
+    _list(impute, "--columns", "COLUMN", "fill only these")
 
-    score = command(
-        "score", "give a file's log-likelihood", "model.npz new.csv --json", *query, _json
-    )
+    example = "model.npz new.csv --json"
+    score = command("score", "give a file's log-likelihood", example, *query, _json)
     score.add_argument("--target", metavar="COLUMN", help="also give the accuracy on this column")
     score.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
 
@@ -159,39 +123,44 @@ def build_parser() -> argparse.ArgumentParser:
     )
     update.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
     update.add_argument("-o", "--output", metavar="MODEL", help="where to save the new model")
-    _long(update, "ROW", "VARIABLE", "VALUE")
+    _long(update)
 
     sample = command("sample", "draw rows from a model", "model.npz -n 1000", _model, _output)
     sample.add_argument("-n", "--rows", type=int, default=10, metavar="N", help="default: 10")
 
     example = "answers.csv --gold known.csv"
     aggregate = command("aggregate", "merge crowd labels", example, _file, _output, _json)
-    _long(aggregate, "TASK", "WORKER", "LABEL")
+    _long_with_defaults(aggregate, "TASK", "WORKER", "LABEL")
     aggregate.add_argument("--gold", metavar="FILE", help="tasks and their true labels")
 
     example = "ratings.csv --user 42 -n 5"
-    recommend = command(
-        "recommend",
-        "list items for users, from ratings, purchases or a saved recommender",
-        example,
-        _file,
-        _output,
-        _json,
-    )
-    _long(recommend, "USER", "ITEM", "RATING")
+    job = "list items for users, from ratings, purchases or a saved recommender"
+    recommend = command("recommend", job, example, _file, _output, _json)
+    _long_with_defaults(recommend, "USER", "ITEM", "RATING")
     recommend.add_argument(
         "--purchases", action="store_true", help="read no ratings, as for a file of two columns"
     )
-    recommend.add_argument(
-        "--user", nargs="+", action="extend", metavar="ID", help="default: every user"
-    )
+    _list(recommend, "--user", "ID", "default: every user")
     recommend.add_argument("-n", "--top", type=int, default=10, metavar="N", help="default: 10")
     recommend.add_argument("--by", choices=["rating", "likes"], default="rating")
-    recommend.add_argument("--rank", type=_auto(int), default="auto", metavar="N")
+    _integer_or_auto(recommend, "--rank")
     recommend.add_argument(
         "--save", metavar="FILE", help="save the recommender, to pass as FILE later"
     )
     return parser
+
+
+def _integer(parser: Any, flag: str, job: str) -> None:
+    parser.add_argument(flag, type=int, metavar="N", help=job)
+
+
+def _integer_or_auto(parser: Any, flag: str, job: str | None = None) -> None:
+    parser.add_argument(flag, type=_auto(int), default="auto", metavar="N", help=job)
+
+
+def _list(parser: Any, flag: str, metavar: str, job: str) -> None:
+    """Add a flag that takes several values, and may be given again for more."""
+    parser.add_argument(flag, nargs="+", action="extend", metavar=metavar, help=job)
 
 
 def _model(parser: Any) -> None:
@@ -203,23 +172,14 @@ def _json(parser: Any) -> None:
 
 
 def _output(parser: Any) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        default="-",
-        metavar="FILE",
-        help="default: stdout. A table is CSV, or Parquet if FILE ends in .parquet",
-    )
+    job = "default: stdout. A table is CSV, or Parquet if FILE ends in .parquet"
+    parser.add_argument("-o", "--output", default="-", metavar="FILE", help=job)
 
 
 def _file(parser: Any) -> None:
-    parser.add_argument(
-        "file",
-        metavar="FILE",
-        help="CSV or other delimited text, .xlsx, SPSS, Stata, or Parquet (or a folder of it)",
-    )
+    formats = "CSV or other delimited text, .xlsx, SPSS, Stata, or Parquet (or a folder of it)"
+    parser.add_argument("file", metavar="FILE", help=formats)
     group = parser.add_argument_group("reading (detected by default)")
-    many = {"nargs": "+", "action": "extend", "metavar": "CODE"}
     group.add_argument(
         "--sep",
         type=lambda text: "\t" if text in ("tab", r"\t") else text,
@@ -230,69 +190,47 @@ def _file(parser: Any) -> None:
     group.add_argument(
         "--no-header", dest="header", action="store_const", const=0, help="columns are 0, 1, ..."
     )
-    group.add_argument("--skip-rows", type=int, metavar="N", help="lines above the header")
-    group.add_argument("--missing", **many, help="more codes that mean a gap, such as 99")
-    group.add_argument("--not-missing", **many, help="markers that are answers, such as NA")
+    _integer(group, "--skip-rows", "lines above the header")
+    _list(group, "--missing", "CODE", "more codes that mean a gap, such as 99")
+    _list(group, "--not-missing", "CODE", "markers that are answers, such as NA")
     group.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="a point or a comma")
     group.add_argument(
         "--day-first", action=argparse.BooleanOptionalAction, help="how to read 01/02/2024"
     )
-    group.add_argument(
-        "--duplicates",
-        choices=["error", "last"],
-        default="error",
-        help="a cell given twice in long format",
-    )
+    job = "a cell given twice in long format"
+    group.add_argument("--duplicates", choices=["error", "last"], default="error", help=job)
     for rule, job in RULES.items():
-        group.add_argument(
-            f"--no-{rule.replace('_', '-')}", dest=rule, action="store_false", help=job
-        )
+        flag = f"--no-{rule.replace('_', '-')}"
+        group.add_argument(flag, dest=rule, action="store_false", help=job)
 
 
-def _long(parser: Any, *names: str) -> None:
-    job = (
-        "one cell per line, in these columns"
-        if names[0] == "ROW"
-        else "the columns; by default, found by name or the first three"
-    )
+def _long(parser: Any) -> None:
+    job = "one cell per line, in these columns"
+    parser.add_argument("--long", nargs=3, metavar=("ROW", "VARIABLE", "VALUE"), help=job)
+
+
+def _long_with_defaults(parser: Any, *names: str) -> None:
+    job = "the columns; by default, found by name or the first three"
     parser.add_argument("--long", nargs=3, metavar=names, help=job)
 
 
 def _training(parser: Any) -> None:
-    many = {"nargs": "+", "action": "extend", "metavar": "COLUMN"}
-    parser.add_argument(
-        "--columns", **many, help="use only these: names, their beginnings, or Q1..Q5"
-    )
-    parser.add_argument("--drop", **many, help="leave these out")
-    parser.add_argument("--multi", **many, help="split these into a yes/no variable per option")
-    parser.add_argument(
-        "--levels",
-        **{**many, "metavar": "[COLUMN=]A,B,..."},
-        help="levels in their order, as in size=S,M,L. Put one that has a comma in double quotes",
-    )
+    _list(parser, "--columns", "COLUMN", "use only these: names, their beginnings, or Q1..Q5")
+    _list(parser, "--drop", "COLUMN", "leave these out")
+    _list(parser, "--multi", "COLUMN", "split these into a yes/no variable per option")
+    job = "levels in their order, as in size=S,M,L. Put one that has a comma in double quotes"
+    _list(parser, "--levels", "[COLUMN=]A,B,...", job)
     parser.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
     design = parser.add_argument_group("a survey's design")
-    design.add_argument(
-        "--design-weight",
-        metavar="COLUMN",
-        help="sampling weights; beside --strata or --cluster, --weight is too",
-    )
+    job = "sampling weights; beside --strata or --cluster, --weight is too"
+    design.add_argument("--design-weight", metavar="COLUMN", help=job)
     design.add_argument("--strata", metavar="COLUMN")
     design.add_argument("--cluster", metavar="COLUMN", help="the primary sampling units")
-    by_name = {"nargs": "+", "action": "extend"}
-    parser.add_argument(
-        "--shapes",
-        **by_name,
-        metavar="[COLUMN=]SHAPE",
-        help="free, smooth, ordinal or normal: one for all that can take it, or by column",
-    )
-    parser.add_argument(
-        "--bins",
-        **by_name,
-        metavar="[COLUMN=]N",
-        help="a number of bins for all; or by column, a number or edges, as in age=18,40,65",
-    )
-    _long(parser, "ROW", "VARIABLE", "VALUE")
+    job = "free, smooth, ordinal or normal: one for all that can take it, or by column"
+    _list(parser, "--shapes", "[COLUMN=]SHAPE", job)
+    job = "a number of bins for all; or by column, a number or edges, as in age=18,40,65"
+    _list(parser, "--bins", "[COLUMN=]N", job)
+    _long(parser)
 
 
 def _selection(parser: Any) -> None:
@@ -300,17 +238,13 @@ def _selection(parser: Any) -> None:
         "--ranks", type=_ranks, nargs="+", default=[range(1, 7)], help="default: 1-6"
     )
     parser.add_argument("--criterion", choices=["bic", "aic", "sabic", "caic", "cv"], default="bic")
-    parser.add_argument("--n-init", type=int, metavar="N", help="the starts of each rank")
+    _integer(parser, "--n-init", "the starts of each rank")
 
 
 def _queries(parser: Any) -> None:
-    parser.add_argument(
-        "--unknown",
-        choices=["warn", "ignore", "error", "rare"],
-        default="warn",
-        help="for labels unseen in training",
-    )
-    _long(parser, "ROW", "VARIABLE", "VALUE")
+    choices, job = ["warn", "ignore", "error", "rare"], "for labels unseen in training"
+    parser.add_argument("--unknown", choices=choices, default="warn", help=job)
+    _long(parser)
 
 
 def _auto(kind: type) -> Callable[[str], Any]:
