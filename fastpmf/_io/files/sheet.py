@@ -99,9 +99,7 @@ class Sheet:
     def table(self, plain: Collection[Name] = ()) -> Table:
         """Read every row. Columns in `plain` are never tick boxes. Call `report` after use."""
         columns = self._gather(self.chunks())
-        self.labeller.survey(list(gathered.places)[:200] for gathered in columns.values())
-        names = (name for name in self.names if not self.is_padding(name, columns[name].places))
-        return self._table(columns, tuple(names), plain)
+        return self._table(columns, self._survey(columns), plain)
 
     def parts(self) -> Iterator[Part]:
         """Read the rows a part at a time, as the model's file was read. Call `report` after use."""
@@ -109,9 +107,13 @@ class Sheet:
         while (some := list(islice(chunks, _CHUNKS_PER_PART))) or names is None:
             columns = self._gather(some)
             if names is None:
-                self.labeller.survey(list(gathered.places)[:200] for gathered in columns.values())
-                names = tuple(n for n in self.names if not self.is_padding(n, columns[n].places))
+                names = self._survey(columns)
             yield Part(self._table(columns, names, ()), partial(self._as_written, columns))
+
+    def _survey(self, columns: dict[Name, _Gathered]) -> tuple[Name, ...]:
+        """Show the labeller some cells of each column, and name those that are not padding."""
+        self.labeller.survey(list(gathered.places)[:200] for gathered in columns.values())
+        return tuple(name for name in self.names if not self.is_padding(name, columns[name].places))
 
     def _as_written(self, columns: dict[Name, _Gathered], name: Name) -> Column:
         texts = [cell.decode() or None for cell in columns[name].places]
@@ -158,9 +160,8 @@ class Sheet:
         """Return whether a column is the rows' names, or is empty and has no name."""
         if self.layout.surplus < 0 and name == self.names[0]:
             return True
-        padding = (
-            bool(self.layout.header) and name in self.layout.unnamed and all(map(is_blank, cells))
-        )
+        has_no_name = bool(self.layout.header) and name in self.layout.unnamed
+        padding = has_no_name and all(map(is_blank, cells))
         self._blank_names += [name] * padding
         return padding
 
