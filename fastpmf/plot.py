@@ -32,6 +32,8 @@ _MOST_LEVELS, _MOST_CLASSES, _MOST_ITEMS = 48, 30, 40
 _MARKERS = "osD^v<>Ph*"
 _ROW_INCHES = 0.22
 _BLUE, _ORANGE = "#3b75af", "#d95f02"
+# A rotated label ends at its tick.
+_SLANTED = {"ha": "right", "rotation_mode": "anchor"}
 
 
 def profiles(model: JointPMF, *, variables: Sequence[Name] | None = None, ax: Any = None) -> Any:
@@ -96,12 +98,10 @@ def profiles(model: JointPMF, *, variables: Sequence[Name] | None = None, ax: An
     ax.set_yticks((borders[:-1] + borders[1:]) / 2, names, parse_math=False, size=9)
     levels = [level_text(item, level) for item, order in shown for level in order]
     right = ax.secondary_yaxis("right")
-    right.set_yticks(
-        range(len(shares)), [shorten(text, 32) for text in levels], parse_math=False, size=8
-    )
-    ax.set_xticks(
-        range(len(weights)), [f"{f}\n{weight:.0%}" for f, weight in enumerate(weights)], size=9
-    )
+    texts = [shorten(text, 32) for text in levels]
+    right.set_yticks(range(len(shares)), texts, parse_math=False, size=8)
+    headings = [f"{f}\n{weight:.0%}" for f, weight in enumerate(weights)]
+    ax.set_xticks(range(len(weights)), headings, size=9)
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     some = f"\n{len(variables)} of {len(schema)} variables" if len(variables) < len(schema) else ""
     ax.set_title(f"Classes, their sizes and their answers{some}", size=10)
@@ -162,12 +162,10 @@ def profile_lines(
     if not len(variables):
         raise InputError("variables is empty. Name at least one, or leave it out.")
     items = [schema[name] for name in variables]
-    values = [item_values(schema[name]) for name in variables]
+    values = [item_values(item) for item in items]
+    middles = [scores @ model.factors[v.name] for v, scores in zip(items, values, strict=True)]
     # The means, and the two ends of their intervals, by item and class.
-    heights = np.array(
-        [[scores @ model.factors[item.name] for item, scores in zip(items, values, strict=True)]]
-        * 3
-    )
+    heights = np.array([middles] * 3)
     if uncertainty is not None:
         means = [means_of(uncertainty)[item.name] for item in items]
         heights[1:] = [mean.low for mean in means], [mean.high for mean in means]
@@ -180,33 +178,20 @@ def profile_lines(
         ends = np.array([[0, 1]])
 
     short = short_names(schema.names)
-    labels = [
-        shorten(short[item.name], 36)
-        + (
-            f" = {shorten(level_text(item, item.order[1]), 16)}"
-            if len(item.labels) == 2 and "" not in item.labels
-            else ""
-        )
-        for item in items
-    ]
+    labels = [shorten(short[item.name], 36) for item in items]
+    for n, item in enumerate(items):
+        if len(item.labels) == 2 and "" not in item.labels:
+            labels[n] += f" = {shorten(level_text(item, item.order[1]), 16)}"
     ax = ax or _new_axes(max(7, 3.5 + 0.3 * len(items)), 4.2 + 0.05 * max(map(len, labels)))
     places, rank = np.arange(len(items)), min(model.rank, len(_MARKERS))
     for f in range(rank):
         middle, low, high = np.clip(heights[..., f], *ends[0])
         across = places + 0.06 * (f - (rank - 1) / 2)
-        (line,) = ax.plot(
-            across,
-            middle,
-            marker=_MARKERS[f],
-            ms=4,
-            lw=1.3,
-            label=f"Class {f} ({model.weights[f]:.0%})",
-        )
+        label = f"Class {f} ({model.weights[f]:.0%})"
+        (line,) = ax.plot(across, middle, marker=_MARKERS[f], ms=4, lw=1.3, label=label)
         if uncertainty is not None:
             ax.vlines(across, low, high, color=line.get_color(), lw=1)
-    ax.set_xticks(
-        places, labels, parse_math=False, size=9, rotation=45, ha="right", rotation_mode="anchor"
-    )
+    ax.set_xticks(places, labels, parse_math=False, size=9, rotation=45, **_SLANTED)
     ax.set(ylabel=title, ylim=ends[0] + 0.03 * np.ptp(ends[0]) * np.array([-1, 1]))
     ax.grid(axis="x", color="#eeeeee")
     ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
@@ -256,14 +241,11 @@ def class_probabilities(regression: Regression, covariate: Name, *, ax: Any = No
     ax = ax or _new_axes(7, 4)
     for f, heights in enumerate(chances.T):
         marker = _MARKERS[f % len(_MARKERS)] if labels else None
-        ax.plot(
-            places, heights, marker=marker, linestyle=":" if labels else "-", label=f"Class {f}"
-        )
+        style = ":" if labels else "-"
+        ax.plot(places, heights, marker=marker, linestyle=style, label=f"Class {f}")
     if labels:
         texts = [shorten(label, 24) for label in labels]
-        ax.set_xticks(
-            places, texts, parse_math=False, rotation=30, ha="right", rotation_mode="anchor"
-        )
+        ax.set_xticks(places, texts, parse_math=False, rotation=30, **_SLANTED)
     ax.set_xlabel(shorten(covariate, 70), parse_math=False)
     ax.set(ylabel="Probability of the class", ylim=(0, 1))
     ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
@@ -377,11 +359,8 @@ def convergence(model: JointPMF, *, ax: Any = None) -> Any:
     passes = np.flatnonzero(gaps > 0)
     ax.plot(passes + 1, gaps[passes], ".-", color=_BLUE)
     ending = "converged" if report.converged else "stopped"
-    ax.set(
-        xlabel="Pass",
-        ylabel="Objective above its last value",
-        yscale="log" if len(passes) else "linear",
-    )
+    scale = "log" if len(passes) else "linear"
+    ax.set(xlabel="Pass", ylabel="Objective above its last value", yscale=scale)
     ax.set_title(f"{report.method.upper()} {ending} at pass {report.n_iter}", size=10)
     ax.set_xlim(0, report.n_iter + 1)
     ax.locator_params(axis="x", integer=True)

@@ -70,14 +70,10 @@ def _as_text(file: str, n_rows: int, columns: list[dict[str, Any]]) -> str:
     for column in columns:
         gaps, levels = column["gaps"], column["levels"]
         share = f"; {counted(gaps, 'gap')} ({gaps / n_rows:.0%})" if gaps else "; no gaps"
-        lines += [
-            "",
-            shorten(column["name"], _WIDTH),
-            f"  {column['use']}{share * (gaps is not None)}",
-        ]
+        use = column["use"] if gaps is None else column["use"] + share
+        lines += ["", shorten(column["name"], _WIDTH), f"  {use}"]
         texts = [shorten(level, 48) for level in levels[:_MOST_LEVELS]]
         texts += [f"and {len(levels) - _MOST_LEVELS:,} more"] * (len(levels) > _MOST_LEVELS)
-        lines += textwrap.wrap(
-            " | ".join(texts), _WIDTH, initial_indent="  ", subsequent_indent="  "
-        )
+        listed = " | ".join(texts)
+        lines += textwrap.wrap(listed, _WIDTH, initial_indent="  ", subsequent_indent="  ")
     return "\n".join(lines)

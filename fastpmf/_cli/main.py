@@ -35,9 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(with_flags(str(error), args))
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        return _fail(
-            f"{where}{error.strerror or error}. Check the path, its permissions and the disk."
-        )
+        problem = error.strerror or error
+        return _fail(f"{where}{problem}. Check the path, its permissions and the disk.")
     except MemoryError:
         return _fail("out of memory. Use fewer rows, columns or classes.")
     for message in dict.fromkeys(str(warning.message) for warning in caught):

@@ -50,9 +50,8 @@ class QueryFile:
                 yield Part(name, typed_table(batch, self._options), partial(batch.slice, 0))
         else:
             for table, as_written in self._sheet.parts():
-                yield Part(
-                    self._source.name, table, partial(self._text_as_arrow, table, as_written)
-                )
+                to_arrow = partial(self._text_as_arrow, table, as_written)
+                yield Part(self._source.name, table, to_arrow)
             self._sheet.report()
 
     def write(self, change: Callable[[Table], Changes], at_the_end: Callable[[], None]) -> None:

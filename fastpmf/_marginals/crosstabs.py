@@ -39,9 +39,7 @@ def stack(
         table[np.ix_(*(schema[axis.name].positions(axis.array) for axis in axes[names]))] = array
         if table.any():
             placed[tuple(sorted(places))] = table.transpose(np.argsort(places))
-    triples: dict[Any, Floats] = {
-        places: table for places, table in placed.items() if len(places) == 3
-    }
+    triples: dict[Any, Floats] = {key: table for key, table in placed.items() if len(key) == 3}
     return schema, _stack_pairs(schema, placed), triples, exact
 
 
@@ -132,9 +130,7 @@ def _schema(axes: dict[Any, list[Variable]], rules: Rules) -> Schema:
 
 def _stack_pairs(schema: Schema, tables: dict[tuple[int, ...], Floats]) -> Floats:
     """Stack the pairs, taking any that only triples give from the largest such triple."""
-    given: dict[Any, Floats] = {
-        places: table for places, table in tables.items() if len(places) == 2
-    }
+    given: dict[Any, Floats] = {key: table for key, table in tables.items() if len(key) == 2}
     for places, table in sorted(tables.items(), key=lambda item: -item[1].sum()):
         for axis in range(3 if len(places) == 3 else 0):
             given.setdefault(places[:axis] + places[axis + 1 :], table.sum(axis=axis))

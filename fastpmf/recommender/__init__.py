@@ -168,9 +168,8 @@ class Recommender:
         table = from_columns({"users": users, "items": items})
         known = find_ids(table.column("users"), state.users, "users")
         rows, owners = np.unique(known, return_inverse=True)
-        return state.distributions(
-            state.rated.take(rows), owners, find_ids(table.column("items"), state.items, "items")
-        )
+        places = find_ids(table.column("items"), state.items, "items")
+        return state.distributions(state.rated.take(rows), owners, places)
 
     def predict(self, users: Any, items: Any) -> Floats:
         """Compute the mean of each rating, given the user's other ratings.

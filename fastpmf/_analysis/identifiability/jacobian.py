@@ -53,21 +53,18 @@ def _probing_rows(schema: Schema, blurred: Parameters, data: Block | None) -> De
     rng = np.random.default_rng(0)
     n_targets = int(schema.offsets[-1]) * blurred.rank
     # Each row is aimed at one class and one stacked level.
-    targets, classes = np.divmod(
-        np.arange(max(_FEWEST_ROWS, 2 * n_targets)) % n_targets, blurred.rank
-    )
+    n_rows = max(_FEWEST_ROWS, 2 * n_targets)
+    targets, classes = np.divmod(np.arange(n_rows) % n_targets, blurred.rank)
     owners = np.repeat(np.arange(len(schema)), schema.sizes)[targets]
     factors = map(blurred.factor, range(len(schema)))
     codes = np.array([queries.draw(factor, classes, rng) + 1 for factor in factors], np.uint16)
-    codes[owners, np.arange(len(targets))] = targets - schema.offsets[owners] + 1
+    codes[owners, np.arange(n_rows)] = targets - schema.offsets[owners] + 1
     if data is not None:
         observed = data.dense().codes > 0
-        fullness = observed.sum(axis=0)
+        is_complete = observed.all(axis=0)
         for n, column in enumerate(observed):
             # A complete row says all that a row with gaps does, so it is used where there is one.
-            donors = np.flatnonzero(
-                fullness == len(schema) if fullness.max() == len(schema) else column
-            )
+            donors = np.flatnonzero(is_complete if is_complete.any() else column)
             aimed = np.flatnonzero(owners == n)
             if len(donors):
                 codes[:, aimed] *= observed[:, rng.choice(donors, len(aimed))]

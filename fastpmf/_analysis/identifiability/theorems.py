@@ -58,24 +58,17 @@ def theorem_1(model: Model, pairs: Pairs) -> Iterator[Check]:
     yield _positive_weights(name, model)
     detail = " against ".join(listing((names[n] for n in side), 3) for side in sides)
     found = bool(len(sides[0]) and len(sides[1]))
-    yield Check(
-        name, "All pairs across some split are available", _status(found), detail if found else ""
-    )
-    yield Check(
-        name,
-        "Both sides of the split are sufficiently scattered",
-        UNCHECKED,
-        "it is too hard to test",
-    )
-    yield Check(
-        name, "Any factors with as many levels as classes stack to full rank", *_stacks(model)
-    )
+    hypothesis = "All pairs across some split are available"
+    yield Check(name, hypothesis, _status(found), detail if found else "")
+    hypothesis = "Both sides of the split are sufficiently scattered"
+    yield Check(name, hypothesis, UNCHECKED, "it is too hard to test")
+    hypothesis = "Any factors with as many levels as classes stack to full rank"
+    yield Check(name, hypothesis, *_stacks(model))
     inside = np.concatenate(sides)
     outside = np.setdiff1d(np.arange(len(names)), inside)
     short = outside[pairs.available[np.ix_(outside, inside)] @ pairs.sizes[inside] < model.rank]
-    detail = (
-        f"{listing(names[n] for n in short)} may have too few for this split" if len(short) else ""
-    )
+    short_names = listing(names[n] for n in short)
+    detail = f"{short_names} may have too few for this split" if len(short) else ""
     # Another split might do, unless a variable has too few pairs with anything.
     hopeless = (pairs.available[short] @ pairs.sizes < model.rank).any()
     status = HOLDS if not len(short) else FAILS if hopeless else UNCHECKED
@@ -87,24 +80,14 @@ def theorem_2(model: Model, pairs: Pairs) -> Iterator[Check]:
     name, n = "Theorem 2", len(pairs.sizes)
     yield _positive_weights(name, model)
     absent = math.comb(n, 2) - int(pairs.available.sum()) // 2
-    yield Check(
-        name,
-        "All pairs are available",
-        _status(not absent),
-        f"{absent:,} are absent" if absent else "",
-    )
-    exact = separability(model) < 1e-6
-    detail = (
-        "they are separable"
-        if exact
-        else "they are not separable, and scatteredness is too hard to test"
-    )
-    yield Check(
-        name,
-        "The stacked factors are separable or sufficiently scattered",
-        HOLDS if exact else UNCHECKED,
-        detail,
-    )
+    detail = f"{absent:,} are absent" if absent else ""
+    yield Check(name, "All pairs are available", _status(not absent), detail)
+    hypothesis = "The stacked factors are separable or sufficiently scattered"
+    if separability(model) < 1e-6:
+        yield Check(name, hypothesis, HOLDS, "they are separable")
+    else:
+        detail = "they are not separable, and scatteredness is too hard to test"
+        yield Check(name, hypothesis, UNCHECKED, detail)
     yield _rank_bound(name, "(N - 1) I - 1", model, (n - 1) * pairs.sizes - 1)
 
 
@@ -112,32 +95,20 @@ def triples_bound(model: Model, pairs: Pairs, all_triples: bool) -> Iterator[Che
     """Check the bound of Kargas, Sidiropoulos and Fu."""
     name, n = "The bound for triples", len(pairs.sizes)
     impossible = n < 3 or pairs.available.sum() < n * (n - 1)
-    yield Check(
-        name,
-        "All triples are available",
-        FAILS if impossible else HOLDS if all_triples else UNCHECKED,
-    )
-    yield Check(
-        name,
-        "The factors are generic",
-        UNCHECKED,
-        "the bound is for almost all factors, not for given ones",
-    )
-    yield _rank_bound(
-        name, "(floor(N / 3) I + 1)^2 / 16", model, (n // 3 * pairs.sizes + 1) ** 2 / 16
-    )
+    status = FAILS if impossible else HOLDS if all_triples else UNCHECKED
+    yield Check(name, "All triples are available", status)
+    detail = "the bound is for almost all factors, not for given ones"
+    yield Check(name, "The factors are generic", UNCHECKED, detail)
+    bounds = (n // 3 * pairs.sizes + 1) ** 2 / 16
+    yield _rank_bound(name, "(floor(N / 3) I + 1)^2 / 16", model, bounds)
 
 
 def rows_needed(n_levels: int, observed: float, error: float, delta: float) -> tuple[int, int]:
     """Solve Proposition 1 for the rows that put a pair's table, and a triple's, within `error`."""
     least = 2 * math.log(2 / delta) / observed
     pairs = 2 * (1 + math.sqrt(math.log(2 / delta))) ** 2 / (observed * error) ** 2
-    triples = (
-        2
-        * n_levels
-        * (1 + math.sqrt(math.log(2 * n_levels / delta))) ** 2
-        / (observed**3 * error**2)
-    )
+    deviation = 1 + math.sqrt(math.log(2 * n_levels / delta))
+    triples = 2 * n_levels * deviation**2 / (observed**3 * error**2)
     return math.ceil(max(pairs, least)), math.ceil(max(triples, least))
 
 
@@ -168,20 +139,15 @@ def _status(holds: bool) -> str:
 
 def _positive_weights(theorem: str, model: Model) -> Check:
     least = model.weights.min()
-    return Check(
-        theorem,
-        "Every class has a positive weight",
-        _status(least > _NEGLIGIBLE),
-        f"the least is {least:.2g}",
-    )
+    status = _status(least > _NEGLIGIBLE)
+    return Check(theorem, "Every class has a positive weight", status, f"the least is {least:.2g}")
 
 
 def _rank_bound(theorem: str, formula: str, model: Model, bounds: Floats | Ints) -> Check:
     hypothesis, low, high = f"The rank is at most {formula}", bounds.min(), bounds.max()
     if low == high:
-        return Check(
-            theorem, hypothesis, _status(model.rank <= low), f"{model.rank} against {low:g}"
-        )
+        detail = f"{model.rank} against {low:g}"
+        return Check(theorem, hypothesis, _status(model.rank <= low), detail)
     detail = f"the bound assumes equal level counts; those here would give {low:g} to {high:g}"
     return Check(theorem, hypothesis, FAILS if model.rank > high else UNCHECKED, detail)
 

@@ -153,11 +153,8 @@ def identifiability(
     elif isinstance(data, Marginals):
         pairs = Pairs(marginals_of(fitted, data).pairs, schema.offsets)
         all_triples = len(counts_of(data).triples) == comb(len(schema), 3)
-        n_rows = (
-            None
-            if counts_of(data).exact or not pairs.available.any()
-            else pairs.totals[pairs.available].min()
-        )
+        if not counts_of(data).exact and pairs.available.any():
+            n_rows = pairs.totals[pairs.available].min()
     else:
         block = sample_of(fitted, data, sample_weight, design).block
         pairs = Pairs(pairs_of(fitted, block).pairs, schema.offsets)
@@ -165,9 +162,8 @@ def identifiability(
         all_triples = np.diff(block.sparse().bounds).max() == len(schema)
         observed = max(pairs.counts.trace() / n_rows / len(schema), 1e-12)
 
-    rank = (
-        jacobian.jacobian_rank(fitted, block) if n_parameters <= jacobian.MAX_PARAMETERS else None
-    )
+    is_small = n_parameters <= jacobian.MAX_PARAMETERS
+    rank = jacobian.jacobian_rank(fitted, block) if is_small else None
     freedom, separability = degrees_of_freedom(fitted), theorems.separability(fitted)
     identified, verdict = _verdict(fitted, freedom, rank, isinstance(data, Marginals))
     if shaped.n_parameters < n_parameters:
@@ -208,10 +204,8 @@ def _verdict(
     degrees = counted(freedom, "degree") if freedom < 1e12 else f"{freedom:.2g} degrees"
     count = f"It has {k:,} parameters, which leaves {degrees} of freedom"
     if freedom < 0:
-        return (
-            False,
-            f"The model is not identified. {count}: too few. Use fewer classes or more variables.",
-        )
+        remedy = "Use fewer classes or more variables."
+        return False, f"The model is not identified. {count}: too few. {remedy}"
     if rank is None:
         return None, f"The model is too large for its Jacobian to be checked. {count}."
     if rank < k:
@@ -222,14 +216,9 @@ def _verdict(
         )
     full = f"{count}, and the Jacobian at the fit has full rank."
     if marginals_only:
-        return (
-            None,
-            f"Whole rows would identify the model locally. {full} Marginals hold less.",
-        )
-    return (
-        True,
-        f"The model is locally identified. {full} Distant parameters may still fit as well.",
-    )
+        return None, f"Whole rows would identify the model locally. {full} Marginals hold less."
+    caveat = "Distant parameters may still fit as well."
+    return True, f"The model is locally identified. {full} {caveat}"
 
 
 def _paragraphs(checks: tuple[theorems.Check, ...]) -> list[str]:
@@ -246,9 +235,8 @@ def _paragraphs(checks: tuple[theorems.Check, ...]) -> list[str]:
         lines = [
             f"{c.hypothesis}: {c.status}{f' ({c.detail})' if c.detail else ''}." for c in hypotheses
         ]
-        paragraphs.append(
-            "\n".join([_wrap(f"{theorem} {head}"), *(_wrap(line, "- ") for line in lines)])
-        )
+        bullets = [_wrap(line, "- ") for line in lines]
+        paragraphs.append("\n".join([_wrap(f"{theorem} {head}"), *bullets]))
     return paragraphs
 
 

@@ -45,9 +45,8 @@ def find_layout(source: Source, options: FileOptions, known: Collection[str] = (
     head, final = _read_head(source)
     hint = re.match(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', head, re.IGNORECASE)
     at = hint.end() if hint else 0
-    for skipped in islice(
-        re.finditer(rb"\r\n|\n|\r|\Z", head), min(options.skip_rows or 0, len(head) + 1)
-    ):
+    line_ends = re.finditer(rb"\r\n|\n|\r|\Z", head)
+    for skipped in islice(line_ends, min(options.skip_rows or 0, len(head) + 1)):
         at = max(at, skipped.end())
 
     def texts(record: Record) -> list[str]:
@@ -67,9 +66,7 @@ def find_layout(source: Source, options: FileOptions, known: Collection[str] = (
     if max(width, len(records[0].cells)) > MAX_COLUMNS:
         raise source.error(f"it has over {MAX_COLUMNS:,} columns, the limit. Use long format.")
     rows = [texts(record) for record in records]
-    first = (
-        0 if options.skip_rows is not None else _count_titles(records, rows, width, options, known)
-    )
+    first = _count_titles(records, rows, width, options, known) if options.skip_rows is None else 0
     notes = [f"skipped {counted(first, 'line')} above the header"] if first else []
 
     top, body = rows[first], [row for row in rows[first + 1 :] if len(row) == width]
@@ -79,9 +76,8 @@ def find_layout(source: Source, options: FileOptions, known: Collection[str] = (
     if options.header == 0 or is_data:
         notes += [f"found no header, so the columns are 0, 1, ... ({see('header')})"] * is_data
         numbers = tuple(range(len(top)))
-        return Layout(
-            sep, numbers, frozenset(numbers), (), head[: records[first].start], tuple(notes)
-        )
+        everything_above = head[: records[first].start]
+        return Layout(sep, numbers, frozenset(numbers), (), everything_above, tuple(notes))
 
     if not given and len(top) == 1 and top[0].count(" ") > 1:
         notes.append(f"found only one column ({see('sep')})")

@@ -47,15 +47,13 @@ def dask_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Rows:
         raise InputError("With Dask, sample_weight must name a column. Add the weights as one.")
     parts = enumerate(_partitions(data))
     pieces = _persist([dask.delayed(_parse)(part, number, sample_weight) for number, part in parts])
-    summaries = [
-        summary for summary in _compute([piece.summary for piece in pieces]) if summary.n_rows
-    ]
+    all_summaries = _compute([piece.summary for piece in pieces])
+    summaries = [summary for summary in all_summaries if summary.n_rows]
     check_shape(len(summaries), 1)
     schema = reduce(operator.add, summaries).schema(rules)
     partitions = _persist(_each(_encode, pieces, schema))
-    return Rows(
-        schema, DaskChunks(partitions, sum(_compute(_each(_count, partitions, None)))), pool
-    )
+    n_chunks = sum(_compute([dask.delayed(len)(chunks) for chunks in partitions]))
+    return Rows(schema, DaskChunks(partitions, n_chunks), pool)
 
 
 def map_rows(data: Any, query: Callable[[Any], Any]) -> Any:
@@ -93,9 +91,8 @@ def map_tables(data: Any, function: Callable[[Any, int], Any], means: Collection
         # Dask would number only the partitions that are asked for, so each is given its own here.
         parts = [dask.delayed(function)(part, n) for n, part in enumerate(data.to_delayed())]
         divisions = data.divisions if data.known_divisions else None
-        return dd.from_delayed(
-            parts, clear_known_categories(data._meta), divisions, verify_meta=False
-        )
+        meta = clear_known_categories(data._meta)
+        return dd.from_delayed(parts, meta, divisions, verify_meta=False)
     return _whole_rows(data).map_blocks(
         lambda part, block_id=None: function(part, block_id[0]), meta=data._meta
     )
@@ -108,9 +105,8 @@ def _whole_rows(array: Any) -> Any:
 
 
 def _partitions(data: Any) -> list[Any]:
-    return list(
-        data.to_delayed() if hasattr(data, "columns") else _whole_rows(data).to_delayed().ravel()
-    )
+    is_frame = hasattr(data, "columns")
+    return list(data.to_delayed() if is_frame else _whole_rows(data).to_delayed().ravel())
 
 
 class _Call:
@@ -151,10 +147,6 @@ def _encode(piece: Piece, schema: Schema) -> list[Block]:
         return []
     block = piece.encode(schema)
     return [block.take(rows) for rows in chunk_slices(block)]
-
-
-def _count(chunks: list[Any], _: None) -> int:
-    return len(chunks)
 
 
 def _apply(chunks: list[Any], functions: Any) -> list[Any]:

@@ -78,9 +78,8 @@ def stream_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Iter
     with temporary as name, pool:
         folder = Path(name)
         parts = text.parts() if text else read_parts(data, options)
-        summary, files = _spool(
-            ((part, choose(table)) for part, table in parts), sample_weight, folder
-        )
+        chosen = ((part, choose(table)) for part, table in parts)
+        summary, files = _spool(chosen, sample_weight, folder)
         schema = (text.labelled(summary) if text else summary).schema(rules)
 
         def encode(file: Path) -> Block:
@@ -116,9 +115,8 @@ class _Text:
             columns = {}
             for name, (cells, index, _) in zip(sheet.names, chunk, strict=True):
                 if name in self._weight:
-                    columns[name] = sheet.labeller.learn(name, cells, [1] * len(cells), False).take(
-                        index
-                    )
+                    labelled = sheet.labeller.learn(name, cells, [1] * len(cells), False)
+                    columns[name] = labelled.take(index)
                 else:
                     columns[name] = Column(object_array(cells), index.astype(np.uint32) + 1)
             part = f"{sheet.source.name}, in the rows from {first:,} on"
@@ -129,11 +127,7 @@ class _Text:
 
     def labelled(self, summary: Summary) -> Summary:
         sheet, labeller = self._sheet, self._sheet.labeller
-        raw = {
-            n: tally
-            for n, tally in summary.tallies.items()
-            if not sheet.is_padding(n, tally.labels)
-        }
+        raw = {n: t for n, t in summary.tallies.items() if not sheet.is_padding(n, t.labels)}
         labeller.survey(tally.labels[:200].tolist() for tally in raw.values())
         tallies = {
             name: tally.relabel(labeller.learn(name, tally.labels.tolist(), tally.counts.tolist()))

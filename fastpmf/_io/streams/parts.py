@@ -78,10 +78,8 @@ def read_parts(data: Any, options: FileOptions | None = None) -> Iterator[tuple[
     elif callable(data):
         yield from _made_parts(data)
     else:
-        yield from (
-            (name, typed_table(batch, options or FileOptions()))
-            for name, batch in arrow_parts(data)
-        )
+        for name, batch in arrow_parts(data):
+            yield name, typed_table(batch, options or FileOptions())
 
 
 def arrow_parts(data: Any) -> Iterator[tuple[str, Any]]:

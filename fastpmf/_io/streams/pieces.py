@@ -63,13 +63,11 @@ class Summary:
         }
         plain = Schema(variable for variable in found.values() if variable is not None)
         merged = plain.union(self.encoded)
-        schema = Schema(
-            (merged[n] for n in self.names if n in merged and n not in rules.aside), self.names
-        )
+        modelled = [name for name in self.names if name in merged and name not in rules.aside]
+        schema = Schema((merged[name] for name in modelled), self.names)
         if found:
-            report_guesses(
-                schema, [name for name, variable in found.items() if variable is None], rules
-            )
+            left_out = [name for name, variable in found.items() if variable is None]
+            report_guesses(schema, left_out, rules)
         return schema
 
 
@@ -127,9 +125,8 @@ def _parse_table(
     for name in names:
         column = table.column(name).take(kept)
         tallies[name] = Tally.of(column)
-        columns[name] = replace(
-            column, index=column.index.astype(np.min_scalar_type(len(column.labels)))
-        )
+        narrowest = np.min_scalar_type(len(column.labels))
+        columns[name] = replace(column, index=column.index.astype(narrowest))
     n_rows = table.n_rows if weights is None else np.count_nonzero(weights)
     summary = Summary(part, table.names, tallies, Schema(()), int(n_rows))
     return Piece(summary, columns, weights=None if weights is None else weights[kept])

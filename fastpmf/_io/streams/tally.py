@@ -40,12 +40,9 @@ class Tally:
     def __add__(self, later: "Tally") -> "Tally":
         categorical = self.categorical or later.categorical
         labels, places = _merge(self.labels, later.labels, categorical)
-        counts, last_rows = _by_place(
-            places,
-            len(labels),
-            np.append(self.counts, later.counts),
-            np.append(self.last_rows, later.last_rows + self.n_rows),
-        )
+        all_counts = np.append(self.counts, later.counts)
+        all_rows = np.append(self.last_rows, later.last_rows + self.n_rows)
+        counts, last_rows = _by_place(places, len(labels), all_counts, all_rows)
         n_forgotten = self.n_forgotten + later.n_forgotten
         if len(labels) > _MOST_LABELS:
             # Evenly spaced rows keep the quantiles, and any very common label.

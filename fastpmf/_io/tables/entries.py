@@ -83,9 +83,8 @@ def _encode(
         schema_variables, offset = [], 0
         borders = np.searchsorted(owners, np.arange(len(names) + 1)).tolist()
         for name, (begin, end) in zip(names, pairwise(borders), strict=True):
-            column = Column(cells.labels, index[begin:end].astype(np.uint32)).without(
-                rules.gaps(name)
-            )
+            column = Column(cells.labels, index[begin:end].astype(np.uint32))
+            column = column.without(rules.gaps(name))
             labels = cells.labels[column.index[column.index > 0] - 1]
             variable = rules.declared(name) or Variable(name, tuple(labels.tolist()))
             positions = variable.positions(labels)

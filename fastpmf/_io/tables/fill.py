@@ -9,7 +9,7 @@ import numpy as np
 
 from fastpmf._base.checks import Ints
 from fastpmf._base.errors import InputTypeError
-from fastpmf._io.tables.columns import Column, as_column
+from fastpmf._io.tables.columns import as_column
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import Observations, unwrap_observations
 from fastpmf._io.tables.tables import is_one_row, is_pandas, is_sparse
@@ -175,9 +175,8 @@ def _fill_dictionary(array: Any, patch: Patch) -> Any:
     filled = _fill_arrow(array.cast(kind.value_type), patch)
     if filled.type != kind.value_type:
         return filled
-    labels = (
-        pa.concat_arrays([*(chunk.dictionary for chunk in chunks), filled]).unique().drop_null()
-    )
+    dictionaries = [chunk.dictionary for chunk in chunks]
+    labels = pa.concat_arrays([*dictionaries, filled]).unique().drop_null()
     codes = compute.index_in(filled, labels)
     is_narrow = len(labels) <= np.iinfo(kind.index_type.to_pandas_dtype()).max
     codes = codes.cast(kind.index_type) if is_narrow else codes
@@ -209,9 +208,8 @@ def _fill_frame(data: Any, patches: Mapping[Name, Patch]) -> Any:
     if type(data).__name__ == "RecordBatch":
         pa = sys.modules["pyarrow"]
         table = _fill_frame(pa.Table.from_batches([data]), patches)
-        return pa.RecordBatch.from_arrays(
-            [each.combine_chunks() for each in table.columns], schema=table.schema
-        )
+        arrays = [each.combine_chunks() for each in table.columns]
+        return pa.RecordBatch.from_arrays(arrays, schema=table.schema)
     frame = nw.from_native(data, eager_only=True)
     columns = {name: _fill_column(data[name], patch) for name, patch in patches.items()}
     wrapped = (
@@ -249,7 +247,8 @@ def _fill_encoded(data: Encoded, patches: Mapping[Name, Patch]) -> Encoded:
             values = _fill_column(originals[name].values(), patch)
             originals[name] = as_column(values, name)
         if name in data.schema and data.schema[name].edges is None:
-            additions.append(Variable(name, tuple(_used_labels(as_column(patch.labels, name)))))
+            new = as_column(patch.labels, name)
+            additions.append(Variable(name, tuple(new.labels[new.used()].tolist())))
     schema = data.schema.union(Schema(additions))
     block = data.recode(schema).block.dense()
     for name, patch in patches.items():
@@ -259,7 +258,3 @@ def _fill_encoded(data: Encoded, patches: Mapping[Name, Patch]) -> Encoded:
             block.codes[schema.index(name), patch.rows] = codes
     filled = best_layout(Dense(schema.offsets, block.codes, block.weights))
     return replace(data, schema=schema, block=filled, originals=originals)
-
-
-def _used_labels(column: Column) -> list[Any]:
-    return list(column.labels[column.used()].tolist())
