@@ -7,7 +7,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._base.checks import Floats
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.newton import log_softmax, newton
 from fastpmf._model import queries
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Codes, Dense, weights_of
@@ -15,7 +16,7 @@ from fastpmf._solvers.finish.directions import directions, standardised
 from fastpmf._solvers.finish.finisher import Finisher
 from fastpmf._solvers.problem import Problem
 
-_MOST_STEPS, _MOST_HALVINGS = 40, 20
+_MOST_STEPS = 40
 # Fixes the shift of all intercepts, which changes nothing, and those of levels that no row has.
 _INTERCEPT_RIDGE = 1e-6
 
@@ -93,31 +94,23 @@ class OrdinalRegression:
         return cls(variable, terms, standardised(values, shares), np.append(np.log(shares), slopes))
 
     def refit(self, rows: Dense, penalty: float) -> Self:
-        """Run Newton's method, and halve any step that overshoots."""
         design, weights = self._design(rows), weights_of(rows)
         seen = np.arange(len(rows)), rows.codes[self.variable] - 1
         ridge = np.repeat([_INTERCEPT_RIDGE, penalty], [len(self.values), design.shape[1]])
 
-        def evaluate(coefficients: Floats) -> tuple[float, Floats]:
-            logs = self._log_chances(design, coefficients)
-            return ridge @ coefficients**2 / 2 - weights @ logs[seen], logs
+        def evaluate(points: Floats, _: Ints) -> tuple[Floats, Floats]:
+            logs = self._log_chances(design, points[0])
+            return points**2 @ ridge / 2 - weights @ logs[seen], logs[None]
 
-        coefficients = self.coefficients
-        loss, logs = evaluate(coefficients)
-        for _ in range(_MOST_STEPS):
-            gradient, hessian = self._derivatives(design, weights, seen[1], np.exp(logs))
-            gradient += ridge * coefficients
-            step = -np.linalg.solve(hessian + np.diag(ridge), gradient)
-            promised, before = -step @ gradient / 2, loss
-            for _ in range(_MOST_HALVINGS):
-                loss, logs = evaluate(coefficients + step)
-                if loss <= before:
-                    break
-                step /= 2
-            coefficients = coefficients + step
-            if promised < policy.IMPUTATION_NATS:
-                break
-        return replace(self, coefficients=coefficients)
+        def propose(points: Floats, logs: Floats, _: Ints) -> tuple[Floats, Floats]:
+            gradient, hessian = self._derivatives(design, weights, seen[1], np.exp(logs[0]))
+            gradient += ridge * points[0]
+            steps = -np.linalg.solve(hessian + np.diag(ridge), gradient)[None]
+            return steps, -steps @ gradient / 2
+
+        start = self.coefficients[None]
+        (found,) = newton(evaluate, propose, start, _MOST_STEPS, policy.IMPUTATION_NATS)
+        return replace(self, coefficients=found)
 
     def chances(self, rows: Dense) -> Floats:
         return np.asarray(np.exp(self._log_chances(self._design(rows), self.coefficients)))
@@ -129,9 +122,7 @@ class OrdinalRegression:
 
     def _log_chances(self, design: Floats, coefficients: Floats) -> Floats:
         intercepts, slopes = np.split(coefficients, [len(self.values)])
-        logits = intercepts + np.outer(design @ slopes, self.values)
-        logits -= logits.max(axis=1, keepdims=True)
-        return np.asarray(logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)))
+        return log_softmax(intercepts + np.outer(design @ slopes, self.values), axis=1)
 
     def _derivatives(
         self, design: Floats, weights: Floats, levels: Codes, chances: Floats

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fastpmf._base.checks import Floats
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.newton import log_softmax, newton
 from fastpmf._shapes.shape import (
     Derivatives,
     Shape,
@@ -14,8 +15,8 @@ from fastpmf._shapes.shape import (
 # Share of a table's counts that every cell is given, so that the best logits are finite.
 _TRACE = 1e-10
 # Newton's steps end once they promise less than this share of a nat per row.
-_SETTLED = 1e-13
-_MOST_STEPS, _MOST_HALVINGS = 50, 20
+_SETTLED = 5e-14
+_MOST_STEPS = 50
 
 
 class Ordinal(Shape):
@@ -41,31 +42,20 @@ def fit_ordinal(counts: Floats) -> Floats:
     totals = counts.sum(axis=(1, 2), keepdims=True)
     shares = counts / np.maximum(totals, 1e-300) + _TRACE
     places = np.linspace(-1, 1, counts.shape[1])[:, None]
-    logs = _log_normalised(np.log(shares.sum(axis=2, keepdims=True)) + np.zeros_like(shares))
-    moving = np.arange(len(counts))
-    for _ in range(_MOST_STEPS):
-        seen, before = shares[moving], logs[moving]
-        step, promised = _newton_step(seen, np.exp(before), places)
-        for _ in range(_MOST_HALVINGS):
-            after = _log_normalised(before + step)
-            is_worse = (seen * (after - before)).sum(axis=(1, 2)) < -_SETTLED
-            if not is_worse.any():
-                break
-            step[is_worse] /= 2
-        logs[moving] = after
-        moving = moving[promised > _SETTLED]
-        if not len(moving):
-            break
-    return np.asarray(np.exp(logs))
 
+    def evaluate(logits: Floats, tables: Ints) -> tuple[Floats, Floats]:
+        logs = log_softmax(logits, axis=1)
+        return -(shares[tables] * logs).sum(axis=(1, 2)), logs
 
-def _log_normalised(logits: Floats) -> Floats:
-    logits = logits - logits.max(axis=1, keepdims=True)
-    return np.asarray(logits - np.log(np.exp(logits).sum(axis=1, keepdims=True)))
+    def propose(_: Floats, logs: Floats, tables: Ints) -> tuple[Floats, Floats]:
+        return _newton_step(shares[tables], np.exp(logs), places)
+
+    alike = np.log(shares.sum(axis=2, keepdims=True)) + np.zeros_like(shares)
+    return np.exp(log_softmax(newton(evaluate, propose, alike, _MOST_STEPS, _SETTLED), axis=1))
 
 
 def _newton_step(seen: Floats, tables: Floats, places: Floats) -> tuple[Floats, Floats]:
-    """Return the step of the logits, and twice the gain that it promises."""
+    """Return the step of the logits, and the gain that it promises."""
     expected = tables * seen.sum(axis=1, keepdims=True)
     gaps, centred = seen - expected, places - places.T @ tables
     level_gaps, slope_gaps = gaps.sum(axis=2, keepdims=True), places.T @ gaps
@@ -77,4 +67,4 @@ def _newton_step(seen: Floats, tables: Floats, places: Floats) -> tuple[Floats, 
     levels = np.linalg.solve(hessian, level_gaps - cross @ (slope_gaps / curvatures).mT)
     slopes = (slope_gaps - levels.mT @ cross) / curvatures
     step = levels + slopes * places
-    return step, (step * gaps).sum(axis=(1, 2))
+    return step, (step * gaps).sum(axis=(1, 2)) / 2

@@ -6,10 +6,10 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.newton import log_softmax, newton
 
 # Rows at a time, so that their numbers stay in the cache.
 _ROWS = 2**14
-_MOST_HALVINGS = 30
 # Rows that show whether covariates repeat, as those of a survey do.
 _SAMPLE = 1024
 
@@ -46,10 +46,7 @@ class Logit:
     def log_chances(self, coefficients: Floats, rows: slice = slice(None)) -> Floats:
         """Return the logarithms of some rows' class weights, of shape (rows, classes)."""
         # With classes first, the sums over them run along whole rows of memory.
-        logits = coefficients.mT @ self.terms[rows].T
-        logits -= logits.max(axis=-2, keepdims=True)
-        logits -= np.log(np.exp(logits).sum(axis=-2, keepdims=True))
-        return np.asarray(logits.mT)
+        return log_softmax(coefficients.mT @ self.terms[rows].T, axis=-2).mT
 
     def information(self, chances: Floats, rows: slice = slice(None)) -> Floats:
         """Return minus the Hessian of some rows, which does not depend on their classes."""
@@ -68,28 +65,27 @@ class Logit:
         Both have a leading axis of starts.
         """
         n_starts, n_terms, rank = coefficients.shape
-        gradient, before = -policy.COVARIATE_RIDGE * coefficients, -penalty(coefficients)
-        information = policy.COVARIATE_RIDGE * np.eye(n_terms * (rank - 1))
-        for rows in self.parts:
-            logs = self.log_chances(coefficients, rows)
-            chances = np.exp(logs)
-            before += (counts[:, rows] * logs).sum(axis=(1, 2))
-            gradient += self.terms[rows].T @ (counts[:, rows] - self.weights[rows, None] * chances)
-            information = information + self.information(chances, rows)
-        step = np.zeros_like(coefficients)
-        solved = np.linalg.solve(information, as_vector(gradient)[..., None])
-        step[..., 1:] = solved.reshape(n_starts, rank - 1, n_terms).mT
-        # Newton's step can overshoot.
-        for _ in range(_MOST_HALVINGS):
-            moved = coefficients + step
-            after = -penalty(moved)
+
+        def evaluate(points: Floats, _: Ints) -> tuple[Floats, Floats]:
+            losses, logs = penalty(points), np.empty((n_starts, rank, len(self.terms))).mT
             for rows in self.parts:
-                after += (counts[:, rows] * self.log_chances(moved, rows)).sum(axis=(1, 2))
-            gains = after >= before - 1e-14 * np.abs(before)
-            if gains.all():
-                break
-            step[~gains] /= 2
-        return np.where(gains[:, None, None], moved, coefficients)
+                logs[:, rows] = self.log_chances(points, rows)
+                losses -= (counts[:, rows] * logs[:, rows]).sum(axis=(1, 2))
+            return losses, logs
+
+        def propose(points: Floats, logs: Floats, _: Ints) -> tuple[Floats, Floats]:
+            gradient, steps = -policy.COVARIATE_RIDGE * points, np.zeros_like(points)
+            information = policy.COVARIATE_RIDGE * np.eye(n_terms * (rank - 1))
+            for rows in self.parts:
+                chances = np.exp(logs[:, rows])
+                surplus = counts[:, rows] - self.weights[rows, None] * chances
+                gradient += self.terms[rows].T @ surplus
+                information = information + self.information(chances, rows)
+            solved = np.linalg.solve(information, as_vector(gradient)[..., None])
+            steps[..., 1:] = solved.reshape(n_starts, rank - 1, n_terms).mT
+            return steps, (steps * gradient).sum(axis=(1, 2)) / 2
+
+        return newton(evaluate, propose, coefficients, n_steps=1, enough=np.inf)
 
 
 def penalty(coefficients: Floats) -> Floats:
