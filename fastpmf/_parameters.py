@@ -1,12 +1,13 @@
 """A model's numbers, stacked into the one array that the kernels read."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._kernels.simplex import normalise
 
 
@@ -14,6 +15,17 @@ def count_parameters(offsets: Ints, rank: int) -> int:
     """Count the parameters of free tables: a distribution has one fewer than its entries."""
     n_levels, n_variables = int(offsets[-1]), len(offsets) - 1
     return rank * (n_levels - n_variables) + rank - 1
+
+
+@dataclass(frozen=True)
+class Signed:
+    """The name of a block of parameters that are no probabilities, and may have either sign."""
+
+    name: str
+
+    def is_valid(self, values: Floats) -> Mask:
+        """Mark the starts whose extrapolated values may be tried."""
+        return np.asarray(np.isfinite(values).reshape(len(values), -1).all(axis=1))
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -29,10 +41,14 @@ class Parameters:
         kernels, and for arithmetic that treats all entries alike.
     offsets : ndarray of shape (variables + 1,)
         Variable `n` has the stacked levels from `offsets[n]` up to `offsets[n + 1]`.
+    signed : mapping
+        Further blocks, such as a logit's coefficients. Each has the same leading axis of starts,
+        if any, and the classes last.
     """
 
     array: Floats
     offsets: Ints
+    signed: Mapping[Signed, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, factors: Floats, weights: Floats | float, offsets: Ints) -> "Parameters":
@@ -44,14 +60,20 @@ class Parameters:
         return parameters
 
     @classmethod
+    def combine(cls, join: Callable[[list[Floats]], Floats], *parts: "Parameters") -> "Parameters":
+        """Apply `join` to the parts' arrays, and to each of their signed blocks."""
+        signed = {name: join([part.signed[name] for part in parts]) for name in parts[0].signed}
+        return cls(join([part.array for part in parts]), parts[0].offsets, signed)
+
+    @classmethod
     def stack(cls, models: Sequence["Parameters"]) -> "Parameters":
         """Make one start of each model."""
-        return cls(np.array([model.array for model in models]), models[0].offsets)
+        return cls.combine(np.array, *models)
 
     @classmethod
     def concatenate(cls, groups: Sequence["Parameters"]) -> "Parameters":
         """Join groups of starts."""
-        return cls(np.concatenate([group.array for group in groups]), groups[0].offsets)
+        return cls.combine(np.concatenate, *groups)
 
     @property
     def factors(self) -> Floats:
@@ -77,25 +99,39 @@ class Parameters:
         """The length of the leading axis."""
         return len(self.array)
 
+    def map(self, change: Callable[[Floats], Floats]) -> "Parameters":
+        """Apply `change` to the array, and to each signed block."""
+        signed = self.signed and {name: change(block) for name, block in self.signed.items()}
+        return Parameters(change(self.array), self.offsets, signed)
+
     def __getitem__(self, starts: Any) -> "Parameters":
         """Select starts. An integer gives one model."""
-        return Parameters(self.array[starts], self.offsets)
+        return self.map(itemgetter(starts))
+
+    def __setitem__(self, starts: Any, other: "Parameters") -> None:
+        self.array[starts] = other.array
+        for name, block in self.signed.items():
+            block[starts] = other.signed[name]
 
     def as_start(self) -> "Parameters":
         """Give one model a leading axis."""
-        return Parameters(self.array[None], self.offsets)
+        return self[None]
 
     def like(self, array: Floats) -> "Parameters":
-        """Wrap another array of the same layout."""
-        return Parameters(array, self.offsets)
+        """Wrap another array of the same layout, beside the same signed blocks."""
+        return Parameters(array, self.offsets, self.signed)
+
+    def with_signed(self, signed: Mapping[Signed, Floats]) -> "Parameters":
+        """Wrap the same array beside other signed blocks."""
+        return Parameters(self.array, self.offsets, signed)
 
     def copy(self) -> "Parameters":
         """Return a copy that may be changed."""
-        return Parameters(self.array.copy(), self.offsets)
+        return self.map(np.ndarray.copy)
 
     def take_classes(self, classes: Ints) -> "Parameters":
         """Copy some classes, in the order given."""
-        return Parameters(self.array.take(classes, axis=-1), self.offsets)
+        return self.map(lambda block: block.take(classes, axis=-1))
 
     def normalise(self) -> None:
         """Scale the weights, and each column of each factor, to sum to 1, in place."""
@@ -103,10 +139,10 @@ class Parameters:
 
     def mixed_with(self, other: "Parameters", share: float) -> "Parameters":
         """Move every entry by `share` of the way to that of `other`."""
-        return Parameters((1 - share) * self.array + share * other.array, self.offsets)
+        return Parameters.combine(lambda pair: (1 - share) * pair[0] + share * pair[1], self, other)
 
     def average(self) -> "Parameters":
         """Return the mean of the starts' distributions: one model with all their classes."""
-        together = Parameters(np.hstack(list(self.array)), self.offsets)
+        together = self.map(lambda block: np.concatenate(list(block), axis=-1))
         together.weights[:] /= self.n_starts
         return together

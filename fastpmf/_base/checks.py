@@ -15,6 +15,7 @@ from fastpmf._base.errors import InputError, InputTypeError, suggestion
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
 Seed: TypeAlias = int | np.random.Generator | None
 
 

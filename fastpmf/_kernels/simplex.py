@@ -93,11 +93,11 @@ def mirror_step(
 
 @kernel
 def extrapolate(
-    before: Floats3, now: Floats3, after: Floats3, reach: Floats1, out: OutFloats3
+    before: Floats3, now: Floats3, after: Floats3, reach: Floats1, n_positive: Int, out: OutFloats3
 ) -> None:
     """Take a SQUAREM step from three successive iterates, of length at most `reach`.
 
-    What is positive in `after` stays positive.
+    Of each start's first `n_positive` entries, what is positive in `after` stays positive.
     """
     for start in range(len(now)):
         x0, x1, x2 = before[start].ravel(), now[start].ravel(), after[start].ravel()
@@ -112,7 +112,8 @@ def extrapolate(
         x = out[start].ravel()
         for i in range(len(x0)):
             leap = x0[i] + 2 * length * (x1[i] - x0[i]) + length**2 * (x2[i] - 2 * x1[i] + x0[i])
-            x[i] = max(leap, _SHRINK * x2[i]) if x2[i] > 0 else 0.0
+            kept = max(leap, _SHRINK * x2[i]) if x2[i] > 0 else 0.0
+            x[i] = kept if i < n_positive else leap
 
 
 @kernel

@@ -6,18 +6,16 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastpmf._base import policy
-from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._kernels.simplex import extrapolate
 from fastpmf._parameters import Parameters
 
-Mask: TypeAlias = NDArray[np.bool_]
 # Called with the pass, the best objective and its parameters; true stops the loop.
 Watch: TypeAlias = Callable[[int, float, Parameters], bool]
 
-# Two plain steps give the direction, and the third pass tries a leap along it.
+# Two plain steps give the direction, and the third pass extrapolates along it.
 _CYCLE = 3
 # A rise of this many times the solver's rounding is a step uphill.
 _UPHILL = 1e4
@@ -28,8 +26,9 @@ _SAME = 1e-6
 class Solver(ABC):
     """What `iterate` needs of a method: a step that gives counts, and a way to make them a point.
 
-    Leaps are taken among counts, which only have to be positive. So whatever form a solver's
-    points must have, each point that is tried has come out of `to_parameters`.
+    Extrapolation is among counts, which only have to be positive, and signed blocks, which say
+    what they allow. Each point that is tried has come out of `to_parameters`, and so has whatever
+    form the solver requires.
     """
 
     # Passes at the start in which the objective itself still changes, as a prior is learnt.
@@ -96,28 +95,26 @@ class _Descent:
         self._before = self._now = self.points
         self.objectives, self._after = solver.step(self.points, self.numbers)
         # The objectives that the last plain step reached, and those that were kept.
-        self._walked = self._kept = self.objectives
+        self._stepped = self._kept = self.objectives
         self._reach = np.full(starts.n_starts, policy.FIRST_REACH)
 
-    def follow(self) -> None:
+    def step_unchecked(self) -> None:
         """Take a plain step, whatever it does to the objective."""
         self.points = self._solver.to_parameters(self._after)
         self.objectives, self._after = self._solver.step(self.points, self.numbers)
 
-    def walk(self) -> None:
+    def step(self) -> None:
         """Try a plain step."""
-        self._walked, self._kept = self._try(self._after), self.objectives
+        self._stepped, self._kept = self._try(self._after), self.objectives
 
     def stalled(self) -> Mask:
         """Mark the starts whose last plain step went uphill, as a sound solver's never does."""
         slack = _UPHILL * self._solver.rounding * (1 + np.abs(self._kept))
-        return np.asarray(~(self._walked <= self._kept + slack))
+        return np.asarray(~(self._stepped <= self._kept + slack))
 
-    def leap(self) -> None:
+    def step_further(self) -> None:
         """Try a longer step along the last two."""
-        counts = self._now.like(np.empty_like(self._now.array))
-        path = self._before.array, self._now.array, self._after.array
-        extrapolate(*path, self._reach, counts.array)
+        counts = _extrapolated((self._before, self._now, self._after), self._reach)
         moved = self._try(counts) == self.objectives
         longer = np.minimum(2 * self._reach, policy.MOST_REACH)
         shorter = np.maximum(self._reach / 4, policy.LEAST_REACH)
@@ -141,16 +138,38 @@ class _Descent:
             objectives, counts = tried.copy(), counts.copy()
             objectives[failed] = self.objectives[failed]
             for new, old in (points, self.points), (counts, self._now), (after, self._after):
-                new.array[failed] = old.array[failed]
+                new[failed] = old[failed]
         self._before, self._now, self._after = self._now, counts, after
         self.points, self.objectives = points, objectives
         return tried
 
 
+def _extrapolated(path: tuple[Parameters, ...], reach: Floats) -> Parameters:
+    """Go on along three successive counts. A start that a signed block refuses stays at the last."""
+    last = path[-1]
+    if not last.signed:
+        array = np.empty_like(last.array)
+        extrapolate(path[0].array, path[1].array, last.array, reach, array[0].size, array)
+        return last.like(array)
+
+    # One length serves all the blocks, so they are laid end to end.
+    blocks = [[each.array, *(each.signed[name] for name in last.signed)] for each in path]
+    flat = [np.concatenate([b.reshape(len(b), 1, -1) for b in each], axis=2) for each in blocks]
+    found = np.empty_like(flat[0])
+    extrapolate(flat[0], flat[1], flat[2], reach, last.array[0].size, found)
+    pieces = np.split(found, np.cumsum([block[0].size for block in blocks[0]])[:-1], axis=2)
+    array, *signed = (p.reshape(b.shape).copy() for p, b in zip(pieces, blocks[0], strict=True))
+    counts = Parameters(array, last.offsets, dict(zip(last.signed, signed, strict=True)))
+    for name, block in counts.signed.items():
+        refused = ~name.is_valid(block)
+        counts[refused] = last[refused]
+    return counts
+
+
 def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | None = None) -> Run:
     """Advance all starts together until each has converged, stalled, been dropped or run out."""
     descent = _Descent(solver, starts)
-    ends, objectives = starts.like(np.empty_like(descent.points.array)), descent.objectives.copy()
+    ends, objectives = descent.points.map(np.empty_like), descent.objectives.copy()
     history = [objectives.copy()]
     passes, converged = np.zeros(starts.n_starts, np.int64), np.zeros(starts.n_starts, bool)
     next_cull, n_kept = policy.FIRST_CULL_PASS, starts.n_starts
@@ -158,17 +177,17 @@ def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | N
     # Passes that learn a prior are numbered up to 0, and count toward nothing.
     for iteration in range(1 - solver.n_learning_passes, budget.max_iter + 1):
         if iteration <= 0:
-            descent.follow()
+            descent.step_unchecked()
             history.clear()
         elif iteration % _CYCLE:
-            descent.walk()
+            descent.step()
         else:
-            descent.leap()
+            descent.step_further()
         moving = descent.numbers
         objectives[moving] = descent.objectives
         history.append(objectives.copy())
         if watch and iteration > 0:
-            ends.array[moving] = descent.points.array
+            ends[moving] = descent.points
             if watch(iteration, objectives.min(), ends[objectives.argmin()].copy()):
                 break
         if iteration <= 0 or iteration % _CYCLE:
@@ -182,12 +201,12 @@ def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | N
             next_cull, n_kept = 2 * next_cull, max(budget.finalists, n_kept // 2)
             done |= descent.objectives > np.sort(objectives)[:n_kept].max()
         if np.count_nonzero(done):
-            ends.array[moving], passes[moving] = descent.points.array, iteration
+            ends[moving], passes[moving] = descent.points, iteration
             descent.keep(~done)
             if done.all():
                 break
 
-    ends.array[descent.numbers], passes[descent.numbers] = descent.points.array, len(history) - 1
+    ends[descent.numbers], passes[descent.numbers] = descent.points, len(history) - 1
     order = np.argsort(objectives, kind="stable")
     n_iter = int(passes[order[0]])
     trace = np.array(history)[min(1, n_iter) : n_iter + 1, order[0]].copy()

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
@@ -35,9 +36,14 @@ class Problem:
         self._batches: dict[tuple[int, int], list[Rows]] = {}
         self._triples: dict[int | None, Triples] = {}
 
+    @classmethod
+    def in_memory(cls, schema: Schema, block: Block, pool: Pool) -> "Problem":
+        """Pose the problem of one block of rows."""
+        return cls(Rows.in_memory(schema, block, pool), pool)
+
     def on(self, block: Block) -> "Problem":
         """Pose the same problem on other rows."""
-        other = Problem(Rows.in_memory(self.schema, block, self.pool), self.pool)
+        other = Problem.in_memory(self.schema, block, self.pool)
         other.shapes = self.shapes
         return other
 
@@ -112,6 +118,10 @@ class Problem:
         """Return the model in which every class has the marginals, and the same weight."""
         factors = np.broadcast_to(self.level_shares[:, None], (len(self.level_shares), rank))
         return Parameters.of(factors, 1 / rank, self.schema.offsets)
+
+    def near(self, fits: Parameters, share: float = policy.BOOTSTRAP_MIX) -> Parameters:
+        """Mix a `share` of the marginals into fits, so that none of these rows is impossible."""
+        return fits.mixed_with(self.independent(fits.rank), share)
 
     def variable_sums(self, stacked: Floats) -> Floats:
         """Sum over each variable's levels, and repeat the sum for each of them."""

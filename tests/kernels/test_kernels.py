@@ -82,7 +82,7 @@ def test_extrapolation_finds_the_limit_of_a_geometric_sequence():
     limit, error = np.array([[[0.3], [0.7], [1]]]), np.array([[[0.1], [-0.1], [0]]])
     iterates = [limit + error * (1 - 1 / 4.1) ** k for k in range(3)]
     out = np.empty_like(limit)
-    simplex.extrapolate(*iterates, np.array([100.0]), out)
+    simplex.extrapolate(*iterates, np.array([100.0]), out[0].size, out)
     assert_allclose(out, limit + error * (1 - 4 / 4.1) ** 2)
 
 

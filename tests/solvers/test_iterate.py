@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastpmf._parameters import Parameters
+from fastpmf._parameters import Parameters, Signed
 from fastpmf._solvers.iterate import Budget, Solver, iterate
 
 
@@ -99,3 +99,38 @@ def test_a_watcher_can_stop_the_loop():
     result = iterate(Creep(0.1), starts_at(0.9), Budget(100, 0), lambda n, *_: n == 2)
     assert result.n_iter == 2
     assert_allclose(result.parameters.factors[0, 0], 0.3 + 0.6 * 0.9**2)
+
+
+class AtLeast(Signed):
+    """A block that refuses to be extrapolated below -4."""
+
+    def is_valid(self, values):
+        return values[:, 0] >= -4
+
+
+class Slide(Solver):
+    """A signed number moves a hundredth of the way to -5."""
+
+    def __init__(self):
+        self.seen = []
+
+    def step(self, points, numbers):
+        ((name, values),) = points.signed.items()
+        self.seen.append(values[0, 0])
+        return 1 + (values[:, 0] + 5) ** 2, points.with_signed({name: 0.99 * values - 0.05})
+
+
+def test_a_signed_block_is_extrapolated_through_zero():
+    start = starts_at(0.5).with_signed({Signed("x"): np.array([[3.0]])})
+    result = iterate(Slide(), start, Budget(5000, 1e-12))
+    assert_allclose(result.parameters.signed[Signed("x")], -5, atol=1e-4)
+    assert result.n_iter < 100
+
+
+def test_a_signed_block_can_refuse_an_extrapolation():
+    solver = Slide()
+    iterate(solver, starts_at(0.5).with_signed({AtLeast("x"): np.array([[3.0]])}), Budget(60, 0))
+    seen = np.array(solver.seen)
+    is_plain = np.isclose(seen[1:], 0.99 * seen[:-1] - 0.05)
+    assert not is_plain.all()
+    assert is_plain[seen[1:] < -4].all()

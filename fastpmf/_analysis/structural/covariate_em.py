@@ -1,6 +1,7 @@
 """EM with class weights that depend on covariates (Dayton and Macready 1988)."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -8,21 +9,21 @@ from fastpmf._analysis.errors.logit import Logit, intercepts, penalty
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.threads import Pool
-from fastpmf._fit.plans.plan import Plan, run
-from fastpmf._fit.plans.starts import RandomStarts
+from fastpmf._fit.plans.plan import Context, Plan, run
+from fastpmf._fit.plans.stages import Iterate, KeepBest
+from fastpmf._fit.plans.starts import GivenStarts, RandomStarts
 from fastpmf._model.model import Model, average_of
-from fastpmf._parameters import Parameters
+from fastpmf._parameters import Parameters, Signed
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block
 from fastpmf._rows.fused import fuse
-from fastpmf._rows.rows import Rows
+from fastpmf._schema.schema import Schema, declare_all
 from fastpmf._solvers.em.m_step import MarginalPrior, MStep
 from fastpmf._solvers.em.solver import EM
-from fastpmf._solvers.iterate import Budget, Solver, iterate
+from fastpmf._solvers.iterate import Budget, Run, Solver
 from fastpmf._solvers.problem import Problem
 
-# `iterate` leaps among positive numbers, so coefficients are kept with this added.
-_SHIFT = 1000.0
+_COEFFICIENTS = Signed("coefficients")
 # Rows of the logit, over all starts, that take their Newton step together.
 _BATCH_ROWS = 2**14
 
@@ -82,56 +83,53 @@ class _Rows:
         return np.array([np.bincount(self._places, column) for column in posterior.T], float).T
 
 
-class _Frozen(Solver):
-    """Fits the logit alone. A point is its coefficients, and the tables stay as they are."""
+class _LogitAlone(Solver):
+    """Fits the coefficients, while the tables stay as they are."""
 
-    def __init__(self, rows: _Rows, tables: Parameters) -> None:
-        self._rows, self._tables = rows, tables
+    def __init__(self, rows: _Rows) -> None:
+        self._rows = rows
 
     def to_parameters(self, counts: Parameters) -> Parameters:
         return counts.copy()
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
-        _, moved, totals = self._rows.step(self._tables.as_start(), points.array - _SHIFT)
-        return -totals, points.like(moved + _SHIFT)
+        _, moved, totals = self._rows.step(points, points.signed[_COEFFICIENTS])
+        return -totals, points.with_signed({_COEFFICIENTS: moved})
 
 
-class _Together(Solver):
-    """Fits the tables and the logit. A point is EM's, with the coefficients below it."""
+class _CovariateEM(EM):
+    """Fits the tables and the coefficients, which stand in for the class weights."""
 
-    def __init__(self, problem: Problem, rows: _Rows, smoothing: float) -> None:
-        self._em = EM(problem, MStep(MarginalPrior(smoothing) if smoothing else None))
-        self._shapes, self._rows, self._logit = problem.shapes, rows, rows.logit
-
-    def split(self, points: Parameters) -> tuple[Parameters, Floats]:
-        """Return EM's part of some points, and their coefficients."""
-        tables, coefficients = np.split(points.array, [-self._logit.terms.shape[1]], axis=1)
-        return points.like(np.ascontiguousarray(tables)), coefficients - _SHIFT
-
-    def join(self, tables: Parameters, coefficients: Floats) -> Parameters:
-        """Undo `split`. The logit stands in for the class weights, which are kept equal."""
-        tables.weights[:] = 1 / tables.rank
-        return tables.like(np.concatenate([tables.array, coefficients + _SHIFT], axis=1))
-
-    def to_parameters(self, counts: Parameters) -> Parameters:
-        tables, coefficients = self.split(counts)
-        return self.join(self._em.to_parameters(tables), coefficients)
+    def __init__(self, rows: _Rows, smoothing: float, problem: Problem) -> None:
+        prior = MarginalPrior(smoothing) if smoothing else None
+        super().__init__(problem, MStep(prior, (_equal_weights,)))
+        self._with_covariates = rows
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
-        own, coefficients = self.split(points)
-        tables = self._shapes.tables(own)
-        found, moved, totals = self._rows.step(tables, coefficients)
-        objectives, counts = self._em.after_e_step(own, tables, own.like(found), totals, numbers)
-        return objectives, self.join(counts, moved)
+        tables = self._shapes.tables(points)
+        found, moved, totals = self._with_covariates.step(tables, points.signed[_COEFFICIENTS])
+        counts = Parameters(found, points.offsets, {_COEFFICIENTS: moved})
+        return self.after_e_step(points, tables, counts, totals, numbers)
+
+
+def _equal_weights(counts: Parameters) -> None:
+    counts.weights[:] = 1
+
+
+def _with_intercepts(starts: Parameters, weights: Floats, logit: Logit) -> Parameters:
+    """Add the coefficients that give every row each start's class `weights`."""
+    first = np.array([intercepts(each, logit.terms.shape[1]) for each in weights])
+    return starts.with_signed({**starts.signed, _COEFFICIENTS: first})
 
 
 def fit_coefficients(model: Model, tables: Parameters, block: Block, logit: Logit) -> CovariateFit:
     """Fit the logit, with the model's `tables` frozen."""
-    rows, first = _Rows(block, logit), intercepts(model.weights, logit.terms.shape[1])
-    found = iterate(
-        _Frozen(rows, tables), tables.like(first[None] + _SHIFT), Budget(*policy.COVARIATE_BUDGET)
-    )
-    coefficients = found.parameters.array[0] - _SHIFT
+    rows, start = _Rows(block, logit), _with_intercepts(tables[None], model.weights[None], logit)
+    solve = Iterate("em", lambda _: _LogitAlone(rows), Budget(*policy.COVARIATE_BUDGET))
+    # The tables may be those of assigned classes, which no schema names.
+    schema = Schema(declare_all(range(len(block.offsets) - 1), np.diff(block.offsets).tolist()))
+    found = run(Plan((GivenStarts(start), solve)), Problem.in_memory(schema, block, Pool(1)))
+    (coefficients,) = found.parameters.signed[_COEFFICIENTS]
     return CovariateFit(model, coefficients, rows.e_step(tables, coefficients)[2], found.converged)
 
 
@@ -142,18 +140,26 @@ def fit_together(
 
     The classes of the result are in order of falling size.
     """
-    pool = Pool(1)
-    problem = Problem(Rows.in_memory(model.schema, block, pool), pool)
+    problem = Problem.in_memory(model.schema, block, Pool(1))
     rows, shapes = _Rows(block, logit), problem.shapes
-    solver = _Together(problem, rows, smoothing)
-    starts = run(Plan((RandomStarts(model.rank, n_init),), seed), problem).parameters
-    near = model.parameters.mixed_with(problem.independent(model.rank), policy.BOOTSTRAP_MIX)
-    starts.array[0] = shapes.points(near).array
-    first = np.array([intercepts(weights, logit.terms.shape[1]) for weights in starts.weights])
-    best = iterate(solver, solver.join(starts, first), Budget(*policy.COVARIATE_STARTS_BUDGET))
-    found = iterate(solver, best.parameters[:1], Budget(*policy.COVARIATE_BUDGET))
+    solver = partial(_CovariateEM, rows, smoothing)
 
-    points, (coefficients,) = solver.split(found.parameters)
+    def add_intercepts(context: Context, before: Run) -> Run:
+        return Run(_with_intercepts(before.parameters, before.parameters.weights, logit))
+
+    stages = (
+        RandomStarts(model.rank, n_init),
+        GivenStarts(shapes.points(problem.near(model.parameters)).as_start()),
+        add_intercepts,
+        Iterate("starts", solver, Budget(*policy.COVARIATE_STARTS_BUDGET)),
+        KeepBest(1),
+        Iterate("em", solver, Budget(*policy.COVARIATE_BUDGET)),
+    )
+    found = run(Plan(stages, seed), problem)
+    points, (coefficients,) = (
+        found.parameters.with_signed({}),
+        found.parameters.signed[_COEFFICIENTS],
+    )
     _, posterior, total = rows.e_step(shapes.tables(points)[0], coefficients)
     points.weights[:] = posterior.sum(axis=0) / posterior.sum()
     order = np.argsort(-points.weights[0], kind="stable")

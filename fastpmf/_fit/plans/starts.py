@@ -62,7 +62,7 @@ class GivenStarts:
     def __call__(self, context: Context, before: Run) -> Run:
         if before.parameters.n_starts <= self.starts.n_starts:
             return Run(self.starts)
-        before.parameters.array[: self.starts.n_starts] = self.starts.array
+        before.parameters[: self.starts.n_starts] = self.starts
         return before
 
 

@@ -68,12 +68,12 @@ class EM(Solver):
 
     def to_parameters(self, counts: Parameters) -> Parameters:
         """Run the rest of the M-step."""
-        points = counts.like(np.empty_like(counts.array))
+        points = counts.map(np.empty_like)
         self._in_batches(self._maximise, counts, counts, points)
         return points
 
     def _maximise(self, counts: Parameters, points: Parameters) -> None:
-        points.array[:] = counts.array
+        points[:] = counts
         for constrain in self._constraints:
             constrain(points)
         points.normalise()
