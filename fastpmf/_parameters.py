@@ -137,6 +137,12 @@ class Parameters:
         """Scale the weights, and each column of each factor, to sum to 1, in place."""
         normalise(self.array if self.array.ndim == 3 else self.array[None], self.offsets)
 
+    def add(self, other: "Parameters", times: float = 1.0) -> None:
+        """Add a multiple of other counts, in place."""
+        self.array[:] += times * other.array
+        for name, block in self.signed.items():
+            block += times * other.signed[name]
+
     def mixed_with(self, other: "Parameters", share: float) -> "Parameters":
         """Move every entry by `share` of the way to that of `other`."""
         return Parameters.combine(lambda pair: (1 - share) * pair[0] + share * pair[1], self, other)

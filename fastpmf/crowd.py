@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, InputTypeError, listing, warn
 from fastpmf._base.threads import Pool
 from fastpmf._fit.plans.plan import Plan, run
-from fastpmf._fit.plans.stages import Iterate
+from fastpmf._fit.plans.stages import em
 from fastpmf._fit.plans.starts import GivenStarts
 from fastpmf._io.tables.columns import Column, as_column
 from fastpmf._io.tables.encoded import Encoded
@@ -23,12 +22,10 @@ from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, wrap
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, Sparse
-from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Array, Label, Name, key
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._solvers.em.crowd_prior import CrowdPrior, vote_counts
 from fastpmf._solvers.em.m_step import Frozen, MStep
-from fastpmf._solvers.em.solver import EM
 from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.problem import Problem
 
@@ -148,10 +145,10 @@ def aggregate(
     schema, block = _with_gold(data, classes, truths) if truths else (data.schema, data.block)
     plan = _plan(votes, schema, len(classes.labels))
     with Pool(n_threads) as pool:
-        parameters = run(plan, Problem(Rows.in_memory(schema, block, pool), pool)).parameters[0]
+        parameters = run(plan, Problem.in_memory(schema, block, pool)).parameters[0]
     if not truths:
         parameters = _match_labels(parameters, votes)
-    proba = queries.read_out(block, parameters, n_threads, np.asarray)
+    proba = queries.posterior(block, parameters, n_threads)
     answering = parameters.factors[: votes.offsets[-1]]
     model = wrap(Model(data.schema, Parameters.of(answering, parameters.weights, votes.offsets)))
     confusion = ReadOnly({worker: factor.T for worker, factor in model.factors.items()})
@@ -210,8 +207,7 @@ def _plan(votes: Sparse, schema: Schema, n_classes: int) -> Plan:
     gold = tuple(Frozen(n, np.eye(n_classes)) for n in range(n_workers, len(schema)))
     start = vote_counts(votes, schema.offsets, n_classes)
     start.array[:] += prior.pseudo_counts(start).array
-    solver = partial(EM, m_step=MStep(prior, gold))
-    return Plan((GivenStarts(start), Iterate("em", solver, Budget(*policy.CROWD_BUDGET))))
+    return Plan((GivenStarts(start), em(Budget(*policy.CROWD_BUDGET), MStep(prior, gold))))
 
 
 def _match_labels(parameters: Parameters, votes: Sparse) -> Parameters:

@@ -102,7 +102,7 @@ def _expected_with_gaps(model: Model, block: Block) -> Floats:
     levels = csr_array((ones, cells.cells, cells.bounds), shape=(len(cells), len(owners))).T.tocsr()
     answered = csr_array((ones, cells.variables(), cells.bounds), shape=(len(cells), len(schema)))
     seen = answered.toarray() if isinstance(block, Dense) else answered
-    posterior = queries.read_out(block, model.parameters, None, np.asarray)
+    posterior = queries.posterior(block, model.parameters, None)
     expected = np.zeros((len(owners), len(owners)))
     for shares in (weights_of(block)[:, None] * posterior).T:
         # The class's count of each level, among the rows that observe each other variable.
@@ -154,7 +154,7 @@ def average_posterior(
     """
     fitted = check_model(model, interpretable=True)
     block = sample_of(fitted, data, sample_weight, design).block
-    posterior = queries.read_out(block, fitted.parameters, None, np.asarray)
+    posterior = queries.posterior(block, fitted.parameters, None)
     assigned, weights = posterior.argmax(axis=1), weights_of(block)
     sums = np.stack(
         [np.bincount(assigned, weights * chances, model.rank) for chances in posterior.T], axis=1

@@ -85,7 +85,7 @@ RATIO_TEST_STARTS, RATIO_TEST_FINALISTS = 8, 2
 # Of a random start, into SPA's classes, and of those into what CNMF made of them.
 SPA_MIX, REFINED_MIX = 0.05, 0.02
 # Of the marginals, into a fit of a sample, which may lack a rare level, and into a refit's start.
-SAMPLE_MIX = BOOTSTRAP_MIX = 1e-3
+REFIT_MIX = 1e-3
 # Of the marginals, into a given start's zeros, and into a model that is scored on held-out rows.
 ZERO_MIX = 1e-6
 # Probability. Least squares leaves exact zeros, which would call observed rows impossible.

@@ -21,7 +21,7 @@ from fastpmf._fit.tuning.choose import choose
 from fastpmf._fit.tuning.folds import SearchInputs
 from fastpmf._io.tables.encode import is_column_name
 from fastpmf._model.model import Counts, Model, Training, average_of
-from fastpmf._model.pmf import JointPMF, model_of, wrap
+from fastpmf._model.pmf import JointPMF, wrap
 from fastpmf._model.report import Report
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
@@ -203,9 +203,9 @@ def fit(
     ):
         decision = choose(given, request, SearchInputs(table, validation, target), monitor)
         problem, request = decision.problem, decision.request
-        if isinstance(request.init, JointPMF):
+        if isinstance(request.init, Model):
             # The report keeps the start under the model's schema, which is how it is saved.
-            request = replace(request, init=wrap(match_start(problem, model_of(request.init))))
+            request = replace(request, init=match_start(problem, request.init))
         if problem.has_rows and design is None:
             check_weight(problem, request.smoothing)
         result = run(make_plan(request, problem, decision.starts), problem, monitor)

@@ -14,7 +14,7 @@ from fastpmf._io.inputs.training import open_rows
 from fastpmf._io.tables.encode import Rules
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._marginals.marginals import Marginals, counts_of
-from fastpmf._model.pmf import JointPMF, model_of
+from fastpmf._model.model import Model
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.design import columns_of, weight_of
 from fastpmf._schema.labels import Name
@@ -66,7 +66,7 @@ def _shape_for_bins(request: Request) -> str:
 
 
 def _earlier(request: Request) -> Schema | None:
-    return model_of(request.init).schema if isinstance(request.init, JointPMF) else None
+    return request.init.schema if isinstance(request.init, Model) else None
 
 
 def _prepared(problem: Problem, request: Request) -> Problem:

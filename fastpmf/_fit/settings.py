@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from fastpmf._base.checks import check_choice, check_integer, check_number, check_seed
 from fastpmf._base.errors import InputError, warn
+from fastpmf._fit.plans.inits import INITS, init_of
 from fastpmf._fit.plans.methods import METHODS, PRIORS
 from fastpmf._fit.plans.request import Request
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import JointPMF, model_of, wrap
+from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.binning import check_bins
 from fastpmf._schema.design import check_design
 from fastpmf._schema.schema import check_names
@@ -40,16 +41,14 @@ def make_request(**given: Any) -> Request:
         "design": check_design,
     }
     request = Request(**{name: checks[name](value) for name, value in given.items()})
-    if METHODS[request.method].iteration is None and request.init not in ("auto", "spa"):
+    if METHODS[request.method].iteration is None and not init_of(request).suits_spa:
         raise InputError(
             f"method={request.method!r} takes no start. Leave init out, or choose another method."
         )
-    if request.target is None and (isinstance(request.finish, float) or request.init == "target"):
-        option = "init='target'" if request.init == "target" else "finish"
+    if request.target is None and (isinstance(request.finish, float) or init_of(request).by_label):
+        option = f"init={request.init!r}" if init_of(request).by_label else "finish"
         raise InputError(f"{option} needs the variable to predict. Name it as target.")
-    if isinstance(request.init, JointPMF):
-        return _continuing(request, model_of(request.init))
-    return request
+    return _continuing(request, request.init) if isinstance(request.init, Model) else request
 
 
 def request_of(model: Model) -> Request:
@@ -79,7 +78,7 @@ def _continuing(request: Request, start: Model) -> Request:
             "average that can be continued, fit again without init."
         )
         request = replace(request, n_average=1)
-    return replace(request, rank=start.rank, init=wrap(replace(start, n_members=1, members=None)))
+    return replace(request, rank=start.rank, init=replace(start, n_members=1, members=None))
 
 
 def check_finish(finish: Any) -> float | Literal["auto"] | None:
@@ -97,9 +96,7 @@ def _choice(name: str, value: Any, *choices: str) -> str | None:
     return None if _is_auto(value) else check_choice(name, value, ("auto", *choices))
 
 
-def _check_init(value: Any) -> str | JointPMF:
-    return (
-        value
-        if isinstance(value, JointPMF)
-        else check_choice("init", value, ("auto", "spa", "random", "svd", "target"))
-    )
+def _check_init(value: Any) -> str | Model:
+    if isinstance(value, JointPMF):
+        return model_of(value)
+    return check_choice("init", value, list(INITS))

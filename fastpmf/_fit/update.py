@@ -10,6 +10,9 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, check_number
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._base.threads import Pool
+from fastpmf._fit.plans.plan import Plan, run
+from fastpmf._fit.plans.stages import em
+from fastpmf._fit.plans.starts import GivenStarts
 from fastpmf._io.inputs.growing import read_growing
 from fastpmf._model.model import Counts, Model, Training, implied_counts
 from fastpmf._model.pmf import JointPMF, model_of, wrap
@@ -18,8 +21,7 @@ from fastpmf._parameters import Parameters
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._solvers.em.m_step import MStep, PriorEstimator
-from fastpmf._solvers.em.solver import EM
-from fastpmf._solvers.iterate import Budget, Run, iterate
+from fastpmf._solvers.iterate import Budget, Run
 from fastpmf._solvers.problem import Problem
 
 
@@ -115,7 +117,7 @@ def update(
         before = before.like(
             np.array(np.hsplit(before.array, 1 if old.members is None else old.n_members))
         )
-        points, answered, run = _run_em(problem, before)
+        points, answered, result = _run_em(problem, before)
 
     back = np.argsort(order)
     together = points.average().take_classes(back)
@@ -127,7 +129,14 @@ def update(
         else old.report.settings
     )
     report = Report(
-        "em", run.converged, run.n_iter, 1, time.perf_counter() - began, run.trace, None, settings
+        "em",
+        result.converged,
+        result.n_iter,
+        1,
+        time.perf_counter() - began,
+        result.trace,
+        None,
+        settings,
     )
     updated = replace(
         old,
@@ -216,13 +225,11 @@ def _run_em(problem: Problem, before: Parameters) -> tuple[Parameters, Floats, R
     start = before.copy()
     start.normalise()
     # No new row may be impossible at first.
-    start = problem.shapes.points(
-        start.mixed_with(problem.independent(start.rank), policy.ZERO_MIX)
-    )
-    solver = EM(problem, MStep(_OldCounts(before)))
-    run = iterate(solver, start, Budget(*policy.UPDATE_BUDGET))
-    points = run.parameters[np.argsort(run.numbers)]
+    starts = GivenStarts(problem.shapes.points(problem.near(start, policy.ZERO_MIX)))
+    passes = em(Budget(*policy.UPDATE_BUDGET), MStep(_OldCounts(before)))
+    result = run(Plan((starts, passes)), problem)
+    points = result.parameters[np.argsort(result.numbers)]
     counts = problem.rows.expected_counts(
         problem.shapes.tables(points), np.arange(points.n_starts)
     )[0]
-    return points, np.add.reduceat(counts.factors, counts.offsets[:-1], axis=1), run
+    return points, np.add.reduceat(counts.factors, counts.offsets[:-1], axis=1), result

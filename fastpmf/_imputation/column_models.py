@@ -1,6 +1,5 @@
 """Models of one column given the rest of its row, for imputation."""
 
-import copy
 from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
@@ -9,11 +8,13 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.newton import log_softmax, newton
+from fastpmf._fit.plans.finishing import Finish
+from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._model import queries
 from fastpmf._parameters import Parameters
-from fastpmf._rows.blocks import Codes, Dense, weights_of
+from fastpmf._rows.blocks import Codes, Dense, weights_of, without_variable
 from fastpmf._solvers.finish.directions import directions, standardised
-from fastpmf._solvers.finish.finisher import Finisher
+from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
 
 _MOST_STEPS = 40
@@ -37,23 +38,22 @@ class FinishedModel:
 
     problem: Problem
     variable: int
-    finisher: Finisher
-    fit: Parameters
+    fit: Run
 
     @classmethod
     def starting_at(cls, problem: Problem, variable: int, start: Parameters) -> Self:
         """Begin with one model."""
-        finisher = Finisher(problem, variable, start.as_start(), False, policy.IMPUTATION_MAIN)
-        return cls(problem, variable, finisher, start)
+        return cls(problem, variable, Run(start.as_start()))
 
     def refit(self, rows: Dense, penalty: float) -> Self:
-        finisher = copy.copy(self.finisher)
-        fits = finisher.descend(self.problem.on(rows), penalty, policy.IMPUTATION_STEPS)
-        return replace(self, finisher=finisher, fit=fits[0])
+        name, labelled = self.problem.schema.names[self.variable], self.problem.on(rows)
+        main, n_steps = policy.IMPUTATION_MAIN, policy.IMPUTATION_STEPS
+        finish = Finish(name, labelled, (penalty,), main=main, n_steps=n_steps)
+        return replace(self, fit=run(Plan((finish,)), self.problem, after=self.fit))
 
     def chances(self, rows: Dense) -> Floats:
-        factor, blind = self.fit.factor(self.variable), queries.ignoring(self.fit, self.variable)
-        return queries.read_out(rows, blind, 1, lambda posterior: posterior @ factor.T)
+        rest = without_variable(rows, self.variable)
+        return queries.predict(rest, self.fit.parameters[0], 1, self.variable)
 
 
 def predictors(problem: Problem) -> list[Floats]:
@@ -100,7 +100,7 @@ class OrdinalRegression:
 
         def evaluate(points: Floats, _: Ints) -> tuple[Floats, Floats]:
             logs = self._log_chances(design, points[0])
-            return points**2 @ ridge / 2 - weights @ logs[seen], logs[None]
+            return np.array([ridge @ points[0] ** 2 / 2 - weights @ logs[seen]]), logs[None]
 
         def propose(points: Floats, logs: Floats, _: Ints) -> tuple[Floats, Floats]:
             gradient, hessian = self._derivatives(design, weights, seen[1], np.exp(logs[0]))

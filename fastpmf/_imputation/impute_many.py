@@ -33,7 +33,6 @@ from fastpmf._model.model import Model
 from fastpmf._model.pmf import model_of
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Dense, is_observed, reweight, weights_of
-from fastpmf._rows.rows import Rows
 from fastpmf._schema.design import weight_of
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
@@ -153,7 +152,7 @@ def impute_many(
         return fill(to_fill, patches)
 
     with Pool(n_threads) as pool:
-        problem = Problem(Rows.in_memory(schema, reweight(block, weights_of(block)), pool), pool)
+        problem = Problem.in_memory(schema, reweight(block, weights_of(block)), pool)
         chain = None
         if finish is not None and gaps and is_affordable(problem, list(gaps), request.choices.rank):
             first = filled(model.parameters, weights_of(block), np.random.default_rng([seed, 0, 1]))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
+from fastpmf._base.checks import Ints, Seed, check_choice, check_seed
 from fastpmf._io.inputs.align import Aligner, match_columns, ready
 from fastpmf._io.tables.choices import join_choices
 from fastpmf._io.tables.encode import Rules
@@ -65,22 +65,17 @@ def _choose_labels(
         n: np.empty(len(gaps[n]), float if n in means else schema[n].array.dtype) for n in gaps
     }
 
-    def pick_labels(rows: slice, posterior: Floats) -> None:
-        for name, gap_rows in gaps.items():
-            part = _within(gap_rows, rows)
-            chances = posterior[gap_rows[part] - rows.start] @ model.factor(name).T
+    def pick_labels(evidence: queries.Evidence) -> None:
+        for name, rows in gaps.items():
+            part = _within(rows, evidence.rows)
+            chances = evidence.conditional(schema.index(name), rows[part] - evidence.rows.start)
             if name in means:
                 labels[name][part] = chances @ schema[name].numbers()
             else:
                 labels[name][part] = schema[name].array[queries.mode(chances)]
 
-    queries.posteriors(
-        block,
-        parameters,
-        n_threads,
-        pick_labels,
-        max((len(schema[name].labels) for name in gaps), default=1),
-    )
+    width = max((len(schema[name].labels) for name in gaps), default=1)
+    queries.for_each_chunk(block, parameters, n_threads, pick_labels, width)
     return labels
 
 

@@ -20,8 +20,6 @@ from fastpmf._model.answers import answer, rare_logs_of
 from fastpmf._model.frozen import FrozenParameters
 from fastpmf._model.model import Model
 from fastpmf._model.report import Report
-from fastpmf._parameters import Parameters
-from fastpmf._rows.blocks import Block
 from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import ReadOnly, check_distinct
 
@@ -92,10 +90,11 @@ class JointPMF:
 
     def __getstate__(self) -> Model:
         parameters = self._model.parameters
-        return replace(self._model, parameters=Parameters(parameters.array, parameters.offsets))
+        return replace(self._model, parameters=parameters.map(np.asarray))
 
     def __setstate__(self, model: Model) -> None:
-        parameters = FrozenParameters(model.parameters.array.copy(), model.parameters.offsets)
+        own = model.parameters.copy()
+        parameters = FrozenParameters(own.array, own.offsets, own.signed)
         parameters.array.flags.writeable = False
         vars(self)["_model"] = replace(model, parameters=parameters)
 
@@ -218,7 +217,7 @@ class JointPMF:
         array([[0.06, 0.94],
                [0.33, 0.67]])
         """
-        query = partial(queries.read_out, parameters=self._model.parameters, function=np.asarray)
+        query = partial(queries.posterior, parameters=self._model.parameters)
         return answer(self._model.schema, data, unknown, n_threads, query)
 
     def predict_proba(
@@ -365,14 +364,8 @@ class JointPMF:
         n_threads: int | None,
         function: Callable[[Floats], Array],
     ) -> Array:
-        factor, parameters = self._model.factor(target).T, self._model.parameters
-
-        def query(block: Block, n_threads: int | None) -> Array:
-            width = factor.shape[1]
-            return queries.read_out(
-                block, parameters, n_threads, lambda p: function(p @ factor), width
-            )
-
+        parameters, place = self._model.parameters, self._model.schema.index(target)
+        query = partial(queries.predict, parameters=parameters, target=place, summarise=function)
         return answer(self._model.schema, data, unknown, n_threads, query, skip=(target,))
 
     def marginal(self, *variables: Name) -> Floats:

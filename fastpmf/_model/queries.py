@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fastpmf._model.frozen import FrozenParameters
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows import passes
-from fastpmf._rows.blocks import Block, Dense, Sparse, chunk_slices
+from fastpmf._rows.blocks import Block, Dense, Selection, Sparse, chunk_slices
 from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import Schema
 
@@ -22,6 +23,19 @@ from fastpmf._schema.schema import Schema
 _CHUNK_POSTERIORS = 2**19
 # Probabilities this close are a tie, which rounding in another batch must not break otherwise.
 _TIE = 1e-12
+
+
+class Evidence(NamedTuple):
+    """Some `rows` of a block, with their posterior under `parameters`."""
+
+    parameters: Parameters
+    block: Block
+    rows: slice
+    posterior: Floats
+
+    def conditional(self, variable: int, among: Selection = slice(None)) -> Floats:
+        """Return a variable's distribution in some of these rows, in which it is a gap."""
+        return self.posterior[among] @ self.parameters.factor(variable).T
 
 
 def log_prob(block: Block, parameters: Parameters, n_threads: int | None) -> Floats:
@@ -36,19 +50,19 @@ def log_prob(block: Block, parameters: Parameters, n_threads: int | None) -> Flo
         return np.concatenate(list(pool.map(work, _slices(block, parameters))))
 
 
-def posteriors(
+def for_each_chunk(
     block: Block,
     parameters: Parameters,
     n_threads: int | None,
-    then: Callable[[slice, Floats], None],
+    then: Callable[[Evidence], None],
     width: int = 1,
 ) -> None:
-    """Hand each chunk's rows and posterior to `then`, perhaps on several threads.
+    """Hand each chunk's evidence to `then`, perhaps on several threads.
 
     `width` is the numbers that `then` makes of each row, which bounds its rows at a time.
     """
     if isinstance(parameters, FrozenParameters) and parameters.is_small(block):
-        then(slice(0, len(block)), _small_posterior(block, parameters))
+        then(_small_evidence(block, parameters))
         return
     step = max(1, _CHUNK_POSTERIORS // width)
 
@@ -58,7 +72,7 @@ def posteriors(
         posterior[impossible] = parameters.weights
         for first in range(rows.start, rows.stop, step):
             part = slice(first, min(first + step, rows.stop))
-            then(part, posterior[part.start - rows.start : part.stop - rows.start])
+            then(Evidence(parameters, block, part, posterior[first - rows.start :][:step]))
         return len(impossible)
 
     with Pool(n_threads) as pool:
@@ -67,12 +81,12 @@ def posteriors(
         _warn_of_impossible(n_impossible, len(block))
 
 
-def _small_posterior(block: Block, parameters: FrozenParameters) -> Floats:
+def _small_evidence(block: Block, parameters: FrozenParameters) -> Evidence:
     log_probs, posterior = parameters.score(block.sparse())
     if n_impossible := log_probs.tolist().count(-math.inf):
         posterior[log_probs == -np.inf] = parameters.weights
         _warn_of_impossible(n_impossible, len(block))
-    return posterior
+    return Evidence(parameters, block, slice(0, len(block)), posterior)
 
 
 def _warn_of_impossible(n_impossible: int, n_rows: int) -> None:
@@ -87,22 +101,42 @@ def read_out(
     block: Block,
     parameters: Parameters,
     n_threads: int | None,
-    function: Callable[[Floats], Array],
+    function: Callable[[Evidence], Array],
     width: int = 1,
 ) -> Array:
-    """Apply `function` to the posterior, chunk by chunk. `width` is as in `posteriors`."""
+    """Apply `function` to the evidence, chunk by chunk. `width` is as in `for_each_chunk`."""
     if isinstance(parameters, FrozenParameters) and parameters.is_small(block):
-        return function(_small_posterior(block, parameters))
-    empty = function(np.empty((0, parameters.rank)))
+        return function(_small_evidence(block, parameters))
+    empty = function(Evidence(parameters, block, slice(0, 0), np.empty((0, parameters.rank))))
     shape = len(block), *empty.shape[1:]
     check_memory(8 * math.prod(shape), f"A result of shape {shape}", "Query fewer rows at a time.")
     result = np.empty(shape, empty.dtype)
 
-    def keep(rows: slice, posterior: Floats) -> None:
-        result[rows] = function(posterior)
+    def keep(evidence: Evidence) -> None:
+        result[evidence.rows] = function(evidence)
 
-    posteriors(block, parameters, n_threads, keep, width)
+    for_each_chunk(block, parameters, n_threads, keep, width)
     return result
+
+
+def posterior(block: Block, parameters: Parameters, n_threads: int | None) -> Floats:
+    """Return each row's distribution over the classes."""
+    return read_out(block, parameters, n_threads, lambda evidence: evidence.posterior)
+
+
+def predict(
+    block: Block,
+    parameters: Parameters,
+    n_threads: int | None,
+    target: int,
+    summarise: Callable[[Floats], Array] = np.asarray,
+) -> Array:
+    """Summarise the distribution of a `target` that is a gap in every row."""
+
+    def function(evidence: Evidence) -> Array:
+        return summarise(evidence.conditional(target))
+
+    return read_out(block, parameters, n_threads, function, len(parameters.factor(target)))
 
 
 def ignoring(parameters: Parameters, variable: int) -> Parameters:
@@ -117,10 +151,10 @@ def condition(model: Model, evidence: Mapping[Name, Label]) -> Model:
     schema = model.schema
     cells = [schema.span(n).start + schema[n].require(label) for n, label in evidence.items()]
     row = Sparse(schema.offsets, np.array([0, len(cells)]), np.array(cells, np.uint32))
-    posterior = read_out(row, model.parameters, 1, np.asarray)[0]
+    (weights,) = posterior(row, model.parameters, 1)
     kept = np.repeat([name not in evidence for name in schema.names], schema.sizes).astype(bool)
     rest = Schema(variable for variable in schema if variable.name not in evidence)
-    parameters = Parameters.of(model.parameters.factors[kept], posterior, rest.offsets)
+    parameters = Parameters.of(model.parameters.factors[kept], weights, rest.offsets)
     normals = {name: moments for name, moments in model.normals.items() if name in rest}
     return Model(rest, parameters, None, model.n_members, model.members, normals=normals)
 
@@ -179,10 +213,10 @@ def draw_gaps(
     """Draw each row's class given its cells, and then each variable's level in its `gaps`."""
     classes, points = np.empty(len(block), np.int64), rng.random(len(block))
 
-    def pick_classes(rows: slice, posterior: Floats) -> None:
-        classes[rows] = pick(posterior, points[rows])
+    def pick_classes(evidence: Evidence) -> None:
+        classes[evidence.rows] = pick(evidence.posterior, points[evidence.rows])
 
-    posteriors(block, parameters, n_threads, pick_classes)
+    for_each_chunk(block, parameters, n_threads, pick_classes)
     return [draw(parameters.factor(n), classes[rows], rng) for n, rows in gaps.items()]
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._kernels.simplex import extrapolate
 from fastpmf._parameters import Parameters
+
+if TYPE_CHECKING:
+    from fastpmf._solvers.finish.finisher import Finisher
 
 # Called with the pass, the best objective and its parameters; true stops the loop.
 Watch: TypeAlias = Callable[[int, float, Parameters], bool]
@@ -76,6 +79,8 @@ class Run:
     numbers: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     # What EM moved, once `parameters` are the probabilities that its shapes make of that.
     points: Parameters | None = None
+    # The finish that moved them, from which a later one goes on.
+    finisher: "Finisher | None" = None
 
     @property
     def n_best(self) -> int:
@@ -145,7 +150,7 @@ class _Descent:
 
 
 def _extrapolated(path: tuple[Parameters, ...], reach: Floats) -> Parameters:
-    """Go on along three successive counts. A start that a signed block refuses stays at the last."""
+    """Go on along three successive counts. A start that a signed block refuses stays put."""
     last = path[-1]
     if not last.signed:
         array = np.empty_like(last.array)

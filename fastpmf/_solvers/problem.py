@@ -19,7 +19,7 @@ from fastpmf._marginals.pairs import Pairs
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block
 from fastpmf._rows.rows import Rows
-from fastpmf._schema.scales import scale_places
+from fastpmf._schema.scales import scale_places, widen_to_scale
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.shapes import Shapes
 
@@ -103,6 +103,11 @@ class Problem:
         """Each stacked level's place on the scale that most variables lie on, or -1."""
         return scale_places(self.schema)
 
+    @cached_property
+    def on_scale(self) -> "Problem":
+        """The same rows, with all the levels of that scale given to each variable that is on it."""
+        return self.recode(widen_to_scale(self.schema))
+
     def batches(self, n_rows: int, count: int) -> list[Rows]:
         """Deal about `n_rows` random rows into `count` batches."""
         if (n_rows, count) not in self._batches:
@@ -119,7 +124,7 @@ class Problem:
         factors = np.broadcast_to(self.level_shares[:, None], (len(self.level_shares), rank))
         return Parameters.of(factors, 1 / rank, self.schema.offsets)
 
-    def near(self, fits: Parameters, share: float = policy.BOOTSTRAP_MIX) -> Parameters:
+    def near(self, fits: Parameters, share: float = policy.REFIT_MIX) -> Parameters:
         """Mix a `share` of the marginals into fits, so that none of these rows is impossible."""
         return fits.mixed_with(self.independent(fits.rank), share)
 

@@ -20,7 +20,6 @@ from fastpmf._fit.settings import request_of
 from fastpmf._model.pmf import JointPMF
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import reweight
-from fastpmf._rows.rows import Rows
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Variable
@@ -198,8 +197,8 @@ def bootstrap(
     def refit(numbers: range) -> list[Parameters]:
         sets = [resampled_weights(block, units, np.random.default_rng([seed, n])) for n in numbers]
         drawn = reweight(block, np.transpose(sets) if len(sets) > 1 else sets[0])
-        problem = Problem(Rows.in_memory(schema, drawn, pool), pool)
-        start = estimate.mixed_with(problem.independent(estimate.rank), policy.BOOTSTRAP_MIX)
+        problem = Problem.in_memory(schema, drawn, pool)
+        start = problem.near(estimate)
         # A finished model is no optimum of EM, so its refits go the whole way again.
         starts = Parameters.stack([start] * len(numbers)) if fitted.finished_for is None else None
         plan = make_plan(request, problem, starts)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -12,15 +11,13 @@ from fastpmf._base.errors import InputError
 from fastpmf._base.progress import track
 from fastpmf._fit.plans.plan import Plan, Stage, run
 from fastpmf._fit.plans.planner import make_plan
-from fastpmf._fit.plans.stages import Iterate
+from fastpmf._fit.plans.stages import em
 from fastpmf._fit.plans.starts import GivenStarts, RandomStarts
 from fastpmf._fit.settings import request_of
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, Dense, best_layout, weights_of
-from fastpmf._solvers.em.m_step import MStep
-from fastpmf._solvers.em.solver import EM
 from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.problem import Problem
 
@@ -51,9 +48,8 @@ def bootstrap_p_value(
         rng = np.random.default_rng([request.seed, model.rank, number])
         drawn = problem.on(_simulate(null, pattern, rng)) if number else problem
         # The smaller model made these rows, or is their best fit, so it needs no other start.
-        near_null = null.mixed_with(drawn.independent(null.rank), policy.BOOTSTRAP_MIX)
         starts = (
-            GivenStarts(drawn.shapes.points(near_null.as_start())),
+            GivenStarts(drawn.shapes.points(drawn.near(null).as_start())),
             RandomStarts(model.rank, policy.RATIO_TEST_STARTS),
         )
         fewer, more = (_best_objective(drawn, each, budget, rng) for each in starts)
@@ -66,8 +62,7 @@ def bootstrap_p_value(
 def _best_objective(
     problem: Problem, starts: Stage, budget: Budget, rng: np.random.Generator
 ) -> float:
-    em = Iterate("em", partial(EM, m_step=MStep()), budget)
-    return float(run(Plan((starts, em), check_seed(rng)), problem).objectives[0])
+    return float(run(Plan((starts, em(budget)), check_seed(rng)), problem).objectives[0])
 
 
 def _simulate(parameters: Parameters, pattern: Dense, rng: np.random.Generator) -> Block:

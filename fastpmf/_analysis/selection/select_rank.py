@@ -28,7 +28,6 @@ from fastpmf._model.criteria import all_criteria
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._rows.blocks import Block, weights_of, without_empty_rows
-from fastpmf._rows.rows import Rows
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import ReadOnly
@@ -188,7 +187,7 @@ def select_rank(
 
     models, rows = {}, []
     with Pool(n_threads) as pool:
-        problem = Problem(Rows.in_memory(schema, block, pool), pool)
+        problem = Problem.in_memory(schema, block, pool)
         for rank in track(ranks, len(ranks), "select", progress):
             model = model_of(fit(encoded, rank, **options))
             model = _under(design, model)
@@ -249,7 +248,8 @@ def degrees_of_freedom(model: Model) -> int | float:
     return count if count < 2**53 else float(min(count, 10**308))
 
 
-def _entropies(posterior: Floats) -> Floats:
+def _entropies(evidence: queries.Evidence) -> Floats:
+    posterior = evidence.posterior
     return np.asarray(-(posterior * np.log(np.maximum(posterior, 1e-300))).sum(axis=1))
 
 

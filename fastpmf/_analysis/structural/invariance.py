@@ -16,20 +16,22 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import counted
 from fastpmf._base.threads import Pool
+from fastpmf._fit.plans.plan import Plan, run
+from fastpmf._fit.plans.stages import em
+from fastpmf._fit.plans.starts import GivenStarts
 from fastpmf._model import criteria
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, wrap
 from fastpmf._model.text_table import text_table
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block
-from fastpmf._rows.rows import Rows
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Array, Label, Name, label_array
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._shapes.shapes import SHAPES
 from fastpmf._solvers.em.m_step import MStep
 from fastpmf._solvers.em.solver import EM
-from fastpmf._solvers.iterate import Budget, iterate
+from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.problem import Problem
 
 _SHOWN_ITEMS = 5
@@ -216,7 +218,7 @@ class _Group:
 
     def __init__(self, shared: Model, sizes: Floats, block: Block) -> None:
         pool, self._shared = Pool(1), shared
-        self._problem = problem = Problem(Rows.in_memory(shared.schema, block, pool), pool)
+        self._problem = problem = Problem.in_memory(shared.schema, block, pool)
         self._em = EM(problem, MStep())
         self._start = Parameters.of(shared.parameters.factors, sizes, shared.schema.offsets)
         self.is_answered = np.add.reduceat(problem.level_counts, shared.schema.offsets[:-1]) > 0
@@ -239,8 +241,8 @@ class _Group:
     def fit(self, like: Model) -> tuple[JointPMF, float]:
         """Return the group's own model, with its classes matched to `like`, and its likelihood."""
         problem, shapes = self._problem, self._problem.shapes
-        start = self._start.mixed_with(problem.independent(self._start.rank), policy.BOOTSTRAP_MIX)
-        found = iterate(self._em, shapes.points(start.as_start()), Budget(*policy.EM_BUDGET))
+        start = GivenStarts(shapes.points(problem.near(self._start).as_start()))
+        found = run(Plan((start, em(Budget(*policy.EM_BUDGET)))), problem)
         order = match_parameters(shapes.probabilities(found.parameters[0]), like.parameters)[0]
         point = found.parameters[0].take_classes(order)
         log_likelihood = -float(found.objectives[0]) - shapes.log_scale(problem.level_counts)

@@ -1,5 +1,6 @@
 """The stages that serve a target."""
 
+import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,26 +40,34 @@ def one_class_per_label(problem: Problem, target: Name) -> Parameters:
 
 @dataclass(frozen=True)
 class Finish:
-    """Move the fits to predict the target. `by_label` says that their classes are its labels."""
+    """Move the fits to predict the target in the `labelled` rows, at each penalty in turn.
+
+    Fits that have been finished go on from their last move. See `Finisher` for the rest.
+    """
 
     target: Name
-    penalty: float
-    by_label: bool
+    labelled: Problem
+    penalties: tuple[float, ...]
+    by_label: bool = False
+    main: float = 1.0
+    n_steps: int = policy.FINISH_STEPS
 
     def __call__(self, context: Context, before: Run) -> Run:
         fits, problem = before.parameters, context.problem
         watch = context.monitor.watch("finish", problem.schema)
-        penalties = [*(x for x in policy.FINISH_PENALTIES if x > self.penalty), self.penalty]
-        finisher = Finisher(problem, problem.schema.index(self.target), fits, self.by_label)
-        labelled = labelled_rows(problem, self.target)
-        for number, penalty in enumerate(penalties, 1):
+        target = problem.schema.index(self.target)
+        finisher = copy.copy(before.finisher) or Finisher(
+            problem, target, fits, self.by_label, self.main
+        )
+        finisher.n_passes = before.n_iter
+        for number, penalty in enumerate(self.penalties, 1):
             if context.monitor.stopped:
                 break
-            fits = finisher.descend(labelled, penalty, policy.FINISH_STEPS)
+            fits = finisher.descend(self.labelled, penalty, self.n_steps)
             if watch:
                 watch(number, before.objectives[0], fits.average())
         return replace(
-            before, parameters=fits, points=None, n_iter=before.n_iter + finisher.n_passes
+            before, parameters=fits, points=None, n_iter=finisher.n_passes, finisher=finisher
         )
 
 

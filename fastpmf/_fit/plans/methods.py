@@ -83,8 +83,8 @@ def pass_work(problem: Problem, choices: Choices) -> int:
 
 def is_large_average(request: Request, problem: Problem) -> bool:
     """Return whether fits by EM are to be averaged, and are large enough to be made roughly."""
-    choices = request.choices
-    return choices.n_average > 1 and pass_work(problem, choices) >= policy.ROUGH_WORK
+    is_average = request.choices.n_average > 1 and method_for(request, problem).fits_rows
+    return is_average and pass_work(problem, request.choices) >= policy.ROUGH_WORK
 
 
 def _cnmf(usual_weights: str, request: Request, problem: Problem) -> Solver:
@@ -131,3 +131,10 @@ _WITHOUT_ROWS = {**METHODS, "auto": Method("cnmf", CNMF_BY_COUNTS, needs_pairs=T
 def method_for(request: Request, problem: Problem) -> Method:
     """Find the method that a request means for this data."""
     return (METHODS if problem.has_rows else _WITHOUT_ROWS)[request.method]
+
+
+def iteration_for(request: Request, problem: Problem) -> IterativeMethod:
+    """Find how a request's method is run. It must be an iterative one."""
+    iteration = method_for(request, problem).iteration
+    assert iteration is not None
+    return iteration

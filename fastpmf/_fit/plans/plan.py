@@ -48,10 +48,12 @@ def random_stream(seed: int) -> np.random.Generator:
     return np.random.default_rng([seed, 0x5EED])
 
 
-def run(plan: Plan, problem: Problem, monitor: Monitor | None = None) -> Run:
-    """Fit `problem` as `plan` says, beginning with no starts."""
+def run(
+    plan: Plan, problem: Problem, monitor: Monitor | None = None, after: Run | None = None
+) -> Run:
+    """Fit `problem` as `plan` says: from no starts, or going on `after` an earlier run."""
     context = Context(problem, plan.seed, monitor or Monitor())
-    result = Run(Parameters(np.empty((0, 0, 0)), problem.schema.offsets))
+    result = after or Run(Parameters(np.empty((0, 0, 0)), problem.schema.offsets))
     for stage in plan.stages:
         result = stage(context, result)
     return result

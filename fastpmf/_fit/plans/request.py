@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.model import Model
+from fastpmf._model.pmf import wrap
 from fastpmf._schema.binning import Bins
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
@@ -25,7 +26,7 @@ class Request:
 
     rank: int | None = None
     method: str = "auto"
-    init: str | JointPMF = "auto"
+    init: str | Model = "auto"
     n_init: int | None = None
     smoothing: float | None = None
     prior: str | None = None
@@ -58,8 +59,9 @@ class Request:
     def as_arguments(self) -> dict[str, Any]:
         """Return the arguments that ask this of `fit`."""
         optional = "max_iter", "tol", "split", "max_triples", "finish"
+        init = wrap(self.init) if isinstance(self.init, Model) else self.init
         return {
             name: "auto" if value is None and name not in optional else value
-            for name, value in vars(self).items()
+            for name, value in {**vars(self), "init": init}.items()
             if name not in ("target", "design") or value is not None
         }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from fastpmf._base import policy
 from fastpmf._base.errors import InputError
 from fastpmf._fit.plans.plan import Context
 from fastpmf._parameters import Parameters
+from fastpmf._solvers.em.m_step import MStep
+from fastpmf._solvers.em.solver import EM
 from fastpmf._solvers.iterate import Budget, Run, Solver, iterate
 from fastpmf._solvers.moments import spa
 from fastpmf._solvers.moments.splits import Splits, best_spa
@@ -33,6 +36,11 @@ class Iterate:
             return report(iteration, objective, problem.shapes.probabilities(points))
 
         return iterate(self.solver(problem), before.parameters, budget, watch if report else None)
+
+
+def em(budget: Budget, m_step: MStep | None = None) -> Iterate:
+    """Make a stage of EM: by maximum likelihood, unless `m_step` has a prior."""
+    return Iterate("em", partial(EM, m_step=m_step or MStep()), budget)
 
 
 @dataclass(frozen=True)

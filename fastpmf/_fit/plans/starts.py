@@ -113,7 +113,7 @@ class BestOnSample:
 
     def __call__(self, context: Context, before: Run) -> Run:
         best = run(self.plan, self.sample, context.monitor).parameters[:1]
-        return Run(best.mixed_with(context.problem.independent(best.rank), policy.SAMPLE_MIX))
+        return Run(context.problem.near(best))
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,14 @@ from fastpmf._base import policy
 from fastpmf._fit.plans.plan import Context
 from fastpmf._rows.rows import Rows
 from fastpmf._solvers.em.solver import EM
-from fastpmf._solvers.iterate import Run, Solver
+from fastpmf._solvers.em.stepwise import StepwiseEM
+from fastpmf._solvers.iterate import Budget, Run, Solver, iterate
 from fastpmf._solvers.problem import Problem
 
 
 @dataclass(frozen=True)
 class WarmUp:
-    """Stepwise EM (Cappé and Moulines 2009), on `n_batches` dealt from about `n_rows` random rows.
-
-    It keeps running counts, which fade as each batch's are added.
-    """
+    """Take `n_steps` of stepwise EM, on `n_batches` dealt from about `n_rows` random rows."""
 
     solver: Callable[[Problem], Solver]
     n_rows: int
@@ -28,17 +26,8 @@ class WarmUp:
 
     def __call__(self, context: Context, before: Run) -> Run:
         batches = context.problem.batches(self.n_rows, self.n_batches)
-        em, running = cast(EM, self.solver(context.problem)), before.parameters
-        numbers = np.arange(running.n_starts)
-        points = em.to_parameters(running)
-        for step in range(self.n_steps):
-            counts = em.step_on(batches[step % len(batches)], points, numbers)[1]
-            if step:
-                is_late = step >= self.n_steps - min(self.n_batches, self.n_steps // 4)
-                running.array[:] *= policy.LATE_MEMORY if is_late else policy.EARLY_MEMORY
-                counts.array[:] += running.array
-            running, points = counts, em.to_parameters(counts)
-        return Run(points)
+        solver = StepwiseEM(cast(EM, self.solver(context.problem)), batches, self.n_steps)
+        return Run(iterate(solver, before.parameters, Budget(max_iter=0, tol=0)).parameters)
 
 
 def plan_batches(rows: Rows, rank: int) -> tuple[int, int] | None:

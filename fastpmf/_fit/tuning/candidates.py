@@ -1,19 +1,19 @@
-"""The rivals of the search's best fit: finishes for a target, and classes from singular vectors."""
+"""Candidates beside the search's own: finishes for a target, and classes from singular vectors."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 from fastpmf._base import policy
-from fastpmf._base.errors import InputError
-from fastpmf._fit.plans.finishing import labelled_rows
+from fastpmf._fit.plans.finishing import Finish, labelled_rows
+from fastpmf._fit.plans.inits import init_of, without_passes
 from fastpmf._fit.plans.methods import pass_work
+from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.tuning.holdout import Fold
 from fastpmf._fit.tuning.search import Trial, quick_fits
 from fastpmf._parameters import Parameters
-from fastpmf._solvers.finish.finisher import Finisher
+from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
 
 
@@ -24,33 +24,14 @@ class Candidate(NamedTuple):
     score: float
 
 
-def with_target_start(problem: Problem, request: Request) -> Request:
-    """Ask for one class for each label of the target."""
-    n_labels = len(problem.schema[request.target].labels)
-    if request.rank not in (None, n_labels) or request.choices.n_average > 1:
-        raise InputError(
-            f"init='target' makes one fit, with a class for each of the {n_labels} labels of "
-            f"{request.target!r}. Leave rank and n_average out."
-        )
-    return replace(request, init="target", rank=n_labels)
-
-
-def with_svd_start(problem: Problem, request: Request) -> Request:
-    """Ask for many classes from singular vectors, which EM would only overfit."""
-    affordable = policy.SVD_ENTRIES // len(problem.level_shares) // request.choices.n_average
-    rank = min(max(affordable, policy.ALWAYS_TRIED_RANK), policy.SVD_MOST_CLASSES)
-    return _without_passes(replace(request, init="svd", rank=min(rank, problem.rows.n_rows)))
-
-
-def _without_passes(request: Request) -> Request:
-    smoothing = policy.MARGINAL_SMOOTHING if request.smoothing is None else request.smoothing
-    decided = request.deciding(request.choices._replace(smoothing=smoothing))
-    return replace(decided, max_iter=request.max_iter or 0)
+def _starting_from(init: str, request: Request, problem: Problem) -> Request:
+    asked = replace(request, init=init)
+    return without_passes(init_of(asked).settle(asked, problem))
 
 
 def try_svd_start(folds: list[Fold], problem: Problem, request: Request) -> Candidate:
     """Score classes from singular vectors."""
-    request = with_svd_start(problem, request)
+    request = _starting_from("svd", request, problem)
     fits = (quick_fits(fold.problem, number, request) for number, fold in enumerate(folds))
     return Candidate(request, _score(folds, fits))
 
@@ -69,24 +50,22 @@ def try_finishes(
     if best := next(filter(is_cheap, ranked), None):
         yield from _try_penalties(folds, best)
     if request.init == "auto" and request.choices.n_average == 1:
-        regression = _without_passes(
-            with_target_start(problem, replace(request, max_iter=0, prior=None))
-        )
+        regression = _starting_from("target", replace(request, max_iter=0, prior=None), problem)
         if is_cheap(regression):
             yield from _try_penalties(folds, regression)
 
 
 def _try_penalties(folds: list[Fold], request: Request) -> Iterator[Candidate]:
     """Lower the penalty until that no longer pays."""
-    finishers = []
-    for number, fold in enumerate(folds):
-        fits = quick_fits(fold.problem, number, request)
-        target = fold.problem.schema.index(request.target)
-        finisher = Finisher(fold.problem, target, fits, request.init == "target")
-        finishers.append(partial(finisher.descend, labelled_rows(fold.problem, request.target)))
+    problems, by_label = [fold.problem for fold in folds], init_of(request).by_label
+    labelled = [labelled_rows(problem, request.target) for problem in problems]
+    runs = [Run(quick_fits(problem, number, request)) for number, problem in enumerate(problems)]
     weight, last = sum(fold.weight for fold in folds), -float("inf")
     for penalty in policy.FINISH_PENALTIES:
-        score = _score(folds, (descend(penalty, policy.FINISH_STEPS) for descend in finishers))
+        for number, problem in enumerate(problems):
+            finish = Finish(request.target, labelled[number], (penalty,), by_label)
+            runs[number] = run(Plan((finish,)), problem, after=runs[number])
+        score = _score(folds, (each.parameters for each in runs))
         yield Candidate(replace(request, finish=penalty), score)
         if (score - last) * weight < policy.FINISH_PATH_NATS:
             return

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.errors import InputError, warn
+from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.methods import METHODS, PRIORS, method_for
 from fastpmf._fit.plans.monitor import Monitor
 from fastpmf._fit.plans.request import Request
@@ -15,15 +16,12 @@ from fastpmf._fit.tuning.candidates import (
     Candidate,
     try_finishes,
     try_svd_start,
-    with_svd_start,
-    with_target_start,
 )
 from fastpmf._fit.tuning.folds import SearchInputs, make_folds
 from fastpmf._fit.tuning.search import Search, Trial, affordable_passes, useful_tolerance
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._parameters import Parameters
-from fastpmf._schema.scales import looks_like_ratings, widen_to_scale
+from fastpmf._schema.scales import looks_like_ratings
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.problem import Problem
 
@@ -41,62 +39,79 @@ class Decision:
     starts: Parameters | None = None
 
 
-def choose(problem: Problem, request: Request, task: SearchInputs, monitor: Monitor) -> Decision:
+def choose(problem: Problem, request: Request, inputs: SearchInputs, monitor: Monitor) -> Decision:
     """Fill in `request`, searching on held-out data where the answer is not plain."""
-    request = _take_from_start(problem, _checked(problem, request, task))
+    request = _checked(problem, request, inputs)
+    request = init_of(request).settle(request, problem)
+    if isinstance(request.init, Model) and method_for(request, problem).fits_rows:
+        request = _as_before(problem, request, request.init)
     may_finish = request.finish == "auto" and request.target is not None and _is_open(request)
     if request.finish == "auto":
         request = replace(request, finish=None)
-    searching, priors = _needs_search(problem, request, task), [request.choices.prior]
-    on_scale = problem
-    if task.listed and (_uses_scale(request) or searching):
-        on_scale = problem.recode(widen_to_scale(problem.schema))
-    prior_is_open = (
-        request.prior is None and request.smoothing != 0 and method_for(request, problem).fits_rows
-    )
-    if searching and prior_is_open and looks_like_ratings(on_scale.schema):
-        priors = list(PRIORS)
-
-    def problem_for(decided: Request) -> Problem:
-        return on_scale if _uses_scale(decided) else problem
-
-    ratings = any(PRIORS[name].shares_scale for name in priors)
-    searched = on_scale if ratings else problem_for(request)
-    folds = make_folds(searched, request, task, ratings) if searching else []
-    if not folds:
-        return Decision(problem_for(request), _without_search(problem, request))
-
-    search = Search(folds, request, priors, monitor)
-    rivals: list[Candidate] = []
-    if ratings and task.listed and _is_default(request):
-        rivals.append(try_svd_start(folds, searched, request))
-    best = search.run(max((rival.score for rival in rivals), default=-np.inf))
-    if may_finish and not monitor.stopped:
-        rivals += try_finishes(folds, request, search.trials.values())
-    rivals = [] if monitor.stopped else rivals
-    winner = max((r for r in rivals if r.score > best.score), key=lambda r: r.score, default=None)
-    trials = (
-        *(_describe(trial, trial is best and winner is None) for trial in search.trials.values()),
-        *(_describe_rival(rival, rival is winner) for rival in rivals),
-    )
-    decided = request.deciding(best.choices) if winner is None else winner.request
-    if monitor.stopped:
-        return Decision(searched, decided, trials, search.first_fits)
-    final = problem_for(decided)
-    if (
-        request.rank is None
-        and method_for(request, problem).fits_rows
-        and decided.init == request.init
+    if _needs_search(problem, request, inputs) and (
+        decision := _searched(problem, request, inputs, monitor, may_finish)
     ):
-        if request.n_average is None and decided.choices.n_average > 1:
-            decided = replace(decided, n_average=_n_fits(final, decided, search.fits_wanted(best)))
-        decided = _stopping_early(final, decided)
-    return Decision(final, decided, trials)
+        return decision
+    return Decision(_posed(problem, request, inputs), _without_search(problem, request))
 
 
-def _checked(problem: Problem, request: Request, task: SearchInputs) -> Request:
+def _searched(
+    problem: Problem, request: Request, inputs: SearchInputs, monitor: Monitor, may_finish: bool
+) -> Decision | None:
+    """Decide on held-out data, or return None if none can be held out."""
+    priors = _priors_to_try(problem, request, inputs)
+    ratings = [name for name in priors if PRIORS[name].shares_scale]
+    searched = _posed(problem, replace(request, prior=(ratings or priors)[0]), inputs)
+    if not (folds := make_folds(searched, request, inputs, bool(ratings))):
+        return None
+
+    search, others = Search(folds, request, priors, monitor), []
+    if ratings and inputs.listed and _is_default(request):
+        others.append(try_svd_start(folds, searched, request))
+    best = search.run(max((other.score for other in others), default=-np.inf))
+    if monitor.stopped:
+        trials = tuple(_describe(trial, trial is best) for trial in search.trials.values())
+        return Decision(searched, request.deciding(best.choices), trials, search.first_fits)
+    if may_finish:
+        others += try_finishes(folds, request, search.trials.values())
+
+    own = Candidate(request.deciding(best.choices), best.score)
+    winner = max([own, *others], key=lambda candidate: candidate.score)
+    trials = (
+        *(_describe(trial, trial is best and winner is own) for trial in search.trials.values()),
+        *(_describe_other(other, other is winner) for other in others),
+    )
+    final = _posed(problem, winner.request, inputs)
+    return Decision(final, _sized(final, request, winner.request, search.fits_wanted(best)), trials)
+
+
+def _priors_to_try(problem: Problem, request: Request, inputs: SearchInputs) -> list[str]:
+    is_open = request.prior is None and request.smoothing != 0
+    schema = problem.on_scale.schema if inputs.listed else problem.schema
+    if is_open and method_for(request, problem).fits_rows and looks_like_ratings(schema):
+        return list(PRIORS)
+    return [request.choices.prior]
+
+
+def _posed(problem: Problem, request: Request, inputs: SearchInputs) -> Problem:
+    """Give listed ratings all the levels of their scale, if the request shares that scale."""
+    shares_scale = PRIORS[request.choices.prior].shares_scale or init_of(request).shares_scale
+    return problem.on_scale if inputs.listed and shares_scale else problem
+
+
+def _sized(problem: Problem, asked: Request, decided: Request, n_wanted: float) -> Request:
+    """Say how many fits by EM are averaged, and when they stop, if their rank was searched."""
+    by_em = method_for(asked, problem).fits_rows and decided.init == asked.init
+    if asked.rank is not None or not by_em:
+        return decided
+    if asked.n_average is None and decided.choices.n_average > 1:
+        decided = replace(decided, n_average=_n_fits(problem, decided, n_wanted))
+    return _stopping_early(problem, decided)
+
+
+def _checked(problem: Problem, request: Request, inputs: SearchInputs) -> Request:
     """Refuse what this data cannot give."""
-    if not problem.has_rows and (request.rank is None or task.validation is not None):
+    if not problem.has_rows and (request.rank is None or inputs.validation is not None):
         raise InputError(
             "Marginals leave no rows to hold out, so the rank cannot be chosen or validated. "
             "Give it, as in fit(marginals, 5)."
@@ -112,7 +127,7 @@ def _checked(problem: Problem, request: Request, task: SearchInputs) -> Request:
             "against. Give Marginals.from_tables their n_rows, or leave smoothing out."
         )
         request = replace(request, smoothing=0.0)
-    needs_rows = isinstance(request.finish, float) or request.init in ("svd", "target")
+    needs_rows = isinstance(request.finish, float) or init_of(request).stands_alone
     if needs_rows and not problem.has_rows:
         raise InputError(
             "finish, init='svd' and init='target' need rows. Pass those, not Marginals."
@@ -130,21 +145,6 @@ def _is_default(request: Request) -> bool:
     return _is_open(request) and request.init == "auto" and given == (None,) * len(given)
 
 
-def _uses_scale(request: Request) -> bool:
-    return PRIORS[request.choices.prior].shares_scale or request.init == "svd"
-
-
-def _take_from_start(problem: Problem, request: Request) -> Request:
-    """Make the choices that follow from `init`."""
-    if isinstance(request.init, JointPMF) and method_for(request, problem).fits_rows:
-        return _as_before(problem, request, model_of(request.init))
-    if request.init == "target":
-        return with_target_start(problem, request)
-    if request.init == "svd" and request.rank is None:
-        return with_svd_start(problem, request)
-    return request
-
-
 def _as_before(problem: Problem, request: Request, start: Model) -> Request:
     """Let a warm start keep its prior, and an average stop early, which regularises it."""
     if start.n_members > 1:
@@ -158,14 +158,14 @@ def _as_before(problem: Problem, request: Request, start: Model) -> Request:
     return request
 
 
-def _needs_search(problem: Problem, request: Request, task: SearchInputs) -> bool:
+def _needs_search(problem: Problem, request: Request, inputs: SearchInputs) -> bool:
     if request.rank is None:
         return True
     if request.smoothing is not None or not method_for(request, problem).fits_rows:
         return False
-    if isinstance(request.init, JointPMF):
+    if isinstance(request.init, Model):
         return False  # It may have been fitted on the very rows that would be held out.
-    return task.validation is not None or not _is_ample(problem, request.rank)
+    return inputs.validation is not None or not _is_ample(problem, request.rank)
 
 
 def _is_ample(problem: Problem, rank: int) -> bool:
@@ -208,7 +208,7 @@ def _describe(trial: Trial, chosen: bool) -> Mapping[str, Any]:
     return ReadOnly({**trial.choices._asdict(), "score": float(trial.score), "chosen": chosen})
 
 
-def _describe_rival(rival: Candidate, chosen: bool) -> Mapping[str, Any]:
-    request = rival.request
-    plain = _describe(Trial(request.choices, rival.score, rival.score), chosen)
-    return ReadOnly({**plain, "init": request.init, "finish": request.finish})
+def _describe_other(other: Candidate, chosen: bool) -> Mapping[str, Any]:
+    request = other.request.as_arguments()
+    plain = _describe(Trial(other.request.choices, other.score, other.score), chosen)
+    return ReadOnly({**plain, "init": request["init"], "finish": request["finish"]})

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.errors import InputError
+from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.methods import method_for
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.tuning import holdout
@@ -34,27 +35,32 @@ class SearchInputs:
 
 
 def make_folds(
-    problem: Problem, request: Request, task: SearchInputs, ratings: bool
+    problem: Problem, request: Request, inputs: SearchInputs, ratings: bool
 ) -> list[holdout.Fold]:
     """Hold out the validation data, or else some rows, or some cells of listed `ratings`."""
     rng, rows = np.random.default_rng([request.seed, 1]), problem.rows
     n_cells = policy.RANK_SEARCH_CELLS if request.rank is None else policy.PRIOR_SEARCH_CELLS
     n_cells = max(n_cells, policy.SEARCH_CELLS_PER_LEVEL * len(problem.level_shares))
     n_rows = max(policy.SEARCH_FEWEST_ROWS, n_cells * rows.n_rows // max(rows.n_cells, 1))
-    if task.validation is None:
+    if inputs.validation is None:
         block = rows.sample(n_rows, rng)
-        if ratings and task.listed and task.target is None:
+        if ratings and inputs.listed and inputs.target is None:
             return holdout.split_cells(problem, block.sparse(), rng)
-        as_sets = method_for(request, problem).fits_rows and request.init != "spa"
+        as_sets = method_for(request, problem).fits_rows and not init_of(request).needs_pairs
         return holdout.split_rows(
-            problem, block, task.target, rng, as_sets=as_sets, whole_rows=request.design is not None
+            problem,
+            block,
+            inputs.target,
+            rng,
+            as_sets=as_sets,
+            whole_rows=request.design is not None,
         )
 
-    held = align(task.validation, problem.schema, "ignore")
-    fold = _further_cells(problem, task, held)
+    held = align(inputs.validation, problem.schema, "ignore")
+    fold = _further_cells(problem, inputs, held)
     if fold is None:
         training = problem if rows.n_rows <= n_rows else problem.on(rows.sample(n_rows, rng))
-        fold = holdout.row_fold(training, held, task.target)
+        fold = holdout.row_fold(training, held, inputs.target)
     if not fold.weight:
         raise InputError(
             "validation has no rows with anything observed, or none in which the target is "
@@ -63,13 +69,13 @@ def make_folds(
     return [fold]
 
 
-def _further_cells(problem: Problem, task: SearchInputs, held: Block) -> holdout.Fold | None:
+def _further_cells(problem: Problem, inputs: SearchInputs, held: Block) -> holdout.Fold | None:
     """Score the validation data as further cells of the training rows, if that is what it is."""
-    ours, theirs = task.table, unwrap_observations(task.validation)
+    ours, theirs = inputs.table, unwrap_observations(inputs.validation)
     if ours is None or not isinstance(theirs, Encoded):
         return None
-    if not task.listed and len(ours) != len(theirs):
+    if not inputs.listed and len(ours) != len(theirs):
         return None
     given = align(ours, problem.schema, "ignore")
     placed = holdout.as_cells(given, ours.ids().tolist(), held, theirs.ids().tolist())
-    return None if placed is None else holdout.cell_fold(problem, given, placed, task.target)
+    return None if placed is None else holdout.cell_fold(problem, given, placed, inputs.target)

@@ -29,7 +29,7 @@ class Fold:
 
     def score(self, fits: Parameters) -> Floats:
         """Return the held-out log-likelihood of the average of `fits`, and their mean one."""
-        return self.totals(fits.mixed_with(self.problem.independent(fits.rank), policy.ZERO_MIX))
+        return self.totals(self.problem.near(fits, policy.ZERO_MIX))
 
 
 def row_fold(problem: Problem, held: Block, target: Name | None) -> Fold:
@@ -134,8 +134,8 @@ def _cells(given: Block, held: Sparse, owners: Ints, weights: Floats, fits: Para
     shares, chances = np.empty((2, held.n_cells, fits.n_starts))
     step = max(1, 2**18 // (fits.n_starts * fits.rank))
 
-    def predict(rows: slice, posterior: Floats) -> None:
-        by_fit = posterior.reshape(len(posterior), fits.n_starts, fits.rank)
+    def predict(evidence: queries.Evidence) -> None:
+        rows, by_fit = evidence.rows, evidence.posterior.reshape(-1, fits.n_starts, fits.rank)
         row_shares, end = by_fit.sum(axis=2), held.bounds[rows.stop]
         for first in range(held.bounds[rows.start], end, step):
             part = slice(first, min(first + step, end))
@@ -143,7 +143,7 @@ def _cells(given: Block, held: Sparse, owners: Ints, weights: Floats, fits: Para
             shares[part] = row_shares[places]
             chances[part] = np.einsum("csf,scf->cs", by_fit[places], factors)
 
-    queries.posteriors(given, fits.average(), 1, predict)
+    queries.for_each_chunk(given, fits.average(), 1, predict)
     together = chances.sum(axis=1, keepdims=True)
     # A fit whose share of a row has underflowed is given the average's chance.
     alone = np.divide(

@@ -7,11 +7,13 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.errors import InputError
+from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.methods import PRIORS, method_for, pass_work
 from fastpmf._fit.plans.monitor import Monitor
 from fastpmf._fit.plans.plan import run
-from fastpmf._fit.plans.planner import make_trial_plan, warm_up
+from fastpmf._fit.plans.planner import make_trial_plan
 from fastpmf._fit.plans.request import Choices, Request
+from fastpmf._fit.plans.start_plans import warm_up
 from fastpmf._fit.tuning.holdout import Fold
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.problem import Problem
@@ -46,7 +48,8 @@ def affordable_passes(
     if choices.n_average == 1:
         return most
     # The passes that learn a prior move the fits too, as mini-batches do.
-    if PRIORS[choices.prior].shares_scale or warm_up(request, problem):
+    is_warmed_up = init_of(request).is_random and warm_up(request, problem)
+    if PRIORS[choices.prior].shares_scale or is_warmed_up:
         fewest = 0
     return min(max(work // pass_work(problem, choices), fewest), most)
 
@@ -75,7 +78,7 @@ class Search:
     def run(self, to_beat: float = -np.inf) -> Trial:
         """Return the chosen trial, or the leader if the callback ends the search.
 
-        A costly search also ends early if it is far below a rival's score `to_beat`.
+        A costly search also ends early if it is far below another candidate's score `to_beat`.
         """
         with suppress(_StoppedError):
             return (
@@ -110,7 +113,7 @@ class Search:
                 return self.leader
         found = {firsts[0].prior: self._climb(self._grow(firsts[0], None))}
         for first in firsts[1:]:
-            found[first.prior] = self._rival(first, found[firsts[0].prior])
+            found[first.prior] = self._other_prior(first, found[firsts[0].prior])
         for prior in self._priors:
             best = self._challenge(best, found[prior] or best)
         best = self._best_smoothing(best)
@@ -129,9 +132,9 @@ class Search:
         best = self._tune(self._first(self._priors[0]), starts)
         for prior in self._priors[1:]:
             # A prior with a better mean is already ahead at the strength that suits the other.
-            rival = self._try(best.choices._replace(prior=prior), starts)
-            if (rival.score - best.score) * self._held_weight > policy.NOISE_NATS:
-                best = self._challenge(best, self._tune(rival.choices, starts))
+            other = self._try(best.choices._replace(prior=prior), starts)
+            if (other.score - best.score) * self._held_weight > policy.NOISE_NATS:
+                best = self._challenge(best, self._tune(other.choices, starts))
         return best
 
     def _first(self, prior: str) -> Choices:
@@ -156,7 +159,7 @@ class Search:
             trial = self._grow(tuned.choices, tuned)
         return trial
 
-    def _rival(self, first: Choices, leader: Trial | None) -> Trial | None:
+    def _other_prior(self, first: Choices, leader: Trial | None) -> Trial | None:
         """Try another prior. If that is costly, do so at the leader's rank, and give up early."""
         if leader is None or not self._is_costly(leader.choices):
             return self._climb(self._grow(first, None))
@@ -288,7 +291,7 @@ def quick_fits(
         seed=request.seed + number + 1,
         finish=None,
     )
-    if request.init in ("svd", "target") and request.max_iter == 0:
+    if init_of(request).stands_alone and request.max_iter == 0:
         quick = replace(quick, max_iter=0)
     elif fits_rows:
         work, bounds = policy.SEARCH_TOTAL_WORK, policy.SEARCH_PASSES

@@ -1,0 +1,147 @@
+"""Plan the stages that make a fit's starts."""
+
+import math
+from functools import partial
+
+from fastpmf._base import policy
+from fastpmf._fit.plans.methods import (
+    CNMF_BY_COUNTS,
+    PRIORS,
+    is_large_average,
+    iteration_for,
+    method_for,
+)
+from fastpmf._fit.plans.plan import Plan, Stage, random_stream
+from fastpmf._fit.plans.request import Request
+from fastpmf._fit.plans.stages import Iterate
+from fastpmf._fit.plans.starts import (
+    BestOnSample,
+    GivenStarts,
+    InParallel,
+    OnSomeVariables,
+    RandomStarts,
+    SpaStart,
+    SvdStarts,
+    match_start,
+)
+from fastpmf._fit.plans.warm_up import WarmUp, plan_batches
+from fastpmf._model.model import Model
+from fastpmf._rows.rows import PassCost
+from fastpmf._schema.schema import Schema
+from fastpmf._solvers.iterate import Budget
+from fastpmf._solvers.moments.splits import Splits
+from fastpmf._solvers.problem import Problem
+
+
+def automatic(request: Request, problem: Problem) -> list[Stage]:
+    """Plan as many starts as are cheap, which on large data compete on a sample."""
+    rank = request.choices.rank
+    # The fits of an average should differ, and one class has but one optimum.
+    if request.choices.n_average > 1 or rank == 1:
+        return at_random(request, problem)
+    if request.n_init is not None or not method_for(request, problem).fits_rows:
+        return _competing(request, problem, request.n_init or policy.FEWEST_STARTS)
+
+    for_levels = policy.SAMPLE_ROWS_PER_LEVEL * len(problem.level_shares)
+    n_sampled = max(policy.SAMPLE_ROWS, policy.SAMPLE_ROWS_PER_CLASS * rank, for_levels)
+    if problem.rows.n_rows <= 2 * n_sampled:
+        return _competing(request, problem, _affordable_starts(request, problem))
+    sample = problem.on(problem.rows.sample(n_sampled, random_stream(request.seed)))
+    solver = partial(iteration_for(request, problem).solver, request)
+    race = Iterate("starts", solver, Budget(*policy.SAMPLE_BUDGET, policy.SAMPLE_FINALISTS))
+    starts = _competing(request, sample, _affordable_starts(request, sample))
+    return [BestOnSample(sample, Plan((*starts, race), request.seed))]
+
+
+def at_random(request: Request, problem: Problem) -> list[Stage]:
+    """Plan random starts, which mini-batches warm up where that pays."""
+    if request.max_iter != 0 and (batches := warm_up(request, problem)):
+        return [warmed_starts(request, problem, batches, _n_starts(request))]
+    return random_starts(request, problem, _n_starts(request))
+
+
+def from_spa(request: Request, problem: Problem) -> list[Stage]:
+    """Plan a first start from SPA, and any others at random."""
+    return [*random_starts(request, problem, _n_starts(request)), _spa_start(request, problem)]
+
+
+def from_svd(request: Request, problem: Problem) -> list[Stage]:
+    """Plan starts from singular vectors."""
+    return [SvdStarts(request.choices.rank, _n_starts(request) * problem.n_sets)]
+
+
+def from_model(request: Request, problem: Problem) -> list[Stage]:
+    """Plan a start from each member of the given model, and any others at random."""
+    assert isinstance(request.init, Model)
+    given = problem.shapes.points(match_start(problem, request.init).as_starts())
+    return [*random_starts(request, problem, _n_starts(request)), GivenStarts(given)]
+
+
+def random_starts(request: Request, problem: Problem, count: int) -> list[Stage]:
+    """Plan `count` random starts for each set of weights, of the form that suits the prior."""
+    choices = request.choices
+    return [RandomStarts(choices.rank, count * problem.n_sets), *PRIORS[choices.prior].start_stages]
+
+
+def warm_up(
+    request: Request, problem: Problem, n_steps: int = policy.WARM_UP_STEPS
+) -> WarmUp | None:
+    """Plan mini-batches for random starts, if they pay for these fits."""
+    # Without a prior, a level that one batch lacks would be lost for good.
+    if not (request.smoothing and is_large_average(request, problem)):
+        return None
+    rows, rank = problem.rows, request.choices.rank
+    if (batches := plan_batches(rows, rank)) is None:
+        return None
+    n_rows, n_batches = batches
+    affordable = policy.WARM_UP_WORK // rows.pass_cost.work(rank, n_rows / rows.n_rows / n_batches)
+    n_steps = min(max(affordable, n_steps), policy.MOST_WARM_UP_STEPS)
+    solver = partial(iteration_for(request, problem).solver, request)
+    return WarmUp(solver, n_rows, n_batches, n_steps)
+
+
+def warmed_starts(request: Request, problem: Problem, batches: WarmUp, count: int) -> InParallel:
+    """Warm up `count` starts, in groups whose steps are long enough to share among threads."""
+    share = batches.n_rows / problem.rows.n_rows / batches.n_batches
+    work = count * problem.rows.pass_cost.work(request.choices.rank, share)
+    n_groups = min(2 * math.ceil(work / policy.E_STEP_TASK / 2), count)
+    sizes = (len(range(first, count, n_groups)) for first in range(n_groups))
+    return InParallel(tuple((*random_starts(request, problem, size), batches) for size in sizes))
+
+
+def _n_starts(request: Request) -> int:
+    return max(request.n_init or 1, request.choices.n_average)
+
+
+def _affordable_starts(request: Request, problem: Problem) -> int:
+    affordable = policy.STARTS_WORK // problem.rows.pass_cost.work(request.choices.rank)
+    is_smooth = request.choices.smoothing >= policy.SMOOTHING_FOR_FEW_STARTS
+    most = policy.MOST_SMOOTH_STARTS if is_smooth else policy.MOST_STARTS
+    return min(max(affordable, policy.FEWEST_STARTS), most)
+
+
+def _competing(request: Request, problem: Problem, count: int) -> list[Stage]:
+    """Plan `count` random starts, of which the first gives way to SPA's where that pays."""
+    stages, pays = (
+        random_starts(request, problem, count),
+        iteration_for(request, problem).spa_start_pays,
+    )
+    if problem.n_sets > 1:
+        return stages
+    look_ups = problem.rows.pass_cost.look_ups if method_for(request, problem).fits_rows else 0
+    if pays(PassCost(look_ups, len(problem.level_shares)), count):
+        return [*stages, _spa_start(request, problem)]
+
+    # Variables of many levels make the pairs dear, and hold EM wherever it first settles.
+    small = [v for v in problem.schema if len(v.labels) <= policy.SPA_START_VARIABLE_LEVELS]
+    cost = PassCost(look_ups, sum(len(variable.labels) for variable in small))
+    if len(small) > 2 and request.split is None and pays(cost, count):
+        return [*stages, OnSomeVariables(Schema(small), _spa_start(request, problem))]
+    return stages
+
+
+def _spa_start(request: Request, problem: Problem) -> SpaStart:
+    cnmf = partial(CNMF_BY_COUNTS.solver, request)
+    refine = Iterate("starts", cnmf, Budget(*policy.SPA_REFINING_BUDGET))
+    refines = iteration_for(request, problem).refines_spa_start
+    return SpaStart(Splits(request.split), refine if refines else None)
