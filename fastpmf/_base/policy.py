@@ -134,9 +134,9 @@ SVD_PURCHASE_MIX = 0.1
 
 # --- Shapes ---
 
-# Bins of a number, by its shape, and how far they are stretched toward the tails. A free table
-# pays for every bin, and the others do not. Rare extremes often tell the most.
-BINS = {"free": (10, 1.0), "ordinal": (10, 1.0), "smooth": (32, 1.4), "normal": (128, 1.4)}
+# Bins of a number, and how far they are stretched toward the tails. A free table pays for every
+# bin, and a smooth or normal one does not. Rare extremes often tell the most.
+COARSE_BINS, FINE_BINS = (10, 1.0), (32, 1.4)
 # Bumps of a smooth table, the normal score of the outermost, and their width over their spacing.
 BUMPS, OUTER_BUMP, BUMP_WIDTH = 8, 2.0, 0.6
 

@@ -20,6 +20,7 @@ from fastpmf._schema.design import columns_of, weight_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.assign import assign_shapes
+from fastpmf._shapes.shapes import SHAPES
 from fastpmf._solvers.problem import Problem
 
 
@@ -55,7 +56,8 @@ def rules_for(request: Request) -> Rules:
     usual = asked if isinstance(asked, str) else _shape_for_bins(request)
     named = asked if isinstance(asked, Mapping) else {}
     exact = () if request.target is None else (request.target,)
-    binning = Binning(request.bins, usual, named, _earlier(request))
+    by_name = {name: SHAPES[shape].bins for name, shape in named.items()}
+    binning = Binning(request.bins, SHAPES[usual].bins, by_name, _earlier(request))
     return Rules(
         exact=exact, binning=binning, aside=dict.fromkeys(columns_of(request.design), "design")
     )

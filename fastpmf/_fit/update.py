@@ -20,6 +20,7 @@ from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
+from fastpmf._shapes.shapes import SHAPES
 from fastpmf._solvers.em.m_step import MStep, PriorEstimator
 from fastpmf._solvers.iterate import Budget, Run
 from fastpmf._solvers.problem import Problem
@@ -108,7 +109,7 @@ def update(
             )
         levels = rows.set_counts[0].copy()
         levels[places] += decay * old.counts.levels
-        problem = Problem(rows, pool).shaped(_with_marginals(schema, levels))
+        problem = Problem(rows, pool).shaped(_with_constants(schema, old.schema, levels))
         # The classes of an average, member by member.
         order = (
             np.arange(old.rank) if old.members is None else np.argsort(old.members, kind="stable")
@@ -186,14 +187,14 @@ def _checked(model: Any, decay: Any, n_rows: Any) -> Model:
     return old
 
 
-def _with_marginals(schema: Schema, levels: Floats) -> Schema:
-    """Give a smooth variable that has gained levels a marginal that covers them."""
+def _with_constants(schema: Schema, old: Schema, levels: Floats) -> Schema:
+    """Give the shape of a variable that has gained levels the constants that cover them."""
 
     def covered(variable: Variable) -> Variable:
-        if variable.shape != "smooth" or len(variable.marginal) == len(variable.labels):
+        if variable.labels == old[variable.name].labels:
             return variable
         counts = levels[schema.span(variable.name)] + 0.5
-        return replace(variable, marginal=tuple((counts / counts.sum()).tolist()))
+        return replace(variable, constants=SHAPES[variable.shape].constants(counts / counts.sum()))
 
     return Schema(map(covered, schema), schema.columns)
 

@@ -13,7 +13,8 @@ from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._model import queries
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Codes, Dense, weights_of, without_variable
-from fastpmf._solvers.finish.directions import directions, standardised
+from fastpmf._shapes.directions import standardised
+from fastpmf._shapes.shapes import directions
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
 
@@ -106,7 +107,7 @@ class OrdinalRegression:
             gradient, hessian = self._derivatives(design, weights, seen[1], np.exp(logs[0]))
             gradient += ridge * points[0]
             steps = -np.linalg.solve(hessian + np.diag(ridge), gradient)[None]
-            return steps, -steps @ gradient / 2
+            return np.asarray(steps, np.float64), np.asarray(-steps @ gradient / 2, np.float64)
 
         start = self.coefficients[None]
         (found,) = newton(evaluate, propose, start, _MOST_STEPS, policy.IMPUTATION_NATS)

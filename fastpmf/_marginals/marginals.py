@@ -24,6 +24,7 @@ from fastpmf._marginals.marginal_counts import (
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema_json import read_schema, write_schema
+from fastpmf._shapes.free import Free
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -302,7 +303,7 @@ def count_marginals(
     """
     if check_integer("order", order, 2) > 3:
         raise InputError(f"order must be 2 for pairs or 3 for triples too, not {order}.")
-    rules = Rules(binning=Binning(usual_shape="free"))
+    rules = Rules(binning=Binning(usual=Free.bins))
     with open_rows(data, sample_weight, rules, n_threads) as (rows, _):
         triples = count_triples(rows, choose_triples(rows.schema)) if order == 3 else {}
         return Marginals(MarginalCounts(rows.schema, rows.pair_counts(), triples))

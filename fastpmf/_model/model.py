@@ -11,7 +11,7 @@ from fastpmf._parameters import Parameters
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.shapes import Shapes
+from fastpmf._shapes.shapes import SHAPES, Shapes
 
 
 @dataclass(frozen=True)
@@ -119,6 +119,6 @@ def average_of(schema: Schema, fits: Parameters, points: Parameters | None = Non
     order = np.argsort(-together.weights, kind="stable")
     members = order // fits.rank if fits.n_starts > 1 else None
     model = Model(schema, together.take_classes(order), None, fits.n_starts, members)
-    if points is None or all(variable.shape != "normal" for variable in schema):
+    if points is None or not any(SHAPES[variable.shape].is_density for variable in schema):
         return model
     return replace(model, normals=Shapes(schema).normals(points.average().take_classes(order)))

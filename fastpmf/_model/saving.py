@@ -15,7 +15,7 @@ from fastpmf._schema.design import check_design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema
 from fastpmf._schema.schema_json import read_label, read_schema, write_label, write_schema
-from fastpmf._shapes.assign import obstacle
+from fastpmf._shapes.assign import suits_its_shape
 from fastpmf._shapes.shapes import SHAPES
 
 
@@ -80,16 +80,12 @@ def _upgrade_first_format(header: dict[str, Any], rank: int) -> dict[str, Any]:
 
 def _check_shapes(schema: Schema) -> None:
     for variable in schema:
-        if variable.shape == "free":
-            continue
-        size = len(variable.labels) if variable.shape == "smooth" else 0
-        is_marginal = len(variable.marginal) == size and all(0 < x < 1 for x in variable.marginal)
-        if variable.shape not in SHAPES or not is_marginal or obstacle(variable, variable.shape):
+        if not suits_its_shape(variable):
             raise ValueError(f"the shape of {variable.name!r} does not suit its levels")
 
 
 def _read_normals(model: Model, saved: Floats) -> dict[Name, Floats]:
-    names = [variable.name for variable in model.schema if variable.shape == "normal"]
+    names = [variable.name for variable in model.schema if SHAPES[variable.shape].is_density]
     borders = np.cumsum([len(model.schema[name].labels) for name in names])
     if not names or saved.shape != (borders[-1], model.rank) or not (saved >= 0).all():
         raise ValueError("its normal variables do not match its levels")

@@ -14,6 +14,7 @@ from fastpmf._model.report import Report
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
 from fastpmf._shapes.normal import Normal
+from fastpmf._shapes.shapes import SHAPES
 
 _MOST_CLASSES = 12
 _TRAITS = 4
@@ -62,7 +63,7 @@ def level_text(variable: Variable, level: int) -> str:
 
 def is_measure(variable: Variable) -> bool:
     """Return whether a variable is described by its mean and deviation, and not by its levels."""
-    return variable.contents is not None or variable.shape == "normal"
+    return variable.contents is not None or SHAPES[variable.shape].is_density
 
 
 def moments(model: Model, variable: Variable) -> tuple[Floats, Floats]:

@@ -24,8 +24,9 @@ class Binning:
     """How to cut numbers: as `bins` says, or as an `earlier` model did, or to suit their shapes."""
 
     bins: Bins = None
-    usual_shape: str = "smooth"
-    shapes: Mapping[Name, str] = field(default_factory=dict)
+    # The number and the stretch of the bins that suit most columns' shape, and those of named ones.
+    usual: tuple[int, float] = policy.FINE_BINS
+    shaped: Mapping[Name, tuple[int, float]] = field(default_factory=dict)
     earlier: Schema | None = None
 
     @property
@@ -37,11 +38,11 @@ class Binning:
         """Return whether a variable that is already binned has to be cut again."""
         if isinstance(self.bins, int) or variable.name in self.named:
             return True
-        if variable.binned_for is None:
+        if variable.automatic_bins is None:
             return False
         if (edges := self._earlier_edges(variable.name)) is not None:
             return edges != variable.edges
-        return policy.BINS[variable.binned_for] != policy.BINS[self._shape(variable.name)]
+        return variable.automatic_bins != self.shaped.get(variable.name, self.usual)
 
     def cut(self, name: Name, labels: Array, counts: Ints) -> Variable:
         """Bin a column, given its distinct labels and their counts."""
@@ -58,13 +59,8 @@ class Binning:
             return bin_by_quantiles(name, labels, counts, given)
         if (edges := self._earlier_edges(name) if given is None else given) is not None:
             return _bin_at(name, labels, counts, edges)
-        shape = self._shape(name)
-        return replace(
-            bin_by_quantiles(name, labels, counts, *policy.BINS[shape]), binned_for=shape
-        )
-
-    def _shape(self, name: Name) -> str:
-        return self.shapes.get(name, self.usual_shape)
+        suited = self.shaped.get(name, self.usual)
+        return replace(bin_by_quantiles(name, labels, counts, *suited), automatic_bins=suited)
 
     def _earlier_edges(self, name: Name) -> Edges | None:
         return self.earlier[name].edges if self.earlier and name in self.earlier else None

@@ -58,11 +58,11 @@ class Variable:
     ordered: bool = field(default=False, compare=False)
     # What the bins held. A first-format file did not keep it.
     contents: Contents | None = field(default=None, compare=False)
-    # The shape that the bins were chosen to suit, if nobody asked for these.
-    binned_for: str | None = field(default=None, compare=False)
-    # The form of its factor in a model, and for a smooth one, the marginal that its bumps divide.
+    # The number and the stretch of the bins, if they were chosen to suit a shape.
+    automatic_bins: tuple[int, float] | None = field(default=None, compare=False)
+    # The form of its factor in a model, and the numbers that this took from the data before a fit.
     shape: str = field(default="free", compare=False)
-    marginal: tuple[float, ...] = field(default=(), compare=False)
+    constants: tuple[float, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         check_level_count(self.name, len(self.labels))

@@ -105,7 +105,7 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         if variable.declared:
             saved["declared"] = True
         if variable.shape != "free":
-            saved["shape"], saved["marginal"] = variable.shape, variable.marginal
+            saved["shape"], saved["marginal"] = variable.shape, variable.constants
         variables.append(saved)
     return {"variables": variables, "columns": [*map(write_label, schema.columns)]}
 
@@ -146,8 +146,8 @@ def _read_variable(saved: dict[str, Any]) -> Variable:
     if "contents" in saved:
         variable = replace(variable, contents=_read_contents(saved["contents"], variable))
     if "shape" in saved:
-        marginal = tuple(map(float, saved["marginal"]))
-        variable = replace(variable, shape=str(saved["shape"]), marginal=marginal)
+        constants = tuple(map(float, saved["marginal"]))
+        variable = replace(variable, shape=str(saved["shape"]), constants=constants)
     if edges is not None and [*variable.positions(variable.array)] != [*range(len(edges) + 1)]:
         raise ValueError(f"the bins of {name!r} do not match its labels")
     return variable

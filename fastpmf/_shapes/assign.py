@@ -15,9 +15,6 @@ from fastpmf._shapes.shapes import SHAPES
 # The argument `shapes`: None for "auto", one shape for all that can take it, or shapes by name.
 ShapesArgument: TypeAlias = str | Mapping[Name, str] | None
 
-# Newton's method for an ordinal table costs the cube of its levels.
-_MOST_ORDINAL_LEVELS = 256
-
 
 def check_shapes(shapes: Any) -> ShapesArgument:
     """Check the argument `shapes`."""
@@ -52,16 +49,16 @@ def assign_shapes(
         elif isinstance(asked, str):
             shape = asked if _suits(variable, asked) else "free"
         elif earlier is not None and name in earlier:
-            shape = "free" if obstacle(variable, earlier[name].shape) else earlier[name].shape
+            shape = earlier[name].shape
+            shape = "free" if SHAPES[shape].obstacle(variable) else shape
         else:
             shape = "free" if variable.edges is None else for_bins
-        # Any table of two levels is smooth and ordinal.
-        if shape != "normal" and len(variable.labels) < 3:
+        if len(variable.labels) < SHAPES[shape].fewest_levels:
             shape = "free"
         if shape == variable.shape == "free":
             return variable
-        marginal = level_shares[schema.span(name)].tolist() if shape == "smooth" else ()
-        return replace(variable, shape=shape, marginal=tuple(marginal))
+        constants = SHAPES[shape].constants(level_shares[schema.span(name)])
+        return replace(variable, shape=shape, constants=constants)
 
     variables = [shaped(variable) for variable in schema]
     if isinstance(asked, str) and asked != "free" and all(v.shape == "free" for v in variables):
@@ -74,11 +71,11 @@ def assign_shapes(
 
 
 def _suits(variable: Variable, shape: str) -> bool:
-    return len(variable.labels) > 2 and variable.has_order and not obstacle(variable, shape)
+    return len(variable.labels) > 2 and variable.has_order and not SHAPES[shape].obstacle(variable)
 
 
 def _insist(variable: Variable, shape: str) -> str:
-    if reason := obstacle(variable, shape):
+    if reason := SHAPES[shape].obstacle(variable):
         raise InputError(
             f"{variable.name!r} cannot be {shape}, since {reason}. Give it another shape, or "
             "leave it out."
@@ -93,16 +90,9 @@ def _insist(variable: Variable, shape: str) -> str:
     return shape
 
 
-def obstacle(variable: Variable, shape: str) -> str | None:
-    """Say why a variable cannot have a shape, if it cannot."""
-    if shape == "ordinal" and len(variable.labels) > _MOST_ORDINAL_LEVELS:
-        return f"it has over {_MOST_ORDINAL_LEVELS} levels"
-    if shape != "normal":
-        return None
-    if not variable.numeric:
-        return f"it has labels that are not numbers ({listing(variable.labels, 3)})"
-    if not (np.abs(variable.numbers()) < 1e100).all():
-        return "it has infinite or vast values"
-    if len(np.unique(variable.numbers())) < 2:
-        return "it has only one value or bin"
-    return None
+def suits_its_shape(variable: Variable) -> bool:
+    """Return whether a saved variable can have its shape, and has that shape's constants."""
+    if variable.shape not in SHAPES or SHAPES[variable.shape].obstacle(variable):
+        return False
+    expected = SHAPES[variable.shape].constants(np.ones(len(variable.labels)))
+    return len(variable.constants) == len(expected) and all(0 < x < 1 for x in variable.constants)

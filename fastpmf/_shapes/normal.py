@@ -4,8 +4,12 @@ import math
 
 import numpy as np
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats
+from fastpmf._base.errors import listing
+from fastpmf._schema.labels import Label, is_number
 from fastpmf._schema.schema import Variable
+from fastpmf._shapes.directions import standardised
 from fastpmf._shapes.shape import Derivatives, Shape
 
 # The least logarithm of a table's entry, so that no outlier is impossible in every class.
@@ -19,6 +23,8 @@ class Normal(Shape):
 
     The E-step multiplies densities: of each bin, the geometric mean over the values in it.
     """
+
+    bins, fewest_levels, is_density = (128, policy.FINE_BINS[1]), 1, True
 
     def __init__(self, variable: Variable) -> None:
         super().__init__(variable)
@@ -38,6 +44,22 @@ class Normal(Shape):
         self._edges = np.array([-np.inf, *(np.array(edges) - self._centre) / self._unit, np.inf])
         # The narrowest class then has a table entry of 1.
         self.log_scale = math.log(self._unit * math.sqrt(2 * math.pi * _LEAST_VARIANCE))
+
+    @classmethod
+    def obstacle(cls, variable: Variable) -> str | None:
+        if not variable.numeric:
+            return f"it has labels that are not numbers ({listing(variable.labels, 3)})"
+        if not (np.abs(variable.numbers()) < 1e100).all():
+            return "it has infinite or vast values"
+        return "it has only one value or bin" if len(np.unique(variable.numbers())) < 2 else None
+
+    @classmethod
+    def admits(cls, label: Label) -> bool:
+        return is_number(label) and abs(label) < 1e100
+
+    def directions(self, shares: Floats, main: float) -> Floats:
+        line = standardised(self.variable.numbers(), shares)
+        return np.column_stack([main * line, policy.FINISH_CURVE * (line**2 - 1)])
 
     def count_parameters(self, rank: int) -> int:
         return 2 * rank

@@ -4,6 +4,8 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.newton import log_softmax, newton
+from fastpmf._schema.schema import Variable
+from fastpmf._shapes.directions import standardised
 from fastpmf._shapes.shape import (
     Derivatives,
     Shape,
@@ -17,21 +19,8 @@ _TRACE = 1e-10
 # Newton's steps end once they promise less than this share of a nat per row.
 _SETTLED = 5e-14
 _MOST_STEPS = 50
-
-
-class Ordinal(Shape):
-    """A point is a table of this form already; `fit_ordinal` is the constraint that keeps it so."""
-
-    def count_parameters(self, rank: int) -> int:
-        return len(self.variable.labels) - 1 + rank - 1
-
-    def derivatives(self, factor: Floats, counts: Floats, point: Floats | None) -> Derivatives:
-        """Take a logit for each level that occurs, and a slope for each class that varies."""
-        totals = counts.sum(axis=1, keepdims=True)
-        levels = free_logits(totals / totals.sum(), totals).repeat(factor.shape[1], axis=1)
-        varying = np.flatnonzero((~is_at_boundary(factor, counts)).sum(axis=0) > 1)
-        slopes = self.variable.places[:, None, None] * np.eye(factor.shape[1])[:, varying[1:]]
-        return exponential_family(factor, counts, np.concatenate([levels, slopes], axis=2))
+# A step costs the cube of the levels.
+_MOST_LEVELS = 256
 
 
 def fit_ordinal(counts: Floats) -> Floats:
@@ -68,3 +57,27 @@ def _newton_step(seen: Floats, tables: Floats, places: Floats) -> tuple[Floats, 
     slopes = (slope_gaps - levels.mT @ cross) / curvatures
     step = levels + slopes * places
     return step, (step * gaps).sum(axis=(1, 2)) / 2
+
+
+class Ordinal(Shape):
+    """A point is a table of this form already; `fit_ordinal` is the constraint that keeps it so."""
+
+    constrain = staticmethod(fit_ordinal)
+
+    @classmethod
+    def obstacle(cls, variable: Variable) -> str | None:
+        return f"it has over {_MOST_LEVELS} levels" if len(variable.labels) > _MOST_LEVELS else None
+
+    def directions(self, shares: Floats, main: float) -> Floats:
+        return main * standardised(self.variable.places.astype(np.float64), shares)[:, None]
+
+    def count_parameters(self, rank: int) -> int:
+        return len(self.variable.labels) - 1 + rank - 1
+
+    def derivatives(self, factor: Floats, counts: Floats, point: Floats | None) -> Derivatives:
+        """Take a logit for each level that occurs, and a slope for each class that varies."""
+        totals = counts.sum(axis=1, keepdims=True)
+        levels = free_logits(totals / totals.sum(), totals).repeat(factor.shape[1], axis=1)
+        varying = np.flatnonzero((~is_at_boundary(factor, counts)).sum(axis=0) > 1)
+        slopes = self.variable.places[:, None, None] * np.eye(factor.shape[1])[:, varying[1:]]
+        return exponential_family(factor, counts, np.concatenate([levels, slopes], axis=2))

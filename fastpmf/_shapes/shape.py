@@ -1,12 +1,15 @@
-"""What EM needs of a shape."""
+"""What a shape must say of itself, and the derivatives that several shapes share."""
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats
+from fastpmf._schema.labels import Label
 from fastpmf._schema.schema import Variable
 
 
@@ -21,13 +24,22 @@ class Derivatives(NamedTuple):
     slopes: Floats
 
 
-class Shape:
-    """A form of one variable's factor. This base class allows any.
+class Shape(ABC):
+    """A form of one variable's factor, with all that is particular to it.
 
-    EM moves *points*: normalised counts, of shape (..., levels, classes). A shape says which
-    table a point stands for, so that every point, and every leap between points, has its form.
+    EM moves *points*: normalised counts, of shape (..., levels, classes). A shape keeps its form
+    in either of two ways. It can `constrain` the counts, so that a point is its own table. Or it
+    can say which `table` any point stands for, and how to `gather` the counts of the next.
     """
 
+    # How many bins a number gets, and how far they are stretched toward the tails.
+    bins: ClassVar[tuple[int, float]] = policy.COARSE_BINS
+    # With fewer levels, any table has this shape, so the variable stays free.
+    fewest_levels: ClassVar[int] = 3
+    # Whether the likelihood is a density of the values, which their probabilities do not fix.
+    is_density: ClassVar[bool] = False
+    # Finds the likeliest tables for counts of shape (tables, levels in their order, classes).
+    constrain: ClassVar[Callable[..., Floats] | None] = None
     # The logarithm of what `table` multiplies a density by.
     log_scale = 0.0
     # The parameters that are taken from the marginal before any fit, and that no fit moves.
@@ -36,9 +48,36 @@ class Shape:
     def __init__(self, variable: Variable) -> None:
         self.variable = variable
 
+    @classmethod
+    def obstacle(cls, variable: Variable) -> str | None:
+        """Say why a variable cannot have this shape, if it cannot."""
+        return None
+
+    @classmethod
+    def admits(cls, label: Label) -> bool:
+        """Return whether an update may add this label."""
+        return True
+
+    @classmethod
+    def constants(cls, shares: Floats) -> tuple[float, ...]:
+        """Take from the levels' overall shares what a model's file must keep for this shape."""
+        return ()
+
+    @abstractmethod
     def count_parameters(self, rank: int) -> int:
         """Count the factor's free parameters."""
-        return rank * (len(self.variable.labels) - 1)
+
+    @abstractmethod
+    def derivatives(self, factor: Floats, counts: Floats, point: Floats | None) -> Derivatives:
+        """Differentiate one model's factor, given its expected counts. A density has a `point`."""
+
+    @abstractmethod
+    def directions(self, shares: Floats, main: float) -> Floats | None:
+        """Return the levels by the directions in which a finish may move their logits.
+
+        A longer direction is penalised less, and `main` is the length of a straight line's. With
+        None, each level moves by itself.
+        """
 
     def table(self, point: Floats) -> Floats:
         """Return what the E-step multiplies."""
@@ -55,13 +94,6 @@ class Shape:
     def point(self, factor: Floats) -> Floats:
         """Find counts whose point has about these probabilities."""
         return factor
-
-    def derivatives(self, factor: Floats, counts: Floats, point: Floats | None) -> Derivatives:
-        """Differentiate one model's factor, given its expected counts. Only a normal has `point`.
-
-        Here the parameters are each class's logits, without those that are held at the boundary.
-        """
-        return exponential_family(factor, counts, free_logits(factor, counts))
 
 
 def is_at_boundary(shares: Floats, counts: Floats) -> NDArray[np.bool_]:

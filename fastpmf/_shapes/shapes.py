@@ -1,25 +1,36 @@
 """The shapes of all of a schema's variables, applied to stacked parameters."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from itertools import groupby
 
 import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._parameters import Parameters, count_parameters
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import Schema
+from fastpmf._schema.schema import Schema, Variable
+from fastpmf._shapes.free import Free
 from fastpmf._shapes.normal import Normal
-from fastpmf._shapes.ordinal import Ordinal, fit_ordinal
+from fastpmf._shapes.ordinal import Ordinal
 from fastpmf._shapes.shape import Shape
 from fastpmf._shapes.smooth import Smooth
 
 SHAPES: dict[str, type[Shape]] = {
-    "free": Shape,
+    "free": Free,
     "smooth": Smooth,
     "ordinal": Ordinal,
     "normal": Normal,
 }
+
+
+def shape_of(variable: Variable) -> Shape:
+    """Return the form of a variable's factor."""
+    return SHAPES[variable.shape](variable)
+
+
+def directions(variable: Variable, shares: Floats, main: float) -> Floats | None:
+    """Return `Shape.directions`. Two levels have only one way to move, whatever their shape."""
+    return shape_of(variable).directions(shares, main) if len(shares) > 2 else None
 
 
 class Shapes:
@@ -27,18 +38,18 @@ class Shapes:
 
     def __init__(self, schema: Schema) -> None:
         self._offsets = schema.offsets
-        self._shapes = {n: SHAPES[v.shape](v) for n, v in enumerate(schema) if v.shape != "free"}
-        ordinal = [n for n, shape in self._shapes.items() if isinstance(shape, Ordinal)]
-        # Ordinal variables of one size are solved together: these are their levels, in order.
-        self._ordinal_levels = [
-            np.array([self._offsets[n] + schema.variables[n].order for n in group])
-            for _, group in groupby(sorted(ordinal, key=schema.sizes.item), schema.sizes.item)
-        ]
+        self._shapes = {n: shape_of(v) for n, v in enumerate(schema) if v.shape != "free"}
+        # Variables of one constraint and size are solved together: here are their levels, in order.
+        alike = defaultdict(list)
+        for n, shape in self._shapes.items():
+            if constrain := type(shape).constrain:
+                alike[constrain, schema.sizes[n]].append(self._offsets[n] + shape.variable.order)
+        self._constrained = [(key[0], np.array(levels)) for key, levels in alike.items()]
 
     def count_parameters(self, rank: int) -> int:
         """Count the free parameters of one model."""
         saved = sum(
-            Shape.count_parameters(shape, rank) - shape.count_parameters(rank)
+            Free(shape.variable).count_parameters(rank) - shape.count_parameters(rank)
             for shape in self._shapes.values()
         )
         return count_parameters(self._offsets, rank) - saved
@@ -51,7 +62,7 @@ class Shapes:
         """Return a model's tables: its probabilities, but for the densities of its `normals`."""
         tables = parameters.copy()
         for n, shape in self._shapes.items():
-            if isinstance(shape, Normal) and shape.variable.name in normals:
+            if shape.variable.name in normals:
                 tables.factor(n)[:] = shape.table(normals[shape.variable.name])
         return tables
 
@@ -61,12 +72,11 @@ class Shapes:
             counts.factor(n)[:] = shape.gather(points.factor(n), tables.factor(n), counts.factor(n))
 
     def constrain(self, counts: Parameters) -> None:
-        """Give the starts' ordinal variables their best tables, in place."""
-        for levels in self._ordinal_levels:
+        """Give the starts' constrained variables their best tables, in place."""
+        for constrain, levels in self._constrained:
             grid = counts.factors[:, levels]
-            counts.factors[:, levels] = fit_ordinal(grid.reshape(-1, *grid.shape[2:])).reshape(
-                grid.shape
-            )
+            best = constrain(grid.reshape(-1, *grid.shape[2:]))
+            counts.factors[:, levels] = best.reshape(grid.shape)
 
     def probabilities(self, points: Parameters) -> Parameters:
         """Return the parameters that `points` stand for."""
@@ -88,7 +98,7 @@ class Shapes:
         return {
             shape.variable.name: point.factor(n).copy()
             for n, shape in self._shapes.items()
-            if isinstance(shape, Normal)
+            if shape.is_density
         }
 
     def _each(self, given: Parameters, change: Callable[[Shape, Floats], Floats]) -> Parameters:

@@ -1,13 +1,13 @@
 """Smooth tables: in each class, a mixture of a few fixed, overlapping bumps."""
 
 from functools import cached_property
-from statistics import NormalDist
 
 import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._schema.schema import Variable
+from fastpmf._shapes.directions import curves, normal_scores
 from fastpmf._shapes.shape import Derivatives, Shape, exponential_family, free_logits
 
 
@@ -17,9 +17,11 @@ class Smooth(Shape):
     The bumps divide the marginal among them, so one class can match that exactly.
     """
 
+    bins = policy.FINE_BINS
+
     def __init__(self, variable: Variable) -> None:
         super().__init__(variable)
-        self._marginal = np.array(variable.marginal)[:, None]
+        self._marginal = np.array(variable.constants)[:, None]
         scores = normal_scores(variable, self._marginal[:, 0])[:, None]
         n_bumps = min(policy.BUMPS, len(scores) // 2 + 1)
         low, high = np.clip([scores.min(), scores.max()], -policy.OUTER_BUMP, policy.OUTER_BUMP)
@@ -35,6 +37,14 @@ class Smooth(Shape):
         self._runs: Floats = np.eye(distances.shape[1])[distances.argmin(axis=1)].T.copy()
         self._spread: Floats = (self._runs / self._runs.sum(axis=1, keepdims=True)).T.copy()
         self.n_preset = len(scores) - distances.shape[1]
+
+    @classmethod
+    def constants(cls, shares: Floats) -> tuple[float, ...]:
+        """Keep the marginal that the bumps divide."""
+        return tuple(shares.tolist())
+
+    def directions(self, shares: Floats, main: float) -> Floats:
+        return curves(self.variable, shares, main)
 
     def count_parameters(self, rank: int) -> int:
         """Count the bumps' weights, and what the marginal adds within the bumps."""
@@ -68,11 +78,3 @@ class Smooth(Shape):
     def _inverse(self) -> Floats:
         root = np.sqrt(self._marginal)
         return np.asarray(np.linalg.pinv(self._bumps / root) / root.T)
-
-
-def normal_scores(variable: Variable, shares: Floats) -> Floats:
-    """Place a variable's levels where their middle rows would lie in a standard normal."""
-    order = np.argsort(variable.numbers(), kind="stable") if variable.numeric else variable.order
-    middles, scores = np.cumsum(shares[order]) - shares[order] / 2, np.empty(len(shares))
-    scores[order] = [NormalDist().inv_cdf(x) for x in np.clip(middles, 1e-12, 1 - 1e-12).tolist()]
-    return scores

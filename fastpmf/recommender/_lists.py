@@ -36,7 +36,7 @@ def observe_ratings(
         scale = Variable("ratings", tuple(labels.tolist()))
         if guesses.needs_bins(labels):
             warn(f"There are {len(labels):,} distinct ratings, so they are binned by quantiles.")
-            medians = bin_by_quantiles("ratings", labels, counts, *policy.BINS["free"]).labels
+            medians = bin_by_quantiles("ratings", labels, counts, *policy.COARSE_BINS).labels
             scale = Variable("ratings", medians)
     snapped = Column(scale.array, (nearest(scale, values[rated]) + 1).astype(np.uint32))
     ids = table.column("users").take(rated), table.column("items").take(rated)

@@ -57,7 +57,7 @@ def test_only_a_large_average_from_random_starts_warms_up(rows, truth):
     assert not warms_up(rows[:300], **LARGE)
     assert not warms_up(rows, **{**LARGE, "n_average": 1})
     assert not warms_up(rows, **{**LARGE, "smoothing": 0})
-    assert not warms_up(rows, **{**LARGE, "rank": 12}, init=truth)
+    assert not warms_up(rows, **{**LARGE, "rank": 12}, init=truth._model)
 
 
 def test_mini_batches_do_as_well_on_sorted_rows(rows, truth):

@@ -20,7 +20,7 @@ from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, weights_of
 from fastpmf._rows.fused import fuse
 from fastpmf._shapes.shape import Derivatives
-from fastpmf._shapes.shapes import SHAPES, Shapes
+from fastpmf._shapes.shapes import Shapes, shape_of
 
 KINDS = "auto", "observed", "outer", "sandwich"
 # Scores at a time.
@@ -190,8 +190,9 @@ def information_of(
             factor = model.parameters.factor(n)
             # The prior bends the objective as so many more rows would.
             seen = counts.factor(n) + pseudo_rows * factor
-            shape = SHAPES[variable.shape](variable)
-            found.append(shape.derivatives(factor, seen, model.normals.get(variable.name)))
+            found.append(
+                shape_of(variable).derivatives(factor, seen, model.normals.get(variable.name))
+            )
         return found
 
     tables = Shapes(model.schema).tables_of(model.parameters, model.normals)

@@ -28,7 +28,7 @@ from fastpmf._rows.blocks import Block
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Array, Label, Name, label_array
 from fastpmf._schema.schema import ReadOnly
-from fastpmf._shapes.shapes import SHAPES
+from fastpmf._shapes.shapes import shape_of
 from fastpmf._solvers.em.m_step import MStep
 from fastpmf._solvers.em.solver import EM
 from fastpmf._solvers.iterate import Budget
@@ -184,7 +184,7 @@ def invariance(
         answering.append(group.is_answered)
 
     rank, n_groups = fitted.rank, len(models)
-    shapes = [SHAPES[variable.shape](variable) for variable in fitted.schema]
+    shapes = map(shape_of, fitted.schema)
     own = np.array([shape.count_parameters(rank) - shape.n_preset for shape in shapes])
     counts = own * np.maximum(np.sum(answering, axis=0) - 1, 0)
     statistics = 2 * np.sum(gains, axis=0)

@@ -11,8 +11,9 @@ from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import observe, unwrap_observations
 from fastpmf._io.tables.tables import Table, is_sparse
 from fastpmf._rows.blocks import Block, concatenate, reweight, weights_of
-from fastpmf._schema.labels import Array, is_number, merge_order, sort_order
+from fastpmf._schema.labels import Array, merge_order, sort_order
 from fastpmf._schema.schema import Schema, Variable
+from fastpmf._shapes.shapes import SHAPES
 
 
 def read_growing(data: Any, schema: Schema, sample_weight: Any) -> tuple[Schema, Block]:
@@ -61,9 +62,8 @@ def _read_part(data: Any, schema: Schema, sample_weight: Any) -> tuple[Schema, B
 def _with_new_labels(variable: Variable, labels: Array | None) -> Variable:
     if labels is None or variable.edges is not None:
         return variable
-    new = labels[variable.positions(labels) < 0].tolist()
-    if variable.shape == "normal":
-        # Text stays unseen, and so gets the warning that any query would give.
-        new = [label for label in new if is_number(label) and abs(label) < 1e100]
+    # What the shape does not admit stays unseen, and so gets the warning that any query would give.
+    unseen = labels[variable.positions(labels) < 0].tolist()
+    new = list(filter(SHAPES[variable.shape].admits, unseen))
     new = [new[i] for i in sort_order(new)]
     return variable.with_labels(merge_order(variable.labels, new, new)) if new else variable

@@ -92,7 +92,7 @@ def _encode_again(encoded: Encoded, rules: Rules) -> Encoded:
     def is_outdated(name: Name) -> bool:
         if name in rules.exact:
             return True
-        return binning.would_change(old[name]) if name in old else name in binning.shapes
+        return binning.would_change(old[name]) if name in old else name in binning.shaped
 
     names = {*filter(is_outdated, encoded.originals), *binning.named}
     if not names:

@@ -101,7 +101,7 @@ def learn_variable(
         variable = rules.binning.cut(name, labels, (census or column.census()).counts)
     elif guess and _has_many_labels(column, len(labels), census):
         census = census or column.census()
-        may_drop = rules.drop_identifiers and name not in rules.binning.shapes
+        may_drop = rules.drop_identifiers and name not in rules.binning.shaped
         if may_drop and guesses.why_left_out(census):
             return None
         if rules.bin_numbers and guesses.needs_bins(labels):
@@ -160,7 +160,7 @@ def report_guesses(schema: Schema, identifiers: list[Name], rules: Rules) -> Non
         )
     if identifiers:
         warn(f"Left out as identifiers, timestamps or free text: {listing(identifiers)}. {remedy}")
-    asked = {*rules.binning.named, *rules.binning.shapes}
+    asked = {*rules.binning.named, *rules.binning.shaped}
     if binned := [v.name for v in schema if v.edges is not None and v.name not in asked]:
         warn(
             f"Binned by quantiles, for having over {guesses.MAX_UNBINNED} distinct numbers: "

@@ -7,7 +7,7 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._parameters import Parameters
-from fastpmf._solvers.finish.directions import directions
+from fastpmf._shapes.shapes import directions
 from fastpmf._solvers.finish.quasi_newton import minimise
 from fastpmf._solvers.problem import Problem
 
