@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastpmf._analysis.errors.uncertainty import Uncertainty, item_values, means_of
-from fastpmf._analysis.sample import check_model
 from fastpmf._analysis.selection.select_rank import Selection
 from fastpmf._analysis.structural.regression import Regression, covariates_of
 from fastpmf._base.checks import check_integer
 from fastpmf._base.errors import InputError, InputTypeError, import_extra
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._model.questions import short_names
 from fastpmf._model.summary import level_text, shorten, telling_variables
 from fastpmf._schema.labels import Name

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.sample import check_model, marginals_of, pairs_of, sample_of
+from fastpmf._analysis.sample import marginals_of, pairs_of, sample_of
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
 from fastpmf._marginals.marginal_counts import pair_totals
@@ -12,7 +12,7 @@ from fastpmf._marginals.marginals import Marginals
 from fastpmf._marginals.pairs import Pairs
 from fastpmf._model import queries
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._rows.blocks import Block, Dense, weights_of
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Array, label_array

@@ -3,8 +3,7 @@
 import numpy as np
 
 from fastpmf._analysis.errors.uncertainty import Estimate, Uncertainty
-from fastpmf._analysis.sample import check_model
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._schema.labels import Array, label_array
 
 

@@ -24,7 +24,6 @@ from fastpmf._marginals.marginal_counts import MarginalCounts
 from fastpmf._marginals.marginals import Marginals, count_marginals, counts_of
 from fastpmf._model import queries
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import (
     Block,
     Dense,
@@ -165,7 +164,7 @@ def row_weights(block: Block, data: Any, schema: Schema, sample_weight: Any) -> 
 
 
 def _weight_column(model: Model, data: Any) -> Name | None:
-    name = model.report.settings.get("sample_weight") if model.report else None
+    name = model.settings.get("sample_weight")
     # Observations that have taken in their weights no longer hold the column.
     if isinstance(data, Encoded) and name not in data.schema and name not in data.originals:
         return None
@@ -202,20 +201,6 @@ def distinct_rows(block: Block) -> Block:
     if isinstance(block, Dense):
         return merge_duplicates(block)
     return replace(block, weights=weights_of(block))
-
-
-def check_model(model: Any, *, interpretable: bool = False) -> Model:
-    """Refuse what is not a model, or if asked, a model whose classes mean nothing."""
-    if not isinstance(model, JointPMF):
-        raise InputTypeError(
-            f"The first argument must be a JointPMF, not a {type(model).__name__}."
-        )
-    if interpretable and model_of(model).n_members > 1:
-        raise InputError(
-            "This model is an average of fits, whose classes are not for interpreting. "
-            "Fit with an integer rank, or use select_rank."
-        )
-    return model_of(model)
 
 
 def resampled_weights(

@@ -16,7 +16,7 @@ from fastpmf._fit.plans.plan import run
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.starts import match_start
 from fastpmf._fit.prepare import open_problem
-from fastpmf._fit.settings import make_request
+from fastpmf._fit.settings import request_in
 from fastpmf._fit.tuning.choose import choose
 from fastpmf._fit.tuning.folds import SearchInputs
 from fastpmf._io.tables.encode import is_column_name
@@ -175,28 +175,7 @@ def fit(
     >>> model.predict({"travel": "car"}, "age").tolist()
     ['old']
     """
-    began = time.perf_counter()
-    request = make_request(
-        rank=rank,
-        method=method,
-        init=init,
-        n_init=n_init,
-        smoothing=smoothing,
-        prior=prior,
-        n_average=n_average,
-        max_iter=max_iter,
-        tol=tol,
-        split=split,
-        blocks=blocks,
-        pair_weights=pair_weights,
-        max_triples=max_triples,
-        seed=seed,
-        bins=bins,
-        shapes=shapes,
-        finish=finish,
-        target=target,
-        design=design,
-    )
+    request, began = request_in(locals()), time.perf_counter()
     with (
         Monitor(progress, callback) as monitor,
         open_problem(data, request, sample_weight, n_threads) as (given, table),
@@ -253,9 +232,8 @@ def _log_likelihood(problem: Problem, result: Run) -> float:
 
 def weighted_by(model: Model, sample_weight: Any) -> Model:
     """Note where a fit's weights came from, so that an analysis of it can find them or ask."""
-    if sample_weight is None or model.report is None or model.training is None:
+    if sample_weight is None or model.training is None:
         return model
     if is_column_name(sample_weight):
-        settings = ReadOnly({**model.report.settings, "sample_weight": sample_weight})
-        return replace(model, report=replace(model.report, settings=settings))
+        return model.with_settings(sample_weight=sample_weight)
     return replace(model, training=replace(model.training, weights_apart=True))

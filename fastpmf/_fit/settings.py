@@ -17,8 +17,8 @@ from fastpmf._schema.schema import check_names
 from fastpmf._shapes.assign import check_shapes
 
 
-def make_request(**given: Any) -> Request:
-    """Check some of the arguments of `fit`."""
+def request_in(options: Mapping[str, Any]) -> Request:
+    """Check those of the arguments of `fit` that belong in a request."""
     checks: dict[str, Callable[[Any], Any]] = {
         "rank": lambda v: None if _is_auto(v) else check_integer("rank", v, 1),
         "method": lambda v: check_choice("method", v, list(METHODS)),
@@ -40,7 +40,7 @@ def make_request(**given: Any) -> Request:
         "target": lambda v: v,
         "design": check_design,
     }
-    request = Request(**{name: checks[name](value) for name, value in given.items()})
+    request = Request(**{name: checks[name](options[name]) for name in checks if name in options})
     if METHODS[request.method].iteration is None and not init_of(request).suits_spa:
         raise InputError(
             f"method={request.method!r} takes no start. Leave init out, or choose another method."
@@ -53,13 +53,7 @@ def make_request(**given: Any) -> Request:
 
 def request_of(model: Model) -> Request:
     """Recover the request that made a model; maximum likelihood if it has no report."""
-    saved = model.report.settings if model.report else {"rank": model.rank, "smoothing": 0}
-    return request_in(saved)
-
-
-def request_in(options: Mapping[str, Any]) -> Request:
-    """Make a request of those arguments of `fit` that belong in one."""
-    return make_request(**{name: options[name] for name in vars(Request()) if name in options})
+    return request_in(model.settings or {"rank": model.rank, "smoothing": 0})
 
 
 def _continuing(request: Request, start: Model) -> Request:

@@ -8,14 +8,14 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, check_number
-from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.stages import em
 from fastpmf._fit.plans.starts import GivenStarts
 from fastpmf._io.inputs.growing import read_growing
 from fastpmf._model.model import Counts, Model, Training, implied_counts
-from fastpmf._model.pmf import JointPMF, model_of, wrap
+from fastpmf._model.pmf import JointPMF, check_model, wrap
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._rows.rows import Rows
@@ -96,8 +96,8 @@ def update(
     began, old = time.perf_counter(), _checked(model, decay, n_rows)
     assert old.training is not None
     assert old.counts is not None
-    if sample_weight is None and old.report is not None:
-        sample_weight = old.report.settings.get("sample_weight")
+    if sample_weight is None:
+        sample_weight = old.settings.get("sample_weight")
     schema, block = read_growing(data, old.schema, sample_weight)
     places = schema.locate(old.schema)
 
@@ -124,11 +124,7 @@ def update(
     together = points.average().take_classes(back)
     answered = np.hstack(list(answered))[:, back] / points.n_starts
     total = decay * old.training.n_rows + rows.total_weight
-    settings = (
-        ReadOnly({"rank": old.rank, "smoothing": 0.0})
-        if old.report is None
-        else old.report.settings
-    )
+    settings = old.settings or ReadOnly({"rank": old.rank, "smoothing": 0.0})
     report = Report(
         "em",
         result.converged,
@@ -155,11 +151,7 @@ def update(
 
 def _checked(model: Any, decay: Any, n_rows: Any) -> Model:
     """Return a model that can be updated, with its counts."""
-    if not isinstance(model, JointPMF):
-        raise InputTypeError(
-            f"The first argument must be a JointPMF, not a {type(model).__name__}."
-        )
-    old = model_of(model)
+    old = check_model(model)
     if not 0 < check_number("decay", decay, -np.inf) <= 1:
         raise InputError(
             f"decay must be over 0 and at most 1, not {decay}. To forget all, fit anew."

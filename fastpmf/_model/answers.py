@@ -1,7 +1,6 @@
 """Put one query to rows from any source."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,15 +30,10 @@ def answer(
         count_threads(n_threads)  # A small query starts no threads, but must refuse a bad number.
     aligner = Aligner(schema, unknown, skip, rare_logs)
     if type(data) is not dict and is_dask(data):
-        on_part = partial(
-            answer,
-            schema,
-            unknown=unknown,
-            n_threads=n_threads or 1,
-            query=query,
-            skip=skip,
-            rare_logs=rare_logs,
-        )
+
+        def on_part(part: Any) -> Array:
+            return answer(schema, part, unknown, n_threads or 1, query, skip, rare_logs)
+
         lazy: Array = map_rows(data, on_part)
         return lazy
     results = []

@@ -23,12 +23,11 @@ from fastpmf._schema.schema import Schema, check_names
 def patches(
     table: Table,
     model: Model,
-    *,
-    how: str,
-    seed: Seed,
     aligner: Aligner,
+    how: str,
+    columns: Sequence[Name] | None,
+    seed: Seed,
     n_threads: int | None,
-    columns: Sequence[Name] | None = None,
 ) -> dict[Name, Patch]:
     """Return, by the table's column names, the gaps and what goes in them."""
     check_choice("how", how, ("mode", "mean", "sample"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import Schema
+from fastpmf._schema.schema import ReadOnly, Schema
 from fastpmf._shapes.shapes import SHAPES, Shapes
 
 
@@ -69,14 +70,24 @@ class Model:
     counts: Counts | None = None
 
     @property
+    def settings(self) -> Mapping[str, Any]:
+        """The arguments that refit it, or none if `fit` did not make it."""
+        return self.report.settings if self.report else {}
+
+    def with_settings(self, **changes: Any) -> "Model":
+        """Return this model with other settings in its report, if it has one."""
+        settings: ReadOnly[Any] = ReadOnly({**self.settings, **changes})
+        return replace(self, report=self.report and replace(self.report, settings=settings))
+
+    @property
     def smoothing(self) -> float:
         """The pseudo-rows per class of its prior."""
-        return float(self.report.settings.get("smoothing", 0)) if self.report else 0.0
+        return float(self.settings.get("smoothing", 0))
 
     @property
     def design(self) -> Design | None:
         """The survey design that it was fitted under, if any."""
-        return self.report.settings.get("design") if self.report else None
+        return self.settings.get("design")
 
     @property
     def n_parameters(self) -> int:
@@ -86,8 +97,7 @@ class Model:
     @property
     def finished_for(self) -> Name | None:
         """The target that a finish moved the tables toward, if one did."""
-        settings = self.report.settings if self.report else {}
-        return None if settings.get("finish") is None else settings.get("target")
+        return None if self.settings.get("finish") is None else self.settings.get("target")
 
     @property
     def rank(self) -> int:

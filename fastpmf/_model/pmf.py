@@ -507,15 +507,7 @@ class JointPMF:
             )
         table = query_table(data, self._model.schema)
         aligner = Aligner(self._model.schema, unknown)
-        patches = impute.patches(
-            table,
-            self._model,
-            how=how,
-            columns=columns,
-            seed=seed,
-            aligner=aligner,
-            n_threads=n_threads,
-        )
+        patches = impute.patches(table, self._model, aligner, how, columns, seed, n_threads)
         aligner.report()
         return fill(impute.fillable(data, table, self._model.schema), patches)
 
@@ -578,6 +570,20 @@ def model_of(pmf: JointPMF) -> Model:
     return pmf._model  # noqa: SLF001
 
 
+def check_model(model: Any, *, interpretable: bool = False) -> Model:
+    """Refuse what is not a model, or if asked, a model whose classes mean nothing."""
+    if not isinstance(model, JointPMF):
+        raise InputTypeError(
+            f"The first argument must be a JointPMF, not a {type(model).__name__}."
+        )
+    if interpretable and model_of(model).n_members > 1:
+        raise InputError(
+            "This model is an average of fits, whose classes are not for interpreting. "
+            "Fit with an integer rank, or use select_rank."
+        )
+    return model_of(model)
+
+
 def wrap(model: Model) -> JointPMF:
     """Give a model that is known to be valid its public face."""
     pmf = JointPMF.__new__(JointPMF)
@@ -587,21 +593,13 @@ def wrap(model: Model) -> JointPMF:
 
 def pack(pmf: JointPMF) -> tuple[dict[str, Any], dict[str, Floats]]:
     """Return the header and the arrays of a model's file."""
-    model, start = model_of(pmf), None
-    if model.report and isinstance(model.report.settings.get("init"), JointPMF):
-        start = model_of(model.report.settings["init"])
-        model = _with_init(model, None)
-    return saving.write_model(model, start)
+    model = model_of(pmf)
+    if isinstance(start := model.settings.get("init"), JointPMF):
+        return saving.write_model(model.with_settings(init=None), model_of(start))
+    return saving.write_model(model, None)
 
 
 def unpack(header: dict[str, Any], arrays: dict[str, Floats]) -> JointPMF:
     """Undo `pack`."""
     model, start = saving.read_model(header, arrays)
-    return wrap(model if start is None else _with_init(model, wrap(start)))
-
-
-def _with_init(model: Model, init: JointPMF | None) -> Model:
-    if model.report is None:
-        return model
-    settings = ReadOnly({**model.report.settings, "init": init})
-    return replace(model, report=replace(model.report, settings=settings))
+    return wrap(model if start is None else model.with_settings(init=wrap(start)))

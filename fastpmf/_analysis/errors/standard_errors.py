@@ -8,12 +8,12 @@ import numpy as np
 from fastpmf._analysis.errors.information import KINDS, Information, information_of
 from fastpmf._analysis.errors.uncertainty import Estimate, Uncertainty, item_values
 from fastpmf._analysis.identifiability.jacobian import is_unidentified
-from fastpmf._analysis.sample import Sample, check_model, is_its_data, sample_of
+from fastpmf._analysis.sample import Sample, is_its_data, sample_of
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, check_choice, check_number
 from fastpmf._base.errors import InputError, counted, listing, warn
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._schema.design import Design
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._shapes.shape import is_at_boundary

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._analysis.matching import match_parameters
-from fastpmf._analysis.sample import check_model, distinct_rows, resampled_weights, sample_of
+from fastpmf._analysis.sample import distinct_rows, resampled_weights, sample_of
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Seed, check_integer, check_memory, check_number, check_seed
 from fastpmf._base.progress import track
@@ -17,7 +17,7 @@ from fastpmf._fit.plans.methods import METHODS
 from fastpmf._fit.plans.plan import run
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.settings import request_of
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import reweight
 from fastpmf._schema.design import Design

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastpmf._analysis.identifiability import jacobian, theorems
 from fastpmf._analysis.identifiability.theorems import Check
-from fastpmf._analysis.sample import check_model, marginals_of, pairs_of, sample_of
+from fastpmf._analysis.sample import marginals_of, pairs_of, sample_of
 from fastpmf._analysis.selection.select_rank import degrees_of_freedom
 from fastpmf._base.checks import check_number
 from fastpmf._base.errors import counted
@@ -18,7 +18,7 @@ from fastpmf._marginals.crosstabs import empty_pairs
 from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._marginals.pairs import Pairs
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._rows.blocks import weights_of
 from fastpmf._schema.design import Design
 from fastpmf._schema.schema import Schema

@@ -190,7 +190,8 @@ def select_rank(
         problem = Problem.in_memory(schema, block, pool)
         for rank in track(ranks, len(ranks), "select", progress):
             model = model_of(fit(encoded, rank, **options))
-            model = _under(design, model)
+            # The rows have taken in the design's weights, so the fit did not see it.
+            model = model if design is None else model.with_settings(design=design)
             models[rank] = wrap(weighted_by(model, fit_options.get("sample_weight")))
             rows.append(_indices(model, block))
             if n_folds:
@@ -205,14 +206,6 @@ def select_rank(
     best = np.argmin(-table["cv"] if criterion == "cv" else table[criterion])
     notes = partial(caveats, model_of(models[ranks[best]]), table, block, n_bootstrap)
     return Selection(models[ranks[best]], ReadOnly(models), table, criterion, notes)
-
-
-def _under(design: Design | None, model: Model) -> Model:
-    """Note the design whose weights a fit's rows had taken in."""
-    if design is None or model.report is None:
-        return model
-    settings = ReadOnly({**model.report.settings, "design": design})
-    return replace(model, report=replace(model.report, settings=settings))
 
 
 def _indices(model: Model, block: Block) -> dict[str, Any]:

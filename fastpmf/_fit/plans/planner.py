@@ -58,8 +58,9 @@ def make_trial_plan(request: Request, problem: Problem, starts: Parameters | Non
     if batches := warm_up(request, problem, policy.SEARCH_WARM_UP_STEPS):
         fits = warmed_starts(request, problem, batches, count)
     else:
-        stages = [*random_starts(request, problem, 1), _solve(request, problem)]
-        fits = InParallel(((*stages, KeepBest(1)),) * count)
+        stages = random_starts(request, problem, 1)
+        stages += [_solve(request, problem), KeepBest(1)]
+        fits = InParallel((tuple(stages),) * count)
     return Plan((fits, to_probabilities), request.seed)
 
 

@@ -4,6 +4,7 @@ import math
 from functools import partial
 
 from fastpmf._base import policy
+from fastpmf._fit.plans import starts
 from fastpmf._fit.plans.methods import (
     CNMF_BY_COUNTS,
     PRIORS,
@@ -14,16 +15,6 @@ from fastpmf._fit.plans.methods import (
 from fastpmf._fit.plans.plan import Plan, Stage, random_stream
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.plans.stages import Iterate
-from fastpmf._fit.plans.starts import (
-    BestOnSample,
-    GivenStarts,
-    InParallel,
-    OnSomeVariables,
-    RandomStarts,
-    SpaStart,
-    SvdStarts,
-    match_start,
-)
 from fastpmf._fit.plans.warm_up import WarmUp, plan_batches
 from fastpmf._model.model import Model
 from fastpmf._rows.rows import PassCost
@@ -49,8 +40,8 @@ def automatic(request: Request, problem: Problem) -> list[Stage]:
     sample = problem.on(problem.rows.sample(n_sampled, random_stream(request.seed)))
     solver = partial(iteration_for(request, problem).solver, request)
     race = Iterate("starts", solver, Budget(*policy.SAMPLE_BUDGET, policy.SAMPLE_FINALISTS))
-    starts = _competing(request, sample, _affordable_starts(request, sample))
-    return [BestOnSample(sample, Plan((*starts, race), request.seed))]
+    stages = _competing(request, sample, _affordable_starts(request, sample))
+    return [starts.BestOnSample(sample, Plan((*stages, race), request.seed))]
 
 
 def at_random(request: Request, problem: Problem) -> list[Stage]:
@@ -67,20 +58,23 @@ def from_spa(request: Request, problem: Problem) -> list[Stage]:
 
 def from_svd(request: Request, problem: Problem) -> list[Stage]:
     """Plan starts from singular vectors."""
-    return [SvdStarts(request.choices.rank, _n_starts(request) * problem.n_sets)]
+    return [starts.SvdStarts(request.choices.rank, _n_starts(request) * problem.n_sets)]
 
 
 def from_model(request: Request, problem: Problem) -> list[Stage]:
     """Plan a start from each member of the given model, and any others at random."""
     assert isinstance(request.init, Model)
-    given = problem.shapes.points(match_start(problem, request.init).as_starts())
-    return [*random_starts(request, problem, _n_starts(request)), GivenStarts(given)]
+    given = problem.shapes.points(starts.match_start(problem, request.init).as_starts())
+    return [*random_starts(request, problem, _n_starts(request)), starts.GivenStarts(given)]
 
 
 def random_starts(request: Request, problem: Problem, count: int) -> list[Stage]:
     """Plan `count` random starts for each set of weights, of the form that suits the prior."""
     choices = request.choices
-    return [RandomStarts(choices.rank, count * problem.n_sets), *PRIORS[choices.prior].start_stages]
+    return [
+        starts.RandomStarts(choices.rank, count * problem.n_sets),
+        *PRIORS[choices.prior].start_stages,
+    ]
 
 
 def warm_up(
@@ -100,13 +94,17 @@ def warm_up(
     return WarmUp(solver, n_rows, n_batches, n_steps)
 
 
-def warmed_starts(request: Request, problem: Problem, batches: WarmUp, count: int) -> InParallel:
+def warmed_starts(
+    request: Request, problem: Problem, batches: WarmUp, count: int
+) -> starts.InParallel:
     """Warm up `count` starts, in groups whose steps are long enough to share among threads."""
     share = batches.n_rows / problem.rows.n_rows / batches.n_batches
     work = count * problem.rows.pass_cost.work(request.choices.rank, share)
     n_groups = min(2 * math.ceil(work / policy.E_STEP_TASK / 2), count)
     sizes = (len(range(first, count, n_groups)) for first in range(n_groups))
-    return InParallel(tuple((*random_starts(request, problem, size), batches) for size in sizes))
+    return starts.InParallel(
+        tuple((*random_starts(request, problem, size), batches) for size in sizes)
+    )
 
 
 def _n_starts(request: Request) -> int:
@@ -136,12 +134,12 @@ def _competing(request: Request, problem: Problem, count: int) -> list[Stage]:
     small = [v for v in problem.schema if len(v.labels) <= policy.SPA_START_VARIABLE_LEVELS]
     cost = PassCost(look_ups, sum(len(variable.labels) for variable in small))
     if len(small) > 2 and request.split is None and pays(cost, count):
-        return [*stages, OnSomeVariables(Schema(small), _spa_start(request, problem))]
+        return [*stages, starts.OnSomeVariables(Schema(small), _spa_start(request, problem))]
     return stages
 
 
-def _spa_start(request: Request, problem: Problem) -> SpaStart:
+def _spa_start(request: Request, problem: Problem) -> starts.SpaStart:
     cnmf = partial(CNMF_BY_COUNTS.solver, request)
     refine = Iterate("starts", cnmf, Budget(*policy.SPA_REFINING_BUDGET))
     refines = iteration_for(request, problem).refines_spa_start
-    return SpaStart(Splits(request.split), refine if refines else None)
+    return starts.SpaStart(Splits(request.split), refine if refines else None)
