@@ -25,8 +25,8 @@ from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import Observations, unwrap_observations
 from fastpmf._io.tables.tables import Table
 from fastpmf._model import html, queries, summary
-from fastpmf._model import impute as imputation
 from fastpmf._model.answers import rare_logs_of
+from fastpmf._model.impute import patches
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Variable
@@ -117,7 +117,7 @@ def predict(args: Namespace) -> None:
         rows = Encoded(schema, aligner.table(table))
         added: dict[str, tuple[Array, Variable | None]] = {}
         if target is None:
-            chances = queries.read_out(rows.block, parameters, args.n_threads, np.asarray)
+            chances = queries.posterior(rows.block, parameters, args.n_threads)
             outcomes = [f"class_{f}" for f in range(model.rank)]
             added["latent_class"] = chances.argmax(axis=1), None
             added["posterior"] = chances.max(axis=1).round(6), None
@@ -145,15 +145,8 @@ def impute(args: Namespace) -> None:
     seeds = chain([args.seed], (np.random.default_rng([args.seed, n]) for n in count(1)))
 
     def change(table: Table) -> Changes:
-        options = {
-            "how": args.how,
-            "columns": columns,
-            "seed": next(seeds),
-            "n_threads": args.n_threads,
-        }
-        return Changes(
-            table.n_rows, imputation.patches(table, model_of(model), aligner=aligner, **options), {}
-        )
+        options = args.how, columns, next(seeds), args.n_threads
+        return Changes(table.n_rows, patches(table, model_of(model), aligner, *options), {})
 
     QueryFile(args, model_of(model).schema).write(change, aligner.report)
 

@@ -25,9 +25,9 @@ def patches(
     model: Model,
     aligner: Aligner,
     how: str,
-    columns: Sequence[Name] | None,
-    seed: Seed,
-    n_threads: int | None,
+    columns: Sequence[Name] | None = None,
+    seed: Seed = None,
+    n_threads: int | None = None,
 ) -> dict[Name, Patch]:
     """Return, by the table's column names, the gaps and what goes in them."""
     check_choice("how", how, ("mode", "mean", "sample"))
