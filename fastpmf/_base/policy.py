@@ -25,9 +25,10 @@ BOOTSTRAP_TOLERANCE = 1e-8
 # Refits that share their passes over the rows, and the most numbers in their weights and counts.
 BOOTSTRAP_SETS, BOOTSTRAP_NUMBERS = 64, 2**21
 
-# --- Leaps ---
+# --- Extrapolation ---
 
-# Plain steps. A leap may cover this many at first, fewer after a failure, more after a success.
+# Plain steps. An extrapolation may cover this many at first, fewer after a failure, and more
+# after a success.
 FIRST_REACH, LEAST_REACH, MOST_REACH = 4.0, 2.0, 1024.0
 
 # --- Large averages, whose fits need only be rough ---
@@ -83,7 +84,7 @@ RATIO_TEST_STARTS, RATIO_TEST_FINALISTS = 8, 2
 # --- Shares that are mixed in, since a zero never moves under a multiplicative step ---
 
 # Of a random start, into SPA's classes, and of those into what CNMF made of them.
-SPA_MIX, REFINED_MIX = 0.05, 0.02
+SPA_MIX = 0.05
 # Of the marginals, into a fit of a sample, which may lack a rare level, and into a refit's start.
 REFIT_MIX = 1e-3
 # Of the marginals, into a given start's zeros, and into a model that is scored on held-out rows.
@@ -176,9 +177,9 @@ SEARCH_TOTAL_WORK, SEARCH_PASSES = 2**24, (9, 45)
 COSTLY_GAIN = 2
 # Share of the leading prior's gain that another must reach at its first costly try, or be dropped.
 OTHER_PRIOR_SHARE = 0.5
-# A fit has settled when three passes gain so many nats per parameter, or this share of the
-# total. Less is lost in the sampling noise of the parameters.
-SETTLED_NATS, SETTLED_SHARE = 0.003, 3e-4
+# A fit has settled when three passes gain so many nats per parameter. Less is lost in the
+# sampling noise of the parameters.
+SETTLED_NATS = 0.003
 
 # --- The final average ---
 

@@ -86,7 +86,7 @@ class SpaStart:
             start.array[..., : found.rank] += (1 - policy.SPA_MIX) * found.array
         if has_pairs and self.refine:
             refined = self.refine(context, Run(start)).parameters
-            start = refined.mixed_with(start, policy.REFINED_MIX)
+            start = refined.mixed_with(start, policy.SPA_MIX)
         return GivenStarts(start)(context, before)
 
 

@@ -37,7 +37,7 @@ def useful_tolerance(problem: Problem, rank: int) -> float:
     n_parameters = problem.shapes.count_parameters(rank)
     tolerance = policy.SETTLED_NATS * n_parameters / max(problem.entropy, 1e-100)
     # Two digits, since it is shown in the report.
-    return float(f"{np.clip(tolerance, policy.EM_BUDGET[1], policy.SETTLED_SHARE):.1e}")
+    return float(f"{np.clip(tolerance, policy.EM_BUDGET[1], 1):.1e}")
 
 
 def affordable_passes(
