@@ -1,4 +1,4 @@
-"""Whole calls against the first release: `python -m bench.speedups [NAME ...]`.
+"""Whole calls against the last release: `python -m bench.speedups [NAME ...]`.
 
 Each version runs in a process of its own, with its kernels compiled, and the two take turns.
 """
@@ -21,7 +21,7 @@ from bench.measures import main
 from bench.suite import public
 from bench.suite.workloads import best_times, timed
 
-RELEASE = "77b00ed"
+RELEASE = "97b8dcf"
 ROOT = Path(__file__).parent.parent
 
 
@@ -78,7 +78,7 @@ def _compare(name, turns):
         for turn in range(turns)
     ]
     (slow, old), (fast, new) = np.nanmin(results, axis=0)
-    text = f"{slow / fast:.1f}x ({slow:.3g} s to {fast:.3g} s), loss {old:.6g} to {new:.6g}"
+    text = f"{slow / fast:.2f}x ({slow:.3g} s to {fast:.3g} s), loss {old:.6g} to {new:.6g}"
     return slow / fast, new / old - 1, f"{text} ({new / old - 1:+.3%})"
 
 
@@ -100,18 +100,42 @@ def default():
         "survey",
         "ml-latest-small",
     ):
-        *both, text = _compare(name, turns=1)
+        *both, text = _compare(name, turns=3)
         figures.append(both)
         yield name, text
     speedups, changes = np.transpose(figures)
-    yield "all", f"{np.exp(np.log(speedups).mean()):.1f}x, loss {changes.mean():+.3%}"
+    yield "all", f"{np.exp(np.log(speedups).mean()):.2f}x, loss {changes.mean():+.3%}"
+
+
+def _likelihood(path, n_columns, rank):
+    import fastpmf
+
+    table = public.read(path).iloc[:, :n_columns]
+    return fastpmf.fit(table, rank, smoothing=0, n_threads=1).report.log_likelihood
+
+
+def optima():
+    """The log-likelihood of fits with a rank and no prior, less the release's."""
+    for path, n_columns in (
+        ("lca/carcinoma.csv", 7),
+        ("lca/election.csv", 12),
+        ("survey/bfi.csv", 25),
+        ("uci/votes.csv", 17),
+        ("uci/soybean.csv", 36),
+        ("uci/mushroom.csv", 23),
+    ):
+        found = [
+            [version.submit(_likelihood, path, n_columns, rank).result() for version in _versions()]
+            for rank in (2, 3, 4, 6)
+        ]
+        yield path, ", ".join(f"{new - old:+.4f}" for old, new in found) + " at ranks 2, 3, 4, 6"
 
 
 def passes():
     """One EM pass."""
     for name in "tmovie, rank 32", *(f"16 starts, rank {rank}" for rank in (2, 3, 4)):
         slow, fast = _pass_times(name)
-        yield name, f"{slow / fast:.1f}x ({fast * 1e3:.3g} ms)"
+        yield name, f"{slow / fast:.2f}x ({fast * 1e3:.3g} ms)"
 
 
 def wide():
@@ -125,13 +149,13 @@ def wide():
 def small():
     """fit_many on 1,000 small tables, at rank 3."""
     for name in "small tables", "small tables, smoothing=0":
-        yield name, _compare(name, turns=1)[2]
+        yield name, _compare(name, turns=2)[2]
 
 
 def analysis():
     """election: select_rank over 1 to 4 with 99 draws, and 500 bootstrap refits."""
     for name in "select_rank", "bootstrap":
-        yield name, _compare(name, turns=2)[2]
+        yield name, _compare(name, turns=5)[2]
 
 
 def threads():
@@ -194,8 +218,8 @@ def queries():
         ("one user's list", 10),
         ("all users' lists", 1),
     ):
-        slow, fast = _best_seconds(name, _versions(), 1 if times == 1 else 5) / times
-        yield name, f"{slow / fast:.0f}x ({slow * 1e3:.3g} ms to {fast * 1e3:.3g} ms)"
+        slow, fast = _best_seconds(name, _versions(), 9) / times
+        yield name, f"{slow / fast:.2f}x ({slow * 1e3:.3g} ms to {fast * 1e3:.3g} ms)"
     few, many = (
         _best_seconds(f"one cell of {n}", _versions()[1:], 5)[0] for n in ("100", "10,000")
     )
@@ -215,7 +239,7 @@ def _save_votes(path):
 
 
 def first_answer():
-    """A new process that loads a model and answers a row: with no cache, against a warm release."""
+    """A new process that loads a model and answers a row, with an empty cache."""
     with tempfile.TemporaryDirectory() as folder:
         _versions()[0].submit(_save_votes, path := f"{folder}/votes.npz").result()
         code = f"import fastpmf; fastpmf.load({path!r}).predict({{'crime': 'y'}}, 'class')"
@@ -228,15 +252,13 @@ def first_answer():
             )[0]
 
         turns = [
-            [seconds(_release_folder()), seconds(ROOT, NUMBA_CACHE_DIR=f"{folder}/{n}")]
-            for n in range(3)
+            [seconds(each, NUMBA_CACHE_DIR=f"{folder}/{n}") for each in (_release_folder(), ROOT)]
+            for n in range(5)
         ]
     old, new = np.min(turns, axis=0)
     yield "votes", f"{new / old:.2f}x as long ({old:.2f} s to {new:.2f} s)"
 
 
 if __name__ == "__main__":
-    main(
-        (default, passes, wide, small, analysis, threads, crowd, first_fit, queries, first_answer),
-        sys.argv[1:],
-    )
+    fits = default, optima, passes, wide, small, analysis, threads, crowd, first_fit
+    main((*fits, queries, first_answer), sys.argv[1:])

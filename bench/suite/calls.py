@@ -1,6 +1,6 @@
 """The calls that users wait on, each with a score that shows a faster wrong answer.
 
-They use only what the first release offered, so that `bench.speedups` can time that too.
+They use only what the last release offered, so that `bench.speedups` can time that too.
 """
 
 import warnings
@@ -145,11 +145,8 @@ def _movies():
 
 
 def all_users():
-    """The first release has only a loop."""
     found, users = _movies()
-    if hasattr(found, "recommend_many"):
-        return repeated(partial(found.recommend_many, users), 1)
-    return Call(lambda: [found.recommend(user) for user in users], lambda _: 1.0)
+    return repeated(partial(found.recommend_many, users), 1)
 
 
 QUERIES = {
