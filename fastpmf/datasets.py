@@ -155,7 +155,7 @@ def exact_marginals(model: JointPMF, *, order: int = 2) -> Marginals:
     >>> round(metrics.mre(fit(pairs, 2, method="spa"), truth), 5)  # Separable, so SPA is exact.
     0.0
     """
-    if check_integer("order", order, 2) > 3:
+    if min(check_integer("order", order, 2), len(model.variables)) > 3:
         raise InputError(f"order cannot be {order}. Give 2 for the pairs, or 3 for triples too.")
     sizes = range(2, order + 1)
     keys = [names for size in sizes for names in combinations(model.variables, size)]
