@@ -1,13 +1,13 @@
 """A model's numbers, stacked into the one array that the kernels read."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints, Mask
+from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels.simplex import normalise
 
 
@@ -21,11 +21,15 @@ def count_parameters(offsets: Ints, rank: int) -> int:
 class Signed:
     """The name of a block of parameters that are no probabilities, and may have either sign."""
 
-    name: str
+    name: Hashable
 
-    def is_valid(self, values: Floats) -> Mask:
-        """Mark the starts whose extrapolated values may be tried."""
-        return np.asarray(np.isfinite(values).reshape(len(values), -1).all(axis=1))
+    def restrain(self, extrapolated: Floats, plain: Floats) -> Floats:
+        """Return the extrapolated values where they are valid, and else those of a plain step."""
+        return np.where(np.isfinite(extrapolated), extrapolated, plain)
+
+    def pool(self, first: Floats, second: Floats) -> Floats:
+        """Return the counts of two sets of rows together."""
+        return first + second
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -121,7 +125,7 @@ class Parameters:
         """Wrap another array of the same layout, beside the same signed blocks."""
         return Parameters(array, self.offsets, self.signed)
 
-    def with_signed(self, signed: Mapping[Signed, Floats]) -> "Parameters":
+    def with_signed(self, signed: Mapping[Any, Floats]) -> "Parameters":
         """Wrap the same array beside other signed blocks."""
         return Parameters(self.array, self.offsets, signed)
 
@@ -141,11 +145,14 @@ class Parameters:
         """Add a multiple of other counts, in place."""
         self.array[:] += times * other.array
         for name, block in self.signed.items():
-            block += times * other.signed[name]
+            block[:] = name.pool(block, times * other.signed[name])
 
     def mixed_with(self, other: "Parameters", share: float) -> "Parameters":
-        """Move every entry by `share` of the way to that of `other`."""
-        return Parameters.combine(lambda pair: (1 - share) * pair[0] + share * pair[1], self, other)
+        """Move by `share` of the way to `other`. A signed block that it lacks stays as it is."""
+        mixed = self.with_signed({name: self.signed[name] for name in other.signed})
+        mixed = mixed.map(lambda block: (1 - share) * block)
+        mixed.add(other, share)
+        return mixed.with_signed({**self.signed, **mixed.signed})
 
     def average(self) -> "Parameters":
         """Return the mean of the starts' distributions: one model with all their classes."""

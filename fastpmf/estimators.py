@@ -15,7 +15,7 @@ from fastpmf._io.tables.encode import check_weights
 from fastpmf._io.tables.fill import fill
 from fastpmf._io.tables.observations import Observations
 from fastpmf._io.tables.tables import Table, as_table
-from fastpmf._model import criteria, impute, queries
+from fastpmf._model import criteria, draws, impute
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import is_observed
 from fastpmf._schema.labels import Array
@@ -510,7 +510,7 @@ class LatentClassModel(
         (['car', 'bike', 'bike'], [1, 0, 0])
         """
         validation.check_is_fitted(self)
-        rows, classes = queries.draw_rows(model_of(self.model_), n_samples, self._seed())
+        rows, classes = draws.draw_rows(model_of(self.model_), n_samples, self._seed())
         drawn = Observations(rows).to_table()
         columns = [drawn.get(name, np.full(n_samples, None)) for name in rows.schema.columns]
         return np.column_stack(columns), classes

@@ -35,7 +35,6 @@ from fastpmf._rows.blocks import (
 from fastpmf._schema.design import Design, check_design, columns_of, weight_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.shapes import Shapes
 
 
 def encode_once(data: Any, fit_options: Mapping[str, Any]) -> tuple[Encoded, dict[str, Any]]:
@@ -142,13 +141,13 @@ def is_its_data(model: Model, block: Block) -> bool:
     """Return whether weighted rows give the log-likelihood of a model's fit, if it has one."""
     if model.report is None or model.report.log_likelihood is None:
         return True
-    shapes, weights = Shapes(model.schema), weights_of(block)
-    log_probs = queries.log_prob(block, shapes.tables_of(model.parameters, model.normals), 1)
-    log_likelihood = weights[weights > 0] @ log_probs[weights > 0]
-    if model.normals:
+    weights, log_probs = weights_of(block), queries.log_prob(block, model.parameters, 1)
+    if model.has_densities and "variances" not in model.settings and model.counts is not None:
+        # A second-format file's likelihood is that of the bins, so only their counts compare.
         cells = block.sparse()
         counts = np.bincount(cells.cells, weights[cells.rows()], model.schema.offsets[-1])
-        log_likelihood -= shapes.log_scale(counts.astype(np.float64))
+        return bool(np.allclose(counts, model.counts.levels))
+    log_likelihood = weights[weights > 0] @ log_probs[weights > 0]
     return math.isclose(log_likelihood, model.report.log_likelihood, rel_tol=1e-9, abs_tol=1e-9)
 
 

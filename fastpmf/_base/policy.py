@@ -141,6 +141,16 @@ COARSE_BINS, FINE_BINS = (10, 1.0), (32, 1.4)
 # Bumps of a smooth table, the normal score of the outermost, and their width over their spacing.
 BUMPS, OUTER_BUMP, BUMP_WIDTH = 8, 2.0, 0.6
 
+# --- Groups of dependent variables ---
+
+# The least variance of a class's normal scores in any direction. Ties would otherwise be spikes.
+LEAST_SCORE_VARIANCE = 1e-3
+# Numbers up to which a random start's means spread as widely as the values do. With more, they
+# spread less, or the first pass would leave classes with no rows.
+START_SPREAD_NUMBERS = 8
+# Passes that estimate a group of labels' overall table, where gaps hide some of its combinations.
+GROUP_PRIOR_PASSES = 5
+
 # --- Held-out data ---
 
 # Parts, of which one is held out at a time.
@@ -271,6 +281,8 @@ COUNTED_CLASSES = 64
 
 # Look-ups of an E-step; parameters of an M-step; rows times triples that are counted.
 E_STEP_TASK, M_STEP_TASK, TRIPLE_COUNT_TASK = 2**19, 2**16, 2**27
+# Tasks that one start's pass over one chunk of numbers is cut into, at most.
+MOST_CHUNK_SHARES = 4
 # Entries of the pairs times classes; entries of the triples.
 CNMF_TASK, CTD_TASK = 2**21, 2**18
 # Work per pass of one fold. Below it Python is most of the time, and threads only slow it.

@@ -109,7 +109,7 @@ def show(args: Namespace) -> None:
 def predict(args: Namespace) -> None:
     """Copy a file, with a prediction added to each row."""
     model = input_output.open_model(args)
-    schema, parameters = model_of(model).schema, model_of(model).parameters
+    schema, parameters = model_of(model).schema, model_of(model).queried
     target = names.variable(args.target, schema)
     aligner = Aligner(schema, args.unknown, () if target is None else (target,))
 

@@ -1,7 +1,7 @@
 """The `fit` function."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from fastpmf._fit.plans.plan import run
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.starts import match_start
 from fastpmf._fit.prepare import open_problem
-from fastpmf._fit.settings import request_in
+from fastpmf._fit.settings import FREE, request_in
 from fastpmf._fit.tuning.choose import choose
 from fastpmf._fit.tuning.folds import SearchInputs
 from fastpmf._io.tables.encode import is_column_name
@@ -26,7 +26,6 @@ from fastpmf._model.report import Report
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly
-from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
 
 
@@ -48,6 +47,8 @@ def fit(
     target: Name | None = None,
     finish: float | str | None = "auto",
     shapes: str | Mapping[Name, str] = "auto",
+    variances: str = FREE,
+    dependent: Iterable[Iterable[Name]] | None = None,
     bins: Any = "auto",
     split: Sequence[Name] | None = None,
     blocks: str = "joint",
@@ -112,6 +113,14 @@ def fit(
         The form of a variable's table in each class: one for all that can take it, or by
         name. "auto" is smooth for binned numbers and otherwise free. With `smoothing=0`, or
         a method other than EM, it is free for all.
+    variances : {"free", "equal"}, default "free"
+        With "equal", the classes share each normal variable's variance, and each normal
+        group's covariances. A warm start keeps its model's, unless this is given.
+    dependent : list of groups of names, optional
+        Variables that depend on each other within a class. A group of labels has one table
+        over their combinations, and a group of numbers one joint normal: of the values if
+        their shape is "normal", and else of their normal scores. A warm start keeps its
+        model's groups, unless others or `[]` are given.
     bins : "auto", int or mapping, default "auto"
         The bins of each numeric column with over 32 distinct values. A mapping bins the
         columns that it names, into so many or at the given edges, each of which ends a bin.
@@ -188,13 +197,13 @@ def fit(
         if problem.has_rows and design is None:
             check_weight(problem, request.smoothing)
         result = run(make_plan(request, problem, decision.starts), problem, monitor)
-        model = average_of(problem.schema, result.parameters, result.points)
+        model = average_of(problem.schema, result.parameters)
         if rank != "auto" and model.n_members == 1 and result.n_iter and request.finish is None:
-            check_classes(problem, model.parameters)
+            check_classes(problem, model)
         log_likelihood = None
         if problem.has_rows:
             rows = problem.rows
-            log_likelihood = _log_likelihood(problem, result)
+            log_likelihood = float(rows.log_likelihoods(result.parameters)[0])
             model = replace(model, training=Training(rows.total_weight, rows.weighted))
             model = replace(model, counts=_counts(problem, model))
 
@@ -220,14 +229,6 @@ def _counts(problem: Problem, model: Model) -> Counts:
         return Counts(problem.level_counts)
     counts = problem.rows.expected_counts(model.parameters.as_start(), np.arange(1))[0]
     return Counts(problem.level_counts, np.add.reduceat(counts.factors[0], counts.offsets[:-1]))
-
-
-def _log_likelihood(problem: Problem, result: Run) -> float:
-    """Score the training rows, with a normal variable's density in place of its bins."""
-    if result.points is None:
-        return float(problem.rows.log_likelihoods(result.parameters)[0])
-    scaled = problem.rows.log_likelihoods(problem.shapes.tables(result.points))[0]
-    return float(scaled) - problem.shapes.log_scale(problem.level_counts)
 
 
 def weighted_by(model: Model, sample_weight: Any) -> Model:

@@ -5,14 +5,18 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import warn
-from fastpmf._parameters import Parameters
+from fastpmf._model.model import Model
+from fastpmf._model.moments import collapse_note
 from fastpmf._rows.blocks import has_fractional_weights
 from fastpmf._solvers.problem import Problem
 
 
-def check_classes(problem: Problem, parameters: Parameters) -> None:
-    """Warn if classes are empty, alike, or more than the rows or the joint table's cells."""
-    rank = parameters.rank
+def check_classes(problem: Problem, model: Model) -> None:
+    """Warn if classes are empty, alike, collapsed, or more than the rows or the table's cells."""
+    if collapse := collapse_note(model):
+        warn(collapse)
+        return
+    parameters, rank = model.parameters, model.rank
     n_rows = problem.rows.n_rows if problem.has_rows else np.inf
     # Less than half a row; with weights, of the lighter of a unit row and a mean one.
     size = max(n_rows, problem.rows.total_weight) if problem.has_rows else 1e6
@@ -24,9 +28,9 @@ def check_classes(problem: Problem, parameters: Parameters) -> None:
         cause = f"there are only {n_rows} rows"
     elif n_empty:
         cause = f"{n_empty} collapsed to almost no rows"
-    elif rank > enough:
+    elif rank > enough and not any(variable.exact for variable in model.schema):
         cause = f"{enough:.0f} can already describe any table of these variables"
-    elif _has_copies(parameters.factors):
+    elif not model.schema.dependent and _has_copies(parameters.factors):
         cause = "some are copies of each other"
     else:
         return

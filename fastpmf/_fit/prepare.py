@@ -20,6 +20,7 @@ from fastpmf._schema.design import columns_of, weight_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.assign import assign_shapes
+from fastpmf._shapes.groups.assign import assign_groups
 from fastpmf._shapes.shapes import SHAPES
 from fastpmf._solvers.problem import Problem
 
@@ -56,11 +57,21 @@ def rules_for(request: Request) -> Rules:
     usual = asked if isinstance(asked, str) else _shape_for_bins(request)
     named = asked if isinstance(asked, Mapping) else {}
     exact = () if request.target is None else (request.target,)
+    if not isinstance(asked, str):
+        named = {**dict.fromkeys(_grouped(request), "smooth"), **named}
     by_name = {name: SHAPES[shape].bins for name, shape in named.items()}
-    binning = Binning(request.bins, SHAPES[usual].bins, by_name, _earlier(request))
-    return Rules(
-        exact=exact, binning=binning, aside=dict.fromkeys(columns_of(request.design), "design")
-    )
+    earlier = _earlier(request)
+    binning = Binning(request.bins, SHAPES[usual].bins, by_name, earlier)
+    aside = dict.fromkeys(columns_of(request.design), "design")
+    # The rows keep the values of whatever may turn out normal, or be in a group.
+    numbers = {*_grouped(request), *(name for name in named if SHAPES[named[name]].is_density)}
+    numbers.update(earlier.exact_bins if earlier else ())
+    kept = None if SHAPES[usual].is_density else numbers
+    return Rules(exact=exact, binning=binning, aside=aside, numbers=kept)
+
+
+def _grouped(request: Request) -> list[Name]:
+    return [name for group in request.dependent or () for name in group]
 
 
 def _shape_for_bins(request: Request) -> str:
@@ -77,12 +88,23 @@ def _prepared(problem: Problem, request: Request) -> Problem:
         problem.schema.index(name)
     given = problem.schema, problem.level_shares, request.shapes
     if method_for(request, problem).fits_rows:
-        return problem.shaped(assign_shapes(*given, _shape_for_bins(request), _earlier(request)))
+        shaped = assign_shapes(
+            *given, _shape_for_bins(request), _earlier(request), _grouped(request)
+        )
+        return problem.shaped(
+            assign_groups(shaped, request.dependent or (), request.variances == "equal")
+        )
 
-    schema = assign_shapes(*given, "free", None)
-    if shaped := [variable for variable in schema if variable.shape != "free"]:
+    if request.dependent or request.variances == "equal":
+        option = "dependent" if request.dependent else "variances='equal'"
         raise InputError(
-            f"Only EM can keep {shaped[0].name!r} {shaped[0].shape}: methods on pairs and triples "
+            f"Only EM on rows can fit {option}: methods on pairs and triples take all variables as "
+            f"independent, with free tables. Leave {option} out, or use method='em' on the rows."
+        )
+    schema = assign_groups(assign_shapes(*given, "free", None), (), False)
+    if held := [variable for variable in schema if variable.shape != "free"]:
+        raise InputError(
+            f"Only EM can keep {held[0].name!r} {held[0].shape}: methods on pairs and triples "
             "fit free tables. Leave shapes out, or use method='em' on the rows."
         )
     return problem.shaped(schema)

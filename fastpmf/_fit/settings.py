@@ -15,6 +15,14 @@ from fastpmf._schema.binning import check_bins
 from fastpmf._schema.design import check_design
 from fastpmf._schema.schema import check_names
 from fastpmf._shapes.assign import check_shapes
+from fastpmf._shapes.groups.assign import check_dependent
+
+
+class _Default(str):
+    """An argument's default, which a warm start overrides, unlike the same text from the user."""
+
+
+FREE = _Default("free")
 
 
 def request_in(options: Mapping[str, Any]) -> Request:
@@ -36,6 +44,10 @@ def request_in(options: Mapping[str, Any]) -> Request:
         "seed": check_seed,
         "bins": check_bins,
         "shapes": check_shapes,
+        "variances": lambda v: (
+            None if v is FREE else check_choice("variances", v, ("free", "equal"))
+        ),
+        "dependent": check_dependent,
         "finish": check_finish,
         "target": lambda v: v,
         "design": check_design,
@@ -57,7 +69,13 @@ def request_of(model: Model) -> Request:
 
 
 def _continuing(request: Request, start: Model) -> Request:
-    """Take the rank, and the members to average, from the model that is given as `init`."""
+    """Take the rank, the members and the groups from the model that is given as `init`."""
+    if METHODS[request.method].fits_rows:
+        is_equal = any(variable.equal_variance for variable in start.schema)
+        groups = tuple(group for group in start.schema.dependent if len(group) > 1) or None
+        variances = request.variances or ("equal" if is_equal else None)
+        dependent = groups if request.dependent is None else request.dependent
+        request = replace(request, variances=variances, dependent=dependent)
     if request.rank not in (None, start.rank, start.rank // start.n_members):
         raise InputError(
             f"rank is {request.rank}, but init has {start.rank} classes. Leave rank out."

@@ -114,10 +114,9 @@ def update(
         order = (
             np.arange(old.rank) if old.members is None else np.argsort(old.members, kind="stable")
         )
-        before = _counts_so_far(old, decay, problem.schema, places, levels).take_classes(order)
-        before = before.like(
-            np.array(np.hsplit(before.array, 1 if old.members is None else old.n_members))
-        )
+        before = _counts_so_far(old, decay, problem, places, levels).take_classes(order)
+        n_members = 1 if old.members is None else old.n_members
+        before = before.map(lambda block: np.array(np.split(block, n_members, axis=-1)))
         points, answered, result = _run_em(problem, before)
 
     back = np.argsort(order)
@@ -143,7 +142,6 @@ def update(
         training=replace(
             old.training, n_rows=total, weighted=old.training.weighted or rows.weighted
         ),
-        normals=problem.shapes.normals(together),
         counts=Counts(levels, decay * old.counts.answered(old.parameters) + answered),
     )
     return wrap(updated)
@@ -186,20 +184,20 @@ def _with_constants(schema: Schema, old: Schema, levels: Floats) -> Schema:
         if variable.labels == old[variable.name].labels:
             return variable
         counts = levels[schema.span(variable.name)] + 0.5
-        return replace(variable, constants=SHAPES[variable.shape].constants(counts / counts.sum()))
+        return replace(
+            variable, constants=SHAPES[variable.shape].constants(variable, counts / counts.sum())
+        )
 
     return Schema(map(covered, schema), schema.columns)
 
 
 def _counts_so_far(
-    old: Model, decay: float, schema: Schema, places: Ints, levels: Floats
+    old: Model, decay: float, problem: Problem, places: Ints, levels: Floats
 ) -> Parameters:
     """Return the counts, prior included, from which an M-step would give the old model."""
     assert old.training is not None
     assert old.counts is not None
-    tables = old.parameters.copy()
-    for name, point in old.normals.items():
-        tables.factor(old.schema.index(name))[:] = point
+    schema = problem.schema
     # Each member of an average has seen all the rows.
     share = decay * (1 if old.members is None else old.n_members)
     totals = share * old.counts.answered(old.parameters) + old.smoothing
@@ -208,15 +206,22 @@ def _counts_so_far(
         schema.sizes
     )
     factors = np.outer(old.smoothing * marginals, np.ones(old.rank))
-    factors[places] = tables.factors * totals.repeat(old.schema.sizes, axis=0)
+    factors[places] = old.parameters.factors * totals.repeat(old.schema.sizes, axis=0)
     sizes = (share * old.training.n_rows + old.smoothing * old.rank) * old.weights
-    return Parameters.of(factors, sizes, schema.offsets)
+    counts = Parameters.of(factors, sizes, schema.offsets)
+    points = counts.copy()
+    points.normalise()
+    blocks = dict(problem.shapes.with_groups(points, old.parameters).signed)
+    for group in problem.shapes.groups:
+        blocks[group] = group.times(blocks[group], totals[group.places])
+    return counts.with_signed(blocks)
 
 
 def _run_em(problem: Problem, before: Parameters) -> tuple[Parameters, Floats, Run]:
     """Return each member's new point, and the new rows' answers by variable and class."""
     start = before.copy()
     start.normalise()
+    start = start.with_signed({g: g.maximise(start.signed[g]) for g in problem.shapes.groups})
     # No new row may be impossible at first.
     starts = GivenStarts(problem.shapes.points(problem.near(start, policy.ZERO_MIX)))
     passes = em(Budget(*policy.UPDATE_BUDGET), MStep(_OldCounts(before)))

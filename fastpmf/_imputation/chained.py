@@ -18,7 +18,7 @@ from fastpmf._imputation.column_models import (
     OrdinalRegression,
     predictors,
 )
-from fastpmf._model import queries
+from fastpmf._model import draws
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Dense, reweight, weights_of
 from fastpmf._schema.labels import Name
@@ -104,7 +104,7 @@ class ChainedEquations:
                 if len(seen):
                     fits[name] = fits[name].refit(seen, link.penalty)
                 chances = fits[name].chances(rows.take(gaps))
-                rows.codes[index(name), gaps] = 1 + queries.pick(chances, rng.random(len(gaps)))
+                rows.codes[index(name), gaps] = 1 + draws.pick(chances, rng.random(len(gaps)))
 
     def _having(self, name: Name, rows: Dense) -> Dense:
         """Keep the rows in which a column was observed."""

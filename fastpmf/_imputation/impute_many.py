@@ -27,9 +27,9 @@ from fastpmf._fit.settings import check_finish, request_of
 from fastpmf._imputation.chained import ChainedEquations, is_affordable
 from fastpmf._io.inputs.align import align, match_columns, query_table, ready
 from fastpmf._io.tables.fill import Patch, fill
-from fastpmf._model import queries
+from fastpmf._model import draws
 from fastpmf._model.impute import fillable, find_gaps
-from fastpmf._model.model import Model
+from fastpmf._model.model import Model, as_queried
 from fastpmf._model.pmf import model_of
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Dense, is_observed, reweight, weights_of
@@ -130,36 +130,50 @@ def impute_many(
 
     by_place = {schema.index(name): rows for name, rows in gaps.items()}
 
+    # A grouped number has its regression on the others already, and needs no model of its own.
+    grouped = {name for name in gaps if schema[name].exact and schema[name].group is not None}
+    drawn_exactly = {schema.index(name) for name in grouped if name in schema.exact_bins}
+    chained = {name: rows for name, rows in gaps.items() if name not in grouped}
+
     def filled(joint: Parameters, weights: Floats, rng: np.random.Generator) -> Dense:
-        codes = block.dense().codes.copy()
-        drawn = queries.draw_gaps(block, joint, by_place, rng, 1)
-        for (variable, rows), levels in zip(by_place.items(), drawn, strict=True):
-            codes[variable, rows] = 1 + levels
-        return Dense(schema.offsets, codes, weights)
+        codes, numbers = block.dense().codes.copy(), {n: x.copy() for n, x in block.numbers.items()}
+        drawn = draws.draw_gaps(block, joint, by_place, rng, 1)
+        for (variable, rows), cells in zip(by_place.items(), drawn, strict=True):
+            codes[variable, rows] = 1 + cells.levels
+            if cells.values is not None:
+                numbers.setdefault(variable, np.full(len(block), np.nan))[rows] = cells.values
+        return Dense(schema.offsets, codes, weights, numbers)
 
     def complete(number: int) -> Any:
         rng = np.random.default_rng([seed, number])
-        resampled, joint = resampled_weights(block, units, rng), model.parameters
-        if chain is None or chain.needs_joint:
+        resampled, joint = resampled_weights(block, units, rng), model.queried
+        if chain is None or chain.needs_joint or grouped:
             sample = problem.on(reweight(block, resampled))
             plan = make_plan(replace(request, seed=check_seed(rng)), sample)
-            joint = run(plan, sample).parameters[0]
+            joint = as_queried(run(plan, sample).parameters[0])
         rows = filled(joint, resampled, rng)
         if chain is not None:
             chain.redraw(rows, joint, rng)
-        levels = {name: rows.codes[schema.index(name), gaps[name]] - 1 for name in gaps}
-        patches = {sources[n]: Patch(gaps[n], schema[n].draw_values(levels[n], rng)) for n in gaps}
+        patches = {}
+        for name, (n, places) in zip(gaps, by_place.items(), strict=True):
+            values = rows.numbers[n][places] if n in drawn_exactly else None
+            cells = draws.Drawn(rows.codes[n, places] - 1, values)
+            patches[sources[name]] = Patch(places, cells.labels(schema[name], rng))
         return fill(to_fill, patches)
 
     with Pool(n_threads) as pool:
         problem = Problem.in_memory(schema, reweight(block, weights_of(block)), pool)
         chain = None
-        if finish is not None and gaps and is_affordable(problem, list(gaps), request.choices.rank):
-            first = filled(model.parameters, weights_of(block), np.random.default_rng([seed, 0, 1]))
+        if (
+            finish is not None
+            and chained
+            and is_affordable(problem, list(chained), request.choices.rank)
+        ):
+            first = filled(model.queried, weights_of(block), np.random.default_rng([seed, 0, 1]))
             chain = ChainedEquations(
-                problem, first, gaps, request, None if finish == "auto" else finish
+                problem, first, chained, request, None if finish == "auto" else finish
             )
-        elif finish is not None and gaps:
+        elif finish is not None and chained:
             warn(
                 f"The table is too large to give each of its {len(gaps):,} incomplete columns a "
                 "model of its own, so the joint model draws them all, which weakens their "

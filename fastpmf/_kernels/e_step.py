@@ -6,6 +6,7 @@ from fastpmf._kernels import joint, tall
 from fastpmf._kernels.jit import (
     Cells1,
     Cells2,
+    Densities,
     Floats2,
     Floats3,
     InLogs,
@@ -18,7 +19,7 @@ from fastpmf._kernels.jit import (
     Owners,
     kernel_variants,
 )
-from fastpmf._kernels.posteriors import read_weights, sum_classes, weigh_rows
+from fastpmf._kernels.posteriors import exchange_columns, read_weights, sum_classes, weigh_rows
 from fastpmf._kernels.slabs import build_table, unfold
 from fastpmf._kernels.vector import aligned, lanes, load, splat_like, store, total
 
@@ -36,6 +37,7 @@ def e_step(
     weight_sets: Ints1,
     params: Floats3,
     row_priors: Floats2,
+    densities: Densities,
     side_by_side: Int,
     stride: Int,
     space: OutReals1,
@@ -54,7 +56,8 @@ def e_step(
     columns. Rows are taken in blocks of `stride`, and `space_needed` sizes the `space`.
 
     For a single start, `row_priors` may give each row a factor of its own for each class, as a
-    logarithm if the kernel adds those.
+    logarithm if the kernel adds those. `densities` does so for any starts, in the layout of
+    `_kernels.normals`, and is overwritten with the weighted posteriors.
     """
     (n_starts, ones, rank), height, width = params.shape, len(left), lanes(space)
     n_slabs = rank if side_by_side else (rank + width - 1) // width
@@ -100,6 +103,9 @@ def e_step(
                         products[np.uint64(at)] *= prior
                     else:
                         products[np.uint64(at)] += prior
+            if densities is not None:
+                block = first, n_rows, stride, start * rank, n_lanes, rank, side_by_side
+                exchange_columns(densities, block, products, scales, False)
             sum_classes(in_logs, products, stride, n_rows, side_by_side, norms, shifts)
             read_weights(row_weights, first, n_rows, weight_sets[start:], side_by_side, scales)
             if not weigh_rows(
@@ -119,6 +125,8 @@ def e_step(
                 for f in range(rank):
                     at = (f // width * stride + row) * width + f % width
                     posteriors[np.uint64(first + row), f] = products[np.uint64(at)] * scales[row]
+            if densities is not None:
+                exchange_columns(densities, block, products, scales, True)
             if not len(counts):
                 continue
             if owners is None:

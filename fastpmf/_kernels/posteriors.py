@@ -6,9 +6,11 @@ A row's probability is `norm * exp(shift)`, and its posterior is its `joint` ove
 
 import numpy as np
 
-from fastpmf._kernels.jit import Floats2, InLogs, Ints1, OutReals1, helper
+from fastpmf._kernels.jit import Floats2, InLogs, Ints1, OutFloats3, OutReals1, helper
 from fastpmf._kernels.logarithms import exp, log
 from fastpmf._kernels.vector import (
+    LANES,
+    add_to,
     any_positive,
     lanes,
     largest,
@@ -112,3 +114,45 @@ def weigh_rows(
         log_likelihood = log_likelihood + where_positive(weight, weight * log_prob, zero)
     store(norms, 0, log_likelihood)
     return not any_positive(shortfall)
+
+
+@helper
+def exchange_columns(
+    columns: OutFloats3,
+    block: tuple[int, int, int, int, int, int, int],
+    joint: OutReals1,
+    scales: OutReals1,
+    is_result: bool,
+) -> None:
+    """Add some starts' `columns` to `joint`, or as the result, write their weighted posteriors.
+
+    `block` has the first row, the rows, their stride, the first column, the starts and the rank,
+    and whether the starts are side by side.
+    """
+    first, n_rows, stride, first_column, n_starts, rank, side_by_side = block
+    if not side_by_side and rank % LANES == 0:
+        for slab in range(rank // LANES):
+            column = columns[first_column // LANES + slab]
+            for row in range(n_rows):
+                if is_result:
+                    posterior = load(joint, slab * stride + row) * splat_like(joint, scales[row])
+                    store(column, first + row, posterior)
+                else:
+                    add_to(joint, slab * stride + row, load(column, first + row))
+        return
+    for start in range(n_starts):
+        for f in range(rank):
+            slab, lane = divmod(first_column + start * rank + f, LANES)
+            at = (
+                f * stride * LANES + start
+                if side_by_side
+                else f // LANES * stride * LANES + f % LANES
+            )
+            column = columns[slab, first:, lane]
+            for row in range(n_rows):
+                place = np.uint64(at + row * LANES)
+                if is_result:
+                    scale = scales[np.uint64(row * LANES + start if side_by_side else row)]
+                    column[row] = joint[place] * scale
+                else:
+                    joint[place] += column[row]

@@ -37,6 +37,8 @@ class FrozenParameters(Parameters):
     def is_small(self, block: Block) -> bool:
         """Return whether these rows cost less than the kernel's table of the whole model would."""
         n_rows = len(block)
+        if self.signed:  # Only the kernels know groups.
+            return False
         if n_rows <= _FEW_ROWS:
             return True
         return n_rows * _ENTRIES_PER_ROW < self.array.size and block.n_cells < len(self.array)

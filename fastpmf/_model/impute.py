@@ -13,7 +13,7 @@ from fastpmf._io.tables.encode import Rules
 from fastpmf._io.tables.fill import Patch
 from fastpmf._io.tables.observations import Observations, observe
 from fastpmf._io.tables.tables import Table, is_path
-from fastpmf._model import queries
+from fastpmf._model import draws, queries
 from fastpmf._model.model import Model
 from fastpmf._rows.blocks import Block
 from fastpmf._schema.labels import Array, Name
@@ -48,15 +48,14 @@ def patches(
 def _choose_labels(
     block: Block, model: Model, gaps: dict[Name, Ints], how: str, seed: Seed, n_threads: int | None
 ) -> dict[Name, Array]:
-    schema, parameters = model.schema, model.parameters
+    schema, parameters = model.schema, model.queried
     if how == "sample":
         rng = np.random.default_rng(check_seed(seed))
-        drawn = queries.draw_gaps(
+        drawn = draws.draw_gaps(
             block, parameters, {schema.index(n): gaps[n] for n in gaps}, rng, n_threads
         )
         return {
-            name: schema[name].draw_values(levels, rng)
-            for name, levels in zip(gaps, drawn, strict=True)
+            name: cells.labels(schema[name], rng) for name, cells in zip(gaps, drawn, strict=True)
         }
 
     means = {name for name in gaps if how == "mean" and schema[name].numeric}
@@ -67,11 +66,11 @@ def _choose_labels(
     def pick_labels(evidence: queries.Evidence) -> None:
         for name, rows in gaps.items():
             part = _within(rows, evidence.rows)
-            chances = evidence.conditional(schema.index(name), rows[part] - evidence.rows.start)
+            variable, n, among = schema[name], schema.index(name), rows[part] - evidence.rows.start
             if name in means:
-                labels[name][part] = chances @ schema[name].numbers()
+                labels[name][part] = evidence.mean(n, variable.numbers(), among)
             else:
-                labels[name][part] = schema[name].array[queries.mode(chances)]
+                labels[name][part] = variable.array[queries.mode(evidence.conditional(n, among))]
 
     width = max((len(schema[name].labels) for name in gaps), default=1)
     queries.for_each_chunk(block, parameters, n_threads, pick_labels, width)

@@ -1,17 +1,20 @@
 """A fitted model's parameters, schema and report."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
+from fastpmf._model.frozen import FrozenParameters
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema
+from fastpmf._shapes.groups.group import groups_in
 from fastpmf._shapes.shapes import SHAPES, Shapes
 
 
@@ -57,7 +60,7 @@ class Model:
 
     An average of fits has `n_members` of equal rank, and `members` gives each class's member.
     That is None for one fit, and for an average from a first-format file, which did not keep it.
-    `normals` has each normal variable's point, which gives its means and deviations.
+    `parameters` has a block for each group, and analyses read them all.
     """
 
     schema: Schema
@@ -66,8 +69,19 @@ class Model:
     n_members: int = 1
     members: Ints | None = None
     training: Training | None = None
-    normals: Mapping[Name, Floats] = field(default_factory=dict)
     counts: Counts | None = None
+
+    @cached_property
+    def queried(self) -> Parameters:
+        """The parameters as the user's queries read them: a lone normal variable by its bins."""
+        own = as_queried(self.parameters)
+        return FrozenParameters(own.array, own.offsets, own.signed)
+
+    @property
+    def has_densities(self) -> bool:
+        """Whether its likelihood has densities, which do not compare with probabilities."""
+        groups = groups_in(self.parameters)
+        return any(SHAPES[v.shape].is_density for group in groups for v in group.variables)
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -123,12 +137,15 @@ class Model:
         return starts
 
 
-def average_of(schema: Schema, fits: Parameters, points: Parameters | None = None) -> Model:
+def as_queried(parameters: Parameters) -> Parameters:
+    """Leave out the blocks that only fits and analyses read."""
+    groups = [group for group in groups_in(parameters) if group.is_queried]
+    return parameters.with_signed({group: parameters.signed[group] for group in groups})
+
+
+def average_of(schema: Schema, fits: Parameters) -> Model:
     """Return the mean of one or more fits, with its classes in order of falling weight."""
     together = fits.average()
     order = np.argsort(-together.weights, kind="stable")
     members = order // fits.rank if fits.n_starts > 1 else None
-    model = Model(schema, together.take_classes(order), None, fits.n_starts, members)
-    if points is None or not any(SHAPES[variable.shape].is_density for variable in schema):
-        return model
-    return replace(model, normals=Shapes(schema).normals(points.average().take_classes(order)))
+    return Model(schema, together.take_classes(order), None, fits.n_starts, members)

@@ -15,10 +15,11 @@ from fastpmf._io.streams.cluster import map_tables
 from fastpmf._io.streams.parts import is_dask
 from fastpmf._io.tables.fill import fill
 from fastpmf._io.tables.observations import Observations
-from fastpmf._model import handmade, html, impute, queries, saving, summary
+from fastpmf._model import draws, handmade, html, impute, queries, saving, summary
 from fastpmf._model.answers import answer, rare_logs_of
-from fastpmf._model.frozen import FrozenParameters
+from fastpmf._model.marginal import condition, marginal
 from fastpmf._model.model import Model
+from fastpmf._model.moments import class_moments
 from fastpmf._model.report import Report
 from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import ReadOnly, check_distinct
@@ -89,12 +90,10 @@ class JointPMF:
         self.__setstate__(handmade.build(weights, factors, variables, levels))
 
     def __getstate__(self) -> Model:
-        parameters = self._model.parameters
-        return replace(self._model, parameters=parameters.map(np.asarray))
+        return replace(self._model)  # This leaves behind what queries have cached.
 
     def __setstate__(self, model: Model) -> None:
-        own = model.parameters.copy()
-        parameters = FrozenParameters(own.array, own.offsets, own.signed)
+        parameters = model.parameters.copy()
         parameters.array.flags.writeable = False
         vars(self)["_model"] = replace(model, parameters=parameters)
 
@@ -120,6 +119,11 @@ class JointPMF:
     def levels(self) -> Mapping[Name, tuple[Label, ...]]:
         """Each variable's labels, in the order of its factor's rows."""
         return self._model.schema.levels()
+
+    @property
+    def dependent(self) -> tuple[tuple[Name, ...], ...]:
+        """The groups of variables that depend on each other within a class."""
+        return self._model.schema.dependent
 
     @property
     def rank(self) -> int:
@@ -178,7 +182,7 @@ class JointPMF:
         >>> model.log_prob({"age": ["young", "old", None], "travel": ["bike"] * 3}).round(2)
         array([-0.95, -2.6 , -0.78])
         """
-        query = partial(queries.log_prob, parameters=self._model.parameters)
+        query = partial(queries.log_prob, parameters=self._model.queried)
         rare_logs = rare_logs_of(self._model) if unknown == "rare" else None
         return answer(self._model.schema, data, unknown, n_threads, query, rare_logs=rare_logs)
 
@@ -217,7 +221,7 @@ class JointPMF:
         array([[0.06, 0.94],
                [0.33, 0.67]])
         """
-        query = partial(queries.posterior, parameters=self._model.parameters)
+        query = partial(queries.posterior, parameters=self._model.queried)
         return answer(self._model.schema, data, unknown, n_threads, query)
 
     def predict_proba(
@@ -353,8 +357,10 @@ class JointPMF:
         >>> model.expect({"age": ["young", "old"]}, "cars").round(2)
         array([0.43, 1.14])
         """
-        values = self._model.schema[target].numbers()
-        return self._given_rest(data, target, unknown, n_threads, lambda p: p @ values)
+        schema, parameters = self._model.schema, self._model.queried
+        values, place = schema[target].numbers(), schema.index(target)
+        query = partial(queries.expect, parameters=parameters, target=place, values=values)
+        return answer(schema, data, unknown, n_threads, query, skip=(target,))
 
     def _given_rest(
         self,
@@ -364,7 +370,7 @@ class JointPMF:
         n_threads: int | None,
         function: Callable[[Floats], Array],
     ) -> Array:
-        parameters, place = self._model.parameters, self._model.schema.index(target)
+        parameters, place = self._model.queried, self._model.schema.index(target)
         query = partial(queries.predict, parameters=parameters, target=place, summarise=function)
         return answer(self._model.schema, data, unknown, n_threads, query, skip=(target,))
 
@@ -403,9 +409,46 @@ class JointPMF:
                 f"marginal takes 1 to 32 names, not {len(variables)}: more would be too large for "
                 "memory. Ask for a few variables, or use log_prob for the cells that you need."
             )
-        factors = [self._model.factor(name) for name in variables]
         check_distinct(variables, "The variables of a marginal")
-        return queries.marginal(self.weights, factors)
+        return marginal(self._model, variables)
+
+    def moments(self, *variables: Name) -> tuple[Floats, Floats]:
+        """Compute some numbers' means and covariances in each class, in the data's units.
+
+        Only numbers of one group have covariances. Those of smooth ones come from a table of
+        their bins, and so are approximate.
+
+        Parameters
+        ----------
+        *variables : name
+            The numbers, in the order of the axes. With none, all that are binned or normal.
+
+        Returns
+        -------
+        means : ndarray of shape (rank, k)
+        covariances : ndarray of shape (rank, k, k)
+
+        Raises
+        ------
+        FastPMFError
+            If a variable has labels that are not numbers.
+
+        See Also
+        --------
+        fastpmf.diagnostics.moment_table : The same as a table, with standard errors.
+
+        Examples
+        --------
+        >>> import fastpmf
+        >>> table = {"x": [1, 2, 3, 4], "y": [2, 1, 4, 3]}
+        >>> model = fastpmf.fit(table, 1, shapes="normal", dependent=[("x", "y")], smoothing=0)
+        >>> means, covariances = model.moments("x", "y")
+        >>> means.round(2), covariances[0].round(2)
+        (array([[2.5, 2.5]]), array([[1.25, 0.75], [0.75, 1.25]]))
+        """
+        names = variables or [v.name for v in self._model.schema if summary.is_measure(v)]
+        check_distinct(names, "The variables of moments")
+        return class_moments(self._model, names)
 
     def condition(self, evidence: Mapping[Name, Label]) -> "JointPMF":
         """Fix some variables' values.
@@ -441,7 +484,7 @@ class JointPMF:
         """
         if not hasattr(evidence, "items"):
             raise InputTypeError(f"evidence must be a dict of names and labels, not {evidence!r}.")
-        return wrap(queries.condition(self._model, dict(evidence.items())))
+        return wrap(condition(self._model, dict(evidence.items())))
 
     def impute(
         self,
@@ -540,7 +583,7 @@ class JointPMF:
         >>> rows.to_codes().mean(axis=0).round(1)  # The shares of "old" and of "car".
         array([0.4, 0.5])
         """
-        return Observations(queries.draw_rows(self._model, n_rows, seed)[0])
+        return Observations(draws.draw_rows(self._model, n_rows, seed)[0])
 
     def save(self, file: File) -> None:
         """Write the model as one `.npz`, which `fastpmf.load` reads.

@@ -1,23 +1,23 @@
 """Queries on stacked parameters and encoded rows."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints, Seed, check_integer, check_memory, check_seed
+from fastpmf._base.checks import Floats, Ints, check_memory
 from fastpmf._base.errors import warn
 from fastpmf._base.threads import Pool
-from fastpmf._io.tables.columns import as_column
-from fastpmf._io.tables.encoded import Encoded
 from fastpmf._model.frozen import FrozenParameters
-from fastpmf._model.model import Model
+from fastpmf._model.mixtures import Mixtures
 from fastpmf._parameters import Parameters
 from fastpmf._rows import passes
-from fastpmf._rows.blocks import Block, Dense, Selection, Sparse, chunk_slices
-from fastpmf._schema.labels import Array, Label, Name
-from fastpmf._schema.schema import Schema
+from fastpmf._rows.blocks import Block, Selection, chunk_slices
+from fastpmf._schema.labels import Array
+from fastpmf._shapes.groups.group import group_of
+from fastpmf._shapes.groups.labels import LabelGroup
+from fastpmf._shapes.groups.normals import NormalGroup
 
 # A chunk's posterior holds at most this many numbers, so that it stays in cache.
 _CHUNK_POSTERIORS = 2**19
@@ -35,7 +35,27 @@ class Evidence(NamedTuple):
 
     def conditional(self, variable: int, among: Selection = slice(None)) -> Floats:
         """Return a variable's distribution in some of these rows, in which it is a gap."""
-        return self.posterior[among] @ self.parameters.factor(variable).T
+        posterior = self.posterior[among]
+        group = group_of(self.parameters, variable) if self.parameters.signed else None
+        if isinstance(group, NormalGroup):
+            return self.mixtures(group, variable, among).probabilities()
+        if not isinstance(group, LabelGroup):
+            return posterior @ self.parameters.factor(variable).T
+        rows = self.block.take(self.rows).take(among)
+        codes = [rows.column(n).astype(np.int64) for n in group.places]
+        return group.conditional(self.parameters.signed[group], variable, codes, posterior)
+
+    def mean(self, variable: int, values: Floats, among: Selection = slice(None)) -> Floats:
+        """Return the mean of such a variable, whose levels have these `values`."""
+        group = group_of(self.parameters, variable) if self.parameters.signed else None
+        if isinstance(group, NormalGroup):
+            return self.mixtures(group, variable, among).mean()
+        return self.conditional(variable, among) @ values
+
+    def mixtures(self, group: NormalGroup, variable: int, among: Selection) -> Mixtures:
+        """Return the distribution of such a variable, if it is in a group of numbers."""
+        rows, block = self.block.take(self.rows).take(among), self.parameters.signed[group]
+        return Mixtures.of(group, block, variable, rows, self.posterior[among])
 
 
 def log_prob(block: Block, parameters: Parameters, n_threads: int | None) -> Floats:
@@ -139,104 +159,19 @@ def predict(
     return read_out(block, parameters, n_threads, function, len(parameters.factor(target)))
 
 
-def ignoring(parameters: Parameters, variable: int) -> Parameters:
-    """Return parameters under which one variable's cells are no evidence."""
-    blind = parameters.copy()
-    blind.factor(variable)[:] = 1
-    return blind
-
-
-def condition(model: Model, evidence: Mapping[Name, Label]) -> Model:
-    """Return the model of the other variables, given `evidence`."""
-    schema = model.schema
-    cells = [schema.span(n).start + schema[n].require(label) for n, label in evidence.items()]
-    row = Sparse(schema.offsets, np.array([0, len(cells)]), np.array(cells, np.uint32))
-    (weights,) = posterior(row, model.parameters, 1)
-    kept = np.repeat([name not in evidence for name in schema.names], schema.sizes).astype(bool)
-    rest = Schema(variable for variable in schema if variable.name not in evidence)
-    parameters = Parameters.of(model.parameters.factors[kept], weights, rest.offsets)
-    normals = {name: moments for name, moments in model.normals.items() if name in rest}
-    return Model(rest, parameters, None, model.n_members, model.members, normals=normals)
+def expect(
+    block: Block, parameters: Parameters, n_threads: int | None, target: int, values: Floats
+) -> Floats:
+    """Return the mean of a `target` that is a gap in every row, and whose levels have `values`."""
+    return read_out(
+        block, parameters, n_threads, lambda each: each.mean(target, values), len(values)
+    )
 
 
 def mode(probabilities: Floats) -> Ints:
     """Find each row's most probable level; a tie goes to the first."""
     top = np.maximum.reduce(probabilities, axis=1, keepdims=True)
     return np.asarray((probabilities >= top - _TIE).argmax(axis=1))
-
-
-def marginal(weights: Floats, factors: Sequence[Floats]) -> Floats:
-    """Build the joint table of a few variables."""
-    shape = tuple(len(factor) for factor in factors)
-    half = len(factors) // 2
-    size = math.prod(shape) + (math.prod(shape[:half]) + math.prod(shape[half:])) * len(weights)
-    check_memory(
-        8 * size,
-        f"The marginal of {len(shape)} variables",
-        "Ask for fewer variables, or use log_prob for the cells that you need.",
-    )
-    down, across = weights[None], np.ones((1, len(weights)))
-    for factor in factors[:half]:
-        down = (down[:, None] * factor).reshape(-1, len(weights))
-    for factor in factors[half:]:
-        across = (across[:, None] * factor).reshape(-1, len(weights))
-    return (down @ across.T).reshape(shape)
-
-
-def draw(factor: Floats, classes: Ints, rng: np.random.Generator) -> Ints:
-    """Draw a level from each given class's column."""
-    running = np.cumsum(factor, axis=0)
-    # Class f's edges lie in [f, f + 1], so one search serves all classes.
-    edges = (running / running[-1] + np.arange(factor.shape[1])).T.ravel()
-    points = np.minimum(classes + rng.random(len(classes)), np.nextafter(classes + 1.0, 0))
-    return np.asarray(np.searchsorted(edges, points, side="right") - classes * len(factor))
-
-
-def draw_classes(weights: Floats, n_rows: int, rng: np.random.Generator) -> Ints:
-    """Draw each row's class."""
-    return draw(weights[:, None], np.zeros(n_rows, np.int64), rng)
-
-
-def pick(chances: Floats, points: Floats) -> Ints:
-    """Draw an outcome from each row of `chances`, given a uniform number for each."""
-    running = np.cumsum(chances, axis=1)
-    return np.asarray((running > points[:, None] * running[:, -1:]).argmax(axis=1))
-
-
-def draw_gaps(
-    block: Block,
-    parameters: Parameters,
-    gaps: Mapping[int, Ints],
-    rng: np.random.Generator,
-    n_threads: int | None,
-) -> list[Ints]:
-    """Draw each row's class given its cells, and then each variable's level in its `gaps`."""
-    classes, points = np.empty(len(block), np.int64), rng.random(len(block))
-
-    def pick_classes(evidence: Evidence) -> None:
-        classes[evidence.rows] = pick(evidence.posterior, points[evidence.rows])
-
-    for_each_chunk(block, parameters, n_threads, pick_classes)
-    return [draw(parameters.factor(n), classes[rows], rng) for n, rows in gaps.items()]
-
-
-def draw_rows(model: Model, n_rows: int, seed: Seed) -> tuple[Encoded, Ints]:
-    """Draw complete rows. Also return their classes."""
-    schema, n_rows = model.schema, check_integer("n_rows", n_rows, 0)
-    check_memory(n_rows * (2 * len(schema) + 48), f"{n_rows:,} rows", "Draw them in parts.")
-    rng = np.random.default_rng(check_seed(seed))
-    classes = draw_classes(model.weights, n_rows, rng)
-    codes = np.empty((len(schema), n_rows), np.uint16)
-    for n, column in enumerate(codes):
-        column[:] = draw(model.parameters.factor(n), classes, rng) + 1
-    numbers = {
-        variable.name: as_column(
-            variable.draw_values(column.astype(np.int64) - 1, rng), variable.name
-        )
-        for variable, column in zip(schema, codes, strict=True)
-        if variable.contents is not None
-    }
-    return Encoded(schema, Dense(schema.offsets, codes), originals=numbers), classes
 
 
 def _slices(block: Block, parameters: Parameters) -> list[slice]:

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats, check_integer, check_number
+from fastpmf._base.errors import listing
 from fastpmf._model.handmade import check_sums
 from fastpmf._model.model import Counts, Model, Training
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._schema.design import check_design
-from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import ReadOnly, Schema
+from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._schema.schema_json import read_label, read_schema, write_label, write_schema
 from fastpmf._shapes.assign import suits_its_shape
-from fastpmf._shapes.shapes import SHAPES
+from fastpmf._shapes.groups.assign import obstacle, reads_values
+from fastpmf._shapes.normal import Normal
+from fastpmf._shapes.shapes import Shapes, groups_of
 
 
 def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict[str, Floats]]:
@@ -28,10 +30,10 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
         arrays["level_counts"] = model.counts.levels
         if model.counts.by_class is not None:
             arrays["answered"] = model.counts.by_class
-    if model.normals:
-        arrays["normals"] = np.vstack(list(model.normals.values()))
+    arrays |= _write_groups(model, "group")
     if start is not None:
         header["start_average"], arrays["start"] = _write_average(start), start.parameters.array
+        arrays |= _write_groups(start, "start_group")
     if model.report is not None:
         header["report"], arrays["objective"] = _write_report(model.report), model.report.objective
     return header, arrays
@@ -50,19 +52,25 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
         header = _upgrade_first_format(header, len(weights))
     parameters = Parameters.of(factors, weights, schema.offsets)
     check_sums(schema, parameters)
+    if header["version"] == 2:
+        schema = _upgrade_normal_variables(schema, parameters)
+    _check_shapes(schema)
+    parameters = _read_groups(schema, parameters, arrays, "group")
+    if "normals" in arrays:
+        parameters = _read_binned_normals(schema, parameters, arrays["normals"])
     report = None if header["report"] is None else _read_report(header["report"], arrays)
     training = None if header["training"] is None else _read_training(header["training"])
     model = _read_average(Model(schema, parameters, report, training=training), header["average"])
-    _check_shapes(schema)
     if "level_counts" in arrays:
         model = replace(model, counts=_read_counts(model, arrays))
-    if "normals" in arrays:
-        model = replace(model, normals=_read_normals(model, arrays["normals"]))
     if "start" not in arrays:
         return model, None
     if arrays["start"].ndim != 2 or len(arrays["start"]) != len(parameters.array):
         raise ValueError("the shape of its start does not match its levels")
-    start = Model(schema, parameters.like(arrays["start"]))
+    start = Model(
+        schema,
+        _read_groups(schema, Parameters(arrays["start"], schema.offsets), arrays, "start_group"),
+    )
     check_sums(schema, start.parameters)
     return model, _read_average(start, header["start_average"])
 
@@ -82,14 +90,62 @@ def _check_shapes(schema: Schema) -> None:
     for variable in schema:
         if not suits_its_shape(variable):
             raise ValueError(f"the shape of {variable.name!r} does not suit its levels")
+    _check_groups(schema)
 
 
-def _read_normals(model: Model, saved: Floats) -> dict[Name, Floats]:
-    names = [variable.name for variable in model.schema if SHAPES[variable.shape].is_density]
-    borders = np.cumsum([len(model.schema[name].labels) for name in names])
-    if not names or saved.shape != (borders[-1], model.rank) or not (saved >= 0).all():
+def _check_groups(schema: Schema) -> None:
+    for names in schema.dependent:
+        if reason := obstacle([schema[name] for name in names]):
+            raise ValueError(f"{listing(names)} cannot be a group, since {reason}")
+    for variable in schema:
+        if variable.exact != reads_values(variable):
+            raise ValueError(f"the shape of {variable.name!r} does not suit its group")
+
+
+def _write_groups(model: Model, prefix: str) -> dict[str, Floats]:
+    signed, groups = model.parameters.signed, enumerate(groups_of(model.schema))
+    return {f"{prefix}_{n}": signed[group] for n, group in groups if group in signed}
+
+
+def _read_groups(
+    schema: Schema, parameters: Parameters, arrays: dict[str, Floats], prefix: str
+) -> Parameters:
+    """Add the groups' blocks. A finished model has none for its lone normal variables."""
+    signed = {}
+    for n, group in enumerate(groups_of(schema)):
+        if (block := arrays.get(f"{prefix}_{n}")) is None and not group.is_queried:
+            continue
+        if (
+            block is None
+            or block.shape != (*group.shape, parameters.rank)
+            or not group.is_valid(block)
+        ):
+            raise ValueError(f"the joint distribution of {listing(group.names)} is none")
+        signed[group] = block
+    return parameters.with_signed(signed)
+
+
+def _upgrade_normal_variables(schema: Schema, parameters: Parameters) -> Schema:
+    """Give the second format's normal variables the scale that it did not keep."""
+    shares = np.maximum(parameters.factors @ parameters.weights, 1e-12)
+
+    def upgraded(variable: Variable) -> Variable:
+        if variable.shape != "normal" or Normal.obstacle(variable):
+            return variable
+        constants = Normal.constants(variable, shares[schema.span(variable.name)])
+        return replace(variable, constants=constants, exact=True)
+
+    return Schema(map(upgraded, schema), schema.columns)
+
+
+def _read_binned_normals(schema: Schema, parameters: Parameters, saved: Floats) -> Parameters:
+    """Take the moments from what the second format kept: each class's share of rows in each bin."""
+    is_normal = np.repeat([variable.exact for variable in schema], schema.sizes)
+    if saved.shape != (is_normal.sum(), parameters.rank) or not ((saved >= 0) & (saved < 2)).all():
         raise ValueError("its normal variables do not match its levels")
-    return dict(zip(names, np.split(saved, borders[:-1]), strict=True))
+    shares = parameters.copy()
+    shares.factors[is_normal] = saved
+    return parameters.with_signed(Shapes(schema).with_groups(shares).signed)
 
 
 def _read_counts(model: Model, arrays: dict[str, Floats]) -> Counts:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import counted
+from fastpmf._base.errors import counted, listing
 from fastpmf._model import criteria
 from fastpmf._model.model import Model, implied_counts
+from fastpmf._model.moments import collapse_note, mean_and_deviation
 from fastpmf._model.report import Report
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
-from fastpmf._shapes.normal import Normal
 from fastpmf._shapes.shapes import SHAPES
 
 _MOST_CLASSES = 12
@@ -70,9 +70,7 @@ def moments(model: Model, variable: Variable) -> tuple[Floats, Floats]:
     """Return a number's means and deviations: in each class, and then overall."""
     name, answered = variable.name, observed_shares(model)[1][model.schema.index(variable.name)]
     weights = answered / max(answered.sum(), 1e-300)
-    means, deviations = variable.moments(model.factor(name))
-    if name in model.normals:
-        means, deviations = Normal(variable).moments(model.normals[name])
+    means, deviations = mean_and_deviation(model.schema, model.parameters, name)
     mean = weights @ means
     deviation = np.hypot.reduce(np.sqrt(weights) * np.hypot(deviations, means - mean))
     return np.append(means, mean), np.append(deviations, deviation)
@@ -177,6 +175,15 @@ def fit_notes(model: Model) -> list[str]:
             if name is not None
         ]
         notes.append(f"Design: {', '.join(parts) or 'a simple random sample'}.")
+    if groups := model.schema.dependent:
+        shown = [f"({listing(group, 6)})" for group in groups[:6]] + ["and more"] * (
+            len(groups) > 6
+        )
+        notes.append(f"Dependent within each class: {shorten('; '.join(shown), 400)}.")
+    if any(variable.equal_variance for variable in model.schema):
+        notes.append("The classes have equal variances.")
+    if has_classes_to_show(model) and (collapse := collapse_note(model)):
+        notes.append(collapse)
     if model.finished_for is not None:
         notes.append(
             f"It is finished to predict {shorten(repr(model.finished_for), _WIDTH)}, which makes "
@@ -216,7 +223,12 @@ def _report_notes(model: Model, report: Report) -> list[str]:
         n_parameters = model.n_parameters
         bic = criteria.bic(report.log_likelihood, n_parameters, model.training.n_rows)
         likelihood += f"; BIC {bic:,.2f}, with {counted(n_parameters, 'parameter')}"
-    return [f"{fitted}.", f"{prior}.", f"{likelihood}.", *([DENSITY_NOTE] if model.normals else [])]
+    return [
+        f"{fitted}.",
+        f"{prior}.",
+        f"{likelihood}.",
+        *([DENSITY_NOTE] if model.has_densities else []),
+    ]
 
 
 def summarise(model: Model, most: int = _MOST_CLASSES) -> str:

@@ -1,7 +1,7 @@
 """Rows as integer codes, in a dense and a sparse layout."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -16,6 +16,9 @@ CHUNK_CELLS, CHUNK_ROWS = 2**20, 8192
 
 Codes: TypeAlias = NDArray[np.uint16]
 Selection: TypeAlias = slice | NDArray[np.integer]
+# The values of some binned variables, by their places. The codes say which cells are gaps, and a
+# cell that has a code but NaN here stands for its bin's mean.
+Numbers: TypeAlias = Mapping[int, Floats]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Dense:
     offsets: Ints
     codes: Codes
     weights: Floats | None = None
+    numbers: Numbers = field(default_factory=dict)
 
     def __len__(self) -> int:
         return int(self.codes.shape[1])
@@ -37,7 +41,12 @@ class Dense:
     def take(self, rows: Selection) -> "Dense":
         """Select rows."""
         codes = self.codes[:, rows] if isinstance(rows, slice) else self.codes.take(rows, axis=1)
-        return Dense(self.offsets, codes, None if self.weights is None else self.weights[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return Dense(self.offsets, codes, weights, _take(self.numbers, rows))
+
+    def column(self, variable: int) -> Codes:
+        """Return one variable's codes."""
+        return np.asarray(self.codes[variable])
 
     def dense(self) -> "Dense":
         """Return these rows in the dense layout."""
@@ -47,7 +56,8 @@ class Dense:
         """Return these rows in the sparse layout."""
         rows, variables = np.nonzero(self.codes.T)
         cells = self.offsets[variables] + self.codes[variables, rows] - 1
-        return Sparse.from_entries(self.offsets, len(self), rows, cells, self.weights)
+        listed = Sparse.from_entries(self.offsets, len(self), rows, cells, self.weights)
+        return replace(listed, numbers=self.numbers) if self.numbers else listed
 
     def recode(self, found: Ints, offsets: Ints) -> "Block":
         """Turn stacked level `i` into level `found[i]` under `offsets`, or into a gap for -1."""
@@ -60,7 +70,7 @@ class Dense:
                 table = np.concatenate(([0], np.where(targets < 0, 0, targets - offsets[n] + 1)))
                 same = np.array_equal(table, np.arange(len(table)))
                 codes[n] = column if same else table.astype(np.uint16).take(column)
-        return Dense(offsets, codes, self.weights)
+        return Dense(offsets, codes, self.weights, _recode(self, found, offsets))
 
 
 @dataclass(frozen=True)
@@ -76,6 +86,7 @@ class Sparse:
     cells: NDArray[np.uint32]
     weights: Floats | None = None
     implied: bool = False
+    numbers: Numbers = field(default_factory=dict)
 
     @classmethod
     def from_entries(
@@ -119,7 +130,15 @@ class Sparse:
                 np.repeat(begins - bounds[:-1], ends - begins) + np.arange(bounds[-1])
             ]
         weights = None if self.weights is None else self.weights[rows]
-        return Sparse(self.offsets, bounds, cells, weights, self.implied)
+        return Sparse(self.offsets, bounds, cells, weights, self.implied, _take(self.numbers, rows))
+
+    def column(self, variable: int) -> Codes:
+        """Return one variable's codes, as `Dense` has them."""
+        first, end = self.offsets[variable : variable + 2]
+        own = np.flatnonzero((self.cells >= first) & (self.cells < end))
+        codes = np.zeros(len(self), np.uint16)
+        codes[self.bounds.searchsorted(own, side="right") - 1] = self.cells[own] - first + 1
+        return codes
 
     def keep(self, kept: NDArray[np.bool_]) -> "Sparse":
         """Turn the cells that are not `kept` into gaps."""
@@ -133,7 +152,7 @@ class Sparse:
         check_memory(2 * shape[0] * shape[1], what, "Take fewer rows at a time.")
         codes, variables = np.zeros(shape, np.uint16), self.variables()
         codes[variables, self.rows()] = self.cells - self.offsets[variables] + 1
-        return Dense(self.offsets, codes, self.weights)
+        return Dense(self.offsets, codes, self.weights, self.numbers)
 
     def sparse(self) -> "Sparse":
         """Return these rows in the sparse layout."""
@@ -142,10 +161,24 @@ class Sparse:
     def recode(self, found: Ints, offsets: Ints) -> "Block":
         """Turn stacked level `i` into level `found[i]` under `offsets`, or into a gap for -1."""
         known = self if (found >= 0).all() else self.keep((found >= 0)[self.cells])
-        return Sparse(offsets, known.bounds, found.astype(np.uint32)[known.cells], self.weights)
+        cells, numbers = found.astype(np.uint32)[known.cells], _recode(self, found, offsets)
+        return Sparse(offsets, known.bounds, cells, self.weights, numbers=numbers)
 
 
 Block: TypeAlias = Dense | Sparse
+
+
+def _take(numbers: Numbers, rows: Selection) -> Numbers:
+    return numbers and {n: values[rows] for n, values in numbers.items()}
+
+
+def _recode(block: Block, found: Ints, offsets: Ints) -> Numbers:
+    levels = {n: found[block.offsets[n] : block.offsets[n + 1]].max() for n in block.numbers}
+    return {
+        int(offsets.searchsorted(level, side="right")) - 1: block.numbers[n]
+        for n, level in levels.items()
+        if level >= 0
+    }
 
 
 def best_layout(block: Block) -> Block:
@@ -217,12 +250,17 @@ def concatenate(blocks: Sequence[Block]) -> Block:
         return blocks[0]
     weighted = any(block.weights is not None for block in blocks)
     weights = np.concatenate([weights_of(block) for block in blocks]) if weighted else None
+    numbers = {
+        n: np.concatenate([block.numbers.get(n, np.full(len(block), np.nan)) for block in blocks])
+        for n in {n for block in blocks for n in block.numbers}
+    }
     if all(isinstance(block, Dense) for block in blocks):
-        return Dense(blocks[0].offsets, np.hstack([b.dense().codes for b in blocks]), weights)
+        codes = np.hstack([block.dense().codes for block in blocks])
+        return Dense(blocks[0].offsets, codes, weights, numbers)
     parts = [block.sparse() for block in blocks]
     bounds = np.cumsum(np.concatenate([[0], *(np.diff(part.bounds) for part in parts)]))
     cells = np.concatenate([part.cells for part in parts])
-    return replace(parts[0], bounds=bounds, cells=cells, weights=weights)
+    return replace(parts[0], bounds=bounds, cells=cells, weights=weights, numbers=numbers)
 
 
 def chunk_cells(block: Block) -> int:
@@ -242,6 +280,8 @@ def chunk_slices(block: Block, most_rows: int | None = None) -> list[slice]:
 
 def merge_duplicates(block: Dense) -> Dense:
     """Merge equal rows into weights. The result does not depend on the rows' order."""
+    if block.numbers:  # Rows that share their bins still differ.
+        return replace(block, weights=weights_of(block))
     radices = np.diff(block.offsets) + 1
     keys, span = np.zeros(len(block), np.int64), 1
     for column, radix in zip(block.codes, radices.tolist(), strict=True):

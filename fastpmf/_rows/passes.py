@@ -2,8 +2,9 @@
 
 import functools
 import math
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -15,8 +16,12 @@ from fastpmf._kernels.vector import LANES
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, is_observed
 from fastpmf._rows.fused import Fused, fuse
+from fastpmf._rows.grouped import Layout, Tiles, from_slabs, to_slabs
+from fastpmf._shapes.groups.group import groups_in
 
 _NO_COUNTS, _NO_ROWS = np.empty((0, 0, 0)), np.empty((0, 0))
+
+Prepared: TypeAlias = Fused | Tiles
 
 
 @dataclass
@@ -35,7 +40,7 @@ class Statistics:
         return self
 
 
-class _Layout(NamedTuple):
+class _Arrangement(NamedTuple):
     """How the kernel arranges one call; see `_kernels.slabs`."""
 
     side_by_side: bool
@@ -53,13 +58,18 @@ def starts_per_task(look_ups: int, n_starts: int, rank: int, single: bool) -> in
     return size
 
 
-def expected_counts(params: Floats, weight_sets: Ints, single: bool, rows: Fused) -> Statistics:
+def expected_counts(params: Floats, weight_sets: Ints, single: bool, rows: Prepared) -> Statistics:
     """Run the E-step for each start."""
     counts = np.empty(params.shape)
     return Statistics(counts, _run(rows, params, weight_sets, single, counts=counts))
 
 
-def average_log_likelihoods(rows: Fused, params: Floats, single: bool) -> Floats:
+def on_some_tiles(share: slice, task: Callable[[Prepared], Statistics], rows: Tiles) -> Statistics:
+    """Run an E-step on a share of a chunk, which other threads do the rest of."""
+    return task(rows._replace(tiles=rows.tiles[share]))
+
+
+def average_log_likelihoods(rows: Prepared, params: Floats, single: bool) -> Floats:
     """Return the log-likelihood of the average of fits, and their mean log-likelihood.
 
     With several sets of weights, fit `s` is for set `s % n_sets`, and the sets' results are summed.
@@ -81,12 +91,30 @@ def average_log_likelihoods(rows: Fused, params: Floats, single: bool) -> Floats
     return np.array([(weights * np.where(weights > 0, together, 0)).sum(), alone / n_members])
 
 
+def prepare(block: Block, parameters: Parameters) -> Prepared:
+    """Prepare rows, in their order, for passes with parameters that have the same groups."""
+    groups = groups_in(parameters)
+    return Layout(groups, block.offsets).prepare(block) if groups else fuse(block)
+
+
+def stack(starts: Parameters) -> Floats:
+    """Return the one array that the E-step reads."""
+    groups = groups_in(starts)
+    return Layout(groups, starts.offsets).stack(starts) if groups else starts.array
+
+
+def unstack(starts: Parameters, sums: Floats) -> Parameters:
+    """Turn the E-step's sums for `stack(starts)` into counts."""
+    groups = groups_in(starts)
+    return Layout(groups, starts.offsets).unstack(starts, sums) if groups else starts.like(sums)
+
+
 def score(block: Block, parameters: Parameters, with_posterior: bool) -> tuple[Floats, Floats]:
     """Return each row's log-probability and, if asked, its posterior."""
-    rows = fuse(block)._replace(weights=np.empty((len(block), 0)))
+    rows = prepare(block if block.weights is None else replace(block, weights=None), parameters)
     log_probs = np.empty((1, len(block)))
     posteriors = np.empty((len(block) if with_posterior else 0, parameters.rank))
-    params, weight_sets = parameters.as_start().array, np.zeros(1, np.int64)
+    params, weight_sets = stack(parameters.as_start()), np.zeros(1, np.int64)
     _run(rows, params, weight_sets, False, log_probs=log_probs, posteriors=posteriors)
     # The weights sum to 1 only to rounding, but an empty row is certain.
     log_probs[0, ~is_observed(block)] = 0
@@ -94,7 +122,7 @@ def score(block: Block, parameters: Parameters, with_posterior: bool) -> tuple[F
 
 
 def with_row_priors(
-    rows: Fused, tables: Parameters, log_priors: Floats
+    rows: Prepared, tables: Parameters, log_priors: Floats
 ) -> tuple[Parameters, Floats, float]:
     """Run one model's E-step with class weights that differ by row, of shape (rows, classes).
 
@@ -102,15 +130,16 @@ def with_row_priors(
     """
     flat = tables.as_start().copy()
     flat.weights[:] = 1
-    counts, posteriors = np.empty(flat.array.shape), np.empty(log_priors.shape)
+    params = stack(flat)
+    counts, posteriors = np.empty(params.shape), np.empty(log_priors.shape)
     results = {"counts": counts, "posteriors": posteriors}
     priors, sets = np.ascontiguousarray(log_priors), np.zeros(1, np.int64)
-    total = _run(rows, flat.array, sets, False, **results, log_priors=priors)[0]
-    return tables.like(counts[0]), posteriors, float(total)
+    total = _run(rows, params, sets, False, **results, log_priors=priors)[0]
+    return unstack(flat, counts)[0], posteriors, float(total)
 
 
 def _run(
-    rows: Fused,
+    rows: Prepared,
     params: Floats,
     weight_sets: Ints,
     single: bool,
@@ -118,33 +147,88 @@ def _run(
     log_probs: Floats = _NO_ROWS,
     posteriors: Floats = _NO_ROWS,
     log_priors: Floats = _NO_ROWS,
+    densities: Floats | None = None,
 ) -> Floats:
     """Fill the results that are given, and return the log-likelihoods."""
+    if isinstance(rows, Tiles):
+        return _run_tiles(rows, params, weight_sets, counts, log_probs, posteriors, log_priors)
     single, by_level = single and rows.suits_single, rows.owners is not None
     layout = _arrange(len(params), params.shape[2], len(rows.left), rows.n_rows, single, by_level)
     # NumPy asks for huge pages, which a table of many levels needs; Numba's allocator does not.
     space = np.empty(layout.size, np.float32 if single else np.float64)
 
     # Products are faster, and are done again as logarithms if one underflows.
-    for in_logs in rows.needs_logs or single, True:
+    for in_logs in rows.needs_logs or single or densities is not None, True:
         log_likelihoods = np.zeros(len(params))
         priors = log_priors if in_logs or not log_priors.size else np.exp(log_priors)
-        inputs = in_logs or None, *rows[:7], weight_sets, params, priors, *layout[:2], space
-        kernel = e_step(in_logs, single, by_level)
+        inputs = (
+            in_logs or None,
+            *rows[:7],
+            weight_sets,
+            params,
+            priors,
+            densities,
+            *layout[:2],
+            space,
+        )
+        kernel = e_step(in_logs, single, by_level, densities is not None)
         if kernel(*inputs, log_likelihoods, counts, log_probs, posteriors):
             break
     return log_likelihoods
 
 
+def _run_tiles(
+    rows: Tiles,
+    params: Floats,
+    weight_sets: Ints,
+    counts: Floats,
+    log_probs: Floats,
+    posteriors: Floats,
+    log_priors: Floats,
+) -> Floats:
+    """Do as `_run` does, with the numbers' kernels before and after each tile's E-step."""
+    (n_starts, height, rank), totals = params.shape, np.zeros(len(params))
+    counts[:] = 0
+    if not rows.tiles:
+        return totals
+    sizes = [scores.n_entries for scores in rows.tiles[0].scores]
+    borders = np.cumsum([height - sum(sizes), *sizes])[:-1]
+    tables, *moments = np.split(params, borders, axis=1)
+    tables, moments = np.ascontiguousarray(tables), list(map(to_slabs, moments))
+    sums = [np.zeros_like(each) for each in moments] if len(counts) else []
+    tile_counts = np.empty(tables.shape) if len(counts) else _NO_COUNTS
+    for first, fused, all_scores, log_slopes in rows.tiles:
+        span = slice(first, first + fused.n_rows)
+        terms = np.zeros((len(moments[0]), fused.n_rows, LANES))
+        for scores, own in zip(all_scores, moments, strict=True):
+            scores.run(own, terms)
+        tile_logs = np.empty((len(log_probs), fused.n_rows))
+        results = tile_counts, tile_logs, posteriors[span], log_priors[span]
+        totals += _run(fused, tables, weight_sets, False, *results, terms)
+        weighted = fused.weights.T if fused.weights.size else np.ones((1, 1))
+        totals += (weighted * log_slopes).sum(axis=1)[weight_sets]
+        if len(log_probs):
+            log_probs[:, span] = tile_logs + log_slopes
+        if len(counts):
+            counts[:, : borders[0]] += tile_counts
+            for scores, own, total in zip(all_scores, moments, sums, strict=True):
+                scores.run(own, terms, total)
+    if len(counts):
+        counts[:, borders[0] :] = np.hstack([from_slabs(each, n_starts, rank) for each in sums])
+    return totals
+
+
 @functools.lru_cache(maxsize=1024)
 def _arrange(
     n_starts: int, rank: int, height: int, n_rows: int, single: bool, by_level: bool
-) -> _Layout:
+) -> _Arrangement:
     width = _lanes(single)
     side_by_side = not by_level and _fit_side_by_side(n_starts, rank, width)
     n_slabs = rank if side_by_side else math.ceil(rank / width)
     stride = min(tall.BLOCK if by_level else joint.BLOCK, (n_rows // width + 1) * width)
-    return _Layout(side_by_side, stride, space_needed(height, n_slabs, stride, side_by_side, width))
+    return _Arrangement(
+        side_by_side, stride, space_needed(height, n_slabs, stride, side_by_side, width)
+    )
 
 
 def _lanes(single: bool) -> int:

@@ -1,8 +1,11 @@
 """The one source of rows that solvers read."""
 
+import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +23,14 @@ from fastpmf._rows.blocks import (
     is_observed,
     weights_of,
     without_empty_rows,
+    without_variable,
 )
 from fastpmf._rows.chunks import Chunks, MemoryChunks
+from fastpmf._rows.grouped import Layout, count_all_look_ups
 from fastpmf._schema.schema import Schema
+from fastpmf._shapes.groups.group import Group, groups_in
+from fastpmf._shapes.groups.normals import NormalGroup
+from fastpmf._shapes.shapes import groups_of
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,8 @@ class Rows:
 
     def __init__(self, schema: Schema, blocks: Chunks[Block], pool: Pool) -> None:
         self.schema, self.blocks, self.pool = schema, blocks, pool
+        # The rows as the E-step reads them, and their look-ups, for each set of groups.
+        self._forms: dict[tuple[Group, ...], tuple[Chunks[Any], int]] = {}
         totals = blocks.sums(_measure)[0]
         self.n_rows, self.n_cells = int(totals[0]), int(totals[1])
         self.weighted, self.n_sets = bool(totals[3]), max(int(totals[3]) // len(blocks), 1)
@@ -59,19 +69,24 @@ class Rows:
         """Cut a block into chunks."""
         return cls(schema, MemoryChunks([block.take(s) for s in chunk_slices(block)], pool), pool)
 
-    @cached_property
-    def _fused(self) -> Chunks[fused.Fused]:
-        return self.blocks.map(fused.fuse_for_sums)
+    def shaped(self, schema: Schema) -> "Rows":
+        """Move to a schema that differs only in its shapes and groups."""
+        rows = copy.copy(self)
+        rows.schema = schema
+        vars(rows).pop("pass_cost", None)
+        return rows
+
+    def _prepared(self, groups: Sequence[Group]) -> tuple[Chunks[Any], int]:
+        if (key := tuple(groups)) not in self._forms:
+            layout = Layout(groups, self.schema.offsets) if groups else None
+            chunks = self.blocks.map(layout.prepare_for_sums if layout else fused.fuse_for_sums)
+            self._forms[key] = chunks, int(chunks.sums(count_all_look_ups)[0])
+        return self._forms[key]
 
     @cached_property
     def pass_cost(self) -> PassCost:
         """The size of one EM pass."""
-        look_ups = int(self._fused.sums(fused.count_look_ups)[0])
-        return PassCost(look_ups, int(self.schema.offsets[-1]))
-
-    @cached_property
-    def _chunk_look_ups(self) -> int:
-        return self.pass_cost.look_ups // len(self.blocks)
+        return PassCost(self._prepared(groups_of(self.schema))[1], int(self.schema.offsets[-1]))
 
     @cached_property
     def set_counts(self) -> Floats:
@@ -87,25 +102,37 @@ class Rows:
 
         The start that has number `s` sees the rows under their set of weights `s % n_sets`.
         """
-        params, sets = starts.array, numbers % self.n_sets
-        size = passes.starts_per_task(self._chunk_look_ups, len(params), starts.rank, single)
+        groups, params, sets = groups_in(starts), passes.stack(starts), numbers % self.n_sets
+        chunks, look_ups = self._prepared(groups)
+        size = passes.starts_per_task(look_ups // len(chunks), len(params), starts.rank, single)
         batches = [slice(first, first + size) for first in range(0, len(params), size)]
-        tasks = [partial(passes.expected_counts, params[b], sets[b], single) for b in batches]
+        tasks: list[Any] = [
+            partial(passes.expected_counts, params[b], sets[b], single) for b in batches
+        ]
+        if groups and any(isinstance(group, NormalGroup) for group in groups):
+            # Numbers make a chunk's pass so long that even one start is worth sharing.
+            work = look_ups // len(chunks) * math.ceil(starts.rank / LANES)
+            n_shares = int(np.clip(work // policy.E_STEP_TASK, 1, policy.MOST_CHUNK_SHARES))
+            shares = [slice(first, None, n_shares) for first in range(n_shares)]
+            batches = [batch for batch in batches for _ in shares]
+            tasks = [partial(passes.on_some_tiles, s, task) for task in tasks for s in shares]
         if len(tasks) == 1:
-            sums = self._fused.sums(*tasks)[0]
-            return starts.like(sums.counts), sums.log_likelihoods
+            sums = chunks.sums(*tasks)[0]
+            return passes.unstack(starts, sums.counts), sums.log_likelihoods
 
         # One chunk's counts are final, and copying each at once lets the next reuse its memory.
-        parts = self._fused.apply(*tasks) if len(self._fused) == 1 else self._fused.sums(*tasks)
-        counts, log_likelihoods = np.empty(params.shape), np.empty(len(params))
+        parts = chunks.apply(*tasks) if len(chunks) == 1 else chunks.sums(*tasks)
+        counts, log_likelihoods, last = np.empty(params.shape), np.zeros(len(params)), None
         for batch, part in zip(batches, parts, strict=True):
-            counts[batch], log_likelihoods[batch] = part.counts, part.log_likelihoods
-        return starts.like(counts), log_likelihoods
+            counts[batch] = counts[batch] + part.counts if batch is last else part.counts
+            log_likelihoods[batch] += part.log_likelihoods
+            last = batch
+        return passes.unstack(starts, counts), log_likelihoods
 
     def log_likelihoods(self, fits: Parameters, single: bool = False) -> Floats:
         """Return the weighted log-likelihood of the average of `fits`, and their mean one."""
-        task = partial(passes.average_log_likelihoods, params=fits.array, single=single)
-        return np.asarray(self._fused.sums(task)[0])
+        task = partial(passes.average_log_likelihoods, params=passes.stack(fits), single=single)
+        return np.asarray(self._prepared(groups_in(fits))[0].sums(task)[0])
 
     def pair_counts(self) -> Floats:
         """Count every pair of stacked levels. The diagonal counts each level."""
@@ -143,6 +170,11 @@ class Rows:
     def having(self, variable: int) -> "Rows":
         """Keep the rows in which a variable is observed."""
         return Rows(self.schema, self.blocks.map(partial(having, variable=variable)), self.pool)
+
+    def without(self, variable: int) -> "Rows":
+        """Turn a variable's cells into gaps."""
+        blind = self.blocks.map(partial(without_variable, variable=variable))
+        return Rows(self.schema, blind, self.pool)
 
     def recode(self, schema: Schema) -> "Rows":
         """Move to another schema by name and label; the levels that it lacks become gaps."""

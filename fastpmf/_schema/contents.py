@@ -48,7 +48,10 @@ class Contents:
         places = np.interp(rng.random(len(bins)), CHANCES, np.arange(len(CHANCES)))
         below, share = places.astype(np.int64), places % 1
         low, high = self.quantiles[bins, below], self.quantiles[bins, below + 1]
-        values = np.clip((1 - share) * low + share * high, low, high)
+        return self.rounded(np.clip((1 - share) * low + share * high, low, high))
+
+    def rounded(self, values: Floats) -> Array:
+        """Give values no more decimals than the data had."""
         if self.decimals is None:
             return values
         return values.round(self.decimals) if self.decimals else values.round().astype(np.int64)

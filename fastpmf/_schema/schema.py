@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -63,6 +64,11 @@ class Variable:
     # The form of its factor in a model, and the numbers that this took from the data before a fit.
     shape: str = field(default="free", compare=False)
     constants: tuple[float, ...] = field(default=(), compare=False)
+    # The number of its group of dependent variables, and its place in that.
+    group: tuple[int, int] | None = field(default=None, compare=False)
+    # Whether the model reads its values themselves, and whether the classes share its variance.
+    exact: bool = field(default=False, compare=False)
+    equal_variance: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         check_level_count(self.name, len(self.labels))
@@ -153,6 +159,19 @@ class Variable:
                 "so it has no mean. Use predict or predict_proba."
             )
         return self.array.astype(np.float64)
+
+    def values_of(self, levels: Ints, known: Floats | None) -> Floats:
+        """Return cells' values: those that are `known`, and else their levels' own.
+
+        An infinite value counts as the nearest finite one of training.
+        """
+        if known is None:
+            return self.numbers()[levels]
+        if np.isfinite(known).all():
+            return known
+        ends = self.numbers() if self.contents is None else self.contents.quantiles
+        values = np.where(np.isnan(known), self.numbers()[levels], known)
+        return np.nan_to_num(values, posinf=ends.max(), neginf=ends.min())
 
     def moments(self, factor: Floats) -> tuple[Floats, Floats]:
         """Return the mean and the deviation in each class of a factor, or of a stack of them."""
@@ -281,6 +300,18 @@ class Schema:
     def choices(self) -> dict[Name, tuple[str, ...]]:
         """Map each variable that is an option of a multiple choice to its `Spelling.choice`."""
         return {v.name: v.spelling.choice for v in self if v.spelling and v.spelling.choice}
+
+    @cached_property
+    def dependent(self) -> tuple[tuple[Name, ...], ...]:
+        """The names in each group of dependent variables."""
+        places = sorted((v.group, n) for n, v in enumerate(self) if v.group is not None)
+        groups = groupby(places, key=lambda place: place[0][0])
+        return tuple(tuple(self.names[n] for _, n in members) for _, members in groups)
+
+    @cached_property
+    def exact_bins(self) -> tuple[Name, ...]:
+        """The binned variables whose values a model reads, so that codes alone do not do."""
+        return tuple(v.name for v in self if v.exact and v.edges is not None)
 
     def options_of(self, column: Name) -> list[Name]:
         """List the variables that a multiple-choice column was split into, if any."""

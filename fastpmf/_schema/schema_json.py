@@ -105,7 +105,11 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         if variable.declared:
             saved["declared"] = True
         if variable.shape != "free":
-            saved["shape"], saved["marginal"] = variable.shape, variable.constants
+            saved["shape"], saved["constants"] = variable.shape, variable.constants
+        if variable.group is not None:
+            saved["group"] = variable.group
+        if variable.exact:
+            saved["exact"], saved["equal_variance"] = True, variable.equal_variance
         variables.append(saved)
     return {"variables": variables, "columns": [*map(write_label, schema.columns)]}
 
@@ -146,8 +150,14 @@ def _read_variable(saved: dict[str, Any]) -> Variable:
     if "contents" in saved:
         variable = replace(variable, contents=_read_contents(saved["contents"], variable))
     if "shape" in saved:
-        constants = tuple(map(float, saved["marginal"]))
+        # The second format knew only a smooth table's constants, which are its marginal.
+        constants = tuple(map(float, saved["marginal" if "marginal" in saved else "constants"]))
         variable = replace(variable, shape=str(saved["shape"]), constants=constants)
+    if "group" in saved:
+        number, place = (check_integer("group", each, 0) for each in saved["group"])
+        variable = replace(variable, group=(number, place))
+    if saved.get("exact") is True:
+        variable = replace(variable, exact=True, equal_variance=saved["equal_variance"] is True)
     if edges is not None and [*variable.positions(variable.array)] != [*range(len(edges) + 1)]:
         raise ValueError(f"the bins of {name!r} do not match its labels")
     return variable

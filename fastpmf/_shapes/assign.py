@@ -1,10 +1,8 @@
 """Decide each variable's shape."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, TypeAlias
-
-import numpy as np
 
 from fastpmf._base.checks import Floats, check_choice
 from fastpmf._base.errors import InputError, listing, suggestion, warn
@@ -33,6 +31,7 @@ def assign_shapes(
     asked: ShapesArgument,
     for_bins: str,
     earlier: Schema | None,
+    grouped: Collection[Name] = (),
 ) -> Schema:
     """Give variables the shapes that were `asked`, or had `earlier`. Other bins get `for_bins`."""
     named = asked if isinstance(asked, Mapping) else {}
@@ -52,13 +51,13 @@ def assign_shapes(
             shape = earlier[name].shape
             shape = "free" if SHAPES[shape].obstacle(variable) else shape
         else:
-            shape = "free" if variable.edges is None else for_bins
+            shape = "free" if variable.edges is None else "smooth" if name in grouped else for_bins
         if len(variable.labels) < SHAPES[shape].fewest_levels:
             shape = "free"
         if shape == variable.shape == "free":
             return variable
-        constants = SHAPES[shape].constants(level_shares[schema.span(name)])
-        return replace(variable, shape=shape, constants=constants)
+        constants = SHAPES[shape].constants(variable, level_shares[schema.span(name)])
+        return replace(variable, shape=shape, constants=constants, exact=SHAPES[shape].is_density)
 
     variables = [shaped(variable) for variable in schema]
     if isinstance(asked, str) and asked != "free" and all(v.shape == "free" for v in variables):
@@ -92,7 +91,7 @@ def _insist(variable: Variable, shape: str) -> str:
 
 def suits_its_shape(variable: Variable) -> bool:
     """Return whether a saved variable can have its shape, and has that shape's constants."""
-    if variable.shape not in SHAPES or SHAPES[variable.shape].obstacle(variable):
-        return False
-    expected = SHAPES[variable.shape].constants(np.ones(len(variable.labels)))
-    return len(variable.constants) == len(expected) and all(0 < x < 1 for x in variable.constants)
+    shape = SHAPES.get(variable.shape)
+    return (
+        shape is not None and not shape.obstacle(variable) and shape.has_valid_constants(variable)
+    )

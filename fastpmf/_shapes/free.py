@@ -11,7 +11,7 @@ class Free(Shape):
     def count_parameters(self, rank: int) -> int:
         return rank * (len(self.variable.labels) - 1)
 
-    def derivatives(self, factor: Floats, counts: Floats, point: Floats | None) -> Derivatives:
+    def derivatives(self, factor: Floats, counts: Floats) -> Derivatives:
         """Take each class's logits, without those that are held at the boundary."""
         return exponential_family(factor, counts, free_logits(factor, counts))
 

@@ -74,7 +74,7 @@ class Ordinal(Shape):
     def count_parameters(self, rank: int) -> int:
         return len(self.variable.labels) - 1 + rank - 1
 
-    def derivatives(self, factor: Floats, counts: Floats, point: Floats | None) -> Derivatives:
+    def derivatives(self, factor: Floats, counts: Floats) -> Derivatives:
         """Take a logit for each level that occurs, and a slope for each class that varies."""
         totals = counts.sum(axis=1, keepdims=True)
         levels = free_logits(totals / totals.sum(), totals).repeat(factor.shape[1], axis=1)

@@ -11,6 +11,7 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._schema.labels import Label
 from fastpmf._schema.schema import Variable
+from fastpmf._shapes.scales import Scale
 
 
 class Derivatives(NamedTuple):
@@ -36,12 +37,10 @@ class Shape(ABC):
     bins: ClassVar[tuple[int, float]] = policy.COARSE_BINS
     # With fewer levels, any table has this shape, so the variable stays free.
     fewest_levels: ClassVar[int] = 3
-    # Whether the likelihood is a density of the values, which their probabilities do not fix.
+    # Whether the likelihood is a density of the values, even where the variable is in no group.
     is_density: ClassVar[bool] = False
     # Finds the likeliest tables for counts of shape (tables, levels in their order, classes).
     constrain: ClassVar[Callable[..., Floats] | None] = None
-    # The logarithm of what `table` multiplies a density by.
-    log_scale = 0.0
     # The parameters that are taken from the marginal before any fit, and that no fit moves.
     n_preset = 0
 
@@ -59,17 +58,28 @@ class Shape(ABC):
         return True
 
     @classmethod
-    def constants(cls, shares: Floats) -> tuple[float, ...]:
+    def constants(cls, variable: Variable, shares: Floats) -> tuple[float, ...]:
         """Take from the levels' overall shares what a model's file must keep for this shape."""
         return ()
+
+    @classmethod
+    def has_valid_constants(cls, variable: Variable) -> bool:
+        """Return whether a file's constants could have come from `constants`."""
+        even = np.full(len(variable.labels), 1 / len(variable.labels))
+        is_finite = bool(np.isfinite(variable.constants).all())
+        return is_finite and len(variable.constants) == len(cls.constants(variable, even))
+
+    def scale(self) -> Scale | None:
+        """Return the scale on which the variable can be part of a joint normal, if it has one."""
+        return None
 
     @abstractmethod
     def count_parameters(self, rank: int) -> int:
         """Count the factor's free parameters."""
 
     @abstractmethod
-    def derivatives(self, factor: Floats, counts: Floats, point: Floats | None) -> Derivatives:
-        """Differentiate one model's factor, given its expected counts. A density has a `point`."""
+    def derivatives(self, factor: Floats, counts: Floats) -> Derivatives:
+        """Differentiate one model's factor, given its expected counts."""
 
     @abstractmethod
     def directions(self, shares: Floats, main: float) -> Floats | None:
@@ -86,10 +96,6 @@ class Shape(ABC):
     def gather(self, point: Floats, table: Floats, counts: Floats) -> Floats:
         """Turn the levels' expected counts into the counts of the next point."""
         return counts
-
-    def factor(self, point: Floats) -> Floats:
-        """Return the levels' probabilities."""
-        return self.table(point)
 
     def point(self, factor: Floats) -> Floats:
         """Find counts whose point has about these probabilities."""

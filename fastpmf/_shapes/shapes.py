@@ -1,15 +1,19 @@
 """The shapes of all of a schema's variables, applied to stacked parameters."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from itertools import product
+from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats
+from fastpmf._base.checks import Floats, Mask
 from fastpmf._parameters import Parameters, count_parameters
-from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable
 from fastpmf._shapes.free import Free
+from fastpmf._shapes.groups.group import Group, groups_in
+from fastpmf._shapes.groups.labels import LabelGroup
+from fastpmf._shapes.groups.normals import NormalGroup
 from fastpmf._shapes.normal import Normal
 from fastpmf._shapes.ordinal import Ordinal
 from fastpmf._shapes.shape import Shape
@@ -33,12 +37,25 @@ def directions(variable: Variable, shares: Floats, main: float) -> Floats | None
     return shape_of(variable).directions(shares, main) if len(shares) > 2 else None
 
 
+def groups_of(schema: Schema) -> list[Group]:
+    """List a schema's groups of dependent variables, and then its lone normal ones as one."""
+    lone = tuple(v.name for v in schema if v.exact and v.group is None)
+    groups: list[Group] = []
+    for names in (*schema.dependent, lone) if lone else schema.dependent:
+        scales = [scale for name in names if (scale := shape_of(schema[name]).scale())]
+        groups.append(NormalGroup(schema, names, scales) if scales else LabelGroup(schema, names))
+    return groups
+
+
 class Shapes:
     """Does for every variable what `Shape` does for one. Free variables cost nothing."""
 
     def __init__(self, schema: Schema) -> None:
         self._offsets = schema.offsets
-        self._shapes = {n: shape_of(v) for n, v in enumerate(schema) if v.shape != "free"}
+        self.groups = groups_of(schema)
+        self._grouped = {n for group in self.groups for n in group.places}
+        shaped = (n for n, v in enumerate(schema) if v.shape != "free" and n not in self._grouped)
+        self._shapes = {n: shape_of(schema.variables[n]) for n in shaped}
         # Variables of one constraint and size are solved together: here are their levels, in order.
         alike = defaultdict(list)
         for n, shape in self._shapes.items():
@@ -52,19 +69,13 @@ class Shapes:
             Free(shape.variable).count_parameters(rank) - shape.count_parameters(rank)
             for shape in self._shapes.values()
         )
-        return count_parameters(self._offsets, rank) - saved
+        saved += rank * sum(int(self._offsets[n + 1] - self._offsets[n]) - 1 for n in self._grouped)
+        in_groups = sum(group.count_parameters(rank) for group in self.groups)
+        return count_parameters(self._offsets, rank) - saved + in_groups
 
     def tables(self, points: Parameters) -> Parameters:
         """Return what the E-step multiplies."""
         return self._each(points, lambda shape, point: shape.table(point))
-
-    def tables_of(self, parameters: Parameters, normals: Mapping[Name, Floats]) -> Parameters:
-        """Return a model's tables: its probabilities, but for the densities of its `normals`."""
-        tables = parameters.copy()
-        for n, shape in self._shapes.items():
-            if shape.variable.name in normals:
-                tables.factor(n)[:] = shape.table(normals[shape.variable.name])
-        return tables
 
     def gather(self, points: Parameters, tables: Parameters, counts: Parameters) -> None:
         """Turn the levels' expected counts into the counts of the next points, in place."""
@@ -72,34 +83,48 @@ class Shapes:
             counts.factor(n)[:] = shape.gather(points.factor(n), tables.factor(n), counts.factor(n))
 
     def constrain(self, counts: Parameters) -> None:
-        """Give the starts' constrained variables their best tables, in place."""
+        """Give the starts' constrained variables and groups their best parameters, in place."""
         for constrain, levels in self._constrained:
             grid = counts.factors[:, levels]
             best = constrain(grid.reshape(-1, *grid.shape[2:]))
             counts.factors[:, levels] = best.reshape(grid.shape)
+        for group in self.groups:
+            counts.signed[group][:] = group.maximise(counts.signed[group])
 
     def probabilities(self, points: Parameters) -> Parameters:
         """Return the parameters that `points` stand for."""
-        return self._each(points, lambda shape, point: shape.factor(point))
+        found = self._each(points, lambda shape, point: shape.table(point))
+        if self.groups:
+            found = found.copy()
+            for group in self.groups:
+                group.write_factors(found)
+        return found
 
     def points(self, parameters: Parameters) -> Parameters:
         """Undo `probabilities`, or come near where the parameters lack the shapes."""
         return self._each(parameters, lambda shape, factor: shape.point(factor))
 
-    def log_scale(self, level_counts: Floats) -> float:
-        """Return what the log-likelihood under `tables` has beyond that of the densities."""
-        return sum(
-            shape.log_scale * float(level_counts[self._offsets[n] : self._offsets[n + 1]].sum())
-            for n, shape in self._shapes.items()
-        )
-
-    def normals(self, point: Parameters) -> dict[Name, Floats]:
-        """Return one model's point of each normal variable, which its probabilities do not fix."""
-        return {
-            shape.variable.name: point.factor(n).copy()
-            for n, shape in self._shapes.items()
-            if shape.is_density
+    def with_groups(self, parameters: Parameters, earlier: Parameters | None = None) -> Parameters:
+        """Add the blocks that are lacking: as `earlier` has them, or else from the factors."""
+        lacking: dict[Any, Floats] = {
+            g: g.from_factors(parameters) for g in self.groups if g not in parameters.signed
         }
+        if earlier is not None:
+            for other, (group, block) in product(groups_in(earlier), lacking.items()):
+                group.from_other(other, earlier.signed[other], block)
+        return parameters.with_signed({**lacking, **parameters.signed}) if lacking else parameters
+
+    def clear_grouped(self, counts: Parameters) -> None:
+        """Zero the factors that groups stand in for, in place."""
+        for n in self._grouped:
+            counts.factor(n)[:] = 0
+
+    def collapsed(self, points: Parameters) -> Mask:
+        """Mark the starts in which some class has collapsed."""
+        found = np.zeros(points.n_starts, bool)
+        for group in self.groups:
+            found |= group.collapsed(points.signed[group]).any(axis=(1, 2))
+        return found
 
     def _each(self, given: Parameters, change: Callable[[Shape, Floats], Floats]) -> Parameters:
         if not self._shapes:

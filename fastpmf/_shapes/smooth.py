@@ -8,6 +8,7 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._schema.schema import Variable
 from fastpmf._shapes.directions import curves, normal_scores
+from fastpmf._shapes.scales import NormalScores, Scale
 from fastpmf._shapes.shape import Derivatives, Shape, exponential_family, free_logits
 
 
@@ -39,9 +40,16 @@ class Smooth(Shape):
         self.n_preset = len(scores) - distances.shape[1]
 
     @classmethod
-    def constants(cls, shares: Floats) -> tuple[float, ...]:
+    def constants(cls, variable: Variable, shares: Floats) -> tuple[float, ...]:
         """Keep the marginal that the bumps divide."""
         return tuple(shares.tolist())
+
+    @classmethod
+    def has_valid_constants(cls, variable: Variable) -> bool:
+        return super().has_valid_constants(variable) and all(0 < x < 1 for x in variable.constants)
+
+    def scale(self) -> Scale | None:
+        return NormalScores(self.variable, self._marginal[:, 0]) if self.variable.numeric else None
 
     def directions(self, shares: Floats, main: float) -> Floats:
         return curves(self.variable, shares, main)
@@ -62,7 +70,7 @@ class Smooth(Shape):
         weights = self._inverse @ factor
         return self._spread @ np.where(weights > 0, weights, policy.ZERO_MIX)
 
-    def derivatives(self, factor: Floats, counts: Floats, point: Floats | None) -> Derivatives:
+    def derivatives(self, factor: Floats, counts: Floats) -> Derivatives:
         """Take the logits of the bumps' weights. The marginal within the bumps counts as known."""
         weights = np.maximum(self._inverse @ factor, 0)
         # Levels by bumps by classes: the chance that each bump gave the level.

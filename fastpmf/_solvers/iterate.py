@@ -56,6 +56,10 @@ class Solver(ABC):
         points.normalise()
         return points
 
+    def collapsed(self, points: Parameters) -> Mask:
+        """Mark the starts whose objective is low only because a class has no spread."""
+        return np.zeros(points.n_starts, bool)
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -77,8 +81,6 @@ class Run:
     converged: bool = False
     # Each start's place before they were sorted.
     numbers: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    # What EM moved, once `parameters` are the probabilities that its shapes make of that.
-    points: Parameters | None = None
     # The finish that moved them, from which a later one goes on.
     finisher: "Finisher | None" = None
 
@@ -86,7 +88,7 @@ class Run:
     def n_best(self) -> int:
         """The number of starts that ended as well as the best."""
         best = self.objectives[0]
-        return int(np.count_nonzero(self.objectives <= best + _SAME * abs(best)))
+        return int(np.count_nonzero(np.abs(self.objectives - best) <= _SAME * abs(best)))
 
 
 class _Descent:
@@ -150,7 +152,7 @@ class _Descent:
 
 
 def _extrapolated(path: tuple[Parameters, ...], reach: Floats) -> Parameters:
-    """Go on along three successive counts. A start that a signed block refuses stays put."""
+    """Go on along three successive counts."""
     last = path[-1]
     if not last.signed:
         array = np.empty_like(last.array)
@@ -164,20 +166,23 @@ def _extrapolated(path: tuple[Parameters, ...], reach: Floats) -> Parameters:
     extrapolate(flat[0], flat[1], flat[2], reach, last.array[0].size, found)
     pieces = np.split(found, np.cumsum([block[0].size for block in blocks[0]])[:-1], axis=2)
     array, *signed = (p.reshape(b.shape).copy() for p, b in zip(pieces, blocks[0], strict=True))
-    counts = Parameters(array, last.offsets, dict(zip(last.signed, signed, strict=True)))
-    for name, block in counts.signed.items():
-        refused = ~name.is_valid(block)
-        counts[refused] = last[refused]
-    return counts
+    pairs = zip(last.signed.items(), signed, strict=True)
+    return last.like(array).with_signed(
+        {name: name.restrain(new, old) for (name, old), new in pairs}
+    )
 
 
 def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | None = None) -> Run:
-    """Advance all starts together until each has converged, stalled, been dropped or run out."""
+    """Advance all starts together until each has converged, stalled, been dropped or run out.
+
+    A start that has collapsed ranks below every other.
+    """
     descent = _Descent(solver, starts)
     ends, objectives = descent.points.map(np.empty_like), descent.objectives.copy()
     history = [objectives.copy()]
     passes, converged = np.zeros(starts.n_starts, np.int64), np.zeros(starts.n_starts, bool)
     next_cull, n_kept = policy.FIRST_CULL_PASS, starts.n_starts
+    dropped = np.zeros(starts.n_starts, bool)
 
     # Passes that learn a prior are numbered up to 0, and count toward nothing.
     for iteration in range(1 - solver.n_learning_passes, budget.max_iter + 1):
@@ -204,7 +209,10 @@ def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | N
             converged[moving] = done & ~descent.stalled()
         if budget.finalists and iteration == next_cull:
             next_cull, n_kept = 2 * next_cull, max(budget.finalists, n_kept // 2)
-            done |= descent.objectives > np.sort(objectives)[:n_kept].max()
+            ends[moving] = descent.points
+            merits = np.where(solver.collapsed(ends), np.inf, objectives)
+            dropped[moving] = ~done & (merits[moving] > np.sort(merits)[:n_kept].max())
+            done |= dropped[moving]
         if np.count_nonzero(done):
             ends[moving], passes[moving] = descent.points, iteration
             descent.keep(~done)
@@ -212,7 +220,11 @@ def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | N
                 break
 
     ends[descent.numbers], passes[descent.numbers] = descent.points, len(history) - 1
-    order = np.argsort(objectives, kind="stable")
+    collapsed = solver.collapsed(ends)
+    order = np.lexsort((objectives, collapsed))
+    if dropped[order[0]] and collapsed.any() and not collapsed.all():
+        # All that overtook it have collapsed since, so the sound starts race again.
+        return iterate(solver, ends[~collapsed], budget, watch)
     n_iter = int(passes[order[0]])
     trace = np.array(history)[min(1, n_iter) : n_iter + 1, order[0]].copy()
     return Run(ends[order], objectives[order], trace, n_iter, bool(converged[order[0]]), order)

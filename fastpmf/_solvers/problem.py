@@ -1,7 +1,8 @@
 """The data of one fit, and the summaries of it that are worth computing once."""
 
-import copy
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from fastpmf._rows.blocks import Block
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.scales import scale_places, widen_to_scale
 from fastpmf._schema.schema import Schema
+from fastpmf._shapes.groups.group import Group
+from fastpmf._shapes.groups.labels import LabelGroup
 from fastpmf._shapes.shapes import Shapes
 
 
@@ -51,9 +54,9 @@ class Problem:
         """Move to a schema that differs only in its shapes."""
         if schema is self.schema:
             return self
-        data = copy.copy(self._data)
-        vars(data)["schema"] = schema
-        return Problem(data, self.pool)
+        data = self._data
+        shaped = data.shaped(schema) if isinstance(data, Rows) else replace(data, schema=schema)
+        return Problem(shaped, self.pool)
 
     def recode(self, schema: Schema) -> "Problem":
         """Move to another schema by name and label."""
@@ -126,7 +129,23 @@ class Problem:
 
     def near(self, fits: Parameters, share: float = policy.REFIT_MIX) -> Parameters:
         """Mix a `share` of the marginals into fits, so that none of these rows is impossible."""
-        return fits.mixed_with(self.independent(fits.rank), share)
+        other = self.independent(fits.rank)
+        # A normal rules nothing out, and the marginal's width would swell a narrow one.
+        tables = {g: g.from_factors(other) for g in fits.signed if isinstance(g, LabelGroup)}
+        return fits.mixed_with(other.with_signed(tables), share)
+
+    @cached_property
+    def group_shares(self) -> dict[Group, Floats]:
+        """Each group of labels' overall table for each set of weights, as a block of one class."""
+        groups = [group for group in self.shapes.groups if isinstance(group, LabelGroup)]
+        apart = Parameters.of(self.set_shares[..., None], 1.0, self.schema.offsets)
+        # So many rows spread as independence would have them keep every combination possible.
+        traces = {g: max(g.sizes) / 2 * g.from_factors(apart) for g in groups}
+        found: dict[Any, Floats] = {group: group.from_factors(apart) for group in groups}
+        for _ in range(policy.GROUP_PRIOR_PASSES if groups else 0):
+            counts = self.rows.expected_counts(apart.with_signed(found), np.arange(self.n_sets))[0]
+            found = {g: g.maximise(counts.signed[g] + traces[g]) for g in groups}
+        return found
 
     def variable_sums(self, stacked: Floats) -> Floats:
         """Sum over each variable's levels, and repeat the sum for each of them."""

@@ -42,7 +42,7 @@ class Fitted:
         return model_of(self.model).parameters.factors.reshape(len(self.items), -1, self.model.rank)
 
     def posterior(self, rated: Sparse) -> Floats:
-        posterior = queries.posterior(rated, model_of(self.model).parameters, 1)
+        posterior = queries.posterior(rated, model_of(self.model).queried, 1)
         # Nothing is known of such a user, which is not the same as having bought nothing.
         posterior[~is_observed(rated)] = self.model.weights
         return posterior

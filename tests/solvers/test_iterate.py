@@ -104,8 +104,8 @@ def test_a_watcher_can_stop_the_loop():
 class AtLeast(Signed):
     """A block that refuses to be extrapolated below -4."""
 
-    def is_valid(self, values):
-        return values[:, 0] >= -4
+    def restrain(self, extrapolated, plain):
+        return np.where(extrapolated >= -4, extrapolated, plain)
 
 
 class Slide(Solver):

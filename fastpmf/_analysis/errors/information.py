@@ -18,9 +18,8 @@ from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, weights_of
-from fastpmf._rows.fused import fuse
 from fastpmf._shapes.shape import Derivatives
-from fastpmf._shapes.shapes import Shapes, shape_of
+from fastpmf._shapes.shapes import shape_of
 
 KINDS = "auto", "observed", "outer", "sandwich"
 # Scores at a time.
@@ -57,7 +56,9 @@ class Information:
         self.posterior = np.empty((len(block), tables.rank))
         for rows in logit.parts:
             priors = logit.log_chances(coefficients, rows)
-            counts, posterior, _ = passes.with_row_priors(fuse(block.take(rows)), tables, priors)
+            counts, posterior, _ = passes.with_row_priors(
+                passes.prepare(block.take(rows), tables), tables, priors
+            )
             self.counts.array[:] += counts.array
             self.posterior[rows] = posterior / logit.weights[rows, None]
         self.derivatives = differentiate(self.counts)
@@ -190,13 +191,10 @@ def information_of(
             factor = model.parameters.factor(n)
             # The prior bends the objective as so many more rows would.
             seen = counts.factor(n) + pseudo_rows * factor
-            found.append(
-                shape_of(variable).derivatives(factor, seen, model.normals.get(variable.name))
-            )
+            found.append(shape_of(variable).derivatives(factor, seen))
         return found
 
-    tables = Shapes(model.schema).tables_of(model.parameters, model.normals)
     if logit is None or coefficients is None:
         logit = Logit(np.ones((len(block), 1)), weights_of(block))
         coefficients = intercepts(model.weights)
-    return Information(block, tables, logit, coefficients, differentiate)
+    return Information(block, model.parameters, logit, coefficients, differentiate)

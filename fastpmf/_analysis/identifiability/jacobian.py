@@ -3,12 +3,12 @@
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Dense
 from fastpmf._schema.schema import Schema
+from fastpmf._shapes.groups.group import draw
 
 MAX_PARAMETERS = 1500
 
@@ -43,7 +43,7 @@ def jacobian_rank(model: Model, data: Block | None) -> int:
 
 def is_unidentified(model: Model, data: Block | None) -> bool:
     """Return whether the Jacobian of free tables falls short, where that is quick to see."""
-    is_free = all(variable.shape == "free" for variable in model.schema)
+    is_free = all(variable.shape == "free" and variable.group is None for variable in model.schema)
     if model.rank == 1 or not is_free or model.n_parameters > policy.QUICK_JACOBIAN:
         return False
     return jacobian_rank(model, data) < model.n_parameters
@@ -57,7 +57,7 @@ def _probing_rows(schema: Schema, blurred: Parameters, data: Block | None) -> De
     targets, classes = np.divmod(np.arange(n_rows) % n_targets, blurred.rank)
     owners = np.repeat(np.arange(len(schema)), schema.sizes)[targets]
     factors = map(blurred.factor, range(len(schema)))
-    codes = np.array([queries.draw(factor, classes, rng) + 1 for factor in factors], np.uint16)
+    codes = np.array([draw(factor, classes, rng) + 1 for factor in factors], np.uint16)
     codes[owners, np.arange(n_rows)] = targets - schema.offsets[owners] + 1
     if data is not None:
         observed = data.dense().codes > 0

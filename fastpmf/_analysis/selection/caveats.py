@@ -57,5 +57,5 @@ def caveats(
             "weights make rows tell less, so they lean toward more classes. No test is given, "
             "since none is valid."
         )
-    if best.normals:
+    if best.has_densities:
         yield DENSITY_NOTE

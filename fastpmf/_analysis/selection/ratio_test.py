@@ -14,7 +14,7 @@ from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.stages import em
 from fastpmf._fit.plans.starts import GivenStarts, RandomStarts
 from fastpmf._fit.settings import request_of
-from fastpmf._model import queries
+from fastpmf._model import draws
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, Dense, best_layout, weights_of
@@ -67,8 +67,8 @@ def _best_objective(
 
 def _simulate(parameters: Parameters, pattern: Dense, rng: np.random.Generator) -> Block:
     """Draw new values for the cells that `pattern` observes."""
-    classes = queries.draw_classes(parameters.weights, len(pattern), rng)
-    codes = np.zeros_like(pattern.codes)
-    for n, observed in enumerate(pattern.codes > 0):
-        codes[n, observed] = 1 + queries.draw(parameters.factor(n), classes[observed], rng)
-    return best_layout(Dense(pattern.offsets, codes))
+    drawn = draws.draw_block(
+        parameters, draws.draw_classes(parameters.weights, len(pattern), rng), rng
+    )
+    drawn.codes[pattern.codes == 0] = 0
+    return best_layout(drawn)

@@ -213,8 +213,7 @@ def _indices(model: Model, block: Block) -> dict[str, Any]:
     assert model.report is not None
     weights, n_parameters, rank = weights_of(block), model.n_parameters, model.rank
     log_probs, size = queries.log_prob(block, model.parameters, 1), weights.sum()
-    log_likelihood = model.report.log_likelihood if model.normals else float(weights @ log_probs)
-    assert log_likelihood is not None
+    log_likelihood = float(weights @ log_probs)
     entropy = weights @ queries.read_out(block, model.parameters, 1, _entropies)
     indices = {
         "rank": rank,
@@ -224,7 +223,7 @@ def _indices(model: Model, block: Block) -> dict[str, Any]:
         "entropy": 1 - entropy / (size * math.log(rank)) if rank > 1 else 1.0,
     }
     is_complete = block.sparse().n_cells == len(block) * len(model.schema)
-    if is_complete and not model.normals and model.design is None:
+    if is_complete and not any(v.exact for v in model.schema) and model.design is None:
         log_ratios = np.log(weights / size) - log_probs
         indices["g2"] = 2 * weights @ log_ratios
         indices["chi2"] = weights @ np.exp(np.minimum(log_ratios, 600)) - size

@@ -16,7 +16,6 @@ from fastpmf._model.model import Model, average_of
 from fastpmf._parameters import Parameters, Signed
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block
-from fastpmf._rows.fused import fuse
 from fastpmf._schema.schema import Schema, declare_all
 from fastpmf._solvers.em.m_step import MarginalPrior, MStep
 from fastpmf._solvers.em.solver import EM
@@ -41,41 +40,43 @@ class CovariateFit:
 class _Rows:
     """Rows that are ready for the E-step, each with its covariates. None is merged with another."""
 
-    def __init__(self, block: Block, logit: Logit) -> None:
+    def __init__(self, block: Block, logit: Logit, like: Parameters) -> None:
         self.logit = logit
-        self._parts = [fuse(block.take(rows)) for rows in logit.parts]
+        self._parts = [passes.prepare(block.take(rows), like) for rows in logit.parts]
         self._merged, self._places = logit.merged()
 
-    def e_step(self, tables: Parameters, coefficients: Floats) -> tuple[Floats, Floats, float]:
-        """Return the levels' expected counts, the rows' weighted posteriors, and the likelihood."""
+    def e_step(self, tables: Parameters, coefficients: Floats) -> tuple[Parameters, Floats, float]:
+        """Return the expected counts, the rows' weighted posteriors, and the likelihood."""
         return self._e_step(tables, self._merged.log_chances(coefficients))
 
-    def step(self, tables: Parameters, coefficients: Floats) -> tuple[Floats, Floats, Floats]:
+    def step(self, tables: Parameters) -> tuple[Parameters, Floats]:
         """Run each start's E-step, and then the logit's M-step.
 
-        Return the levels' counts, the new coefficients, and the penalised likelihoods of the old.
+        Return the counts with the new coefficients, and the penalised likelihoods of the old.
         """
-        counts, totals = np.empty_like(tables.array), -penalty(coefficients)
-        moved, size = np.empty_like(coefficients), max(1, _BATCH_ROWS // len(self._merged.terms))
+        coefficients = tables.signed[_COEFFICIENTS]
+        counts, totals = tables.map(np.empty_like), -penalty(coefficients)
+        size = max(1, _BATCH_ROWS // len(self._merged.terms))
         for first in range(0, tables.n_starts, size):
             batch, classes = slice(first, first + size), []
             for start, priors in enumerate(self._merged.log_chances(coefficients[batch]), first):
                 counts[start], posterior, total = self._e_step(tables[start], priors)
                 totals[start] += total
                 classes.append(self._by_merged_row(posterior))
-            moved[batch] = self._merged.improve(coefficients[batch], np.array(classes))
-        return counts, moved, totals
+            moved = self._merged.improve(coefficients[batch], np.array(classes))
+            counts.signed[_COEFFICIENTS][batch] = moved
+        return counts, totals
 
-    def _e_step(self, tables: Parameters, log_priors: Floats) -> tuple[Floats, Floats, float]:
-        counts, total = np.zeros_like(tables.array), 0.0
-        posterior = np.empty((len(self.logit.terms), tables.rank))
+    def _e_step(self, tables: Parameters, log_priors: Floats) -> tuple[Parameters, Floats, float]:
         if self._places is not None:
             log_priors = log_priors.take(self._places, axis=0)
-        for rows, fused in zip(self.logit.parts, self._parts, strict=True):
-            found, posterior[rows], part = passes.with_row_priors(fused, tables, log_priors[rows])
-            counts += found.array
-            total += part
-        return counts, posterior, total
+        parts = zip(self.logit.parts, self._parts, strict=True)
+        found = (passes.with_row_priors(each, tables, log_priors[rows]) for rows, each in parts)
+        (counts, *others), posteriors, totals = zip(*found, strict=True)
+        for other in others:
+            counts = counts.copy()
+            counts.add(other)
+        return counts, np.concatenate(posteriors), sum(totals)
 
     def _by_merged_row(self, posterior: Floats) -> Floats:
         if self._places is None:
@@ -93,8 +94,9 @@ class _LogitAlone(Solver):
         return counts.copy()
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
-        _, moved, totals = self._rows.step(points, points.signed[_COEFFICIENTS])
-        return -totals, points.with_signed({_COEFFICIENTS: moved})
+        counts, totals = self._rows.step(points)
+        moved = counts.signed[_COEFFICIENTS]
+        return -totals, points.with_signed({**points.signed, _COEFFICIENTS: moved})
 
 
 class _CovariateEM(EM):
@@ -107,8 +109,7 @@ class _CovariateEM(EM):
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
         tables = self._shapes.tables(points)
-        found, moved, totals = self._with_covariates.step(tables, points.signed[_COEFFICIENTS])
-        counts = Parameters(found, points.offsets, {_COEFFICIENTS: moved})
+        counts, totals = self._with_covariates.step(tables)
         return self.after_e_step(points, tables, counts, totals, numbers)
 
 
@@ -124,7 +125,10 @@ def _with_intercepts(starts: Parameters, weights: Floats, logit: Logit) -> Param
 
 def fit_coefficients(model: Model, tables: Parameters, block: Block, logit: Logit) -> CovariateFit:
     """Fit the logit, with the model's `tables` frozen."""
-    rows, start = _Rows(block, logit), _with_intercepts(tables[None], model.weights[None], logit)
+    rows, start = (
+        _Rows(block, logit, tables),
+        _with_intercepts(tables[None], model.weights[None], logit),
+    )
     solve = Iterate("em", lambda _: _LogitAlone(rows), Budget(*policy.COVARIATE_BUDGET))
     # The tables may be those of assigned classes, which no schema names.
     schema = Schema(declare_all(range(len(block.offsets) - 1), np.diff(block.offsets).tolist()))
@@ -141,7 +145,7 @@ def fit_together(
     The classes of the result are in order of falling size.
     """
     problem = Problem.in_memory(model.schema, block, Pool(1))
-    rows, shapes = _Rows(block, logit), problem.shapes
+    rows, shapes = _Rows(block, logit, model.parameters), problem.shapes
     solver = partial(_CovariateEM, rows, smoothing)
 
     def add_intercepts(context: Context, before: Run) -> Run:
@@ -156,14 +160,11 @@ def fit_together(
         Iterate("em", solver, Budget(*policy.COVARIATE_BUDGET)),
     )
     found = run(Plan(stages, seed), problem)
-    points, (coefficients,) = (
-        found.parameters.with_signed({}),
-        found.parameters.signed[_COEFFICIENTS],
-    )
+    blocks = dict(found.parameters.signed)
+    (coefficients,), points = blocks.pop(_COEFFICIENTS), found.parameters.with_signed(blocks)
     _, posterior, total = rows.e_step(shapes.tables(points)[0], coefficients)
     points.weights[:] = posterior.sum(axis=0) / posterior.sum()
     order = np.argsort(-points.weights[0], kind="stable")
-    fitted = average_of(model.schema, shapes.probabilities(points), points)
-    log_likelihood = total - shapes.log_scale(problem.level_counts)
+    fitted = average_of(model.schema, shapes.probabilities(points))
     coefficients = coefficients[:, order] - coefficients[:, order[:1]]
-    return CovariateFit(fitted, coefficients, log_likelihood, found.converged)
+    return CovariateFit(fitted, coefficients, total, found.converged)

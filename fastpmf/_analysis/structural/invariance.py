@@ -220,14 +220,16 @@ class _Group:
         pool, self._shared = Pool(1), shared
         self._problem = problem = Problem.in_memory(shared.schema, block, pool)
         self._em = EM(problem, MStep())
-        self._start = Parameters.of(shared.parameters.factors, sizes, shared.schema.offsets)
+        self._start = Parameters.of(
+            shared.parameters.factors, sizes, shared.schema.offsets
+        ).with_signed(shared.parameters.signed)
         self.is_answered = np.add.reduceat(problem.level_counts, shared.schema.offsets[:-1]) > 0
 
     @property
     def gains(self) -> Floats:
         """The nats that each variable gains from one M-step on this group alone."""
         shapes, first = self._problem.shapes, np.arange(1)
-        before = shapes.tables_of(self._start, self._shared.normals).as_start()
+        before = self._start.as_start()
         counts = self._problem.rows.expected_counts(before, first)[0]
         gathered = counts.copy()
         shapes.gather(
@@ -245,6 +247,4 @@ class _Group:
         found = run(Plan((start, em(Budget(*policy.EM_BUDGET)))), problem)
         order = match_parameters(shapes.probabilities(found.parameters[0]), like.parameters)[0]
         point = found.parameters[0].take_classes(order)
-        log_likelihood = -float(found.objectives[0]) - shapes.log_scale(problem.level_counts)
-        model = Model(like.schema, shapes.probabilities(point), normals=shapes.normals(point))
-        return wrap(model), log_likelihood
+        return wrap(Model(like.schema, shapes.probabilities(point))), -float(found.objectives[0])

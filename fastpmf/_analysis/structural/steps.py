@@ -1,6 +1,6 @@
 """Three ways to regress the classes on covariates, each with its coefficients' covariance."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, Dense
 from fastpmf._shapes.shape import Derivatives
-from fastpmf._shapes.shapes import Shapes
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +60,11 @@ def two_step(problem: RegressionProblem) -> tuple[CovariateFit, Floats]:
     """Freeze the classes, and add their uncertainty to the logit's (Bakk and Kuha 2018)."""
     model, block, kind = problem.model, problem.block, problem.information
     warn_of_other_rows(model, problem.sample)
-    shapes = Shapes(model.schema)
-    tables = shapes.tables_of(model.parameters, model.normals)
-    fit = fit_coefficients(model, tables, block, problem.logit)
+    fit = fit_coefficients(model, model.parameters, block, problem.logit)
     first = information_of(model, problem.sample.block)
     second = first.on(block, problem.logit, fit.coefficients)
     inverse, by_tables = _second_step(second, kind)
     through_tables = first.inverse(first.matrix(kind))[:, first.of_tables] @ by_tables
-    fit = replace(
-        fit, log_likelihood=fit.log_likelihood - shapes.log_scale(second.counts.factors.sum(axis=1))
-    )
     if kind == "sandwich":
         return fit, problem.variance(second.project(inverse), first.project(through_tables))
     return fit, inverse[second.of_logit] + by_tables.T @ through_tables[first.of_tables]

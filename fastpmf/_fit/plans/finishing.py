@@ -66,9 +66,7 @@ class Finish:
             fits = finisher.descend(self.labelled, penalty, self.n_steps)
             if watch:
                 watch(number, before.objectives[0], fits.average())
-        return replace(
-            before, parameters=fits, points=None, n_iter=finisher.n_passes, finisher=finisher
-        )
+        return replace(before, parameters=fits, n_iter=finisher.n_passes, finisher=finisher)
 
 
 def labelled_rows(problem: Problem, target: Name) -> Problem:

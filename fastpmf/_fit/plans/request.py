@@ -9,6 +9,7 @@ from fastpmf._schema.binning import Bins
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._shapes.assign import ShapesArgument
+from fastpmf._shapes.groups.assign import Groups
 
 
 class Choices(NamedTuple):
@@ -40,6 +41,9 @@ class Request:
     seed: int = 0
     bins: Bins = None
     shapes: ShapesArgument = None
+    # None for these two means as a warm start has them, and otherwise free, and no groups.
+    variances: str | None = None
+    dependent: Groups | None = None
     # Here None means no finish, as it does in `fit`.
     finish: float | Literal["auto"] | None = "auto"
     target: Name | None = None
@@ -58,10 +62,14 @@ class Request:
 
     def as_arguments(self) -> dict[str, Any]:
         """Return the arguments that ask this of `fit`."""
-        optional = "max_iter", "tol", "split", "max_triples", "finish"
+        optional = "max_iter", "tol", "split", "max_triples", "finish", "dependent"
         init = wrap(self.init) if isinstance(self.init, Model) else self.init
         return {
             name: "auto" if value is None and name not in optional else value
-            for name, value in {**vars(self), "init": init}.items()
+            for name, value in {
+                **vars(self),
+                "init": init,
+                "variances": self.variances or "free",
+            }.items()
             if name not in ("target", "design") or value is not None
         }

@@ -86,8 +86,7 @@ class KeepBest:
 
 def to_probabilities(context: Context, before: Run) -> Run:
     """Turn EM's points into the parameters that they stand for."""
-    points = before.parameters
-    return replace(before, parameters=context.problem.shapes.probabilities(points), points=points)
+    return replace(before, parameters=context.problem.shapes.probabilities(before.parameters))
 
 
 @dataclass(frozen=True)
@@ -104,4 +103,4 @@ class AddPseudoRows:
             smoothed.factors[:] *= n_observed[:, None] * fits.weights[:, None]
             smoothed.factors[:] += self.smoothing * problem.level_shares[:, None]
         smoothed.normalise()
-        return replace(before, parameters=smoothed, points=None)
+        return replace(before, parameters=smoothed)

@@ -127,11 +127,13 @@ def _competing(request: Request, problem: Problem, count: int) -> list[Stage]:
     if problem.n_sets > 1:
         return stages
     look_ups = problem.rows.pass_cost.look_ups if method_for(request, problem).fits_rows else 0
-    if pays(PassCost(look_ups, len(problem.level_shares)), count):
+    if not problem.shapes.groups and pays(PassCost(look_ups, len(problem.level_shares)), count):
         return [*stages, _spa_start(request, problem)]
 
-    # Variables of many levels make the pairs dear, and hold EM wherever it first settles.
-    small = [v for v in problem.schema if len(v.labels) <= policy.SPA_START_VARIABLE_LEVELS]
+    # Variables of many levels make the pairs dear, and hold EM wherever it first settles. And SPA
+    # takes its variables to be independent within a class.
+    plain = [v for v in problem.schema if v.group is None and not v.exact]
+    small = [v for v in plain if len(v.labels) <= policy.SPA_START_VARIABLE_LEVELS]
     cost = PassCost(look_ups, sum(len(variable.labels) for variable in small))
     if len(small) > 2 and request.split is None and pays(cost, count):
         return [*stages, starts.OnSomeVariables(Schema(small), _spa_start(request, problem))]

@@ -1,5 +1,6 @@
 """The stages that make starts."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from fastpmf._fit.plans.plan import Context, Plan, Stage, run
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._schema.schema import Schema
+from fastpmf._shapes.groups.labels import LabelGroup
 from fastpmf._solvers.em.shared_scale import SharedScale
 from fastpmf._solvers.em.svd_start import svd_starts
 from fastpmf._solvers.iterate import Run
@@ -28,7 +30,10 @@ class RandomStarts:
 
     def __call__(self, context: Context, before: Run) -> Run:
         _check_room(context.problem, self.rank, self.count)
-        return Run(_random_starts(context, self.rank, self.count))
+        starts, problem = _random_starts(context, self.rank, self.count), context.problem
+        groups = problem.shapes.groups
+        blocks = {g: g.at_random(starts, problem.level_shares, context.rng) for g in groups}
+        return Run(starts.with_signed(blocks) if groups else starts)
 
 
 def tilt_starts(context: Context, before: Run) -> Run:
@@ -60,9 +65,10 @@ class GivenStarts:
     starts: Parameters
 
     def __call__(self, context: Context, before: Run) -> Run:
-        if before.parameters.n_starts <= self.starts.n_starts:
-            return Run(self.starts)
-        before.parameters[: self.starts.n_starts] = self.starts
+        starts = context.problem.shapes.with_groups(self.starts)
+        if before.parameters.n_starts <= starts.n_starts:
+            return Run(starts)
+        before.parameters[: starts.n_starts] = starts
         return before
 
 
@@ -152,13 +158,17 @@ def match_start(problem: Problem, model: Model) -> Model:
         )
         start.factors[found < 0] = independent.factors[found < 0]
         start.normalise()
+    if groups := problem.shapes.groups:
+        start = problem.shapes.with_groups(start, model.parameters)
+        if not all(start.signed[g].all() for g in groups if isinstance(g, LabelGroup)):
+            start = problem.near(start, policy.ZERO_MIX)
     return Model(schema, start, None, model.n_members, model.members)
 
 
 def _check_room(problem: Problem, rank: int, count: int) -> None:
     n_levels = len(problem.level_shares)
     check_memory(
-        80 * count * n_levels * rank,
+        80 * count * (n_levels + sum(math.prod(g.shape) for g in problem.shapes.groups) * 4) * rank,
         f"{count:,} starts of rank {rank:,} on {n_levels:,} levels",
         "Lower rank, n_init or n_average.",
     )

@@ -46,6 +46,7 @@ def choose(problem: Problem, request: Request, inputs: SearchInputs, monitor: Mo
     if isinstance(request.init, Model) and method_for(request, problem).fits_rows:
         request = _as_before(problem, request, request.init)
     may_finish = request.finish == "auto" and request.target is not None and _is_open(request)
+    may_finish = may_finish and not _has_grouped_numbers(problem)
     if request.finish == "auto":
         request = replace(request, finish=None)
     if _needs_search(problem, request, inputs) and (
@@ -132,7 +133,16 @@ def _checked(problem: Problem, request: Request, inputs: SearchInputs) -> Reques
         raise InputError(
             "finish, init='svd' and init='target' need rows. Pass those, not Marginals."
         )
+    if isinstance(request.finish, float) and _has_grouped_numbers(problem):
+        raise InputError(
+            "A finish moves tables, and a group of numbers has none. Leave finish out, or take the "
+            "numbers out of dependent."
+        )
     return request
+
+
+def _has_grouped_numbers(problem: Problem) -> bool:
+    return any(variable.exact and variable.group is not None for variable in problem.schema)
 
 
 def _is_open(request: Request) -> bool:

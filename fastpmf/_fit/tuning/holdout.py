@@ -38,7 +38,9 @@ def row_fold(problem: Problem, held: Block, target: Name | None) -> Fold:
     if target is None:
         return Fold(problem, rows.log_likelihoods, rows.total_weight * rows.n_sets)
     weight = float(rows.set_counts[:, problem.schema.span(target)].sum())
-    return Fold(problem, partial(_conditional, rows, problem.schema.index(target)), weight)
+    return Fold(
+        problem, partial(_conditional, rows, rows.without(problem.schema.index(target))), weight
+    )
 
 
 def cell_fold(problem: Problem, given: Block, held: Sparse, target: Name | None) -> Fold:
@@ -124,8 +126,8 @@ def _n_folds(size: float, enough: int) -> int:
     )
 
 
-def _conditional(rows: Rows, target: int, fits: Parameters) -> Floats:
-    return rows.log_likelihoods(fits) - rows.log_likelihoods(queries.ignoring(fits, target))
+def _conditional(rows: Rows, without_target: Rows, fits: Parameters) -> Floats:
+    return rows.log_likelihoods(fits) - without_target.log_likelihoods(fits)
 
 
 def _cells(given: Block, held: Sparse, owners: Ints, weights: Floats, fits: Parameters) -> Floats:

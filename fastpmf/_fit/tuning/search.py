@@ -15,6 +15,7 @@ from fastpmf._fit.plans.planner import make_trial_plan
 from fastpmf._fit.plans.request import Choices, Request
 from fastpmf._fit.plans.start_plans import warm_up
 from fastpmf._fit.tuning.holdout import Fold
+from fastpmf._model.model import as_queried
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.problem import Problem
 
@@ -296,4 +297,4 @@ def quick_fits(
     elif fits_rows:
         work, bounds = policy.SEARCH_TOTAL_WORK, policy.SEARCH_PASSES
         quick = replace(quick, max_iter=affordable_passes(problem, quick, work, bounds))
-    return run(make_trial_plan(quick, problem, starts), problem).parameters
+    return as_queried(run(make_trial_plan(quick, problem, starts), problem).parameters)

@@ -19,7 +19,7 @@ from fastpmf._schema.labels import Array
 
 File: TypeAlias = FilePath | BinaryIO
 
-VERSION = 2
+VERSION = 3
 MAX_HEADER_BYTES = 2**28
 MAX_BYTES = 2**33
 

@@ -25,7 +25,7 @@ from fastpmf._rows.blocks import (
     occurring,
     without_variable,
 )
-from fastpmf._schema.labels import Label, Name, object_array, plain
+from fastpmf._schema.labels import Label, Name, is_number, object_array, plain
 from fastpmf._schema.schema import Schema
 
 _PLAIN = frozenset((str, int, float, bool, type(None)))
@@ -79,6 +79,7 @@ class Aligner:
         if theirs.variables == schema.variables and (
             data.named or theirs.columns == schema.columns
         ):
+            block = data.with_values(schema.exact_bins).block
             for name in self._skip:
                 block = without_variable(block, schema.index(name))
             return block
@@ -96,20 +97,22 @@ class Aligner:
         narrow = len(present) < SPARSE_SHARE * len(schema)
         encoded = Schema(schema[name] for name in present) if narrow else schema
         codes = np.zeros((len(encoded), table.n_rows), np.uint16)
-        self.penalties = 0.0
+        self.penalties, numbers = 0.0, {}
         for name in present:
             column, variable = table.column(sources[name]), schema[name]
             positions = variable.positions(column.labels)
             if self._unknown == "rare":
                 positions = np.where(variable.are_far(column.labels), -1, positions)
             column.write_codes(positions, codes[encoded.index(name)])
+            if variable.exact and variable.edges is not None:
+                numbers[encoded.index(name)] = column.floats()
             if (positions < 0).any():
                 self._note(name, column.labels[column.used() & (positions < 0)].tolist())
                 if self._rare_logs is not None:
                     is_rare = np.append(False, positions < 0)[column.index]
                     self.penalties = self.penalties + is_rare * self._rare_logs[schema.index(name)]
         self._refuse_now()
-        block = Dense(encoded.offsets, codes)
+        block = Dense(encoded.offsets, codes, numbers=numbers)
         return block.recode(schema.locate(encoded), schema.offsets) if narrow else block
 
     def report(self) -> None:
@@ -150,7 +153,9 @@ class Aligner:
             return None
         # In the variables' order, so that the order of the keys cannot change a bit.
         cells.sort()
-        return Sparse(self._schema.offsets, np.array((0, len(cells))), np.array(cells, np.uint32))
+        schema, bounds = self._schema, np.array((0, len(cells)))
+        numbers = row_values(schema, row) if schema.exact_bins else {}
+        return Sparse(schema.offsets, bounds, np.array(cells, np.uint32), None, False, numbers)
 
     def _codes(self, data: Encoded, sources: dict[Name, Name]) -> Block:
         schema, theirs, block = self._schema, data.schema, data.block
@@ -168,6 +173,12 @@ class Aligner:
                 self._note(name, theirs[name].array[held[theirs.span(name)] & lost].tolist())
         self._refuse_now()
         return block.recode(found, schema.offsets)
+
+
+def row_values(schema: Schema, row: Mapping[Name, Any]) -> dict[int, Floats]:
+    """Return what `Sparse.numbers` holds for one row."""
+    values = {name: plain(row.get(name)) for name in schema.exact_bins}
+    return {schema.index(n): np.array([x], np.float64) for n, x in values.items() if is_number(x)}
 
 
 def align(data: Any, schema: Schema, unknown: str) -> Block:

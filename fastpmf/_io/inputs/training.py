@@ -78,6 +78,7 @@ def encode_weighted(
         encoded = observe(table, rules)
         encoded = replace(encoded, schema=Schema(encoded.schema, columns))
     check_shape(len(encoded), len(encoded.schema))
+    encoded = encoded.with_values(rules.with_values(encoded.schema))
     weights = encoded.block.weights
     if sample_weight is not None:
         given = check_weights(sample_weight, len(encoded))

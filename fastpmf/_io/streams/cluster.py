@@ -51,7 +51,7 @@ def dask_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Rows:
     summaries = [summary for summary in all_summaries if summary.n_rows]
     check_shape(len(summaries), 1)
     schema = reduce(operator.add, summaries).schema(rules)
-    partitions = _persist(_each(_encode, pieces, schema))
+    partitions = _persist(_each(_encode, pieces, (schema, rules)))
     n_chunks = sum(_compute([dask.delayed(len)(chunks) for chunks in partitions]))
     return Rows(schema, DaskChunks(partitions, n_chunks), pool)
 
@@ -142,10 +142,10 @@ def _parse(table: Any, number: int, sample_weight: Any) -> Piece:
     return parse(f"partition {number}", table, sample_weight)[0]
 
 
-def _encode(piece: Piece, schema: Schema) -> list[Block]:
+def _encode(piece: Piece, how: tuple[Schema, Rules]) -> list[Block]:
     if not piece.summary.n_rows:
         return []
-    block = piece.encode(schema)
+    block = piece.encode(*how)
     return [block.take(rows) for rows in chunk_slices(block)]
 
 

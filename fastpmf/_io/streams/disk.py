@@ -87,7 +87,7 @@ def stream_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Iter
             with suppress(PermissionError):  # Windows keeps a mapped file until the end.
                 file.unlink()
             # A copy, since whatever still points into the file keeps it open.
-            return copy.deepcopy(piece.encode(schema, text.read if text else None))
+            return copy.deepcopy(piece.encode(schema, rules, text.read if text else None))
 
         chunks = _even_chunks(pool.map(encode, files))
         saved = [_save(chunk, folder, f"chunk {number}") for number, chunk in enumerate(chunks)]

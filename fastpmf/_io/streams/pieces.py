@@ -81,18 +81,21 @@ class Piece:
     weights: Floats | None = None
 
     def encode(
-        self, schema: Schema, read: Callable[[Variable, Column], Column] | None = None
+        self, schema: Schema, rules: Rules, read: Callable[[Variable, Column], Column] | None = None
     ) -> Block:
         """Turn the rows into codes. `read` labels a column that holds a file's raw cells."""
         if self.block is not None:
             return self.block.recode(schema.locate(self.summary.encoded), schema.offsets)
         codes = np.empty((len(schema), self.summary.n_rows), np.uint16)
+        numbers, with_values = {}, rules.with_values(schema)
         for variable, column_codes in zip(schema, codes, strict=True):
             column = self.columns[variable.name]
             column = replace(column, index=column.index.astype(np.uint32))
             column = read(variable, column) if read else column
             column.write_codes(variable.positions(column.labels), column_codes)
-        return best_layout(Dense(schema.offsets, codes, self.weights))
+            if variable.name in with_values:
+                numbers[schema.index(variable.name)] = column.floats()
+        return best_layout(Dense(schema.offsets, codes, self.weights, numbers))
 
 
 def parse(part: str, data: Any, sample_weight: Any, first_row: int = 0) -> tuple[Piece, int]:

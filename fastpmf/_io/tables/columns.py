@@ -100,6 +100,13 @@ class Column:
             return np.concatenate(([np.nan], self.labels))[self.index]
         return object_array([None, *self.labels.tolist()])[self.index]
 
+    def floats(self) -> Floats:
+        """Return the rows as floats, with NaN for gaps and for whatever is no number."""
+        labels = self.labels
+        if labels.dtype.kind not in "iuf":
+            labels = np.array([x if is_number(x) else np.nan for x in labels.tolist()], np.float64)
+        return np.concatenate(([np.nan], labels.astype(np.float64)))[self.index]
+
     def numbers(self, what: str) -> Floats:
         """Return the rows as floats, with NaN for gaps."""
         labels = self.labels

@@ -33,6 +33,13 @@ class Rules:
     quiet: bool = False
     binning: Binning = field(default_factory=Binning)
     aside: Mapping[Name, str] = field(default_factory=dict)
+    # The binned columns whose values the rows must keep beside their codes, or None for all.
+    numbers: Collection[Name] | None = ()
+
+    def with_values(self, schema: Schema) -> list[Name]:
+        """List the variables that `numbers` means."""
+        binned = (variable.name for variable in schema if variable.edges is not None)
+        return [name for name in binned if self.numbers is None or name in self.numbers]
 
     def declared(self, name: Name) -> Variable | None:
         """Return the variable that `levels` declares for this column, if any."""

@@ -53,6 +53,15 @@ class Encoded:
         kept = (variable for variable in self.schema if variable.name not in names)
         return self.recode(Schema(kept, self.schema.columns))
 
+    def with_values(self, names: Collection[Name]) -> "Encoded":
+        """Put some binned variables' values beside their codes, where they are known."""
+        found = {
+            self.schema.index(n): self.originals[n].floats() for n in names if n in self.originals
+        }
+        if not found:
+            return self
+        return replace(self, block=replace(self.block, numbers={**self.block.numbers, **found}))
+
     def table(self) -> Table:
         """View the rows as the table that they came from."""
         schema, codes = self.schema, self.block.dense().codes

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._kernels.prior import add_prior
 from fastpmf._parameters import Parameters
 from fastpmf._rows.rows import Rows
+from fastpmf._shapes.groups.normals import NormalGroup
 from fastpmf._solvers.em.m_step import MStep
 from fastpmf._solvers.iterate import Solver
 from fastpmf._solvers.problem import Problem
@@ -26,7 +27,7 @@ class EM(Solver):
         self._single = single
         if single:
             self.rounding = policy.SINGLE_ROUNDING
-        self._rows, self._shapes = problem.rows, problem.shapes
+        self._problem, self._rows, self._shapes = problem, problem.rows, problem.shapes
         self._constraints = (problem.shapes.constrain, *m_step.constraints)
         self._pseudo_counts: Parameters | None = None
         self._estimates_left = 0
@@ -34,6 +35,12 @@ class EM(Solver):
             self.n_learning_passes = m_step.prior.n_learning_passes
             self._estimate_prior = m_step.prior.estimator(problem)
             self._estimates_left = max(1, self.n_learning_passes)
+
+    def begin(self, starts: Parameters) -> Parameters:
+        return self.to_parameters(self._shapes.with_groups(starts))
+
+    def collapsed(self, points: Parameters) -> Mask:
+        return self._shapes.collapsed(points)
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
         """Run the E-step, and add the prior to its counts."""
@@ -44,7 +51,8 @@ class EM(Solver):
         tables = self._shapes.tables(points)
         counts, log_likelihoods = rows.expected_counts(tables, numbers, self._single)
         if rows is not self._rows:
-            counts.array[:] *= self._rows.total_weight / rows.total_weight
+            for block in counts.array, *counts.signed.values():
+                block *= self._rows.total_weight / rows.total_weight
         return self.after_e_step(points, tables, counts, log_likelihoods, numbers)
 
     def after_e_step(
@@ -58,13 +66,35 @@ class EM(Solver):
         """Add the prior to what an E-step with `tables` gave, and pass the counts to the shapes."""
         if self._estimates_left:
             self._pseudo_counts = self._estimate_prior(counts)
+            self._shapes.clear_grouped(self._pseudo_counts)
             self._estimates_left -= 1
         objectives, prior = -log_likelihoods, self._pseudo_counts
         if prior is not None:
             arrays = numbers, tables.array, counts.array, objectives
             self._in_batches(partial(add_prior, prior.array), counts, *arrays)
+            if self._shapes.groups:
+                objectives += self._add_to_groups(prior, points, counts, numbers)
         self._shapes.gather(points, tables, counts)
         return objectives, counts
+
+    def _add_to_groups(
+        self, prior: Parameters, points: Parameters, counts: Parameters, numbers: Ints
+    ) -> Floats:
+        """Add the prior to the groups' counts, and return its part of the objectives."""
+        objectives, smoothing = np.zeros(len(numbers)), prior.weights[0, 0]
+        for group in self._shapes.groups:
+            point, own = points.signed[group], counts.signed[group]
+            if group in prior.signed:
+                pseudo = prior.signed[group]
+            elif isinstance(group, NormalGroup):
+                objectives += group.shrink(point, own, smoothing)
+                continue
+            else:
+                pseudo = smoothing * self._problem.group_shares[group]
+            pseudo = pseudo[numbers % len(pseudo)]
+            objectives += group.cross_entropy(point, pseudo)
+            own[:] = group.pool(own, pseudo)
+        return objectives
 
     def to_parameters(self, counts: Parameters) -> Parameters:
         """Run the rest of the M-step."""

@@ -7,6 +7,8 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._parameters import Parameters
+from fastpmf._shapes.groups.group import group_of
+from fastpmf._shapes.groups.labels import LabelGroup
 from fastpmf._shapes.shapes import directions
 from fastpmf._solvers.finish.quasi_newton import minimise
 from fastpmf._solvers.problem import Problem
@@ -29,7 +31,10 @@ class Finisher:
     ) -> None:
         self._target = target
         # The starts leave their optimum, so no probability may be stuck at zero.
-        self._starts = starts.like(np.maximum(starts.array, policy.LEAST_PROBABILITY))
+        # Lone normal variables go on as their bins, and a group's table moves with its members.
+        self._groups = [group for group in starts.signed if isinstance(group, LabelGroup)]
+        tables = starts.with_signed({group: starts.signed[group] for group in self._groups})
+        self._starts = tables.map(lambda block: np.maximum(block, policy.LEAST_PROBABILITY))
         schema, self._main = problem.schema, main
         found = [directions(v, problem.level_shares[schema.span(v.name)], main) for v in schema]
         self._numbers = {n: each for n, each in enumerate(found) if each is not None}
@@ -59,13 +64,20 @@ class Finisher:
         move = Parameters(moves.reshape(self._shape), self._offsets)
         if self._across is not None:
             move = move.like(move.array @ self._across.T)
-        moved = self._starts.like(np.empty_like(self._starts.array))
+        moved = self._starts.map(np.empty_like)
         moved.array[:, self._label_rows] = self._main * move.array[:, self._label_moves]
         for n, found in self._numbers.items():
             np.matmul(found, move.factor(n), out=moved.factor(n))
         np.exp(np.clip(moved.array, -_MOST_LOGIT, _MOST_LOGIT, out=moved.array), out=moved.array)
+        for group in self._groups:
+            for n in group.places:
+                moved.factor(n)[:] /= moved.factor(n).max(axis=1, keepdims=True)
+            tilted = self._starts.signed[group] * group.from_factors(moved)
+            moved.signed[group][:] = group.maximise(tilted)
         moved.array[:] *= self._starts.array
         moved.normalise()
+        for group in self._groups:
+            group.write_factors(moved)
         return moved
 
     def _evaluate(self, problem: Problem, penalty: float, moves: Floats) -> tuple[Floats, Floats]:
@@ -73,8 +85,18 @@ class Finisher:
         told, n_starts = self._moved(moves), len(moves)
         both = Parameters.concatenate([told, told])
         both[n_starts:].factor(self._target)[:] = 1
+        if isinstance(own := group_of(told, self._target), LabelGroup):
+            rest = both.signed[own][n_starts:] = own.summed_over(told.signed[own], self._target)
         counts, log_likelihoods = problem.rows.expected_counts(both, np.arange(2 * n_starts))
         counts[n_starts:].factor(self._target)[:] = 0
+        if isinstance(own, LabelGroup):
+            # Where the target is hidden, it is spread as its group expects.
+            blind = counts.signed[own][n_starts:]
+            blind[:] = (
+                own.summed_over(blind, self._target) * told.signed[own] / np.maximum(rest, 1e-300)
+            )
+        for group in self._groups:
+            group.write_factors(counts)
         surplus = told.like(counts.array[n_starts:] - counts.array[:n_starts])
         sums = np.add.reduceat(surplus.factors, surplus.offsets[:-1], axis=1)
         surplus.factors[:] -= told.factors * sums[:, self._owners]

@@ -1,0 +1,63 @@
+"""A grouped number's distribution in each row, which is a mixture of normals on its scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._kernels.vector import LANES
+from fastpmf._rows.blocks import Block
+from fastpmf._rows.grouped import Scores, read_scores, to_slabs
+from fastpmf._shapes.groups.normals import NormalGroup
+from fastpmf._shapes.scales import Scale
+
+# A class with less of a row's posterior is left out. In a model of over so many classes, which
+# only predicts, most have next to none, and the limit is higher.
+_NEGLIGIBLE, _MANY_CLASSES, _NEGLIGIBLE_OF_MANY = 1e-16, 64, 1e-5
+# Entries of the classes' tables at a time.
+_ENTRIES = 2**18
+
+
+@dataclass(frozen=True, eq=False)
+class Mixtures:
+    """The normals that count in each of `n_rows`, listed row by row, with their `owners`."""
+
+    scale: Scale
+    n_rows: int
+    owners: Ints
+    shares: Floats
+    means: Floats
+    deviations: Floats
+
+    @classmethod
+    def of(
+        cls, group: NormalGroup, block: Floats, variable: int, rows: Block, posterior: Floats
+    ) -> "Mixtures":
+        """Condition each class on the members that rows observe, which `variable` is not among."""
+        member, moments = group.places.index(variable), to_slabs(group.table(block[None]))
+        means, variances = np.empty((2, len(moments), len(rows), LANES))
+        if len(rows):
+            Scores.of(group, read_scores(group, rows)[0]).run(moments, means, variances, member)
+        least = _NEGLIGIBLE if posterior.shape[1] <= _MANY_CLASSES else _NEGLIGIBLE_OF_MANY
+        owners, classes = np.nonzero(posterior > least)
+        shares, at = posterior[owners, classes], (classes // LANES, owners, classes % LANES)
+        shares /= np.bincount(owners, shares)[owners]
+        deviations = np.sqrt(np.maximum(variances[at], 1e-300))
+        return cls(group.scales[member], len(rows), owners, shares, means[at], deviations)
+
+    def mean(self) -> Floats:
+        """Return each row's mean value."""
+        return self._sum(self.scale.mean(self.means, self.deviations))
+
+    def probabilities(self) -> Floats:
+        """Return each row's distribution over the levels."""
+        found = np.zeros((self.n_rows, len(self.scale.order)))
+        step = max(1, _ENTRIES // found.shape[1])
+        for part in (slice(first, first + step) for first in range(0, len(self.owners), step)):
+            each = self.scale.probabilities(self.means[part], self.deviations[part])
+            rows, firsts = np.unique(self.owners[part], return_index=True)
+            found[rows] += np.add.reduceat(self.shares[part, None] * each, firsts)
+        return found
+
+    def _sum(self, values: Floats) -> Floats:
+        return np.bincount(self.owners, self.shares * values, self.n_rows).astype(np.float64)

@@ -1,0 +1,1 @@
+"""Variables that have one joint distribution within each class."""

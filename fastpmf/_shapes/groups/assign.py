@@ -1,0 +1,107 @@
+"""Decide which variables depend on each other, and which share their variances."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from fastpmf._base.errors import InputError, InputTypeError, listing, suggestion, warn
+from fastpmf._schema.labels import Name, plain
+from fastpmf._schema.schema import MAX_LEVELS, Schema, Variable
+from fastpmf._shapes.shapes import shape_of
+
+Groups: TypeAlias = tuple[tuple[Name, ...], ...]
+
+# Numbers in one group. A pass costs their square, and each class's parameters their cube.
+MOST_NUMBERS = 500
+
+
+def check_dependent(dependent: Any) -> Groups | None:
+    """Check the argument `dependent`."""
+    if dependent is None:
+        return None
+    groups = list(dependent) if _is_list(dependent) else [dependent]
+    if not all(map(_is_list, groups)):
+        raise InputTypeError(
+            f"dependent must list groups of names, as in [('a', 'b')], not {dependent!r}."
+        )
+    checked = tuple(tuple(map(plain, group)) for group in groups)
+    names = [name for group in checked for name in group]
+    if repeated := [name for n, name in enumerate(names) if name in names[:n]]:
+        raise InputError(
+            f"dependent names {listing(repeated)} more than once. A variable can be in only one "
+            "group, so merge the groups that share it."
+        )
+    if short := [group for group in checked if len(group) < 2]:
+        raise InputError(f"A group in dependent needs two or more names, but one is {short[0]!r}.")
+    return checked
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def assign_groups(schema: Schema, groups: Groups, equal_variances: bool) -> Schema:
+    """Put variables that have their shapes into `groups`."""
+    for group in groups:
+        _check_names(schema, group)
+        if reason := obstacle([schema[name] for name in group]):
+            raise InputError(f"{listing(group)} cannot be a group, since {reason}")
+    places = {name: (g, n) for g, group in enumerate(groups) for n, name in enumerate(group)}
+
+    def grouped(variable: Variable) -> Variable:
+        equal = equal_variances and shape_of(variable).is_density
+        variable = replace(variable, group=places.get(variable.name), equal_variance=equal)
+        return replace(variable, exact=reads_values(variable))
+
+    if not (groups or equal_variances or any(v.group or v.equal_variance for v in schema)):
+        return schema
+    variables = list(map(grouped, schema))
+    if equal_variances and not any(variable.equal_variance for variable in variables):
+        warn("variances='equal' applies to normal variables, and there are none. See shapes.")
+    return Schema(variables, schema.columns)
+
+
+def reads_values(variable: Variable) -> bool:
+    """Return whether a model reads a variable's values, and not only its levels."""
+    shape = shape_of(variable)
+    return shape.is_density or (variable.group is not None and shape.scale() is not None)
+
+
+def _check_names(schema: Schema, group: Sequence[Name]) -> None:
+    for name in group:
+        if name not in schema.columns:
+            raise InputError(
+                f"dependent names {name!r}, which is not a column. {suggestion(name, schema.names)}"
+            )
+        if name not in schema:
+            raise InputError(
+                f"dependent names {name!r}, which is not modelled. Take it out of its group."
+            )
+
+
+def obstacle(members: Sequence[Variable]) -> str | None:
+    """Say why some variables cannot be one group and what to do, if they cannot."""
+    labels = [v.name for v in members if v.shape == "free"]
+    numbers = [v.name for v in members if v.shape != "free" and shape_of(v).scale()]
+    if other := [v for v in members if v.name not in (*labels, *numbers)]:
+        return (
+            f"{other[0].name!r} is {other[0].shape}. A group holds free variables, or numbers that "
+            "are normal or smooth. Give it one of those shapes."
+        )
+    if constant := [v.name for v in members if len(v.labels) < 2 and numbers]:
+        return f"{constant[0]!r} has only one value or bin. Take it out of the group."
+    if labels and numbers:
+        return (
+            f"it mixes labels ({listing(labels)}) with numbers ({listing(numbers)}). Group each "
+            "kind by itself, or give them all the shape 'normal' or 'free'."
+        )
+    if len(numbers) > MOST_NUMBERS:
+        return f"it has over {MOST_NUMBERS} numbers. Split it."
+    if labels and (count := math.prod(len(v.labels) + 1 for v in members)) > MAX_LEVELS:
+        size = f"{count:,}" if count < 10**12 else f"about 10^{round(math.log10(count))}"
+        return (
+            f"it has too many combinations: {size} with gaps, where {MAX_LEVELS:,} is the most. "
+            "Split it, or if they are numbers, give them the shape 'normal'."
+        )
+    return None

@@ -1,0 +1,161 @@
+"""The scales on which numbers are normal: standard scores, and normal scores."""
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._schema.contents import CHANCES
+from fastpmf._schema.schema import Variable
+
+# The least probability of a level, so that no outlier is impossible in every class.
+_LEAST_CHANCE = math.exp(-600)
+# Scores are cut off here, so that their squares over any variance stay finite.
+_MOST_SCORE = 1e30
+
+
+class Scale(ABC):
+    """A rising map from a variable's values to scores, of a mean near 0 and a deviation near 1."""
+
+    # No class's scores may vary less.
+    least_variance: float
+    # The scores at which the levels, in rising order, begin and end.
+    edges: Floats
+
+    def __init__(self, variable: Variable) -> None:
+        self.variable = variable
+        self.order: Ints = np.argsort(variable.numbers(), kind="stable")
+
+    @abstractmethod
+    def scores(self, values: Floats) -> Floats:
+        """Map values to scores."""
+
+    @abstractmethod
+    def values(self, scores: Floats) -> Floats:
+        """Map scores to values."""
+
+    @abstractmethod
+    def log_slopes(self, scores: Floats, levels: Ints) -> Floats:
+        """Return what turns the scores' log-density into the cells' term of `log_prob`."""
+
+    @abstractmethod
+    def mean(self, means: Floats, deviations: Floats) -> Floats:
+        """Return the mean value under each of some normals of the scores."""
+
+    def probabilities(self, means: Floats, deviations: Floats) -> Floats:
+        """Return the levels' probabilities under some normals, on a new last axis."""
+        from scipy.special import ndtr
+
+        bounds = (self.edges - means[..., None]) / deviations[..., None]
+        # Each side of the mean is measured from its own tail, where small numbers are exact.
+        tails, is_above = ndtr(-np.abs(bounds)), bounds > 0
+        rising = np.diff(np.where(is_above, -tails, tails)) + np.diff(is_above)
+        return np.asarray(np.maximum(rising[..., np.argsort(self.order)], _LEAST_CHANCE))
+
+    def levels(self, scores: Floats) -> Ints:
+        """Find the level that each score lies in."""
+        return self.order[self.edges[1:-1].searchsorted(scores)]
+
+    def moments(self, factor: Floats) -> tuple[Floats, Floats]:
+        """Return the scores' mean and variance in each class of a factor, judged from its bins."""
+        contents, centres = self.variable.contents, self.variable.numbers()
+        within = 0.0 if contents is None else contents.deviations
+        low, middle, high = (self.scores(centres + side * within)[:, None] for side in (-1, 0, 1))
+        means = (factor * middle).sum(axis=-2)
+        squares = (middle - means[..., None, :]) ** 2 + ((high - low) / 2) ** 2
+        return means, np.maximum((factor * squares).sum(axis=-2), self.least_variance)
+
+
+class StandardScores(Scale):
+    """The values less a `centre`, in a `unit`. A class on one value keeps what rounding adds."""
+
+    def __init__(self, variable: Variable, centre: float, unit: float, spacing: float) -> None:
+        super().__init__(variable)
+        self.centre, self.unit = centre, unit
+        self.least_variance = max(min(spacing / unit, 1e3) ** 2 / 12, 1e-200)
+        rising, contents = variable.numbers()[self.order], variable.contents
+        edges = rising[:-1] / 2 + rising[1:] / 2 if variable.edges is None else variable.edges
+        if contents is not None:
+            # An edge is its bin's last value, and the next bin begins halfway to its first.
+            edges = np.array(edges) / 2 + contents.quantiles[1:, 0] / 2
+        self.edges = np.array([-np.inf, *self.scores(np.array(edges)), np.inf])
+
+    def scores(self, values: Floats) -> Floats:
+        reach = _MOST_SCORE * self.unit
+        return np.asarray(np.clip(values - self.centre, -reach, reach) / self.unit)
+
+    def values(self, scores: Floats) -> Floats:
+        return self.centre + self.unit * scores
+
+    def log_slopes(self, scores: Floats, levels: Ints) -> Floats:
+        """Give the density in the variable's own units."""
+        return np.full(len(scores), -math.log(self.unit))
+
+    def mean(self, means: Floats, deviations: Floats) -> Floats:
+        return self.values(means)
+
+
+class NormalScores(Scale):
+    """Each value lies where its rank would in a standard normal. Ties get their middle rank."""
+
+    least_variance = policy.LEAST_SCORE_VARIANCE
+
+    def __init__(self, variable: Variable, shares: Floats) -> None:
+        from scipy.special import ndtri
+
+        super().__init__(variable)
+        self._log_shares = np.log(shares)
+        self._quantiles, self._chances = quantile_function(variable, shares)
+        self.edges = ndtri(np.array([0, *np.cumsum(shares[self.order])[:-1], 1]))
+        self._distinct, firsts, counts = np.unique(self._quantiles, True, False, True)
+        middles = (self._chances[firsts] + self._chances[firsts + counts - 1]) / 2
+        # The least and the greatest value lie a little inside the outer bins.
+        least, most = shares[self.order[[0, -1]]] * CHANCES[2]
+        self._middles = np.clip(middles, least, 1 - most)
+
+    def scores(self, values: Floats) -> Floats:
+        from scipy.special import ndtri
+
+        return np.asarray(ndtri(np.interp(values, self._distinct, self._middles)))
+
+    def values(self, scores: Floats) -> Floats:
+        from scipy.special import ndtr
+
+        return np.asarray(np.interp(ndtr(scores), self._chances, self._quantiles))
+
+    def log_slopes(self, scores: Floats, levels: Ints) -> Floats:
+        """Give the density over the ranks, times the bin's share, which compares with a table's."""
+        return np.asarray((scores**2 + math.log(2 * math.pi)) / 2 + self._log_shares[levels])
+
+    def mean(self, means: Floats, deviations: Floats) -> Floats:
+        from scipy.ndimage import map_coordinates
+
+        places = (means + _REACH) / _STEP, np.sqrt(deviations) / _STEP
+        return np.asarray(map_coordinates(self._mean_values, places, order=1, mode="nearest"))
+
+    @cached_property
+    def _mean_values(self) -> Floats:
+        """The mean value on a grid of the scores' mean, and of the root of their deviation."""
+        from scipy.ndimage import gaussian_filter1d
+
+        values = self.values(np.arange(-_REACH, _REACH + _STEP / 2, _STEP))
+        widths = np.maximum((_STEP * np.arange(round(1.5 / _STEP))) ** 2 / _STEP, 1e-3)
+        return np.transpose([gaussian_filter1d(values, w, mode="nearest") for w in widths])
+
+
+# The scores that a table of means covers to either side, and its step.
+_REACH, _STEP = 6.0, 0.02
+
+
+def quantile_function(variable: Variable, shares: Floats) -> tuple[Floats, Floats]:
+    """Return rising values, and the share of the rows that lie below each."""
+    order = np.argsort(variable.numbers(), kind="stable")
+    values = variable.numbers()[order, None].repeat(len(CHANCES), axis=1)
+    if variable.contents is not None:
+        values = variable.contents.quantiles
+    ends = np.cumsum(shares[order])
+    chances = (ends - shares[order])[:, None] + shares[order, None] * CHANCES
+    return values.ravel(), np.maximum.accumulate(chances.ravel()) / ends[-1]
