@@ -14,7 +14,7 @@ from fastpmf._solvers.problem import Problem
 def check_classes(problem: Problem, model: Model) -> None:
     """Warn if classes are empty, alike, collapsed, or more than the rows or the table's cells."""
     if collapse := collapse_note(model):
-        warn(collapse)
+        warn(f"No start of rank {model.rank} avoided a collapse. {collapse}")
         return
     parameters, rank = model.parameters, model.rank
     n_rows = problem.rows.n_rows if problem.has_rows else np.inf

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from fastpmf._analysis.identifiability.jacobian import is_unidentified
+from fastpmf._base.errors import listing
 from fastpmf._model.model import Model
 from fastpmf._model.summary import DENSITY_NOTE
 from fastpmf._rows.blocks import Block, weights_of
@@ -25,6 +26,15 @@ def caveats(
 ) -> Iterator[str]:
     """Yield each caveat about the `best` of a table of fits, with its remedy."""
     place = table["rank"].tolist().index(best.rank)
+    if collapsed := table["rank"][table.get("collapsed", slice(0))].tolist():
+        outcome = (
+            "All the fits have one" if best.rank in collapsed else "Those fits are passed over"
+        )
+        yield (
+            f"At rank {listing(collapsed, 10)}, every start left a class collapsed onto one value, "
+            f"or onto a line or plane of a group, which buys any likelihood. {outcome}. Try "
+            "variances='equal', or for ratings shapes='ordinal'."
+        )
     if place and place == len(table["rank"]) - 1:
         yield "That is the largest rank tried, so a larger one may be better still. Try more ranks."
     if best.rank > 1 and table["n_best"][place] == 1:

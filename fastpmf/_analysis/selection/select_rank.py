@@ -26,6 +26,7 @@ from fastpmf._fit.tuning import holdout
 from fastpmf._model import queries
 from fastpmf._model.criteria import all_criteria
 from fastpmf._model.model import Model
+from fastpmf._model.moments import collapse_note
 from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._rows.blocks import Block, weights_of, without_empty_rows
 from fastpmf._schema.design import Design
@@ -107,7 +108,8 @@ def select_rank(
     `entropy` (1 for classes that are certain), `smallest_class`, `n_starts`, and `n_best`, the
     starts that reached the best optimum. Only for data without gaps, it has `g2` and `chi2`,
     against the full table, and their `df`. With normal variables it lacks those three, and the
-    likelihood and the criteria use densities, so they do not compare with other shapes'.
+    likelihood and the criteria use densities, so they do not compare with other shapes'. It
+    then has `collapsed`: a fit in which every start left a class on one value is not preferred.
 
     Parameters
     ----------
@@ -203,7 +205,9 @@ def select_rank(
                     problem, block, model, n_bootstrap, progress
                 )
     table = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-    best = np.argmin(-table["cv"] if criterion == "cv" else table[criterion])
+    losses = -table["cv"] if criterion == "cv" else table[criterion]
+    # A class that has collapsed buys any likelihood, so its fit wins only if all have one.
+    best = np.lexsort((losses, table.get("collapsed", np.zeros(len(ranks)))))[0]
     notes = partial(caveats, model_of(models[ranks[best]]), table, block, n_bootstrap)
     return Selection(models[ranks[best]], ReadOnly(models), table, criterion, notes)
 
@@ -231,6 +235,8 @@ def _indices(model: Model, block: Block) -> dict[str, Any]:
     starts = {"n_starts": model.report.settings["n_init"], "n_best": model.report.n_best}
     if not isinstance(starts["n_starts"], int):
         del starts["n_starts"]
+    if model.has_densities:
+        starts["collapsed"] = collapse_note(model) is not None
     return {**indices, "smallest_class": model.weights.min(), **starts}
 
 
@@ -259,6 +265,8 @@ def _cross_validate(problem: Problem, block: Block, model: Model, n_folds: int) 
 
 
 def _format(name: str, value: float) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, int):
         return str(value)
     if math.isnan(value):
