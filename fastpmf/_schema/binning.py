@@ -10,13 +10,16 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, check_integer
 from fastpmf._base.errors import InputError, listing
-from fastpmf._schema.contents import Contents
+from fastpmf._schema.contents import TIE, Contents, quantile_places
 from fastpmf._schema.labels import Array, Label, Name, is_number, plain
 from fastpmf._schema.schema import MAX_LEVELS, ReadOnly, Schema, Variable
 
 Edges: TypeAlias = tuple[float, ...]
 # The argument `bins`: None for "auto", one number of bins, or by name a number or the edges.
 Bins: TypeAlias = int | Mapping[Name, int | Edges] | None
+
+# A gap is wide if it is so many times the median of so many spacings, on either side of it.
+_WIDE, _NEIGHBOURS = 30, 16
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,8 @@ class Binning:
             return edges != variable.edges
         return variable.automatic_bins != self.shaped.get(variable.name, self.usual)
 
-    def cut(self, name: Name, labels: Array, counts: Ints) -> Variable:
-        """Bin a column, given its distinct labels and their counts."""
+    def cut(self, name: Name, labels: Array, counts: Array) -> Variable:
+        """Bin a column, given its distinct labels and their positive counts or weights."""
         if not are_numbers(labels):
             strays = [label for label in labels.tolist() if not is_number(label)]
             raise InputError(
@@ -57,10 +60,19 @@ class Binning:
         given = self.bins if isinstance(self.bins, int) else self.named.get(name)
         if isinstance(given, int):
             return bin_by_quantiles(name, labels, counts, given)
-        if (edges := self._earlier_edges(name) if given is None else given) is not None:
+        if (edges := self.given_edges(name)) is not None:
             return _bin_at(name, labels, counts, edges)
         suited = self.shaped.get(name, self.usual)
-        return replace(bin_by_quantiles(name, labels, counts, *suited), automatic_bins=suited)
+        values = labels.astype(np.float64)
+        edges = _with_gaps(values, _quantile_edges(values, counts, *suited))
+        return replace(_bin_at(name, labels, counts, edges), automatic_bins=suited)
+
+    def given_edges(self, name: Name) -> Edges | None:
+        """Return a column's edges, if its values have no say in them."""
+        given = self.bins if isinstance(self.bins, int) else self.named.get(name)
+        if given is None:
+            return self._earlier_edges(name)
+        return None if isinstance(given, int) else given
 
     def _earlier_edges(self, name: Name) -> Edges | None:
         return self.earlier[name].edges if self.earlier and name in self.earlier else None
@@ -104,13 +116,18 @@ def are_whole(values: Array) -> bool:
 
 
 def bin_by_quantiles(
-    name: Name, labels: Array, counts: Ints, n_bins: int, stretch: float = 1.0
+    name: Name, labels: Array, counts: Array, n_bins: int, stretch: float = 1.0
 ) -> Variable:
     """Cut sorted values into bins of like counts; a very common value gets a bin to itself.
 
     With a `stretch` over 1, the bins' normal scores spread so much wider, which refines the tails.
     """
-    values, running = labels.astype(np.float64), np.cumsum(counts).astype(np.float64)
+    edges = _quantile_edges(labels.astype(np.float64), counts, n_bins, stretch)
+    return _bin_at(name, labels, counts, edges)
+
+
+def _quantile_edges(values: Floats, counts: Array, n_bins: int, stretch: float) -> Edges:
+    running = np.cumsum(counts).astype(np.float64)
     if stretch != 1:
         scores, chance = np.linspace(-6, 6, 97), np.vectorize(NormalDist().cdf)
         running = np.interp(running / running[-1], chance(scores), chance(scores / stretch))
@@ -122,15 +139,42 @@ def bin_by_quantiles(
         near = [i for i in (after - 1, after) if first <= i < len(values) - 1]
         if not near:
             break
-        last = min(near, key=lambda i: abs(running[i] - done - size))
+        last = min(near, key=lambda i: abs(running[i] - done - size * (1 - TIE * n_bins)))
         # Huge integers can round to the same float, and an edge must not part those.
         first = int(values.searchsorted(values[last], side="right"))
         if first < len(values):
             edges.append(float(values[last]))
-    return _bin_at(name, labels, counts, tuple(edges))
+    return tuple(edges)
 
 
-def _bin_at(name: Name, labels: Array, counts: Ints, edges: Edges) -> Variable:
+def _with_gaps(values: Floats, edges: Edges) -> Edges:
+    """Put an edge in the middle of each wide gap, so that new values join the nearer side."""
+    # In halves, no difference overflows.
+    halves = np.unique(values[np.isfinite(values)]) / 2
+    if len(halves) < 3:
+        return edges
+    steps, inner = np.diff(halves), np.clip(np.array(edges) / 2, halves[0], halves[-1])
+    # A gap that is narrower than the bins around it is no wide range, however its values crowd.
+    widths = np.pad(np.diff([halves[0], *inner, halves[-1]]), 1, mode="edge")
+    narrowest = np.minimum.reduce([widths[:-2], widths[1:-1], widths[2:]])
+    gaps = np.flatnonzero(steps > narrowest[inner.searchsorted(halves[1:])])
+    if not len(gaps):
+        return edges
+    reach, padded = np.arange(_NEIGHBOURS), np.pad(steps, _NEIGHBOURS, constant_values=np.nan)
+    below, above = padded[gaps[:, None] + reach], padded[gaps[:, None] + _NEIGHBOURS + 1 + reach]
+    # A lone extreme has no spacing beyond it.
+    below[gaps == 0] = above[gaps == len(steps) - 1] = 0
+    spacings = np.maximum(np.nanmedian(below, axis=1), np.nanmedian(above, axis=1))
+    # The last few values of any tail lie far out, so they need a wider gap.
+    n_beyond = np.minimum(gaps + 1, len(steps) - gaps)
+    ratios = _WIDE * np.maximum(1, _WIDE / n_beyond**2)
+    gaps = gaps[steps[gaps] / ratios > spacings]
+    gaps = gaps[np.argsort(-steps[gaps], kind="stable")[: len(edges) + 1]]
+    kept = set(edges) - set((2 * halves[gaps]).tolist())
+    return tuple(sorted(kept.union((halves[gaps] + halves[gaps + 1]).tolist())))
+
+
+def _bin_at(name: Name, labels: Array, counts: Array, edges: Edges) -> Variable:
     values = labels.astype(np.float64)
     cuts = np.array([0, *values.searchsorted(edges, side="right"), len(values)])
     medians = _medians(labels, counts, cuts, are_whole(values))
@@ -148,14 +192,9 @@ def _above(edge: float) -> float:
     return max(edge + 1, float(np.nextafter(edge, np.inf)))
 
 
-def _medians(labels: Array, counts: Ints, cuts: Ints, whole: bool) -> list[Label]:
+def _medians(labels: Array, counts: Array, cuts: Ints, whole: bool) -> list[Label]:
     """Find each bin's median, or its lower middle value where a whole number is needed."""
-    before = np.concatenate(([0], np.cumsum(counts)))
-    firsts, sizes = before[cuts[:-1]], np.diff(before[cuts])
-    lows, highs = (
-        labels.take(before.searchsorted(firsts + middle, side="right") - 1, mode="clip").tolist()
-        for middle in ((sizes - 1) // 2, sizes // 2)
-    )
+    lows, highs = labels[quantile_places(counts, cuts, np.array([0.5 - TIE, 0.5 + TIE])).T].tolist()
     return [
         low if whole or low == high or type(low) is not type(high) else low / 2 + high / 2
         for low, high in zip(lows, highs, strict=True)

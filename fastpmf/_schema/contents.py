@@ -12,6 +12,8 @@ CHANCES = np.array([0, 0.002, 0.01, 0.04, 0.12, 0.3, 0.5, 0.7, 0.88, 0.96, 0.99,
 MOST_DECIMALS = 6
 # Beyond this, a float is too coarse to be rounded or to be taken for an integer.
 _EXACT = 2**53
+# Shares that differ by less are tied, so that the rounding of weights decides nothing.
+TIE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,7 @@ class Contents:
     decimals: int | None
 
     @classmethod
-    def of(cls, values: Floats, counts: Ints, cuts: Ints, stand_ins: Floats) -> "Contents":
+    def of(cls, values: Floats, counts: Array, cuts: Ints, stand_ins: Floats) -> "Contents":
         """Describe sorted values, of which bin `i` has those from `cuts[i]` up to `cuts[i + 1]`.
 
         A bin with none holds its entry of `stand_ins`. An infinite value counts as the nearest
@@ -32,13 +34,12 @@ class Contents:
         """
         finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
         values = np.clip(values, finite[0], finite[-1])
-        before = np.concatenate(([0], np.cumsum(counts)))
-        sizes, bins = np.diff(before[cuts]), np.arange(len(stand_ins)).repeat(np.diff(cuts))
+        bins = np.arange(len(stand_ins)).repeat(np.diff(cuts))
+        sizes = np.bincount(bins, counts, len(stand_ins))
         shares, unit = counts / sizes[bins], np.abs(finite).max() or 1.0
         means = np.bincount(bins, shares * values, len(sizes)).astype(np.float64)
         squares = np.bincount(bins, shares * (values / unit - means[bins] / unit) ** 2, len(sizes))
-        ranks = before[cuts[:-1], None] + np.rint(CHANCES * (sizes[:, None] - 1))
-        quantiles = values.take(np.searchsorted(before, ranks, side="right") - 1, mode="clip")
+        quantiles = values[quantile_places(counts, cuts, CHANCES - TIE)]
         quantiles[sizes == 0] = stand_ins[sizes == 0, None]
         means = np.clip(means, quantiles[:, 0], quantiles[:, -1])
         return cls(means, unit * np.sqrt(squares), quantiles, _decimals(values))
@@ -55,6 +56,17 @@ class Contents:
         if self.decimals is None:
             return values
         return values.round(self.decimals) if self.decimals else values.round().astype(np.int64)
+
+
+def quantile_places(counts: Array, cuts: Ints, chances: Floats) -> Ints:
+    """Find in each bin the first value that reaches each chance, whatever the counts' scale."""
+    places = np.zeros((len(cuts) - 1, len(chances)), np.int64)
+    for n in np.flatnonzero(np.diff(cuts)):
+        running = np.cumsum(counts[cuts[n] : cuts[n + 1]])
+        places[n] = cuts[n] + running.searchsorted(chances * running[-1])
+        # The greatest value is kept however little it weighs.
+        places[n, chances >= 1 - TIE] = cuts[n + 1] - 1
+    return places
 
 
 def _decimals(values: Floats) -> int | None:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpmf._base.checks import Ints
 from fastpmf._schema.binning import are_numbers, are_whole
 from fastpmf._schema.labels import Array
 
@@ -16,13 +15,13 @@ _EXPECTED_TIES = 9
 
 
 class Census(NamedTuple):
-    """A column's distinct labels in order, with the count and the last row of each.
+    """A column's distinct labels in order, with the count or weight and the last row of each.
 
     `n_distinct` exceeds their number where they are a sample of a stream's labels.
     """
 
     labels: Array
-    counts: Ints
+    counts: Array
     last_rows: Array
     n_distinct: int
     n_cells: int
@@ -58,3 +57,9 @@ def why_left_out(census: Census) -> str | None:
 def needs_bins(labels: Array) -> bool:
     """Return whether a column is numeric, with too many distinct values."""
     return len(labels) > MAX_UNBINNED and are_numbers(labels)
+
+
+def awaits_bins(census: Census) -> bool:
+    """Return whether a column is a measurement that only lacks the rows to need bins."""
+    is_few = 2 < census.n_distinct <= MAX_UNBINNED
+    return is_few and census.n_cells <= 2 * census.n_distinct and are_numbers(census.labels)

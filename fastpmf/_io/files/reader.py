@@ -175,11 +175,12 @@ def read_observations(
         chosen = choose_columns(table, columns, dropped, list(rules.aside))
         multi = find_names(options.multi, table.names)
         table.require(multi, "multi")
-        data = observe(split_choices(chosen, [n for n in multi if n in chosen.names]), rules)
         weights = None if weight is None else check_weights(table.column(weight), table.n_rows)
+        split = split_choices(chosen, [n for n in multi if n in chosen.names])
+        data = observe(split, rules, weights)
     # A file without names is matched by position, so its unused columns still count.
     schema = data.schema if table.named else Schema(data.schema, table.names)
-    return Observations(replace(data, schema=schema, block=replace(data.block, weights=weights)))
+    return Observations(replace(data, schema=schema))
 
 
 def choose_columns(

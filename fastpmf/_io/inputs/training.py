@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._io.files.options import FileOptions
@@ -14,7 +15,13 @@ from fastpmf._io.files.reader import open_table
 from fastpmf._io.streams.cluster import dask_rows
 from fastpmf._io.streams.disk import stream_rows
 from fastpmf._io.streams.parts import StreamedFile, is_dask, is_in_parts, is_large
-from fastpmf._io.tables.encode import Rules, check_shape, check_weights, is_column_name
+from fastpmf._io.tables.encode import (
+    Rules,
+    check_shape,
+    combined_weights,
+    is_column_name,
+    without_ignored,
+)
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import observe, unwrap_observations
 from fastpmf._io.tables.tables import as_table, is_path, is_sparse
@@ -63,7 +70,12 @@ def encode_weighted(
             sample_weight = table.column(sample_weight)
         if any(name in encoded.schema for name in rules.aside):
             encoded = encoded.without(rules.aside)
-        encoded = _encode_again(encoded, replace(rules, aside={}))
+        check_shape(len(encoded), 1)
+        weights = combined_weights(encoded.block.weights, sample_weight, len(encoded))
+        # The bins have seen the weights that the rows carry, but also the rows of weight zero.
+        is_reweighed = weights is not None and (sample_weight is not None or not weights.all())
+        encoded = encoded if weights is None else _weigh(encoded, weights)
+        encoded = _encode_again(encoded, replace(rules, aside={}), is_reweighed)
     else:
         table = as_table(data)
         columns = table.names
@@ -75,18 +87,18 @@ def encode_weighted(
                 rules, aside={n: rules.aside[n] for n in rules.aside if n != sample_weight}
             )
             sample_weight = table.column(sample_weight)
-        encoded = observe(table, rules)
+        check_shape(table.n_rows, len(table.names))
+        weights = combined_weights(None, sample_weight, table.n_rows)
+        if weights is not None:
+            _check_some(weights)
+            table, weights = without_ignored(table, weights)
+        encoded = observe(table, rules, weights)
         encoded = replace(encoded, schema=Schema(encoded.schema, columns))
     check_shape(len(encoded), len(encoded.schema))
-    encoded = encoded.with_values(rules.with_values(encoded.schema))
-    weights = encoded.block.weights
-    if sample_weight is not None:
-        given = check_weights(sample_weight, len(encoded))
-        weights = given if weights is None else given * weights
-    return encoded if weights is None else _weigh(encoded, weights)
+    return encoded.with_values(rules.with_values(encoded.schema))
 
 
-def _encode_again(encoded: Encoded, rules: Rules) -> Encoded:
+def _encode_again(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded:
     """Undo the guesses that were made about columns before their part in the fit was known."""
     old, binning = encoded.schema, rules.binning
 
@@ -96,12 +108,21 @@ def _encode_again(encoded: Encoded, rules: Rules) -> Encoded:
         return binning.would_change(old[name]) if name in old else name in binning.shaped
 
     names = {*filter(is_outdated, encoded.originals), *binning.named}
+    if is_reweighed:
+        stale = [old[name] for name in encoded.originals if name in old and name not in names]
+        # Edges that the user chose stay, and only what the bins hold is counted again.
+        chosen = {v.name: v.edges for v in stale if v.edges is not None and not v.automatic_bins}
+        if chosen:
+            rules = replace(rules, binning=replace(binning, bins={**binning.named, **chosen}))
+        names.update(variable.name for variable in stale)
     if not names:
         return encoded
     table = encoded.table()
     rules.check(table)
     table = replace(table, names=tuple(name for name in table.names if name in names))
-    fresh = observe(table, replace(rules, drop_identifiers=False, quiet=True))
+    fresh = observe(
+        table, replace(rules, drop_identifiers=False, quiet=True), encoded.block.weights
+    )
     kept = {variable.name: variable for variable in (*old, *fresh.schema)}
     schema = Schema((kept[name] for name in old.columns if name in kept), old.columns)
     block = encoded.recode(schema).block.dense()
@@ -111,9 +132,13 @@ def _encode_again(encoded: Encoded, rules: Rules) -> Encoded:
     return replace(encoded, schema=schema, block=block, originals=originals)
 
 
-def _weigh(encoded: Encoded, weights: Any) -> Encoded:
+def _check_some(weights: Floats) -> None:
     if not weights.any():
         raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
+
+
+def _weigh(encoded: Encoded, weights: Floats) -> Encoded:
+    _check_some(weights)
     if weights.all():
         return replace(encoded, block=replace(encoded.block, weights=weights))
     block = reweight(encoded.block, weights)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.encode import (
     Rules,
     check_shape,
-    check_weights,
+    combined_weights,
     is_column_name,
     report_guesses,
 )
@@ -24,6 +24,9 @@ from fastpmf._io.tables.tables import Table, as_table, is_sparse
 from fastpmf._rows.blocks import Block, Dense, best_layout, reweight
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable
+
+# Labels a column that holds a file's raw cells.
+Reader: TypeAlias = Callable[[Variable, Column], Column]
 
 
 @dataclass
@@ -80,18 +83,20 @@ class Piece:
     block: Block | None = None
     weights: Floats | None = None
 
-    def encode(
-        self, schema: Schema, rules: Rules, read: Callable[[Variable, Column], Column] | None = None
-    ) -> Block:
-        """Turn the rows into codes. `read` labels a column that holds a file's raw cells."""
+    def column(self, variable: Variable, read: Reader | None) -> Column:
+        """Return a variable's labelled cells."""
+        column = self.columns[variable.name]
+        column = replace(column, index=column.index.astype(np.uint32))
+        return read(variable, column) if read else column
+
+    def encode(self, schema: Schema, rules: Rules, read: Reader | None = None) -> Block:
+        """Turn the rows into codes."""
         if self.block is not None:
             return self.block.recode(schema.locate(self.summary.encoded), schema.offsets)
         codes = np.empty((len(schema), self.summary.n_rows), np.uint16)
         numbers, with_values = {}, rules.with_values(schema)
         for variable, column_codes in zip(schema, codes, strict=True):
-            column = self.columns[variable.name]
-            column = replace(column, index=column.index.astype(np.uint32))
-            column = read(variable, column) if read else column
+            column = self.column(variable, read)
             column.write_codes(variable.positions(column.labels), column_codes)
             if variable.name in with_values:
                 numbers[schema.index(variable.name)] = column.floats()
@@ -127,7 +132,7 @@ def _parse_table(
     tallies, columns = {}, {}
     for name in names:
         column = table.column(name).take(kept)
-        tallies[name] = Tally.of(column)
+        tallies[name] = Tally.of(column, None if weights is None else weights[kept])
         narrowest = np.min_scalar_type(len(column.labels))
         columns[name] = replace(column, index=column.index.astype(narrowest))
     n_rows = table.n_rows if weights is None else np.count_nonzero(weights)
@@ -136,7 +141,5 @@ def _parse_table(
 
 
 def _weights(carried: Floats | None, given: Any, first_row: int, n_rows: int) -> Floats | None:
-    if given is None:
-        return carried
-    weights = check_weights(given[first_row : first_row + n_rows], n_rows)
-    return weights if carried is None else weights * carried
+    own = None if given is None else given[first_row : first_row + n_rows]
+    return combined_weights(carried, own, n_rows)

@@ -69,12 +69,17 @@ class Column:
         """Count each label's rows."""
         return np.bincount(self.index, minlength=len(self.labels) + 1)[1:]
 
-    def census(self) -> Census:
+    def masses(self, weights: Floats | None) -> Floats:
+        """Sum the weights of each label's rows."""
+        return np.bincount(self.index, weights, len(self.labels) + 1)[1:].astype(np.float64)
+
+    def census(self, weights: Floats | None = None) -> Census:
         """Describe the labels that occur."""
         counts = self.counts()
         used = counts > 0
         sizes = int(np.count_nonzero(used)), int(counts.sum())
-        return Census(self.labels[used], counts[used], self.last_rows()[used], *sizes)
+        masses = counts if weights is None else self.masses(weights)
+        return Census(self.labels[used], masses[used], self.last_rows()[used], *sizes)
 
     def write_codes(self, positions: Ints, codes: Codes) -> None:
         """Write the dense code of each row, given each label's level or -1."""

@@ -12,7 +12,7 @@ from fastpmf._io.tables.columns import Column, as_column, is_sequence
 from fastpmf._io.tables.tables import Table
 from fastpmf._rows.blocks import Block, Dense, best_layout
 from fastpmf._schema import guesses
-from fastpmf._schema.binning import Binning
+from fastpmf._schema.binning import Binning, are_numbers
 from fastpmf._schema.guesses import Census
 from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema import Schema, Variable, check_level_count, declare
@@ -74,7 +74,9 @@ def check_shape(n_rows: int, n_columns: int) -> None:
         raise InputError("The table has no columns. Give it at least one.")
 
 
-def encode_table(table: Table, rules: Rules) -> tuple[Schema, Block, dict[Name, Column]]:
+def encode_table(
+    table: Table, rules: Rules, weights: Floats | None
+) -> tuple[Schema, Block, dict[Name, Column]]:
     """Return the schema, the codes, and as they came the columns that were binned or left out."""
     check_shape(table.n_rows, len(table.names))
     rules.check(table)
@@ -83,7 +85,7 @@ def encode_table(table: Table, rules: Rules) -> tuple[Schema, Block, dict[Name, 
     originals = {}
     for name in table.names:
         column = table.column(name).without(rules.gaps(name))
-        variable = None if name in rules.aside else learn_variable(name, column, rules)
+        variable = None if name in rules.aside else learn_variable(name, column, rules, weights)
         if variable is None or variable.edges is not None:
             originals[name] = column
         if variable is not None:
@@ -94,25 +96,25 @@ def encode_table(table: Table, rules: Rules) -> tuple[Schema, Block, dict[Name, 
         report_guesses(
             schema, [n for n in originals if n not in schema and n not in rules.aside], rules
         )
-    return schema, best_layout(Dense(schema.offsets, codes[: len(schema)])), originals
+    return schema, best_layout(Dense(schema.offsets, codes[: len(schema)], weights)), originals
 
 
 def learn_variable(
-    name: Name, column: Column, rules: Rules, census: Census | None = None
+    name: Name, column: Column, rules: Rules, weights: Floats | None, census: Census | None = None
 ) -> Variable | None:
     """Find a column's levels or bins, or None to leave it out. `census` stands in for its rows."""
     labels = column.labels[column.used()] if census is None else census.labels
     variable, n_levels = rules.declared(name), len(labels) if census is None else census.n_distinct
     guess = not (variable or column.categorical or name in rules.exact)
     if name in rules.binning.named and len(labels):
-        variable = rules.binning.cut(name, labels, (census or column.census()).counts)
+        variable = _cut(name, census or column.census(weights), rules)
     elif guess and _has_many_labels(column, len(labels), census):
-        census = census or column.census()
+        census = census or column.census(weights)
         may_drop = rules.drop_identifiers and name not in rules.binning.shaped
         if may_drop and guesses.why_left_out(census):
             return None
         if rules.bin_numbers and guesses.needs_bins(labels):
-            variable = rules.binning.cut(name, labels, census.counts)
+            variable = _cut(name, census, rules)
     if variable is None:
         check_level_count(name, n_levels)
         variable = Variable(name, tuple(labels.tolist()), ordered=column.categorical)
@@ -124,6 +126,14 @@ def learn_variable(
     return replace(
         spelt.with_labels(variable.labels), declared=variable.declared, ordered=variable.ordered
     )
+
+
+def _cut(name: Name, census: Census, rules: Rules) -> Variable:
+    # A column that only ignored rows observe still needs bins to hold them.
+    counts = census.counts if census.counts.any() else np.ones(len(census.labels))
+    # What is no number stays, for the error that names it.
+    kept = (counts > 0) | (not are_numbers(census.labels))
+    return rules.binning.cut(name, census.labels[kept], counts[kept])
 
 
 def _has_many_labels(column: Column, n_labels: int, census: Census | None) -> bool:
@@ -175,13 +185,13 @@ def report_guesses(schema: Schema, identifiers: list[Name], rules: Rules) -> Non
         )
 
 
-def check_weights(weights: Any, n_rows: int) -> Floats:
+def check_weights(weights: Any, n_rows: int | None) -> Floats:
     """Return a private copy of the rows' weights."""
     if isinstance(weights, np.ndarray) and weights.ndim == 1 and weights.dtype.kind in "biuf":
         numbers = np.ma.filled(weights.astype(np.float64), np.nan)
     else:
         numbers = as_column(weights, "sample_weight").numbers("The weights")
-    if len(numbers) != n_rows:
+    if n_rows is not None and len(numbers) != n_rows:
         raise InputError(f"There are {len(numbers)} weights for {n_rows} rows. Give one per row.")
     bad = np.flatnonzero(~((numbers >= 0) & (numbers < 1e30)))
     if bad.size:
@@ -190,6 +200,24 @@ def check_weights(weights: Any, n_rows: int) -> Floats:
             "and not negative or missing; give 0 to ignore a row."
         )
     return np.asarray(numbers)
+
+
+def combined_weights(carried: Floats | None, given: Any, n_rows: int) -> Floats | None:
+    """Multiply the weights that rows carry by those that are given, if there are any."""
+    if given is None:
+        return carried
+    weights = check_weights(given, n_rows)
+    return weights if carried is None else weights * carried
+
+
+def without_ignored(table: Table, weights: Floats) -> tuple[Table, Floats]:
+    """Leave out the rows of weight zero. The others keep their ids."""
+    if weights.all():
+        return table, weights
+    rows = np.flatnonzero(weights)
+    ids = rows if table.row_ids is None else table.row_ids[rows]
+    kept = Table(table.names, len(rows), lambda n: table.column(n).take(rows), table.named, ids)
+    return kept, weights[rows]
 
 
 def is_column_name(sample_weight: Any) -> bool:

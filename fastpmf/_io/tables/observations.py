@@ -287,13 +287,13 @@ def unwrap_observations(data: Any) -> Any:
     return data._encoded if isinstance(data, Observations) else data  # noqa: SLF001
 
 
-def observe(table: Any, rules: Rules) -> Encoded:
-    """Encode anything that `Observations.from_table` takes."""
+def observe(table: Any, rules: Rules, weights: Floats | None = None) -> Encoded:
+    """Encode anything that `Observations.from_table` takes. `weights` are for tables only."""
     if is_sparse(table):
         return Encoded(*entries.encode_sparse(table, rules), named=False, listed=True)
     table = unwrap_observations(table)
     table = table.table() if isinstance(table, Encoded) else as_table(table)
-    schema, block, originals = encode_table(table, rules)
+    schema, block, originals = encode_table(table, rules, weights)
     return Encoded(schema, block, table.row_ids, originals, table.named)
 
 
