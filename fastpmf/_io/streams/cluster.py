@@ -11,6 +11,7 @@ import numpy as np
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._io.streams.pieces import Piece, parse
+from fastpmf._io.streams.recount import Found, Recount
 from fastpmf._io.tables.encode import Rules, check_shape, is_column_name
 from fastpmf._rows.blocks import Block, chunk_slices
 from fastpmf._rows.chunks import Chunk, Chunks, MemoryChunks, Result
@@ -50,7 +51,9 @@ def dask_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Rows:
     all_summaries = _compute([piece.summary for piece in pieces])
     summaries = [summary for summary in all_summaries if summary.n_rows]
     check_shape(len(summaries), 1)
-    schema = reduce(operator.add, summaries).schema(rules)
+    total = reduce(operator.add, summaries)
+    recount = Recount.of(total, total.schema(rules), rules.binning)
+    schema = recount.corrected(lambda: _compute(_each(_measure, pieces, recount)))
     partitions = _persist(_each(_encode, pieces, (schema, rules)))
     n_chunks = sum(_compute([dask.delayed(len)(chunks) for chunks in partitions]))
     return Rows(schema, DaskChunks(partitions, n_chunks), pool)
@@ -140,6 +143,10 @@ def _compute(tasks: list[Any]) -> list[Any]:
 
 def _parse(table: Any, number: int, sample_weight: Any) -> Piece:
     return parse(f"partition {number}", table, sample_weight)[0]
+
+
+def _measure(piece: Piece, recount: Recount) -> Found:
+    return recount.measure(piece)
 
 
 def _encode(piece: Piece, how: tuple[Schema, Rules]) -> list[Block]:

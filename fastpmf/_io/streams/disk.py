@@ -22,6 +22,7 @@ from fastpmf._io.files.sheet import Sheet
 from fastpmf._io.files.source import Source
 from fastpmf._io.streams.parts import StreamedFile, read_parts
 from fastpmf._io.streams.pieces import Piece, Summary, parse
+from fastpmf._io.streams.recount import Recount
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.encode import Rules, is_column_name
 from fastpmf._io.tables.tables import Table
@@ -80,14 +81,18 @@ def stream_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Iter
         parts = text.parts() if text else read_parts(data, options)
         chosen = ((part, choose(table)) for part, table in parts)
         summary, files = _spool(chosen, sample_weight, folder)
-        schema = (text.labelled(summary) if text else summary).schema(rules)
+        summary, read = (text.labelled(summary), text.read) if text else (summary, None)
+        recount = Recount.of(summary, summary.schema(rules), rules.binning)
+        schema = recount.corrected(
+            lambda: pool.map(lambda file: recount.measure(_load(file), read), files)
+        )
 
         def encode(file: Path) -> Block:
             piece: Piece = _load(file)
             with suppress(PermissionError):  # Windows keeps a mapped file until the end.
                 file.unlink()
             # A copy, since whatever still points into the file keeps it open.
-            return copy.deepcopy(piece.encode(schema, rules, text.read if text else None))
+            return copy.deepcopy(piece.encode(schema, rules, read))
 
         chunks = _even_chunks(pool.map(encode, files))
         saved = [_save(chunk, folder, f"chunk {number}") for number, chunk in enumerate(chunks)]
