@@ -8,6 +8,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, import_extra
 from fastpmf._fit.api import fit
+from fastpmf._fit.plans.methods import PRIORS
 from fastpmf._fit.update import update
 from fastpmf._io.inputs.align import Aligner, align, ready
 from fastpmf._io.tables.columns import as_column
@@ -18,6 +19,7 @@ from fastpmf._io.tables.tables import Table, as_table
 from fastpmf._model import criteria, draws, impute
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import is_observed
+from fastpmf._schema.guesses import awaits_bins
 from fastpmf._schema.labels import Array
 
 import_extra("sklearn", "sklearn")
@@ -93,7 +95,9 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
             table, *args, unknown=self.unknown, n_threads=self.n_threads
         )
 
-    def _fit(self, table: Table, sample_weight: Any, target: Any = None) -> Self:
+    def _fit(
+        self, table: Table, sample_weight: Any, target: Any = None, smoothing: float | None = None
+    ) -> Self:
         warm = self.warm_start and hasattr(self, "model_") and self.method != "spa"
         self.model_ = fit(
             table,
@@ -103,7 +107,7 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
             if warm and self.n_components in ("auto", self.model_.rank)
             else "auto",
             n_init=self.n_init,
-            smoothing=self.smoothing,
+            smoothing=self.smoothing if smoothing is None else smoothing,
             max_iter=self.max_iter,
             tol=self.tol,
             sample_weight=self._weights(sample_weight, table.n_rows),
@@ -233,7 +237,8 @@ class LatentClassModel(
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the first rows, and from then on update the model with more.
 
-        The first call makes every choice, so give it enough rows to choose on.
+        The first call makes every choice, so give it enough rows to choose on. A number is
+        binned once it has had over 32 distinct values.
 
         Parameters
         ----------
@@ -262,7 +267,15 @@ class LatentClassModel(
         array([0.3, 0.7])
         """
         if not hasattr(self, "model_"):
-            return self.fit(X, sample_weight=sample_weight)
+            table = self._table(self._check(X, reset=True))
+            # Held out, a measurement's values are all unseen, so a search would choose a prior
+            # that erases the classes, and every update would keep it.
+            is_open = self.smoothing == "auto" and self.method in ("auto", "em")
+            is_early = is_open and any(awaits_bins(table.column(n).census()) for n in table.names)
+            usual = PRIORS["marginal"].usual_smoothing
+            self._fit(table, sample_weight, smoothing=usual if is_early else None)
+            self._n_features_out = self.model_.rank
+            return self
         table = self._table(self._check(X, reset=False))
         weights = self._weights(sample_weight, table.n_rows)
         self.model_ = update(self.model_, table, sample_weight=weights, n_threads=self.n_threads)

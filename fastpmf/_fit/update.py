@@ -1,6 +1,7 @@
 """Let a model see more rows, without the old ones."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,6 +20,8 @@ from fastpmf._model.pmf import JointPMF, check_model, wrap
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._rows.rows import Rows
+from fastpmf._schema.guesses import MAX_UNBINNED
+from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._shapes.shapes import SHAPES
 from fastpmf._solvers.em.m_step import MStep, PriorEstimator
@@ -51,7 +54,8 @@ def update(
     The old rows count as they were last assigned to the classes, and EM runs on the new ones. The
     classes keep their order, their prior and their shapes, and numbers keep their bins. New labels
     are added, and columns that the model lacks are ignored. Each member of an average is updated
-    by itself.
+    by itself. A number that comes to have over 32 distinct values is binned, unless its levels were
+    declared or it is the target. New values that lie well beyond the bins' range get a warning.
 
     Parameters
     ----------
@@ -98,7 +102,7 @@ def update(
     assert old.counts is not None
     if sample_weight is None:
         sample_weight = old.settings.get("sample_weight")
-    schema, block = read_growing(data, old.schema, sample_weight)
+    schema, block = read_growing(data, old.schema, sample_weight, _binnable(old, decay))
     places = schema.locate(old.schema)
 
     with Pool(n_threads) as pool:
@@ -108,8 +112,8 @@ def update(
                 "Nothing is observed in the model's variables, so there is nothing to add."
             )
         levels = rows.set_counts[0].copy()
-        levels[places] += decay * old.counts.levels
-        problem = Problem(rows, pool).shaped(_with_constants(schema, old.schema, levels))
+        np.add.at(levels, places, decay * old.counts.levels)
+        problem = Problem(rows, pool).shaped(_with_constants(schema, old, levels))
         # The classes of an average, member by member.
         order = (
             np.arange(old.rank) if old.members is None else np.argsort(old.members, kind="stable")
@@ -177,11 +181,35 @@ def _checked(model: Any, decay: Any, n_rows: Any) -> Model:
     return old
 
 
-def _with_constants(schema: Schema, old: Schema, levels: Floats) -> Schema:
+def _binnable(old: Model, decay: float) -> dict[Name, Floats]:
+    """Return the levels' counts of the numbers that are unbinned only for having few values."""
+    assert old.counts is not None
+    return {
+        v.name: decay * old.counts.levels[old.schema.span(v.name)]
+        for v in old.schema
+        if v.edges is None and len(v.labels) <= MAX_UNBINNED and v.numeric
+        if not (v.declared or v.ordered or v.name == old.settings.get("target"))
+        # A group of labels has one table over their combinations, which is kept by label.
+        if v.group is None or v.exact
+    }
+
+
+def _shape_of_new_bins(variable: Variable, old: Model) -> str:
+    """Make bins smooth where `fit` would have."""
+    asked = old.settings.get("shapes")
+    is_asked = variable.name in asked if isinstance(asked, Mapping) else asked not in (None, "auto")
+    is_open = variable.shape == "free" and len(variable.labels) > 2 and not is_asked
+    return "smooth" if is_open and old.smoothing else variable.shape
+
+
+def _with_constants(schema: Schema, old: Model, levels: Floats) -> Schema:
     """Give the shape of a variable that has gained levels the constants that cover them."""
 
     def covered(variable: Variable) -> Variable:
-        if variable.labels == old[variable.name].labels:
+        earlier = old.schema[variable.name]
+        if variable.edges != earlier.edges:
+            variable = replace(variable, shape=_shape_of_new_bins(variable, old))
+        elif variable.labels == earlier.labels:
             return variable
         counts = levels[schema.span(variable.name)] + 0.5
         return replace(
@@ -206,7 +234,9 @@ def _counts_so_far(
         schema.sizes
     )
     factors = np.outer(old.smoothing * marginals, np.ones(old.rank))
-    factors[places] = old.parameters.factors * totals.repeat(old.schema.sizes, axis=0)
+    factors[places] = 0
+    # Old levels may now share a bin.
+    np.add.at(factors, places, old.parameters.factors * totals.repeat(old.schema.sizes, axis=0))
     sizes = (share * old.training.n_rows + old.smoothing * old.rank) * old.weights
     counts = Parameters.of(factors, sizes, schema.offsets)
     points = counts.copy()

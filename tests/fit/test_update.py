@@ -112,7 +112,8 @@ def test_shapes_are_kept_and_do_not_drift(shape):
     assert updated.n_parameters == model.n_parameters
     moments = [summary.moments(each._model, each._model.schema["x"]) for each in (model, updated)]
     assert_allclose(*moments, atol=1e-4)
-    grown = update(model, {"x": [1e6], "z": [11.0]})
+    with pytest.warns(UserWarning, match="'x' lie well beyond"):
+        grown = update(model, {"x": [1e6], "z": [11.0]})
     assert grown.levels["z"] == (*model.levels["z"], 11)
     assert np.isfinite(grown.log_prob({"x": [1e6], "z": [11.0]}))
 
@@ -155,3 +156,70 @@ def test_partial_fit_is_a_fit_and_then_updates(rows, more):
     first, second = rows.to_table("pandas"), more.to_table("pandas")
     found = LatentClassModel(3).partial_fit(first).partial_fit(second)
     assert_array_equal(naive.stacked(found.model_), naive.stacked(update(fit(first, 3), second)))
+
+
+def measured(n_rows):
+    rng = np.random.default_rng(0)
+    ill = rng.random(n_rows) < 0.4
+    table = {f"q{n}": rng.random(n_rows) < np.where(ill, 0.8, 0.2) for n in range(6)}
+    return pd.DataFrame({**table, "x": rng.normal(3 * ill)})
+
+
+def test_partial_fit_bins_a_measurement_that_its_first_batch_did_not():
+    table, classes = measured(1600), LatentClassModel(2)
+    for first in range(0, len(table), 32):
+        classes.partial_fit(table[first : first + 32])
+    assert 28 <= len(classes.model_.levels["x"]) <= 34
+    assert_allclose(classes.model_.weights, [0.6, 0.4], atol=0.04)
+
+
+@pytest.mark.parametrize("shape", ["free", "smooth", "ordinal", "normal"])
+@pytest.mark.parametrize("source", ["table", "stream", "observations"])
+def test_new_bins_carry_the_old_counts(shape, source, tmp_path):
+    table = measured(45)
+    model, new = fit(table[:20], 1, shapes={"x": shape}, smoothing=0), table[20:]
+    data = {
+        "table": new,
+        "stream": lambda: (new[:5], new[5:]),
+        "observations": Observations.from_table(new),
+    }
+    with pytest.warns(UserWarning, match="Binned.*'x'"):
+        update(model, data[source]).save(tmp_path / "model.npz")
+    updated = load(tmp_path / "model.npz")._model
+    variable = updated.schema["x"]
+    assert variable.shape == shape
+    counts = np.bincount(np.searchsorted(variable.edges, table["x"]))
+    assert_allclose(updated.counts.levels[updated.schema.span("x")], counts)
+    if shape in ("free", "normal"):
+        moments = np.array(summary.moments(updated, variable))[:, 0]
+        assert_allclose(moments, [table["x"].mean(), table["x"].std(ddof=0)], rtol=1e-6)
+
+
+def test_a_batch_of_more_values_than_a_variable_can_have_is_binned():
+    table = measured(70_000)
+    assert len(update(fit(table[:20], 1, smoothing=1), table[20:]).levels["x"]) == 32
+
+
+def test_what_is_unbinned_on_purpose_stays_so():
+    table = measured(60)
+    first, rest = table[:20], table[20:]
+    declared = Observations.from_table(first, levels={"x": sorted(first["x"])})
+    for model, new in (
+        (fit(declared, 1, smoothing=1), rest),
+        (fit(first, 1, smoothing=1, target="x", finish=None), rest),
+        (fit(first, 1, smoothing=1), Observations.from_table(rest, bin_numbers=False)),
+    ):
+        assert len(update(model, new).levels["x"]) == 60
+    ignored = update(fit(first, 1, smoothing=1), rest, sample_weight=[1] + 39 * [0])
+    assert len(ignored.levels["x"]) == 21
+
+
+def test_drift_warns_and_new_extremes_do_not():
+    table = measured(4000)
+    model, new = fit(table[:200], 2, smoothing=1), table[200:]
+    update(model, new)
+    update(model, new.assign(x=np.r_[50, 60, new["x"][2:]]))
+    update(model, new.assign(x=np.r_[0, new["x"][1:] + 20]), sample_weight=np.arange(3800) == 0)
+    for shift in 20, -10:
+        with pytest.warns(UserWarning, match="'x' lie well beyond.*Fit again"):
+            update(model, new.assign(x=new["x"] + shift))

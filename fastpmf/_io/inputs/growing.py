@@ -1,69 +1,200 @@
 """Encode rows under a schema that takes in their new labels."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from fastpmf._base.checks import Floats
+from fastpmf._base.errors import listing, warn
 from fastpmf._io.files.reader import naming
 from fastpmf._io.inputs.align import Aligner, match_columns, query_table, ready
 from fastpmf._io.streams.parts import is_dask, is_streamed, query_parts
-from fastpmf._io.tables.encode import Rules, check_shape, check_weights, is_column_name
+from fastpmf._io.tables.columns import Column
+from fastpmf._io.tables.encode import (
+    Rules,
+    check_shape,
+    check_weights,
+    combined_weights,
+    is_column_name,
+    without_ignored,
+)
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import observe, unwrap_observations
-from fastpmf._io.tables.tables import Table, is_sparse
-from fastpmf._rows.blocks import Block, concatenate, reweight, weights_of
-from fastpmf._schema.labels import Array, merge_order, sort_order
+from fastpmf._io.tables.tables import is_sparse
+from fastpmf._rows.blocks import Block, concatenate, reweight
+from fastpmf._schema.binning import Binning
+from fastpmf._schema.guesses import MAX_UNBINNED, needs_bins
+from fastpmf._schema.labels import Array, Label, Name, label_array, merge_order, sort_order
 from fastpmf._schema.schema import Schema, Variable
 from fastpmf._shapes.shapes import SHAPES
 
+# A value is well beyond the old range if it lies outside by this share of that range.
+_BEYOND = 0.5
+# A column has drifted if so many of its new cells are, or all, and at least this share of them.
+_DRIFT_CELLS, _DRIFT_SHARE = 5, 0.01
 
-def read_growing(data: Any, schema: Schema, sample_weight: Any) -> tuple[Schema, Block]:
-    """Return `schema` with the new labels of any source's rows, and those rows, weighted."""
+
+def read_growing(
+    data: Any, schema: Schema, sample_weight: Any, binnable: Mapping[Name, Floats]
+) -> tuple[Schema, Block]:
+    """Return `schema` with the new labels of any source's rows, and those rows, weighted.
+
+    `binnable` has the old levels' counts of the variables that are binned if they gain many.
+    """
     data = data.compute() if is_dask(data) else data
-    parts = []
+    growth, parts = _Growth(schema, sample_weight, binnable), []
     for name, part in query_parts(data, schema) if is_streamed(data) else [("", data)]:
         with naming(name):
-            schema, block = _read_part(part, schema, sample_weight)
-        parts.append((schema, block))
-    block = concatenate([each.recode(schema.locate(own), schema.offsets) for own, each in parts])
-    check_shape(len(block), 1)
-    if sample_weight is not None and not is_column_name(sample_weight):
-        block = replace(block, weights=weights_of(block) * check_weights(sample_weight, len(block)))
-    return schema, block if block.weights is None else reweight(block, block.weights)
+            block = growth.read(part)
+        parts.append((growth.schema, block))
+    growth.finish()
+    block = concatenate([_moved(each, own, growth.schema) for own, each in parts])
+    return growth.schema, block if block.weights is None else reweight(block, block.weights)
 
 
-def _read_part(data: Any, schema: Schema, sample_weight: Any) -> tuple[Schema, Block]:
-    data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
-    if isinstance(data, Encoded) and not data.originals and not is_column_name(sample_weight):
-        # The rows stay as they are encoded, which may be sparse.
-        sources = match_columns(data.schema.columns, data.named, schema)
-        labels = {name: data.schema[s].array for name, s in sources.items() if s in data.schema}
-    else:
-        weights = data.block.weights if isinstance(data, Encoded) else None
-        data = table = ready(query_table(data, schema), schema)
-        columns = {
-            n: table.column(s) for n, s in match_columns(table.names, table.named, schema).items()
+class _Growth:
+    """Reads parts in turn, and keeps the schema that covers them."""
+
+    def __init__(self, schema: Schema, sample_weight: Any, binnable: Mapping[Name, Floats]) -> None:
+        self.schema, self._weight, self._n_rows = schema, sample_weight, 0
+        self._given = None
+        if sample_weight is not None and not is_column_name(sample_weight):
+            self._given = check_weights(sample_weight, None)
+        self._masses = {
+            name: Counter(dict(zip(schema[name].labels, counts.tolist(), strict=True)))
+            for name, counts in binnable.items()
         }
-        labels = {name: column.labels[column.used()] for name, column in columns.items()}
-    grown = Schema((_with_new_labels(v, labels.get(v.name)) for v in schema), schema.columns)
-    aligner = Aligner(grown, "warn")
-    block = aligner.rows(data)
-    aligner.report()
-    if isinstance(data, Table):
-        # Observations that have taken in their weights no longer hold the column.
-        if is_column_name(sample_weight) and (weights is None or sample_weight in data.names):
-            data.require([sample_weight], "sample_weight")
-            weights = check_weights(data.column(sample_weight), data.n_rows) * (
-                1 if weights is None else weights
+        self._binned: list[Name] = []
+        self._cells: Counter[Name] = Counter()
+        self._beyond: Counter[Name] = Counter()
+
+    def read(self, data: Any) -> Block:
+        """Take in a part's labels, and encode it."""
+        schema = self.schema
+        data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
+        if isinstance(data, Encoded) and self._keeps_its_codes(data):
+            weights = self._weights(data.block.weights, len(data))
+            sources = match_columns(data.schema.columns, data.named, schema)
+            labels = {n: data.schema[s].array for n, s in sources.items() if s in data.schema}
+            variables = [_grown(v, _new_labels(v, labels.get(v.name))) for v in schema]
+        else:
+            weights = data.block.weights if isinstance(data, Encoded) else None
+            data = ready(query_table(data, schema), schema)
+            # Observations that have taken in their weights no longer hold the column.
+            if is_column_name(self._weight) and (weights is None or self._weight in data.names):
+                data.require([self._weight], "sample_weight")
+                weights = combined_weights(weights, data.column(self._weight), data.n_rows)
+            weights = self._weights(weights, data.n_rows)
+            if weights is not None:
+                data, weights = without_ignored(data, weights)
+            sources = match_columns(data.names, data.named, schema)
+            variables = [
+                self._take_in(v, data.column(sources[v.name]), weights) if v.name in sources else v
+                for v in schema
+            ]
+        self.schema = Schema(variables, schema.columns)
+        aligner = Aligner(self.schema, "warn")
+        block = aligner.rows(data)
+        aligner.report()
+        return replace(block, weights=weights)
+
+    def finish(self) -> None:
+        """Check the number of rows, and warn of new bins and of drift."""
+        check_shape(self._n_rows, 1)
+        combined_weights(None, self._given, self._n_rows)
+        if self._binned:
+            warn(
+                f"Binned by quantiles, for now having over {MAX_UNBINNED} distinct numbers: "
+                f"{listing(self._binned)}. To keep every value, update with Observations made "
+                "with the bin_numbers option off."
             )
-        block = replace(block, weights=weights)
-    return grown, block
+        drifted = [
+            name
+            for name, n in self._cells.items()
+            if n and self._beyond[name] >= max(min(_DRIFT_CELLS, n), _DRIFT_SHARE * n)
+        ]
+        if drifted:
+            warn(
+                f"New values of {listing(drifted)} lie well beyond the range that the bins were "
+                "cut for, so queries take them for the outer bin's old values. Fit again, on rows "
+                "that cover the new range."
+            )
+
+    def _keeps_its_codes(self, data: Encoded) -> bool:
+        """Return whether encoded rows, which may be sparse, need not become a table."""
+        sources = match_columns(data.schema.columns, data.named, self.schema)
+        theirs = {name: data.schema[s] for name, s in sources.items() if s in data.schema}
+        for name, variable in theirs.items():
+            # These were kept from bins on purpose, or by a reader that makes none.
+            has_many = variable.edges is None and len(variable.labels) > MAX_UNBINNED
+            if data.listed or variable.declared or has_many:
+                self._masses.pop(name, None)
+        needs_values = any(
+            self.schema[name].edges is not None
+            or (name in self._masses and _new_labels(self.schema[name], variable.array))
+            for name, variable in theirs.items()
+        )
+        return not (needs_values or data.originals or is_column_name(self._weight))
+
+    def _weights(self, carried: Floats | None, n_rows: int) -> Floats | None:
+        first, self._n_rows = self._n_rows, self._n_rows + n_rows
+        # Too few weights are refused at the end, when the number of rows is known.
+        own = None if self._given is None else np.resize(self._given[first : self._n_rows], n_rows)
+        return combined_weights(carried, own, n_rows)
+
+    def _take_in(self, variable: Variable, column: Column, weights: Floats | None) -> Variable:
+        name, used = variable.name, column.used()
+        if variable.contents is not None:
+            values = column.floats()
+            values = values[np.isfinite(values)]
+            low, high = variable.contents.quantiles[[0, -1], [0, -1]].tolist()
+            margin = _BEYOND * (high - low)
+            self._cells[name] += len(values)
+            self._beyond[name] += int(((values < low - margin) | (values > high + margin)).sum())
+        new = _new_labels(variable, column.labels[used])
+        if name not in self._masses:
+            return _grown(variable, new)
+        masses = self._masses[name]
+        found = zip(column.labels[used].tolist(), column.masses(weights)[used], strict=True)
+        masses.update(dict(found))
+        labels = label_array([label for label in (*variable.labels, *new) if masses[label] > 0])
+        if not needs_bins(labels):
+            return _grown(variable, new)
+        bins = Binning().cut(name, labels, np.array([masses[x] for x in labels.tolist()]))
+        del self._masses[name]
+        self._binned.append(name)
+        spelling = variable.spelling and replace(variable.spelling, texts=())
+        return replace(
+            variable,
+            labels=bins.labels,
+            edges=bins.edges,
+            contents=bins.contents,
+            spelling=spelling,
+        )
 
 
-def _with_new_labels(variable: Variable, labels: Array | None) -> Variable:
+def _new_labels(variable: Variable, labels: Array | None) -> list[Label]:
     if labels is None or variable.edges is not None:
-        return variable
+        return []
     # What the shape does not admit stays unseen, and so gets the warning that any query would give.
     unseen = labels[variable.positions(labels) < 0].tolist()
-    new = list(filter(SHAPES[variable.shape].admits, unseen))
+    return list(filter(SHAPES[variable.shape].admits, unseen))
+
+
+def _grown(variable: Variable, new: list[Label]) -> Variable:
     new = [new[i] for i in sort_order(new)]
     return variable.with_labels(merge_order(variable.labels, new, new)) if new else variable
+
+
+def _moved(block: Block, own: Schema, schema: Schema) -> Block:
+    """Recode a part. Where a later part brought bins, its labels become its values."""
+    numbers = {
+        own.index(name): np.append(np.nan, own[name].numbers())[block.column(own.index(name))]
+        for name in schema.exact_bins
+        if own[name].edges is None
+    }
+    block = replace(block, numbers={**block.numbers, **numbers})
+    return block.recode(schema.locate(own), schema.offsets)
