@@ -1,21 +1,25 @@
 """How well a model explains its data."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.sample import marginals_of, pairs_of, sample_of
+from fastpmf._analysis.residuals.advice import Residuals
+from fastpmf._analysis.residuals.scores import is_number, number_tests
+from fastpmf._analysis.residuals.tables import Tests, label_tests, table_tests
+from fastpmf._analysis.sample import marginals_of, sample_of
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
-from fastpmf._marginals.marginal_counts import pair_totals
 from fastpmf._marginals.marginals import Marginals
-from fastpmf._marginals.pairs import Pairs
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, check_model
-from fastpmf._rows.blocks import Block, Dense, weights_of
+from fastpmf._rows.blocks import Block, weights_of
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Array, label_array
+
+_NO_TESTS = [np.empty(0, np.int64)] * len(Tests._fields)
 
 
 def bivariate_residuals(
@@ -23,17 +27,24 @@ def bivariate_residuals(
 ) -> dict[str, Array]:
     """List the pairs of variables, from the worst explained to the best.
 
-    A residual is Pearson's chi-squared between a pair's observed and expected table, per degree
-    of freedom. Above about 4, the two depend on each other within classes. It is a guide, not
-    a test, and it runs high under a design. Where rows have gaps, a pair's expected table comes
-    from the posteriors of the rows that observe it, so the gaps may depend on other answers.
+    A residual is a chi-squared per degree of freedom. Above about 4, the two depend on each other
+    within classes. It runs high under a design. Pairs that `dependent` joined are left out.
+
+    For two labels it is Pearson's, between the observed and the expected table: a guide, not a
+    test. Where rows have gaps, the expected table comes from the posteriors of the rows that
+    observe the pair, so the gaps may depend on other answers.
+
+    For two normal or smooth numbers it is a score test of their correlation, on one degree of
+    freedom. For such a number and a label, it tests the number's mean across the levels, of which
+    all but the 9 commonest count as one. These tests allow for the fitted parameters, unless there
+    are over 400 or fewer than 5 rows for each: then they run low where classes overlap.
 
     Parameters
     ----------
     model : JointPMF
         The fit.
     data : rows or Marginals
-        What it was fitted on.
+        What it was fitted on. `Marginals` give Pearson's chi-squared for numbers too.
     sample_weight : array or name, optional
         The rows' frequencies, or the column that holds them. A weight column of the fit applies
         by itself; an array must be given again.
@@ -43,7 +54,8 @@ def bivariate_residuals(
     Returns
     -------
     dict of arrays
-        `first` and `second`, the names; `residual`; `chi2`; `df`; and `n_rows`.
+        `first` and `second`, the names; `residual`; `chi2`; `df`; and `n_rows`. Printing it shows
+        the worst pairs, and the `dependent` that would join them.
 
     Raises
     ------
@@ -63,54 +75,44 @@ def bivariate_residuals(
     >>> found = diagnostics.bivariate_residuals(fit(table, 1), table)
     >>> print(found["first"][0], found["second"][0], found["residual"].round())
     tea milk [100.   0.   0.]
+    >>> print(str(found).splitlines()[-1])
+    To join the worst pairs, fit with dependent=[('tea', 'milk')]
     """
     fitted = check_model(model)
-    schema, block = fitted.schema, None
     if isinstance(data, Marginals):
         marginals = marginals_of(fitted, data)
+        if marginals.exact:
+            raise InputError(
+                "Residuals need sample sizes. Give Marginals.from_tables their n_rows."
+            )
+        parts = [table_tests(fitted, marginals.pairs)]
     else:
-        block = sample_of(fitted, data, sample_weight, design).block
-        marginals = pairs_of(fitted, block)
-    if marginals.exact:
-        raise InputError("Residuals need sample sizes. Give Marginals.from_tables their n_rows.")
-    pairs, stacked = Pairs(marginals.pairs, schema.offsets), fitted.parameters.factors
-    if block is None or block.sparse().n_cells == len(block) * len(schema):
-        expected = pairs.spread(pairs.totals) * (stacked * model.weights @ stacked.T)
-    else:
-        expected = _expected_with_gaps(fitted, block)
-    chi2 = pair_totals((pairs.counts - expected) ** 2 / np.maximum(expected, 1e-9), schema.offsets)
-    freedom = np.outer(schema.sizes - 1, schema.sizes - 1)
-    j, k = np.nonzero(np.triu(pairs.available & (freedom > 0)))
-    order = np.argsort(-chi2[j, k] / freedom[j, k], kind="stable")
-    j, k, names = j[order], k[order], label_array(schema.names)
-    return {
-        "first": names[j],
-        "second": names[k],
-        "residual": chi2[j, k] / freedom[j, k],
-        "chi2": chi2[j, k],
-        "df": freedom[j, k],
-        "n_rows": pairs.totals[j, k],
+        parts = list(_tests_on_rows(fitted, sample_of(fitted, data, sample_weight, design).block))
+    j, k, chi2, freedom, n_rows = map(np.concatenate, zip(_NO_TESTS, *parts, strict=True))
+    owners = np.array(
+        [-1 - n if v.group is None else v.group[0] for n, v in enumerate(fitted.schema)]
+    )
+    kept = np.flatnonzero((owners[j] != owners[k]) & (freedom > 0) & (n_rows > 0))
+    order = kept[np.argsort(-chi2[kept] / freedom[kept], kind="stable")]
+    names = label_array(fitted.schema.names)
+    table = {
+        "first": names[j[order]],
+        "second": names[k[order]],
+        "residual": chi2[order] / freedom[order],
+        "chi2": chi2[order],
+        "df": freedom[order],
+        "n_rows": n_rows[order],
     }
+    return Residuals(table, fitted)
 
 
-def _expected_with_gaps(model: Model, block: Block) -> Floats:
-    """Expect each pair to be independent within each class of the rows that observe it."""
-    from scipy.sparse import csr_array
-
-    cells, schema = block.sparse(), model.schema
-    ones, owners = np.ones(cells.n_cells), np.arange(len(schema)).repeat(schema.sizes)
-    levels = csr_array((ones, cells.cells, cells.bounds), shape=(len(cells), len(owners))).T.tocsr()
-    answered = csr_array((ones, cells.variables(), cells.bounds), shape=(len(cells), len(schema)))
-    seen = answered.toarray() if isinstance(block, Dense) else answered
+def _tests_on_rows(model: Model, block: Block) -> Iterator[Tests]:
     posterior = queries.posterior(block, model.parameters, None)
-    expected = np.zeros((len(owners), len(owners)))
-    for shares in (weights_of(block)[:, None] * posterior).T:
-        # The class's count of each level, among the rows that observe each other variable.
-        counts = levels @ (seen * shares[:, None])
-        counts = counts if isinstance(counts, np.ndarray) else counts.toarray()
-        sizes = np.add.reduceat(counts, schema.offsets[:-1])
-        expected += (counts / np.maximum(sizes[owners], 1e-300))[:, owners] * counts.T[owners]
-    return expected
+    are_numbers = np.array([is_number(variable) for variable in model.schema])
+    if not are_numbers.all():
+        yield label_tests(model, block, posterior, np.flatnonzero(~are_numbers))
+    if are_numbers.any():
+        yield from number_tests(model, block, posterior, np.flatnonzero(are_numbers))
 
 
 def average_posterior(

@@ -1,0 +1,1 @@
+"""Dependence within classes that a model leaves out, and its cure."""
