@@ -196,3 +196,28 @@ def test_classes_with_many_zeros_are_identified():
     for factor in factors:
         factor[:, :2] = rng.dirichlet(np.ones(6), 2).T
     assert diagnostics.identifiability(JointPMF(np.full(4, 0.25), factors)).identified
+
+
+@pytest.mark.parametrize("groups", [[("a", "b")], [("a", "b"), ("c", "d")]])
+def test_a_group_of_labels_is_identified_as_one_variable(groups):
+    truth = JointPMF([0.6, 0.4], dict.fromkeys("abcd", ((0.9, 0.2), (0.1, 0.8))))
+    rows = truth.sample(1000, seed=0).to_table("pandas")
+    rows["b"] = rows["b"].mask(rows.index % 7 == 0)
+    selection = select_rank(rows, [2], dependent=groups, n_init=3)
+    # Two classes need three variables.
+    is_enough = len(groups) == 1
+    for data in None, rows:
+        found = diagnostics.identifiability(selection.best, data)
+        assert (found.identified, found.n_parameters) == (is_enough, selection.best.n_parameters)
+    assert ("not identified" not in " ".join(str(selection).split())) == is_enough
+    with pytest.raises(FastPMFError, match="Pass the rows"):
+        diagnostics.identifiability(selection.best, count_marginals(rows))
+
+
+def test_identifiability_takes_lone_numbers_and_refuses_a_group_of_them():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.binomial(6, rng.choice([0.2, 0.7], (500, 1)), (500, 3)), None, [*"abc"])
+    options = {"shapes": "normal", "variances": "equal", "n_init": 2}
+    assert diagnostics.identifiability(fit(rows, 2, **options), rows).identified
+    with pytest.raises(FastPMFError, match="group of numbers 'a', 'c'"):
+        diagnostics.identifiability(fit(rows, 2, dependent=[("a", "c")], **options))

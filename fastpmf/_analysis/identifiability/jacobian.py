@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastpmf._analysis.identifiability.joined import joined
 from fastpmf._base import policy
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
@@ -43,10 +44,10 @@ def jacobian_rank(model: Model, data: Block | None) -> int:
 
 def is_unidentified(model: Model, data: Block | None) -> bool:
     """Return whether the Jacobian of free tables falls short, where that is quick to see."""
-    is_free = all(variable.shape == "free" and variable.group is None for variable in model.schema)
+    is_free = all(variable.shape == "free" for variable in model.schema)
     if model.rank == 1 or not is_free or model.n_parameters > policy.QUICK_JACOBIAN:
         return False
-    return jacobian_rank(model, data) < model.n_parameters
+    return jacobian_rank(*joined(model, data)) < model.n_parameters
 
 
 def _probing_rows(schema: Schema, blurred: Parameters, data: Block | None) -> Dense:

@@ -1,7 +1,7 @@
 """Whether the data can fix a model's parameters."""
 
 import textwrap
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import groupby
 from math import comb
 from typing import Any
@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from fastpmf._analysis.identifiability import jacobian, theorems
+from fastpmf._analysis.identifiability.joined import joined
 from fastpmf._analysis.identifiability.theorems import Check
 from fastpmf._analysis.sample import marginals_of, pairs_of, sample_of
 from fastpmf._analysis.selection.select_rank import degrees_of_freedom
 from fastpmf._base.checks import check_number
-from fastpmf._base.errors import counted
+from fastpmf._base.errors import InputError, counted, listing
 from fastpmf._marginals.crosstabs import empty_pairs
 from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._marginals.pairs import Pairs
@@ -21,7 +22,6 @@ from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._rows.blocks import weights_of
 from fastpmf._schema.design import Design
-from fastpmf._schema.schema import Schema
 
 _EPSILON = 0.1
 
@@ -94,6 +94,7 @@ def identifiability(
 
     The theorems are those of Ibrahim and Fu [1]_, and the bound for triples that of Kargas,
     Sidiropoulos and Fu [2]_. They are sufficient conditions: one that fails proves nothing.
+    A group of `dependent` labels counts as one variable, which a row observes if it has them all.
 
     Parameters
     ----------
@@ -120,7 +121,8 @@ def identifiability(
     Raises
     ------
     FastPMFError
-        If the model is an average of fits.
+        If the model is an average of fits, has a group of numbers, or has any group and `data` is
+        `Marginals`.
 
     References
     ----------
@@ -141,22 +143,23 @@ def identifiability(
     True
     """
     shaped = check_model(model, interpretable=True)
+    _check_groups(shaped, data)
+    has_rows = data is not None and not isinstance(data, Marginals)
+    rows = sample_of(shaped, data, sample_weight, design).block if has_rows else None
     # The theorems and the Jacobian are those of free tables.
-    schema = Schema((replace(v, shape="free") for v in shaped.schema), shaped.schema.columns)
-    fitted = replace(shaped, schema=schema)
-    n_parameters = fitted.n_parameters
+    fitted, block = joined(shaped, rows)
+    schema, n_parameters = fitted.schema, fitted.n_parameters
     error = check_number("error", error, 1e-12, 2)
     delta = check_number("delta", delta, 1e-300, 0.99)
-    block, observed, n_rows, all_triples = None, 1.0, None, True
-    if data is None:
-        pairs = Pairs(empty_pairs(schema) + 1, schema.offsets)
-    elif isinstance(data, Marginals):
+    observed, n_rows, all_triples = 1.0, None, True
+    if isinstance(data, Marginals):
         pairs = Pairs(marginals_of(fitted, data).pairs, schema.offsets)
         all_triples = len(counts_of(data).triples) == comb(len(schema), 3)
         if not counts_of(data).exact and pairs.available.any():
             n_rows = pairs.totals[pairs.available].min()
+    elif block is None:
+        pairs = Pairs(empty_pairs(schema) + 1, schema.offsets)
     else:
-        block = sample_of(fitted, data, sample_weight, design).block
         pairs = Pairs(pairs_of(fitted, block).pairs, schema.offsets)
         n_rows = weights_of(block).sum()
         all_triples = np.diff(block.sparse().bounds).max() == len(schema)
@@ -195,6 +198,20 @@ def identifiability(
     return Identifiability(
         identified, n_parameters, freedom, rank, separability, checks, *needed, text, brief
     )
+
+
+def _check_groups(model: Model, data: Any) -> None:
+    for group in model.schema.dependent:
+        if model.schema[group[0]].exact:
+            raise InputError(
+                f"identifiability judges tables, and cannot judge the group of numbers "
+                f"{listing(group)}. Use standard_errors, which refuses a model that its rows do "
+                "not identify."
+            )
+        if isinstance(data, Marginals):
+            raise InputError(
+                f"Marginals do not count the group {listing(group)} as one variable. Pass the rows."
+            )
 
 
 def _verdict(

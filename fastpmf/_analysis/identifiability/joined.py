@@ -1,0 +1,41 @@
+"""A model of independent, free tables, in which each group of labels is one variable."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastpmf._model.model import Model
+from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import Block, Dense
+from fastpmf._schema.schema import Schema, Variable
+from fastpmf._shapes.groups.group import groups_in
+from fastpmf._shapes.groups.labels import LabelGroup
+
+
+def joined(model: Model, block: Block | None) -> tuple[Model, Block | None]:
+    """Return such a model and its rows. A group with a gap in any member is a gap."""
+    parameters = model.parameters
+    groups = [group for group in groups_in(parameters) if isinstance(group, LabelGroup)]
+    lone = [n for n, variable in enumerate(model.schema) if variable.group is None]
+    tables = [parameters.signed[group].reshape(-1, model.rank) for group in groups]
+    variables = [
+        replace(variable, shape="free", exact=False, equal_variance=False)
+        for variable in model.schema
+        if variable.group is None
+    ]
+    variables += [
+        Variable(group.names, tuple(range(len(table))))
+        for group, table in zip(groups, tables, strict=True)
+    ]
+    schema = Schema(variables)
+    factors = np.vstack([*map(parameters.factor, lone), *tables])
+    free = Model(schema, Parameters.of(factors, model.weights, schema.offsets))
+    if block is None or not groups:
+        return free, block if block is None else replace(block, numbers={})
+    codes = block.dense().codes
+    columns = list(codes[lone])
+    for group in groups:
+        levels = codes[group.places].astype(np.int64) - 1
+        combinations = np.ravel_multi_index(tuple(levels), group.sizes, mode="clip")
+        columns.append((combinations + 1) * (levels >= 0).all(axis=0))
+    return free, Dense(schema.offsets, np.array(columns, np.uint16), block.weights)
