@@ -8,13 +8,14 @@ import numpy as np
 from fastpmf._analysis.errors.uncertainty import Uncertainty, item_values, means_of
 from fastpmf._analysis.selection.select_rank import Selection
 from fastpmf._analysis.structural.regression import Regression, covariates_of
-from fastpmf._base.checks import check_integer
+from fastpmf._base.checks import Floats, check_integer
 from fastpmf._base.errors import InputError, InputTypeError, import_extra
+from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._model.questions import short_names
-from fastpmf._model.summary import level_text, shorten, telling_variables
+from fastpmf._model.summary import level_text, moments, shorten, telling_variables
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import ReadOnly
+from fastpmf._schema.schema import ReadOnly, Variable
 
 _pyplot = import_extra("matplotlib.pyplot", "plot")
 
@@ -28,6 +29,8 @@ __all__ = [
 ]
 
 _MOST_LEVELS, _MOST_CLASSES, _MOST_ITEMS = 48, 30, 40
+# Numbers share an axis if their deviations, and the range of their means, are within this factor.
+_MOST_SPREAD = 4
 _MARKERS = "osD^v<>Ph*"
 _ROW_INCHES = 0.22
 _BLUE, _ORANGE = "#3b75af", "#d95f02"
@@ -118,6 +121,7 @@ def profile_lines(
 
     An item of two levels shows the probability of its second. Any other shows its mean, with text
     scored by its place among the levels. Items on different scales are each stretched from 0 to 1.
+    If all are normal, they keep their units, or on different scales are standardised.
 
     Parameters
     ----------
@@ -161,40 +165,71 @@ def profile_lines(
     if not len(variables):
         raise InputError("variables is empty. Name at least one, or leave it out.")
     items = [schema[name] for name in variables]
-    values = [item_values(item) for item in items]
-    middles = [scores @ model.factors[v.name] for v, scores in zip(items, values, strict=True)]
+    middles = [
+        moments(fitted, v)[0][:-1] if v.exact else item_values(v) @ fitted.factor(v.name)
+        for v in items
+    ]
     # The means, and the two ends of their intervals, by item and class.
     heights = np.array([middles] * 3)
     if uncertainty is not None:
         means = [means_of(uncertainty)[item.name] for item in items]
         heights[1:] = [mean.low for mean in means], [mean.high for mean in means]
-    ends = np.array([[scores.min(), scores.max()] for scores in values])
-    is_binary = all(len(item.labels) <= 2 for item in items)
-    title = "Mean" if all(item.numeric for item in items) else "Mean place among the levels, from 1"
-    if is_binary or (ends != ends[0]).any():
-        heights = (heights - ends[:, :1]) / np.maximum(np.diff(ends), 1e-300)
-        title = "Probability" if is_binary else "Mean, from the first level (0) to the last (1)"
-        ends = np.array([[0, 1]])
+    if all(item.shape == "normal" for item in items):
+        heights, title, ends = _on_a_scale_of_numbers(fitted, items, heights)
+    else:
+        heights, title, ends = _on_a_scale_of_levels(items, heights)
 
     short = short_names(schema.names)
     labels = [shorten(short[item.name], 36) for item in items]
     for n, item in enumerate(items):
-        if len(item.labels) == 2 and "" not in item.labels:
+        if len(item.labels) == 2 and "" not in item.labels and not item.exact:
             labels[n] += f" = {shorten(level_text(item, item.order[1]), 16)}"
     ax = ax or _new_axes(max(7, 3.5 + 0.3 * len(items)), 4.2 + 0.05 * max(map(len, labels)))
     places, rank = np.arange(len(items)), min(model.rank, len(_MARKERS))
     for f in range(rank):
-        middle, low, high = np.clip(heights[..., f], *ends[0])
+        middle, low, high = np.clip(heights[..., f], *ends)
         across = places + 0.06 * (f - (rank - 1) / 2)
         label = f"Class {f} ({model.weights[f]:.0%})"
         (line,) = ax.plot(across, middle, marker=_MARKERS[f], ms=4, lw=1.3, label=label)
         if uncertainty is not None:
             ax.vlines(across, low, high, color=line.get_color(), lw=1)
     ax.set_xticks(places, labels, parse_math=False, size=9, rotation=45, **_SLANTED)
-    ax.set(ylabel=title, ylim=ends[0] + 0.03 * np.ptp(ends[0]) * np.array([-1, 1]))
+    ax.set(ylabel=title, ylim=ends + 0.03 * np.ptp(ends) * np.array([-1, 1]))
     ax.grid(axis="x", color="#eeeeee")
     ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
+
+
+def _on_a_scale_of_numbers(
+    model: Model, items: Sequence[Variable], heights: Floats
+) -> tuple[Floats, str, Floats]:
+    """Return the heights to draw, their axis's title, and its ends."""
+    means, deviations = np.array([moments(model, item) for item in items])[..., -1].T
+    title, least = "Mean", deviations.min()
+    # On a shared axis, the narrowest number's classes must still be told apart.
+    if max(deviations.max(), np.ptp(means)) > _MOST_SPREAD * least:
+        heights = (heights - means[:, None]) / deviations[:, None]
+        title, least = "Mean, in standard deviations from the overall mean", 1.0
+    return (
+        heights,
+        title,
+        np.array([np.nanmin(heights) - least / 4, np.nanmax(heights) + least / 4]),
+    )
+
+
+def _on_a_scale_of_levels(items: Sequence[Variable], heights: Floats) -> tuple[Floats, str, Floats]:
+    """Return the same for items that run from a first level to a last."""
+    ends = np.array([[scores.min(), scores.max()] for scores in map(item_values, items)])
+    for n in np.flatnonzero([item.exact for item in items]):
+        # An exact mean may lie beyond that of the outer bin.
+        ends[n] = min(ends[n, 0], heights[0, n].min()), max(ends[n, 1], heights[0, n].max())
+    is_binary = all(len(item.labels) <= 2 for item in items)
+    title = "Mean" if all(item.numeric for item in items) else "Mean place among the levels, from 1"
+    if is_binary or (ends != ends[0]).any():
+        heights = (heights - ends[:, :1]) / np.maximum(np.diff(ends), 1e-300)
+        title = "Probability" if is_binary else "Mean, from the first level (0) to the last (1)"
+        ends = np.array([[0, 1]])
+    return heights, title, ends[0]
 
 
 def class_probabilities(regression: Regression, covariate: Name, *, ax: Any = None) -> Any:
