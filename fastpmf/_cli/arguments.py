@@ -230,6 +230,10 @@ def _training(parser: Any) -> None:
     _list(parser, "--shapes", "[COLUMN=]SHAPE", job)
     job = "a number of bins for all; or by column, a number or edges, as in age=18,40,65"
     _list(parser, "--bins", "[COLUMN=]N", job)
+    job = "equal: the classes share each normal variable's variance, and each group's covariances"
+    parser.add_argument("--variances", choices=["free", "equal"], help=job)
+    job = "groups of columns that depend on each other within a class, as in a,b c,d,e; or auto"
+    _list(parser, "--dependent", "A,B,...", job)
     _long(parser)
 
 

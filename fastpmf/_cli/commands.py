@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from itertools import chain, compress, count
 from typing import Any
 
@@ -12,6 +13,7 @@ import fastpmf
 from fastpmf._analysis.selection.select_rank import caveats_of
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._cli import fitting, input_output, inspection, names
+from fastpmf._cli.flags import with_flags
 from fastpmf._cli.list_files import read_list
 from fastpmf._cli.query_files import QueryFile
 from fastpmf._io.files.options import FileOptions
@@ -30,6 +32,7 @@ from fastpmf._model.impute import patches
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Variable
+from fastpmf._shapes.groups.group import Group, groups_in
 
 
 def fit(args: Namespace) -> None:
@@ -46,6 +49,7 @@ def fit(args: Namespace) -> None:
     else:
         data = fitting.read(args, source, {**options, "target": target})
         target = next((name for name in data.variables if str(name) == args.target), target)
+        options |= fitting.long_options(args, data)
     options["validation"] = args.validation
     if (
         args.validation
@@ -64,7 +68,7 @@ def fit(args: Namespace) -> None:
                 options["validation"] = ready(table, schema)
     with naming(_shown(args.file)):
         model = fastpmf.fit(data, args.rank, target=target, **options, **fitting.common(args))
-    _deliver(args, model, _described(model) if args.json else _summary(model))
+    _deliver(args, model, _described(model) if args.json else _summary(model, args))
 
 
 def select(args: Namespace) -> None:
@@ -72,6 +76,7 @@ def select(args: Namespace) -> None:
     source = input_output.open_input(args)
     options = fitting.selection_options(args)
     data = fitting.read(args, source, {"smoothing": 0, **options})
+    options |= fitting.long_options(args, data)
     tests = {"n_folds": args.folds, "n_bootstrap": args.bootstrap}
     with naming(_shown(args.file)):
         found = fastpmf.select_rank(
@@ -79,8 +84,8 @@ def select(args: Namespace) -> None:
         )
     figures = {"criterion": found.criterion, "best": found.best.rank, "table": found.table}
     if args.json:
-        figures["caveats"] = caveats_of(found, found.table)
-    _deliver(args, found.best, figures if args.json else str(found))
+        figures["caveats"] = [with_flags(note, args) for note in caveats_of(found, found.table)]
+    _deliver(args, found.best, figures if args.json else with_flags(str(found), args))
 
 
 def report(args: Namespace) -> None:
@@ -99,11 +104,13 @@ def show(args: Namespace) -> None:
     """Describe a saved model."""
     model = input_output.open_model(args)
     if args.html:
-        input_output.write_text(html.page(model_of(model)), args.html)
+        input_output.write_text(
+            html.page(model_of(model), partial(with_flags, args=args)), args.html
+        )
     if args.json:
         input_output.write_json(_described(model))
     elif not args.html:
-        input_output.write_text(_summary(model))
+        input_output.write_text(_summary(model, args))
 
 
 def predict(args: Namespace) -> None:
@@ -219,7 +226,7 @@ def update(args: Namespace) -> None:
         model = fastpmf.update(
             model, lambda: (part.table for part in file.parts()), sample_weight=weight, **options
         )
-    _deliver(args, model, _described(model) if args.json else _summary(model))
+    _deliver(args, model, _described(model) if args.json else _summary(model, args))
 
 
 def sample(args: Namespace) -> None:
@@ -299,8 +306,8 @@ def _deliver(args: Namespace, model: JointPMF, description: Any) -> None:
         (input_output.write_json if args.json else input_output.write_text)(description)
 
 
-def _summary(model: JointPMF) -> str:
-    return summary.summarise(model_of(model), most=model.rank)
+def _summary(model: JointPMF, args: Namespace) -> str:
+    return summary.summarise(model_of(model), model.rank, partial(with_flags, args=args))
 
 
 def _described(model: JointPMF) -> dict[str, Any]:
@@ -313,9 +320,17 @@ def _described(model: JointPMF) -> dict[str, Any]:
         if summary.is_measure(variable):
             means, deviations = summary.moments(model_of(model), variable)
             described |= {"means": means[:-1], "deviations": deviations[:-1]}
+    groups = [_described_group(model, group) for group in groups_in(model_of(model).queried)]
     report = model.report and vars(model.report)
     sizes = {"rank": model.rank, "n_parameters": model.n_parameters, "weights": model.weights}
-    return {**sizes, "variables": variables, "report": report}
+    return {**sizes, "variables": variables, "groups": groups, "report": report}
+
+
+def _described_group(model: JointPMF, group: Group) -> dict[str, Any]:
+    """Give numbers' covariances by class, or labels' table with the classes last, as factors."""
+    if group.variables[0].exact:
+        return {"variables": group.names, "covariances": model.moments(*group.names)[1]}
+    return {"variables": group.names, "table": model_of(model).parameters.signed[group]}
 
 
 def _unused(name: str, table: Table) -> str:

@@ -23,12 +23,23 @@ def common(args: Namespace) -> dict[str, Any]:
 
 
 def model_options(args: Namespace) -> dict[str, Any]:
-    """Return the shapes, the bins and the design."""
-    return {
+    """Return the shapes, the bins, the design, and any groups and variances."""
+    options = {
         "shapes": _one_or_by_name("--shapes", args.shapes, args, str),
         "bins": _one_or_by_name("--bins", args.bins, args, _count_or_edges),
         "design": _design(args),
     }
+    if args.variances:
+        options["variances"] = args.variances
+    if args.dependent and not args.long:
+        options["dependent"] = names.groups(args.dependent, args.column_names())
+    return options
+
+
+def long_options(args: Namespace, data: Observations) -> dict[str, Any]:
+    """Return the groups of long data, whose variables are known only once it is read."""
+    is_due = args.dependent and args.long
+    return {"dependent": names.groups(args.dependent, data.variables)} if is_due else {}
 
 
 def selection_options(args: Namespace) -> dict[str, Any]:

@@ -1,14 +1,20 @@
 """Rewrite a message's advice for the command line, where arguments are flags."""
 
 import re
+import shlex
 from argparse import Namespace
+from collections.abc import Sequence
 
 from fastpmf._cli.arguments import RULES
 
 _READER_OPTION = re.compile(
     r"(see|turn off) the (\w+) option of read_csv(?: or Observations.from_table)?"
 )
-_ARGUMENT = re.compile(r"(?<= )(\w+)=(?:'(\w+)'|(None))")
+_ARGUMENT = re.compile(r"(?<=\s)(\w+)=(?:'(\w+)'|(None))")
+# Where the word is the argument's name, and no adjective.
+_DEPENDENT = re.compile(r"(?<![\w'-])dependent(?:=(?![\w'\[])|(?= names | needs | out\b|: |\.$))")
+# Advice on these is for the next fit, whichever command gives it.
+_OF_A_FIT = "dependent", "variances", "shapes"
 
 
 def with_flags(message: str, args: Namespace) -> str:
@@ -21,6 +27,13 @@ def with_flags(message: str, args: Namespace) -> str:
         return f"{'see' if match[1] == 'see' else 'add'} {flag(match[2])}"
 
     def argument(match: re.Match[str]) -> str:
-        return f"{flag(match[1])} {match[2] or 'none'}" if hasattr(args, match[1]) else match[0]
+        is_flag = hasattr(args, match[1]) or match[1] in _OF_A_FIT
+        return f"{flag(match[1])} {match[2] or 'none'}" if is_flag else match[0]
 
-    return _ARGUMENT.sub(argument, _READER_OPTION.sub(reader_option, message))
+    message = _ARGUMENT.sub(argument, _READER_OPTION.sub(reader_option, message))
+    return _DEPENDENT.sub("--dependent", message)
+
+
+def dependent_flag(groups: Sequence[Sequence[object]]) -> str:
+    """Write groups as a shell takes them."""
+    return shlex.join(["--dependent", *(",".join(map(str, group)) for group in groups)])

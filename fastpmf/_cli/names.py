@@ -45,6 +45,24 @@ def one_or_by_column(
     return {name: read(value) for names, value in entries for name in names}
 
 
+def groups(texts: Sequence[str], known: Sequence[Name]) -> list[list[Name]] | str:
+    """Read --dependent."""
+    if list(texts) == ["auto"] and "auto" not in known:
+        return "auto"
+    return [find_names(_split_at_commas(text, known), known) for text in texts]
+
+
+def _split_at_commas(text: str, known: Sequence[Name]) -> list[str]:
+    """Split at the commas that are in no whole name."""
+    pieces, whole, parts = text.split(","), set(map(str, known)), []
+    while pieces:
+        runs = (n for n in range(len(pieces), 0, -1) if ",".join(pieces[:n]).strip() in whole)
+        count = next(runs, 1)
+        parts.append(",".join(pieces[:count]).strip())
+        pieces = pieces[count:]
+    return [part for part in parts if part]
+
+
 def levels(args: Namespace) -> Any:
     """Read --levels."""
     texts = getattr(args, "levels", None)

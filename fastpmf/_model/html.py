@@ -1,6 +1,7 @@
 """A model as HTML: its cards and its table of answers, for a notebook, a page or a report."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations
 
 import numpy as np
 
@@ -8,11 +9,14 @@ from fastpmf._base.checks import Floats
 from fastpmf._model import markup, summary
 from fastpmf._model.markup import as_text
 from fastpmf._model.model import Model
+from fastpmf._model.moments import class_moments
 from fastpmf._model.questions import questions
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
 
 _MOST_CLASSES, _MOST_LEVELS = 30, 60
+# The numbers of one group whose correlations are shown.
+_MOST_CORRELATED = 10
 
 
 def fragment(model: Model, most_variables: int) -> str:
@@ -21,13 +25,15 @@ def fragment(model: Model, most_variables: int) -> str:
     return "\n".join([markup.STYLE, '<div class="fastpmf">', *parts, "</div>"])
 
 
-def page(model: Model) -> str:
+def page(model: Model, reword: Callable[[str], str] = str) -> str:
     """Wrap the whole model in a page that loads nothing else."""
-    return markup.document(summary.headline(model), _sections(model, len(model.schema)))
+    return markup.document(summary.headline(model), _sections(model, len(model.schema), reword))
 
 
-def _sections(model: Model, most_variables: int) -> Iterator[str]:
-    yield markup.paragraphs(*summary.fit_notes(model))
+def _sections(
+    model: Model, most_variables: int, reword: Callable[[str], str] = str
+) -> Iterator[str]:
+    yield markup.paragraphs(*map(reword, summary.fit_notes(model)))
     if not summary.has_classes_to_show(model):
         return
     rank = min(model.rank, _MOST_CLASSES)
@@ -35,7 +41,19 @@ def _sections(model: Model, most_variables: int) -> Iterator[str]:
     yield from cards(model, [f"<h3>Class {f}: {model.weights[f]:.1%}</h3>" for f in range(rank)])
     if len(shown) < len(model.schema) or rank < model.rank:
         yield f"<p>Shown: {rank} classes, and the {len(shown)} most telling variables.</p>"
-    yield answers(model, [model.schema.names[n] for n in shown], class_heads(model)[:rank], {})
+    numbers, labels = numbers_and_labels([model.schema.variables[n] for n in shown])
+    heads = class_heads(model)[:rank]
+    if numbers:
+        yield means(model, numbers, heads, {})
+        yield from correlations(model, numbers, heads)
+    if labels:
+        yield answers(model, labels, heads, {})
+
+
+def numbers_and_labels(variables: Sequence[Variable]) -> tuple[list[Name], list[Name]]:
+    """Name the variables that are shown by their means, and those shown by their levels."""
+    numbers = [variable.name for variable in variables if summary.is_measure(variable)]
+    return numbers, [variable.name for variable in variables if not summary.is_measure(variable)]
 
 
 def cards(
@@ -72,6 +90,39 @@ def class_heads(model: Model, names: Sequence[str] | None = None) -> list[str]:
     ]
 
 
+def means(
+    model: Model, shown: Sequence[Name], heads: Sequence[str], intervals: Mapping[Name, Floats]
+) -> str:
+    """Tabulate numbers in the classes that have `heads`. `intervals` have their two ends last."""
+    rows, columns = [], [*range(len(heads)), -1]
+    for name in shown:
+        centres, deviations = np.array(summary.moments(model, model.schema[name]))[:, columns]
+        spread, spans = deviations[-1], [""] * len(columns)
+        if name in intervals:
+            spans[:-1] = [" to ".join(summary.rounded(ends, spread)) for ends in intervals[name]]
+        texts = summary.rounded(centres, spread), summary.rounded(deviations, spread)
+        rows.append(markup.row(name, map(markup.cell, map("{} ({})".format, *texts), spans)))
+    return markup.table([*markup.heads("Mean (deviation)"), *heads, "<th>All</th>"], rows)
+
+
+def correlations(model: Model, shown: Sequence[Name], heads: Sequence[str]) -> Iterator[str]:
+    """Tabulate the correlations within each class of the numbers that are in a group, if any."""
+    rows = []
+    for group in model.schema.dependent:
+        members = [name for name in group if name in shown and model.schema[name].exact]
+        names = members[:_MOST_CORRELATED]
+        covariances = class_moments(model, names)[1][: len(heads)]
+        deviations = np.sqrt(np.maximum(covariances.diagonal(axis1=1, axis2=2), 1e-300))
+        for j, k in combinations(range(len(names)), 2):
+            found = covariances[:, j, k] / deviations[:, j] / deviations[:, k]
+            pair = " and ".join(summary.shorten(names[n], 70) for n in (j, k))
+            rows.append(markup.row(pair, (markup.cell(f"{r:z.2f}") for r in found)))
+        if len(members) > len(names):
+            rows.append(markup.row(f"and those of {len(members) - len(names):,} more numbers", []))
+    if rows:
+        yield markup.table([*markup.heads("Correlation within the class"), *heads], rows)
+
+
 def answers(
     model: Model,
     shown: Sequence[Name],
@@ -82,7 +133,7 @@ def answers(
 ) -> str:
     """Tabulate the answers of the classes that have `heads`, with each question's stem once.
 
-    A variable's `intervals` have their two ends on the last axis. A number's are about its means.
+    A variable's `intervals` have their two ends on the last axis.
     """
     overall, answered = summary.observed_shares(model)
     rows, rank = [], len(heads)
@@ -109,15 +160,6 @@ def _lines(
     model: Model, variable: Variable, rank: int, overall: Floats, ends: Floats | None
 ) -> Iterator[tuple[str, list[str]]]:
     """Yield the label and the cells of each of a variable's rows."""
-    if summary.is_measure(variable):
-        means, deviations = np.array(summary.moments(model, variable))[:, [*range(rank), -1]]
-        spans, spread = [""] * len(means), deviations[-1]
-        if ends is not None:
-            spans[:-1] = [" to ".join(summary.rounded(x, spread)) for x in ends + means[:-1, None]]
-        yield "Mean", list(map(markup.cell, summary.rounded(means, spread), spans))
-        yield "Deviation", list(map(markup.cell, summary.rounded(deviations, spread)))
-        return
-
     for level in variable.order[:_MOST_LEVELS]:
         # A box that is not ticked says nothing that the tick does not.
         if variable.labels[level] == "" and len(variable.labels) == 2:

@@ -29,6 +29,7 @@ body.fastpmf h2 { margin-top: 2em; border-bottom: 1px solid #8886; }
 .fastpmf tbody th { text-align: left; font-weight: normal; max-width: 24em; }
 .fastpmf tbody th[colspan] { font-weight: 600; padding-top: 8px; max-width: none; }
 .fastpmf .stem th[colspan] { padding-top: 14px; border-top: 1px solid #8886; }
+.fastpmf .wide + .wide { margin-top: 1.5em; }
 .fastpmf tr.chosen { background: #fc03; font-weight: 600; }
 .fastpmf td.bar { text-align: left; min-width: 7.5em; print-color-adjust: exact; }
 .fastpmf td.bar { background: linear-gradient(to right, var(--f) var(--p), #8881 var(--p)); }

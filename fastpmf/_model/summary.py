@@ -1,7 +1,7 @@
 """A model in words."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -231,9 +231,9 @@ def _report_notes(model: Model, report: Report) -> list[str]:
     ]
 
 
-def summarise(model: Model, most: int = _MOST_CLASSES) -> str:
-    """Give the first classes' sizes and what sets each apart."""
-    lines = [headline(model), *fit_notes(model)]
+def summarise(model: Model, most: int = _MOST_CLASSES, reword: Callable[[str], str] = str) -> str:
+    """Give the first classes' sizes and what sets each apart, after notes in the caller's words."""
+    lines = [headline(model), *map(reword, fit_notes(model))]
     shown = min(model.rank, most) if has_classes_to_show(model) else 0
     for f, measures in enumerate(measure_lines(model, shown)):
         lines.append(f"\nClass {f}: {model.weights[f]:.1%}")

@@ -158,7 +158,7 @@ def test_a_reports_intervals_are_those_of_each_class(report):
     found = diagnostics.standard_errors(model, pd.read_csv("s.csv")).factors[name]
     cells = zip(found.value[1], 100 * found.low[1], 100 * found.high[1], strict=True)
     assert "yes" + "".join(f"{x:.0%} {a:.0f}\u2013{b:.0f}" for x, a, b in cells) in page.text
-    means = re.search("Mean" + r"(\d\d\.\d\d) (\S+) to (\d\d\.\d\d)" * 2, page.text).groups()
+    means = re.search("age" + r"(\d\d\.\d\d) \(\S+\) (\S+) to (\d\d\.\d\d)" * 2, page.text).groups()
     for mean, low, high in np.reshape(means, (2, 3)).astype(float):
         assert mean - 3 < low < mean < high < mean + 3
 

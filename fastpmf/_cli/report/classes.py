@@ -1,6 +1,6 @@
 """The sections of a report that say what the classes are."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from fastpmf._cli.report.findings import Findings
 from fastpmf._model import html, markup, summary
 from fastpmf._model.markup import as_text
 from fastpmf._model.model import Model
+from fastpmf._model.moments import collapse_note
 from fastpmf._model.questions import questions, short_names
 
 
@@ -34,16 +35,18 @@ def _by_numbers(model: Model, f: int) -> list[str]:
     return [f"{'high' if gaps[n] > 0 else 'low'} {summary.shorten(n, 40)}" for n in apart[:2]]
 
 
-def cards(findings: Findings, names: Sequence[str] | None) -> Iterator[str]:
+def cards(
+    findings: Findings, names: Sequence[str] | None, reword: Callable[[str], str]
+) -> Iterator[str]:
     """Give each class's name, its size, and what sets it apart."""
     model, uncertainty = findings.model, findings.uncertainty.result
     short, tops = short_names(model.schema.names), []
-    numbers = {
-        name: n for n, each in enumerate(questions(model.schema.names), 1) for name in each.parts
-    }
+    labels = html.numbers_and_labels(model.schema.variables)[1]
+    anchors = {name: f"q{n}" for n, each in enumerate(questions(labels), 1) for name in each.parts}
 
     def link(name: object) -> str:
-        return f'<a href="#q{numbers[name]}">{as_text(summary.shorten(short[name], 90))}</a>'
+        text = as_text(summary.shorten(short[name], 90))
+        return f'<a href="#{anchors.get(name, "means")}">{text}</a>'
 
     for f, name in enumerate(names or name_classes(model)):
         size = f"<b>{model.weights[f]:.0%}</b> of respondents"
@@ -52,6 +55,8 @@ def cards(findings: Findings, names: Sequence[str] | None) -> Iterator[str]:
             size += f" <small>({low:.0%} to {high:.0%})</small>"
         tops.append(f"<h3>Class {f}. {as_text(name)}</h3><p>{size}</p>")
     yield "<h2>The classes</h2>"
+    if collapse := collapse_note(model):
+        yield markup.paragraphs(reword(collapse))
     yield from html.cards(model, tops, link)
     if not names:
         yield markup.paragraphs(
@@ -59,25 +64,31 @@ def cards(findings: Findings, names: Sequence[str] | None) -> Iterator[str]:
         )
 
 
-def profiles(findings: Findings, names: Sequence[str] | None) -> Iterator[str]:
-    """Tabulate every answer in every class, with each question's stem once."""
-    model, uncertainty, intervals = findings.model, findings.uncertainty, {}
-    yield "<h2>How each class answered</h2>"
-    yield markup.paragraphs(
-        "Each figure is the share of a class that gives an answer, among those who answer."
-    )
-    if uncertainty.result is None:
-        yield markup.paragraphs("There are no intervals. " + " ".join(uncertainty.notes))
-    else:
-        yield markup.paragraphs(
-            "Beside it is its 95% interval. Classes whose intervals overlap much may not differ."
-        )
-        for variable in model.schema:
-            found = uncertainty.result.factors[variable.name]
-            ends = np.stack([found.low, found.high], axis=-1)
-            if summary.is_measure(variable):
-                found = means_of(uncertainty.result)[variable.name]
-                ends = np.stack([found.low, found.high], axis=-1) - found.value[:, None]
-            intervals[variable.name] = ends
+def profiles(
+    findings: Findings, names: Sequence[str] | None, reword: Callable[[str], str]
+) -> Iterator[str]:
+    """Tabulate every number and answer in every class, with each question's stem once."""
+    model, (uncertainty, notes), intervals = findings.model, findings.uncertainty, {}
+    numbers, labels = html.numbers_and_labels(model.schema.variables)
     heads = html.class_heads(model, names)
-    yield html.answers(model, model.schema.names, heads, intervals, numbered=True)
+    beside = "Beside it is its 95% interval. Classes whose intervals overlap much may not differ."
+    if uncertainty is None:
+        beside = reword("There are no intervals. " + " ".join(notes))
+    else:
+        found = {name: means_of(uncertainty)[name] for name in numbers}
+        found |= {name: uncertainty.factors[name] for name in labels}
+        intervals = {name: np.stack([x.low, x.high], axis=-1) for name, x in found.items()}
+    yield "<h2>How each class answered</h2>"
+    if numbers:
+        yield '<span id="means"></span>'
+        yield markup.paragraphs(
+            f"Each figure is a class's mean. {beside} The standard deviation is in brackets."
+        )
+        yield html.means(model, numbers, heads, intervals)
+        yield from html.correlations(model, numbers, heads)
+    if labels:
+        yield markup.paragraphs(
+            "Each figure is the share of a class that gives an answer, among those who answer.",
+            beside,
+        )
+        yield html.answers(model, labels, heads, intervals, numbered=True)

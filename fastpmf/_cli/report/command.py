@@ -3,6 +3,7 @@
 import shlex
 import warnings
 from argparse import Namespace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -29,15 +30,17 @@ def report(args: Namespace) -> None:
     # What the reader and the fits have to say belongs in the page too.
     with warnings.catch_warnings(record=True) as caught, naming(source.name):
         data = fitting.read(args, source, {"smoothing": 0, **options}, aside)
+        options |= fitting.long_options(args, data)
         selection = select_rank(data, ranks, **options, **fitting.common(args))
     for warning in caught:
         warnings.warn(warning.message, stacklevel=1)
     model = selection.models[rank] if rank else selection.best
     with naming(source.name):
         findings = analyse(selection, model, data, by, covariates)
-    notes = list(dict.fromkeys(with_flags(str(warning.message), args) for warning in caught))
+    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
     title = f"Latent classes in {Path(source.name).name}"
     command = shlex.join(["fastpmf", *args.words])
-    input_output.write_text(write_page(findings, title, args.names, notes, command), args.output)
+    page = write_page(findings, title, args.names, notes, command, partial(with_flags, args=args))
+    input_output.write_text(page, args.output)
     if args.save:
         input_output.save(model, args.save)

@@ -1,40 +1,47 @@
 """A report's page: the sample, the choice of rank, the classes, who is in them, and the checks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from html import escape
 from itertools import chain
 
 import numpy as np
 
 from fastpmf import __version__
+from fastpmf._analysis.residuals.advice import POOR_RESIDUAL, advice, worst_pairs
 from fastpmf._analysis.selection.select_rank import caveats_of
 from fastpmf._base.errors import counted, listing
+from fastpmf._cli.flags import dependent_flag
 from fastpmf._cli.report import classes
 from fastpmf._cli.report.findings import Findings
 from fastpmf._model import html, markup, summary
 from fastpmf._model.markup import as_text
+from fastpmf._model.moments import collapse_note
 from fastpmf._model.questions import short_names
 from fastpmf._model.text_table import write_cell
 from fastpmf._schema.design import columns_of
 
-# A bivariate residual above this shows dependence within classes.
-_POOR_RESIDUAL = 4
-_SHOWN_PAIRS = 5
-
 
 def write_page(
-    findings: Findings, title: str, names: Sequence[str] | None, notes: Sequence[str], command: str
+    findings: Findings,
+    title: str,
+    names: Sequence[str] | None,
+    notes: Sequence[str],
+    command: str,
+    reword: Callable[[str], str],
 ) -> str:
-    """Write the page. `names` are the analyst's for the classes, and `notes` the reader's."""
+    """Write the page. `names` are the analyst's for the classes, and `notes` the reader's.
+
+    `reword` turns the library's advice into flags.
+    """
     sections = chain(
         _sample(findings),
-        classes.cards(findings, names),
-        _choice(findings),
+        classes.cards(findings, names, reword),
+        _choice(findings, reword),
         _by(findings, names),
         _regression(findings, names),
-        classes.profiles(findings, names),
+        classes.profiles(findings, names, reword),
         _checks(findings),
-        _making(findings, notes, command),
+        _making(findings, notes, command, reword),
     )
     return markup.document(title, sections)
 
@@ -63,7 +70,7 @@ def _sample(findings: Findings) -> Iterator[str]:
     yield markup.paragraphs(*texts)
 
 
-def _choice(findings: Findings) -> Iterator[str]:
+def _choice(findings: Findings, reword: Callable[[str], str]) -> Iterator[str]:
     selection, rank = findings.selection, findings.model.rank
     table, criterion = selection.table, selection.criterion.upper()
     yield "<h2>The number of classes</h2>"
@@ -83,16 +90,17 @@ def _choice(findings: Findings) -> Iterator[str]:
         "entropy": ("Entropy", ".2f"),
         "smallest_class": ("Smallest class", ".0%"),
     }
+    collapsed = table["rank"][table.get("collapsed", slice(0))]
     rows = [
         markup.row(
-            each,
+            f"{each} (collapsed)" if each in collapsed else each,
             (markup.cell(format(table[name][n], style)) for name, (_, style) in columns.items()),
             "chosen" if each == rank else "",
         )
         for n, each in enumerate(table["rank"].tolist())
     ]
     yield markup.table(markup.heads("Classes", *(title for title, _ in columns.values())), rows)
-    yield markup.paragraphs(*caveats_of(selection, shown=columns))
+    yield markup.paragraphs(*map(reword, caveats_of(selection, shown=columns)))
 
 
 def _by(findings: Findings, names: Sequence[str] | None) -> Iterator[str]:
@@ -158,7 +166,7 @@ def _regression(findings: Findings, names: Sequence[str] | None) -> Iterator[str
 
 def _checks(findings: Findings) -> Iterator[str]:
     model, residuals = findings.model, findings.residuals
-    n_poor = np.count_nonzero(residuals["residual"] > _POOR_RESIDUAL)
+    n_poor = np.count_nonzero(residuals["residual"] > POOR_RESIDUAL)
     n_pairs = len(residuals["residual"])
     certainty = ", ".join(f"{share:.0%} in class {f}" for f, share in enumerate(findings.certainty))
     yield "<h2>Checks of the fit</h2>"
@@ -166,43 +174,45 @@ def _checks(findings: Findings) -> Iterator[str]:
         "A respondent who is put in their most probable class belongs there with a mean chance "
         f"of {certainty}."
     ]
-    if findings.uncertainty.result is not None:
-        texts.append("The data can fix the model's parameters: it is locally identified.")
-        if any(
-            (each.standard_error == 0).any()
-            for each in findings.uncertainty.result.factors.values()
-        ):
+    if (uncertainty := findings.uncertainty.result) is not None:
+        if collapse_note(model) is None:
+            texts.append("The data can fix the model's parameters: it is locally identified.")
+        labels = html.numbers_and_labels(model.schema.variables)[1]
+        if any((uncertainty.factors[name].standard_error == 0).any() for name in labels):
             texts.append(
                 "Shares of 0% and 100% are held fixed when the others' intervals are computed."
             )
-    texts.append(
-        f"The model takes answers to be independent within a class. Of {counted(n_pairs, 'pair')} "
-        f"of items, {n_poor:,} {'has' if n_poor == 1 else 'have'} a bivariate residual over "
-        f"{_POOR_RESIDUAL}, which says otherwise."
-        + (" Such items count twice, and may bring classes of their own." if n_poor else "")
-    )
+    groups = "; ".join(listing(group, 10) for group in model.schema.dependent)
+    assumed = "The model takes answers to be independent within a class"
+    if groups:
+        assumed = f"Within a class, the model lets these depend on each other: {groups}"
+        assumed += ". It takes all other pairs to be independent" * bool(n_pairs)
+    texts.append(f"{assumed}.")
+    if n_pairs:
+        texts[-1] += (
+            f" Of {counted(n_pairs, 'such pair' if groups else 'pair')} of items, {n_poor:,} "
+            f"{'has' if n_poor == 1 else 'have'} a bivariate residual over {POOR_RESIDUAL}, which "
+            "says otherwise."
+            + (" Such items count twice, and may bring classes of their own." if n_poor else "")
+        )
     yield markup.paragraphs(*texts)
     short = short_names(model.schema.names)
-    worst = zip(
-        *(
-            residuals[part][: min(n_poor, _SHOWN_PAIRS)].tolist()
-            for part in ("first", "second", "residual")
-        ),
-        strict=True,
-    )
     rows = [
         markup.row(
             " and ".join(summary.shorten(short[name], 70) for name in pair),
             [markup.cell(f"{value:.1f}")],
         )
-        for *pair, value in worst
+        for *pair, value in worst_pairs(residuals)
     ]
     if rows:
         yield markup.table(markup.heads("The most dependent pairs", "Residual"), rows)
+        yield markup.paragraphs(*advice(model, residuals, dependent_flag))
 
 
-def _making(findings: Findings, notes: Sequence[str], command: str) -> Iterator[str]:
+def _making(
+    findings: Findings, notes: Sequence[str], command: str, reword: Callable[[str], str]
+) -> Iterator[str]:
     yield "<h2>How this was made</h2>"
-    yield markup.paragraphs(" ".join(summary.fit_notes(findings.model)), *notes)
+    yield markup.paragraphs(*map(reword, [" ".join(summary.fit_notes(findings.model)), *notes]))
     yield markup.paragraphs(f"With fastpmf {__version__}:")
     yield f"<pre>{escape(command)}</pre>"
