@@ -2,9 +2,18 @@
 
 import numpy as np
 
-from fastpmf._analysis.errors.uncertainty import Estimate, Uncertainty
+from fastpmf._analysis.errors.measures import second_moments
+from fastpmf._analysis.errors.uncertainty import (
+    Estimate,
+    Uncertainty,
+    class_means,
+    covariances_of,
+    means_of,
+)
+from fastpmf._base.checks import Floats
+from fastpmf._base.errors import InputError
 from fastpmf._model.pmf import JointPMF, check_model
-from fastpmf._schema.labels import Array, label_array
+from fastpmf._schema.labels import Array, Name, label_array, object_array
 
 
 def weight_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) -> dict[str, Array]:
@@ -88,6 +97,80 @@ def profile_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) ->
     return table | _error_columns(
         [uncertainty.factors[n] for n in schema.names] if uncertainty else []
     )
+
+
+def moment_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) -> dict[str, Array]:
+    """List the numbers' means, variances and covariances in each class, ready for a data frame.
+
+    It has the normal and the binned variables, in the data's units. A normal variable's moments are
+    exact, and another's are those of its bins. Only the members of a group have covariances.
+
+    Parameters
+    ----------
+    model : JointPMF
+        The model.
+    uncertainty : Uncertainty, optional
+        Its `bootstrap` or `standard_errors`, which adds `standard_error`, `low` and `high`. With
+        `standard_errors`, a variance's interval is symmetric on the log scale.
+
+    Returns
+    -------
+    dict of arrays
+        `variable`; `other`, which is None but for a covariance; `class`; `statistic`, which is
+        "mean", "variance" or "covariance"; and `estimate`.
+
+    Raises
+    ------
+    FastPMFError
+        If `uncertainty` is that of a model with other numbers, groups or classes.
+
+    See Also
+    --------
+    fastpmf.JointPMF.moments : The same estimates as arrays.
+    profile_table : The probabilities of labels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastpmf
+    >>> from fastpmf import diagnostics
+    >>> rng = np.random.default_rng(0)
+    >>> scores = {"maths": rng.normal(10 + 10 * (rng.random(2000) < 0.3), 2).round()}
+    >>> model = fastpmf.fit(scores, 2, shapes="normal")
+    >>> errors = diagnostics.standard_errors(model, scores)
+    >>> table = diagnostics.moment_table(model, uncertainty=errors)
+    >>> table["statistic"].tolist(), table["class"].tolist()
+    (['mean', 'mean', 'variance', 'variance'], [0, 1, 0, 1])
+    >>> table["estimate"][:2].round(), table["standard_error"][:2].round(2)
+    (array([10., 20.]), array([0.06, 0.09]))
+    """
+    fitted = check_model(model)
+    moments, rank = dict(second_moments(fitted)), fitted.rank
+    if uncertainty and (
+        list(covariances_of(uncertainty)) != list(moments) or len(uncertainty.weights.value) != rank
+    ):
+        raise InputError("uncertainty is that of another model. Compute it for this one.")
+    lines: list[tuple[Name, Name | None, str, Floats]] = []
+    for (name, other), value in moments.items():
+        if name == other:
+            mean = class_means(fitted.schema, fitted.parameters, name)
+            lines += [(name, None, "mean", mean), (name, None, "variance", value)]
+        else:
+            lines.append((name, other, "covariance", value))
+    table = {
+        "variable": object_array([line[0] for line in lines]).repeat(rank),
+        "other": object_array([line[1] for line in lines]).repeat(rank),
+        "class": np.tile(np.arange(rank), len(lines)),
+        "statistic": object_array([line[2] for line in lines]).repeat(rank),
+        "estimate": np.ravel([line[3] for line in lines]),
+    }
+    if uncertainty is None:
+        return table
+    estimates = []
+    for (name, other), estimate in covariances_of(uncertainty).items():
+        estimates += [means_of(uncertainty)[name], estimate] if name == other else [estimate]
+    # A model with no numbers has the same columns, empty.
+    return table | _error_columns(estimates or [Estimate(*np.empty((4, 0)))])
 
 
 def _error_columns(estimates: list[Estimate]) -> dict[str, Array]:

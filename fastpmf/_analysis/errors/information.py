@@ -1,23 +1,32 @@
 """Each row's score, and the information matrices that follow from the scores.
 
-The parameters are those of the variables' shapes, in order, and then the classes' logit's.
+The parameters are those of the variables' shapes, in order, then the groups', and then the
+classes' logit's.
 """
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from fastpmf._analysis.errors.groups.derivatives import GroupDerivatives
+from fastpmf._analysis.errors.groups.labels import LabelDerivatives
+from fastpmf._analysis.errors.groups.normals import NormalDerivatives
 from fastpmf._analysis.errors.logit import Logit, intercepts
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._base.errors import InputError
+from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._model.model import Model
+from fastpmf._model.moments import collapse_note
 from fastpmf._parameters import Parameters
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, weights_of
+from fastpmf._shapes.groups.group import groups_in
+from fastpmf._shapes.groups.labels import LabelGroup
+from fastpmf._shapes.groups.normals import NormalGroup
 from fastpmf._shapes.shape import Derivatives
 from fastpmf._shapes.shapes import shape_of
 
@@ -40,7 +49,10 @@ class Part(NamedTuple):
 
 
 class Information:
-    """The derivatives of the log-likelihood of weighted rows, at given tables and coefficients."""
+    """The derivatives of the log-likelihood of weighted rows, at given tables and coefficients.
+
+    `differentiate` takes the expected counts. `smoothing` is the prior of the groups that it gives.
+    """
 
     def __init__(
         self,
@@ -48,23 +60,26 @@ class Information:
         tables: Parameters,
         logit: Logit,
         coefficients: Floats,
-        differentiate: Callable[[Parameters], list[Derivatives]],
+        differentiate: Callable[[Parameters], tuple[list[Derivatives], Sequence[GroupDerivatives]]],
+        smoothing: float = 0.0,
     ) -> None:
         self._block, self._logit, self._coefficients = block, logit, coefficients
-        self._tables = tables
-        self.counts = tables.like(np.zeros_like(tables.array))
+        self._tables, self._smoothing = tables, smoothing
+        self.counts = tables.map(np.zeros_like)
         self.posterior = np.empty((len(block), tables.rank))
         for rows in logit.parts:
             priors = logit.log_chances(coefficients, rows)
             counts, posterior, _ = passes.with_row_priors(
                 passes.prepare(block.take(rows), tables), tables, priors
             )
-            self.counts.array[:] += counts.array
+            self.counts.add(counts)
             self.posterior[rows] = posterior / logit.weights[rows, None]
-        self.derivatives = differentiate(self.counts)
+        self.derivatives, self.groups = differentiate(self.counts)
 
-        borders = np.cumsum([0, *(len(each.information) for each in self.derivatives)]).tolist()
-        self.spans = [slice(*pair) for pair in pairwise(borders)]
+        sizes = [len(each.information) for each in self.derivatives]
+        borders = np.cumsum([0, *sizes, *(group.size for group in self.groups)]).tolist()
+        spans = [slice(*pair) for pair in pairwise(borders)]
+        self.spans, self.group_spans = spans[: len(sizes)], spans[len(sizes) :]
         self.size = borders[-1] + coefficients[:, 1:].size
         self.of_tables, self.of_logit = slice(borders[-1]), slice(borders[-1], self.size)
         self._columns: list[Ints] = []
@@ -74,7 +89,10 @@ class Information:
 
     def on(self, block: Block, logit: Logit, coefficients: Floats) -> "Information":
         """Differentiate the same tables, by the same parameters, on other rows."""
-        return Information(block, self._tables, logit, coefficients, lambda _: self.derivatives)
+        same = self.derivatives, self.groups
+        return Information(
+            block, self._tables, logit, coefficients, lambda _: same, self._smoothing
+        )
 
     def _prepare_class(self, f: int) -> None:
         from scipy.linalg import block_diag
@@ -82,23 +100,30 @@ class Information:
         scores = block_diag(*(each.scores[:, f] for each in self.derivatives))
         columns, n_terms = np.flatnonzero(scores.any(axis=0)), len(self._coefficients)
         own = self.of_logit.start + (f - 1) * n_terms + np.arange(n_terms if f else 0)
-        self._columns.append(np.append(columns, own))
+        groups = zip(self.group_spans, self.groups, strict=True)
+        grouped = (span.start + group.columns[f] for span, group in groups)
+        self._columns.append(np.concatenate([columns, *grouped, own]))
         self._scores.append(np.ascontiguousarray(scores[:, columns]))
+
+    def _chunks(self) -> Iterator[slice]:
+        # A group of labels spreads a row over all its combinations, held or not.
+        width = max(self.size, 1, *(math.prod(each.group.shape) for each in self.groups))
+        step = max(64, _NUMBERS // width)
+        return (slice(first, first + step) for first in range(0, len(self._block), step))
 
     def parts(self) -> Iterator[Part]:
         """Go through the rows."""
         from scipy.sparse import csr_array
 
-        step = max(64, _NUMBERS // max(self.size, 1))
-        for first in range(0, len(self._block), step):
-            rows = slice(first, first + step)
-            cells, posterior = self._block.take(rows).sparse(), self.posterior[rows]
+        for rows in self._chunks():
+            block, posterior = self._block.take(rows), self.posterior[rows]
+            cells, grouped = block.sparse(), [group.scores(block) for group in self.groups]
             shape = len(cells), cells.offsets[-1]
             seen = csr_array((np.ones(cells.n_cells), cells.cells, cells.bounds), shape=shape)
             by_class, mean = [], np.zeros((len(cells), self.size))
             for f, (columns, scores) in enumerate(zip(self._columns, self._scores, strict=True)):
-                terms = self._logit.terms[rows, : len(columns) - scores.shape[1]]
-                by_class.append(np.hstack([seen @ scores, terms]))
+                terms = self._logit.terms[rows, : None if f else 0]
+                by_class.append(np.hstack([seen @ scores, *(each[f] for each in grouped), terms]))
                 mean[:, columns] += posterior[:, f, None] * by_class[f]
             chances = np.exp(self._logit.log_chances(self._coefficients, rows))
             yield Part(rows, posterior, chances, by_class, mean)
@@ -120,6 +145,11 @@ class Information:
         information = np.zeros((self.size, self.size))
         for span, derivatives in zip(self.spans, self.derivatives, strict=True):
             information[span, span] = derivatives.information
+        for span, group in zip(self.group_spans, self.groups, strict=True):
+            information[span, span] = group.prior_information(self._smoothing)
+            for rows in self._chunks():
+                shares = self._logit.weights[rows, None] * self.posterior[rows]
+                information[span, span] += group.information(self._block.take(rows), shares)
         for rows in self._logit.parts:
             chances = np.exp(self._logit.log_chances(self._coefficients, rows))
             information[self.of_logit, self.of_logit] += self._logit.information(chances, rows)
@@ -185,16 +215,42 @@ def information_of(
         )
     pseudo_rows = model.smoothing if smoothing is None else smoothing
 
-    def differentiate(counts: Parameters) -> list[Derivatives]:
-        found = []
+    def differentiate(counts: Parameters) -> tuple[list[Derivatives], list[GroupDerivatives]]:
+        groups = _differentiate_groups(model, counts, pseudo_rows)
+        grouped, found = {n for each in groups for n in each.group.places}, []
         for n, variable in enumerate(model.schema):
             factor = model.parameters.factor(n)
+            if n in grouped:
+                none = np.empty((*factor.shape, 0))
+                found.append(Derivatives(none, np.empty((0, 0)), none))
+                continue
             # The prior bends the objective as so many more rows would.
             seen = counts.factor(n) + pseudo_rows * factor
             found.append(shape_of(variable).derivatives(factor, seen))
-        return found
+        return found, groups
 
     if logit is None or coefficients is None:
         logit = Logit(np.ones((len(block), 1)), weights_of(block))
         coefficients = intercepts(model.weights)
-    return Information(block, model.parameters, logit, coefficients, differentiate)
+    return Information(block, model.parameters, logit, coefficients, differentiate, pseudo_rows)
+
+
+def _differentiate_groups(
+    model: Model, counts: Parameters, pseudo_rows: float
+) -> list[GroupDerivatives]:
+    found: list[GroupDerivatives] = []
+    held = []
+    for group in groups_in(model.parameters):
+        block = model.parameters.signed[group]
+        if isinstance(group, LabelGroup):
+            found.append(LabelDerivatives(group, block, counts.signed[group] + pseudo_rows * block))
+        elif isinstance(group, NormalGroup):
+            found.append(NormalDerivatives(group, block))
+            held += [group.names[member] for member in np.flatnonzero(found[-1].held)]
+    if held:
+        warn(
+            f"Some class has the least spread that is allowed in {listing(held)}. Those variances "
+            "and covariances have no normal error, so they are held fixed, and other errors may be "
+            f"too small. {collapse_note(model) or 'Many of its rows share a value or a line.'}"
+        )
+    return found

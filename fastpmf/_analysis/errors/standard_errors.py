@@ -1,22 +1,20 @@
 """Standard errors from the information matrix, with no refits."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
+from fastpmf._analysis.errors.delta import uncertainty_of
 from fastpmf._analysis.errors.information import KINDS, Information, information_of
-from fastpmf._analysis.errors.uncertainty import Estimate, Uncertainty, item_values
+from fastpmf._analysis.errors.uncertainty import Uncertainty
 from fastpmf._analysis.identifiability.jacobian import is_unidentified
 from fastpmf._analysis.sample import Sample, is_its_data, sample_of
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, check_choice, check_number
-from fastpmf._base.errors import InputError, counted, listing, warn
+from fastpmf._base.errors import InputError, counted, warn
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._schema.design import Design
-from fastpmf._schema.schema import ReadOnly
-from fastpmf._shapes.shape import is_at_boundary
+from fastpmf._shapes.shapes import Shapes
 
 
 def standard_errors(
@@ -32,6 +30,8 @@ def standard_errors(
 
     Intervals are symmetric on the logit scale. A probability at 0 or 1 has no normal error: it is
     held fixed, with a warning, and gets an error of 0 and the exact interval of a count of zero.
+    Normal variables and groups of numbers are differentiated on their values, not their bins. The
+    variances of a class that has collapsed are held fixed too, with a warning.
 
     Parameters
     ----------
@@ -67,6 +67,7 @@ def standard_errors(
     --------
     bootstrap : The same by refits, which is slower.
     profile_table : The profiles and their errors as one table.
+    moment_table : The numbers' means, variances and covariances, and their errors.
 
     References
     ----------
@@ -93,7 +94,8 @@ def standard_errors(
         )
     check_identified(fitted, sample)
     found = information_of(fitted, sample.block)
-    return _uncertainty(fitted, found, covariance(found, kind, sample), confidence, sample)
+    reach = critical_value(confidence, sample)
+    return uncertainty_of(fitted, found, covariance(found, kind, sample), confidence, reach)
 
 
 def check_estimate(model: Any) -> Model:
@@ -109,6 +111,9 @@ def check_estimate(model: Any) -> Model:
             f"This needs a fit that maximises the likelihood, but the model is from "
             f"{fitted.report.method.upper()}. Continue it by EM: fit(data, init=model)."
         )
+    if any(variable.exact for variable in fitted.schema):
+        # A model that a query derived may have only the bins of its lone normal variables.
+        return replace(fitted, parameters=Shapes(fitted.schema).with_groups(fitted.parameters))
     return fitted
 
 
@@ -159,53 +164,3 @@ def critical_value(confidence: float, sample: Sample) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(min(sample.degrees_of_freedom, 1e12), min(1 + confidence, 2 - 1e-15) / 2))
-
-
-def _uncertainty(
-    model: Model, found: Information, variances: Floats, confidence: float, sample: Sample
-) -> Uncertainty:
-    reach = critical_value(confidence, sample)
-
-    def errors(slopes: Floats, span: slice) -> Floats:
-        return np.asarray(np.sqrt(np.maximum((slopes @ variances[span, span] * slopes).sum(-1), 0)))
-
-    weights = model.weights
-    by_logit = (np.diag(weights) - np.outer(weights, weights))[:, 1:]
-    classes = _on_logit_scale(weights, errors(by_logit, found.of_logit), reach)
-    factors, means, held = {}, {}, []
-    for n, (variable, span) in enumerate(zip(model.schema, found.spans, strict=True)):
-        factor, slopes = model.parameters.factor(n), found.derivatives[n].slopes
-        estimate = _on_logit_scale(factor, errors(slopes, span), reach)
-        counts, values = found.counts.factor(n), item_values(variable)
-        if variable.shape == "free" and len(factor) > 1 and is_at_boundary(factor, counts).any():
-            estimate = _with_boundaries(estimate, counts, confidence)
-            held.append(variable.name)
-        mean, error = values @ factor, errors(np.einsum("l,lfk->fk", values, slopes), span)
-        factors[variable.name] = estimate
-        means[variable.name] = Estimate(mean, error, mean - reach * error, mean + reach * error)
-    if held:
-        warn(
-            f"Some probabilities are at 0 or 1, in {listing(held)}. They have no normal error, so "
-            "they are held fixed, with an error of 0. Their intervals still allow for chance."
-        )
-    return Uncertainty(classes, ReadOnly(factors), confidence, ReadOnly(means))
-
-
-def _on_logit_scale(values: Floats, errors: Floats, reach: float) -> Estimate:
-    spread = np.exp(np.minimum(reach * errors / np.maximum(values * (1 - values), 1e-300), 300))
-    low = values / (values + (1 - values) * spread)
-    high = values / np.maximum(values + (1 - values) / spread, 1e-300)
-    return Estimate(values, errors, np.minimum(low, values), np.maximum(high, values))
-
-
-def _with_boundaries(estimate: Estimate, counts: Floats, confidence: float) -> Estimate:
-    """Give a probability of 0 or 1 the limit of Clopper and Pearson, for its class's rows."""
-    values, n_rows = estimate.value, np.maximum(counts.sum(axis=0), policy.BOUNDARY_ROWS)
-    limit = 1 - ((1 - confidence) / 2) ** (1 / n_rows)
-    is_zero, is_one = is_at_boundary(values, counts), is_at_boundary(1 - values, counts)
-    return Estimate(
-        values,
-        np.where(is_zero | is_one, 0, estimate.standard_error),
-        np.select([is_zero, is_one], [0, np.minimum(1 - limit, values)], estimate.low),
-        np.select([is_one, is_zero], [1, np.maximum(limit, values)], estimate.high),
-    )

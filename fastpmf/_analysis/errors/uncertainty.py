@@ -7,22 +7,27 @@ from typing import Any
 
 import numpy as np
 
+from fastpmf._analysis.errors.measures import second_moments
 from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.sample import distinct_rows, resampled_weights, sample_of
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Seed, check_integer, check_memory, check_number, check_seed
+from fastpmf._base.errors import warn
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.plans.methods import METHODS
 from fastpmf._fit.plans.plan import run
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.settings import request_of
+from fastpmf._model.model import Model
+from fastpmf._model.moments import mean_and_deviation
 from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import reweight
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import ReadOnly, Variable
+from fastpmf._schema.schema import ReadOnly, Schema, Variable
+from fastpmf._shapes.shapes import Shapes
 from fastpmf._solvers.problem import Problem
 
 
@@ -77,6 +82,7 @@ class Uncertainty:
     --------
     fastpmf.diagnostics.weight_table : The weights and their intervals, as a table.
     fastpmf.diagnostics.profile_table : The factors and theirs.
+    fastpmf.diagnostics.moment_table : The numbers' means, variances and covariances, and theirs.
 
     Examples
     --------
@@ -95,13 +101,27 @@ class Uncertainty:
     weights: Estimate
     factors: Mapping[Name, Estimate] = field(repr=False)
     confidence: float
-    # Each variable's mean of `item_values` in each class, whose error needs the covariances.
+    # Each variable's `class_means`, whose error needs the parameters' covariances.
     _means: Mapping[Name, Estimate] = field(repr=False)
+    # The `second_moments`, by pair of names.
+    _covariances: Mapping[tuple[Name, Name], Estimate] = field(repr=False)
 
 
 def means_of(uncertainty: Uncertainty) -> Mapping[Name, Estimate]:
-    """Return each variable's mean of `item_values` in each class."""
+    """Return each variable's `class_means`."""
     return uncertainty._means  # noqa: SLF001
+
+
+def covariances_of(uncertainty: Uncertainty) -> Mapping[tuple[Name, Name], Estimate]:
+    """Return the `second_moments`."""
+    return uncertainty._covariances  # noqa: SLF001
+
+
+def class_means(schema: Schema, parameters: Parameters, name: Name) -> Floats:
+    """Return a normal variable's exact mean in each class, or another's mean of `item_values`."""
+    if schema[name].exact:
+        return mean_and_deviation(schema, parameters, name)[0]
+    return item_values(schema[name]) @ parameters.factor(schema.index(name))
 
 
 def item_values(variable: Variable) -> Floats:
@@ -186,7 +206,8 @@ def bootstrap(
     schema, estimate = fitted.schema, fitted.parameters
     n_draws, seed = check_integer("n_draws", n_draws, 2), check_seed(seed)
     tail = (1 - check_number("confidence", confidence, 0, 1)) / 2
-    check_memory(3 * n_draws * estimate.array.nbytes, f"{n_draws:,} refits", "Lower n_draws.")
+    n_numbers = estimate.array.size + sum(block.size for block in estimate.signed.values())
+    check_memory(24 * n_draws * n_numbers, f"{n_draws:,} refits", "Lower n_draws.")
     sample, request = sample_of(fitted, data, sample_weight, design), request_of(fitted)
     sample.check_weights_are_counts()
     units = sample.units
@@ -207,14 +228,17 @@ def bootstrap(
         return [each.take_classes(match_parameters(each, estimate)[0]) for each in refits]
 
     # EM makes several refits in the same passes, each under its own set of weights.
-    size = min(
-        policy.BOOTSTRAP_SETS, policy.BOOTSTRAP_NUMBERS // (len(block) + estimate.array.size)
-    )
+    size = min(policy.BOOTSTRAP_SETS, policy.BOOTSTRAP_NUMBERS // (len(block) + n_numbers))
     size = max(size, 1) if METHODS[request.method].fits_rows else 1
     batches = [range(n_draws)[first : first + size] for first in range(0, n_draws, size)]
     with Pool(n_threads) as pool:
         refits = chain.from_iterable(pool.map(refit, batches))
         draws = Parameters.stack(list(track(refits, n_draws, "bootstrap", progress)))
+    if draws.signed and (n_collapsed := Shapes(schema).collapsed(draws).sum()):
+        warn(
+            f"In {n_collapsed:,} of {n_draws:,} refits a class collapsed onto one value, line or "
+            "plane, so the intervals are unreliable. Try fewer classes, or variances='equal'."
+        )
 
     def spread(value: Floats, drawn: Floats) -> Estimate:
         return Estimate(
@@ -225,7 +249,15 @@ def bootstrap(
     factors, means = {}, {}
     for n, variable in enumerate(schema):
         factors[variable.name] = Estimate(*(part.factor(n) for part in parts))
-        values = item_values(variable)
-        means[variable.name] = spread(values @ estimate.factor(n), values @ draws.factor(n))
-    weights = Estimate(*(part.weights for part in parts))
-    return Uncertainty(weights, ReadOnly(factors), confidence, ReadOnly(means))
+        both = (class_means(schema, each, variable.name) for each in (estimate, draws))
+        means[variable.name] = spread(*both)
+    weights, covariances = Estimate(*(part.weights for part in parts)), {}
+    if moments := dict(second_moments(fitted)):
+        drawn = [dict(second_moments(Model(schema, draws[n]))) for n in range(n_draws)]
+        for pair, value in moments.items():
+            # Vast values' variances would overflow when squared again.
+            unit = np.abs(value).max() or 1.0
+            scaled = spread(value / unit, np.array([each[pair] for each in drawn]) / unit)
+            others = scaled.standard_error, scaled.low, scaled.high
+            covariances[pair] = Estimate(value, *(unit * each for each in others))
+    return Uncertainty(weights, ReadOnly(factors), confidence, ReadOnly(means), covariances)

@@ -83,7 +83,7 @@ def three_step(problem: RegressionProblem) -> tuple[CovariateFit, Floats]:
     # The parameters of that factor are its entries, as `assignment.table` lists them.
     entries = np.eye(rank**2).reshape(rank, rank, -1).transpose(1, 0, 2)
     factor = Derivatives(entries / tables.factors[..., None], np.zeros((rank**2,) * 2), entries)
-    third = Information(block, tables, problem.logit, fit.coefficients, lambda _: [factor])
+    third = Information(block, tables, problem.logit, fit.coefficients, lambda _: ([factor], []))
     inverse, by_table = _second_step(third, "observed")
     through_table = assignment.influence(by_table.reshape(rank, rank, -1))
     return fit, problem.variance(third.project(inverse), through_table)

@@ -1,0 +1,135 @@
+"""From the parameters' covariance to the errors and intervals of what an analyst reads."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastpmf._analysis.errors.groups.derivatives import GroupDerivatives, Slopes
+from fastpmf._analysis.errors.information import Information
+from fastpmf._analysis.errors.measures import second_moments
+from fastpmf._analysis.errors.uncertainty import Estimate, Uncertainty, class_means, item_values
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.errors import listing, warn
+from fastpmf._model.model import Model
+from fastpmf._model.summary import is_measure
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import ReadOnly, Variable
+from fastpmf._shapes.groups.labels import LabelGroup
+from fastpmf._shapes.shape import is_at_boundary
+
+
+class _Source(NamedTuple):
+    """The covariance of the parameters behind a variable, and its group, if it has one."""
+
+    covariance: Floats
+    group: GroupDerivatives | None = None
+    member: int = 0
+
+
+def uncertainty_of(
+    model: Model, found: Information, covariance: Floats, confidence: float, reach: float
+) -> Uncertainty:
+    """Apply the delta method. An interval spans `reach` errors to either side, on its scale."""
+    weights, logit = model.weights, found.of_logit
+    by_logit = Slopes((np.diag(weights) - np.outer(weights, weights))[:, 1:], _all(logit))
+    classes = _on_logit_scale(weights, by_logit.errors(covariance[logit, logit]), reach)
+    sources = dict(_sources(model, found, covariance))
+    factors, means, log_errors, held = {}, {}, {}, []
+    for n, variable in enumerate(model.schema):
+        name, factor, (own, group, member) = (
+            variable.name,
+            model.parameters.factor(n),
+            sources[variable.name],
+        )
+        slopes, counts = (
+            Slopes(found.derivatives[n].slopes, _all(found.spans[n])),
+            found.counts.factor(n),
+        )
+        if group is not None:
+            slopes = group.factor_slopes(member)
+        factors[name] = _on_logit_scale(factor, slopes.errors(own), reach)
+        if variable.shape == "free" and len(factor) > 1 and is_at_boundary(factor, counts).any():
+            factors[name] = _with_boundaries(factors[name], counts, confidence)
+            held.append(name)
+        elif group is not None and isinstance(group.group, LabelGroup) and group.held[member]:
+            held.append(name)
+        exact = None if group is None else group.moment_slopes(member)
+        by_mean = exact[0] if exact else _of_sum(item_values(variable)[:, None], slopes)
+        mean = class_means(model.schema, model.parameters, name)
+        means[name] = _symmetric(mean, by_mean.errors(own), reach)
+        if is_measure(variable):
+            by_log = exact[1] if exact else _of_log_variance(variable, factor, slopes)
+            log_errors[name] = by_log.errors(own)
+    if held:
+        warn(
+            f"Some probabilities are at 0 or 1, in {listing(held)}. They have no normal error, so "
+            "they are held fixed, with an error of 0. Their intervals still allow for chance."
+        )
+
+    covariances = {}
+    for (name, other), value in second_moments(model):
+        own, group, member = sources[name]
+        if group is None or name == other:
+            covariances[name, other] = _on_log_scale(value, log_errors[name], reach)
+        else:
+            errors = group.covariance_slopes(member, sources[other].member).errors(own)
+            covariances[name, other] = _symmetric(value, errors, reach)
+    return Uncertainty(classes, ReadOnly(factors), confidence, ReadOnly(means), covariances)
+
+
+def _sources(
+    model: Model, found: Information, covariance: Floats
+) -> Iterator[tuple[Name, _Source]]:
+    """Yield every variable's own source, and then the groups', which replace their members'."""
+    for name, span in zip(model.schema.names, found.spans, strict=True):
+        yield name, _Source(covariance[span, span])
+    for each, span in zip(found.groups, found.group_spans, strict=True):
+        for member, name in enumerate(each.group.names):
+            yield name, _Source(covariance[span, span], each, member)
+
+
+def _all(span: slice) -> Ints:
+    return np.arange(span.stop - span.start)
+
+
+def _of_sum(values: Floats, factor: Slopes) -> Slopes:
+    """Differentiate each class's sum of the levels' `values` times their probabilities."""
+    return Slopes((values[..., None] * factor.values).sum(axis=0), factor.columns)
+
+
+def _of_log_variance(variable: Variable, factor: Floats, slopes: Slopes) -> Slopes:
+    means, deviations = variable.moments(factor)
+    within = 0.0 if variable.contents is None else variable.contents.deviations[:, None]
+    distances = np.hypot(variable.numbers()[:, None] - means, within)
+    return _of_sum((distances / np.where(deviations > 0, deviations, np.inf)) ** 2, slopes)
+
+
+def _symmetric(values: Floats, errors: Floats, reach: float) -> Estimate:
+    return Estimate(values, errors, values - reach * errors, values + reach * errors)
+
+
+def _on_log_scale(values: Floats, log_errors: Floats, reach: float) -> Estimate:
+    spread = np.exp(np.minimum(reach * log_errors, 100))
+    return Estimate(values, values * log_errors, values / spread, values * spread)
+
+
+def _on_logit_scale(values: Floats, errors: Floats, reach: float) -> Estimate:
+    spread = np.exp(np.minimum(reach * errors / np.maximum(values * (1 - values), 1e-300), 300))
+    low = values / (values + (1 - values) * spread)
+    high = values / np.maximum(values + (1 - values) / spread, 1e-300)
+    return Estimate(values, errors, np.minimum(low, values), np.maximum(high, values))
+
+
+def _with_boundaries(estimate: Estimate, counts: Floats, confidence: float) -> Estimate:
+    """Give a probability of 0 or 1 the limit of Clopper and Pearson, for its class's rows."""
+    values, n_rows = estimate.value, np.maximum(counts.sum(axis=0), policy.BOUNDARY_ROWS)
+    limit = 1 - ((1 - confidence) / 2) ** (1 / n_rows)
+    is_zero, is_one = is_at_boundary(values, counts), is_at_boundary(1 - values, counts)
+    return Estimate(
+        values,
+        np.where(is_zero | is_one, 0, estimate.standard_error),
+        np.select([is_zero, is_one], [0, np.minimum(1 - limit, values)], estimate.low),
+        np.select([is_one, is_zero], [1, np.maximum(limit, values)], estimate.high),
+    )

@@ -1,0 +1,1 @@
+"""The derivatives of groups, whose rows' scores are no look-ups."""
