@@ -11,24 +11,25 @@ from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.structural.auxiliary import open_sample, read_columns
 from fastpmf._analysis.structural.covariate_em import fit_together
 from fastpmf._analysis.structural.covariates import complete_rows, make_terms
+from fastpmf._analysis.structural.items import Item, items_of
 from fastpmf._analysis.structural.wald import p_values
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import counted
+from fastpmf._base.errors import counted, warn
 from fastpmf._base.threads import Pool
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.stages import em
 from fastpmf._fit.plans.starts import GivenStarts
 from fastpmf._model import criteria
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import JointPMF, wrap
+from fastpmf._model.moments import collapse_note
+from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._model.text_table import text_table
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Array, Label, Name, label_array
 from fastpmf._schema.schema import ReadOnly
-from fastpmf._shapes.shapes import shape_of
 from fastpmf._solvers.em.m_step import MStep
 from fastpmf._solvers.em.solver import EM
 from fastpmf._solvers.iterate import Budget
@@ -55,7 +56,8 @@ class Invariance:
         Of the same two models, under the same keys. The lower is preferred.
     items : dict of arrays
         Each `variable`, from the one that differs most: the `statistic` and `df` of freeing it
-        alone, with the rows' posteriors held. It is a guide, not a test.
+        alone, with the rows' posteriors held. It is a guide, not a test. Dependent variables are
+        freed together, and listed as one: "a + b".
     models : mapping
         From group to its own fit. Their classes are matched to those of the given model.
     n_rows : number
@@ -173,24 +175,28 @@ def invariance(
     logit = Logit(make_terms([column], weights)[1], weights)
     equal = fit_together(fitted, block, logit, smoothing=0)
 
-    models, free, gains, answering = {}, 0.0, [], []
+    rank, listed = fitted.rank, items_of(fitted.schema, equal.model.parameters)
+    models, free, gains, informed = {}, 0.0, [], []
     for code, label in enumerate(column.labels or ()):
         members = np.flatnonzero(column.values == code)
         sizes = np.exp(logit.log_chances(equal.coefficients, slice(members[0], members[0] + 1))[0])
-        group = _Group(equal.model, sizes, block.take(members))
+        own = block.take(members)
+        group = _Group(equal.model, sizes, own)
         models[label], log_likelihood = group.fit(like=fitted)
         free += log_likelihood
-        gains.append(group.gains)
-        answering.append(group.is_answered)
+        gains.append(group.gains(listed))
+        informed.append([item.count_informed(own, group.is_answered, rank) for item in listed])
+    _warn_of_collapse(equal.model, models)
 
-    rank, n_groups = fitted.rank, len(models)
-    shapes = map(shape_of, fitted.schema)
-    own = np.array([shape.count_parameters(rank) - shape.n_preset for shape in shapes])
-    counts = own * np.maximum(np.sum(answering, axis=0) - 1, 0)
+    n_groups = len(models)
+    # A parameter is freed once for each group that bears on it, but the first.
+    by_item = map(np.array, zip(*informed, strict=True))
+    counts = np.array([each.sum() - each.max(axis=0).sum() for each in by_item])
     statistics = 2 * np.sum(gains, axis=0)
     # Items of different sizes are ranked by how many deviations they lie above chance.
     ranked = np.argsort((counts - statistics) / np.sqrt(np.maximum(counts, 1)), kind="stable")
-    items = {"variable": label_array(fitted.schema.names), "statistic": statistics, "df": counts}
+    names = label_array([item.name for item in listed])
+    items = {"variable": names, "statistic": statistics, "df": counts}
     ratio, freedom = max(2 * (free - equal.log_likelihood), 0.0), int(counts.sum())
     n_rows, n_dropped = sample.count(rows)
     n_equal = fitted.n_parameters + (n_groups - 1) * (rank - 1)
@@ -213,6 +219,14 @@ def invariance(
     )
 
 
+def _warn_of_collapse(equal: Model, models: Mapping[Label, JointPMF]) -> None:
+    fits = {f"the fit of {label!r}": model_of(model) for label, model in models.items()}
+    for which, model in {"the fit with equal profiles": equal, **fits}.items():
+        if note := collapse_note(model):
+            warn(f"The comparison is not valid, because of {which}. {note}")
+            return
+
+
 class _Group:
     """One group's rows, and the profiles that all groups share, with its own class `sizes`."""
 
@@ -225,9 +239,8 @@ class _Group:
         ).with_signed(shared.parameters.signed)
         self.is_answered = np.add.reduceat(problem.level_counts, shared.schema.offsets[:-1]) > 0
 
-    @property
-    def gains(self) -> Floats:
-        """The nats that each variable gains from one M-step on this group alone."""
+    def gains(self, items: list[Item]) -> Floats:
+        """Find the nats that each item gains from one M-step on this group alone."""
         shapes, first = self._problem.shapes, np.arange(1)
         before = self._start.as_start()
         counts = self._problem.rows.expected_counts(before, first)[0]
@@ -236,9 +249,7 @@ class _Group:
             self._em.to_parameters(shapes.points(self._start.as_start())), before, gathered
         )
         after = shapes.tables(self._em.to_parameters(gathered))
-        logs = np.log(np.maximum([after.factors[0], before.factors[0]], 1e-300))
-        by_level = (counts.factors[0] * (logs[0] - logs[1])).sum(axis=1)
-        return np.maximum(np.add.reduceat(by_level, before.offsets[:-1]), 0)
+        return np.maximum([item.gain(counts, before, after) for item in items], 0)
 
     def fit(self, like: Model) -> tuple[JointPMF, float]:
         """Return the group's own model, with its classes matched to `like`, and its likelihood."""
