@@ -11,6 +11,7 @@ from bench.reproduce import (
     designs,
     exact_pairs,
     imputation,
+    profiles,
     recommendation,
     recovery,
     shapes,
@@ -23,5 +24,6 @@ if __name__ == "__main__":
     scripts = (
         *(recovery, exact_pairs, tables, classification, recommendation, tastes, density),
         *(defaults, crowd, shapes, imputation, associations, coverage, covariates, designs),
+        profiles,
     )
     run(*(script.main for script in scripts))
