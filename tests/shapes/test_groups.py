@@ -323,7 +323,7 @@ def test_what_cannot_be_grouped_is_refused(table, options, message):
 
 
 def test_a_constant_column_is_refused_among_numbers(table):
-    with pytest.raises(FastPMFError, match="'same' cannot be normal.*only one value"):
+    with pytest.raises(FastPMFError, match=r"'same' cannot be normal.*only one value"):
         fit(table.assign(same=1.5), 2, shapes={"x": "normal", "same": "normal"})
     with pytest.raises(FastPMFError, match="'same' has only one value"):
         fit(table.assign(same=1.5), 2, shapes="normal", dependent=[("x", "same")])

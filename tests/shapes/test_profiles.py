@@ -81,6 +81,7 @@ def test_classes_that_lie_far_apart_keep_their_own_deviations(smoothing):
     assert_allclose(covariances.diagonal(axis1=1, axis2=2), expected, rtol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:No start of rank")
 @pytest.mark.parametrize("gap", [4, 8, 30])
 def test_bic_adds_no_class_between_distant_ones(gap):
     rng = np.random.default_rng(0)

@@ -48,7 +48,7 @@ def test_a_plain_step_never_worsens_the_objective(profiles, shape, smoothing):
         solver = EM(problem, MStep(MarginalPrior(smoothing) if smoothing else None))
         counts = problem.independent(3).as_start()
         counts.array[:] *= np.random.default_rng(0).exponential(size=counts.array.shape)
-        objectives = []
+        counts, objectives = solver.begin(counts), []
         for _ in range(25):
             objective, counts = solver.step(solver.to_parameters(counts), np.arange(1))
             objectives.append(objective[0])
@@ -213,7 +213,7 @@ def test_marginals_refuse_a_shape(profiles):
         fit(count_marginals(profiles), 2, shapes={"x": "ordinal"})
 
 
-@pytest.mark.filterwarnings("ignore:The data does not support")
+@pytest.mark.filterwarnings("ignore:The data does not support", "ignore:No start of rank")
 @pytest.mark.parametrize("shape", SHAPED)
 @pytest.mark.parametrize("odd", [0.0, 1e9, np.inf, -1e90])
 @pytest.mark.parametrize("n_odd", [1, 250])
