@@ -148,6 +148,8 @@ LEAST_SCORE_VARIANCE = 1e-3
 # Numbers up to which a random start's means spread as widely as the values do. With more, they
 # spread less, or the first pass would leave classes with no rows.
 START_SPREAD_NUMBERS = 8
+# The range of a random start's variances, as logarithms of their share of the overall one.
+START_LOG_VARIANCES = -3.0, 2.0
 # Passes that estimate a group of labels' overall table, where gaps hide some of its combinations.
 GROUP_PRIOR_PASSES = 5
 

@@ -138,15 +138,19 @@ class NormalGroup(Group):
         return np.transpose(tables)
 
     def at_random(self, starts: Parameters, shares: Floats, rng: np.random.Generator) -> Floats:
-        """Draw each mean from its number's values, and vary the widths, lest outliers hide both."""
+        """Draw each mean from its number's values.
+
+        A start parts the rows by the numbers in which it is narrow, so the widths vary too.
+        """
         shape, means = (starts.n_starts, starts.rank), []
         for n, scale in zip(self.places, self.scales, strict=True):
             own = shares[starts.offsets[n] : starts.offsets[n + 1], None]
             levels = draw(own, np.zeros(shape, np.int64).ravel(), rng)
             means.append(scale.scores(scale.variable.numbers())[levels].reshape(shape))
         spread = np.sqrt(min(1, policy.START_SPREAD_NUMBERS / len(self.names)))
-        variances = np.exp(spread * rng.uniform(-1, 0, (len(self.names), *shape)))
-        return self.independent(spread * np.array(means), variances)
+        logs = rng.uniform(*policy.START_LOG_VARIANCES, (len(means), starts.n_starts, 1))
+        logs = logs + rng.uniform(-1, 0, (len(means), *shape))
+        return self.independent(spread * np.array(means), np.exp(spread * logs))
 
     def table(self, block: Floats) -> Floats:
         return block.reshape(len(block), -1, block.shape[-1])
