@@ -81,6 +81,7 @@ def _invert(matrix: OutFloats1, size: int) -> Vector:
 @kernel
 def joint_pass(
     values: Floats2,
+    ties: Floats2,
     order: Ints1,
     runs: Ints1,
     moments: Floats3,
@@ -92,6 +93,9 @@ def joint_pass(
 
     The rows `order[runs[i]:runs[i + 1]]` have the same gaps. A gap is filled with its conditional
     mean, which comes from the precision matrix, so that the cost follows the number of gaps.
+
+    `ties` is empty, or has the variance of each value that stands for a range. Its log-density is
+    then the mean over that range.
 
     With a `target` of 0 or more, which must be a gap, `terms` gets its conditional mean instead,
     and `sums` its conditional variance, in the layout of `terms`.
@@ -142,6 +146,9 @@ def joint_pass(
                         square = square + load(centred, i) * (
                             half + _dot(precision, i * k, centred, i)
                         )
+                    for i in range(ties.shape[1]):
+                        if ties[row, i] > 0:
+                            square = square + splat(ties[row, i] / 2) * load(precision, i * k + i)
                     add_to(column, row, zero - square)
                 else:
                     share = load(column, row)
@@ -151,6 +158,9 @@ def joint_pass(
                         add_to(total, i + 1, part)
                         for j in range(i + 1):
                             add_to(total, (i + 1) * (k + 1) + j + 1, part * load(centred, j))
+                    for i in range(ties.shape[1]):
+                        if ties[row, i] > 0:
+                            add_to(total, (i + 1) * (k + 2), share * splat(ties[row, i]))
 
             if len(sums) and target < 0:
                 for i in range(k + 1):

@@ -26,34 +26,38 @@ _TILE_ROWS = 1984
 # Look-ups that the exponentials of a row cost.
 _LOOK_UPS_PER_ROW = 16
 
-NO_SUMS = np.empty((0, 0, 0))
+_NO_SUMS, _NO_TIES = np.empty((0, 0, 0)), np.empty((0, 0))
 
 
 class Scores(NamedTuple):
     """Some rows' scores in one group of numbers: the arguments of `_kernels.normals`."""
 
     values: Floats
-    # Empty for lone numbers.
+    # These three are empty for lone numbers.
+    ties: Floats
     order: Ints
     runs: Ints
     n_entries: int
 
     @classmethod
-    def of(cls, group: NormalGroup, scores: Floats) -> "Scores":
+    def of(cls, group: NormalGroup, scores: Floats, ties: Floats | None = None) -> "Scores":
         """Take scores of shape (members, rows), and sort a joint normal's rows by their gaps."""
         n_entries, none = int(np.prod(group.shape)), np.empty(0, np.int64)
         if not group.is_queried:
-            return cls(np.ascontiguousarray(scores), none, none, n_entries)
+            return cls(np.ascontiguousarray(scores), _NO_TIES, none, none, n_entries)
         patterns = np.packbits(np.isnan(scores), axis=0)
         order = np.lexsort(patterns)
         changes = np.flatnonzero(np.diff(patterns[:, order]).any(axis=0)) + 1
         runs = np.unique([0, *changes, len(order)])
-        return cls(np.ascontiguousarray(scores.T), order, runs, n_entries)
+        tied = np.ascontiguousarray(ties.T) if ties is not None and ties.any() else _NO_TIES
+        return cls(np.ascontiguousarray(scores.T), tied, order, runs, n_entries)
 
-    def run(self, moments: Floats, terms: Floats, sums: Floats = NO_SUMS, target: int = -1) -> None:
+    def run(
+        self, moments: Floats, terms: Floats, sums: Floats = _NO_SUMS, target: int = -1
+    ) -> None:
         """Call the kernel."""
         if len(self.runs):
-            joint_pass(self.values, self.order, self.runs, moments, terms, sums, target)
+            joint_pass(self.values, self.ties, self.order, self.runs, moments, terms, sums, target)
         else:
             lone_pass(self.values, moments, terms, sums)
 
@@ -112,7 +116,9 @@ class Layout:
         for first in range(0, len(block), _TILE_ROWS):
             rows = slice(first, first + _TILE_ROWS)
             pairs = zip(self._numbers, found, strict=True)
-            scores = tuple(Scores.of(group, each[0][:, rows]) for group, each in pairs)
+            scores = tuple(
+                Scores.of(group, each[0][:, rows], each[2][:, rows]) for group, each in pairs
+            )
             tiles.append(Tile(first, fuse(look_ups.take(rows)), scores, log_slopes[rows]))
         weights = np.empty((len(block), 0)) if block.weights is None else block.weights
         return Tiles(tiles, len(block), weights[:, None] if weights.ndim == 1 else weights)
@@ -171,19 +177,20 @@ class Layout:
         return counts.with_signed(signed)
 
 
-def read_scores(group: NormalGroup, block: Block) -> tuple[Floats, Floats]:
-    """Return the members' scores, of shape (members, rows), and each row's sum of log-slopes."""
+def read_scores(group: NormalGroup, block: Block) -> tuple[Floats, Floats, Floats]:
+    """Return the scores, of shape (members, rows), the rows' log-slopes, and the ties' variances."""
     scores, log_slopes = np.full((len(group.places), len(block)), np.nan), np.zeros(len(block))
-    for own, n, scale in zip(scores, group.places, group.scales, strict=True):
+    ties = np.zeros(scores.shape)
+    for own, tied, n, scale in zip(scores, ties, group.places, group.scales, strict=True):
         codes = block.column(n)
         seen = slice(None) if codes.all() else np.flatnonzero(codes)
         levels = codes[seen].astype(np.int64) - 1
         values = scale.variable.values_of(
             levels, block.numbers[n][seen] if n in block.numbers else None
         )
-        own[seen] = scale.scores(values)
-        log_slopes[seen] += scale.log_slopes(own[seen], levels)
-    return scores, log_slopes
+        own[seen], tied[seen] = scale.scores(values), scale.tie_variances(values)
+        log_slopes[seen] += scale.log_slopes(own[seen] ** 2 + tied[seen], levels)
+    return scores, log_slopes, ties
 
 
 def count_all_look_ups(rows: Fused | Tiles) -> int:

@@ -15,6 +15,8 @@ from fastpmf._schema.schema import Variable
 _LEAST_CHANCE = math.exp(-600)
 # Scores are cut off here, so that their squares over any variance stay finite.
 _MOST_SCORE = 1e30
+# The least share of the rows that makes a value a tie.
+_LEAST_TIE = 0.005
 
 
 class Scale(ABC):
@@ -33,13 +35,17 @@ class Scale(ABC):
     def scores(self, values: Floats) -> Floats:
         """Map values to scores."""
 
+    def tie_variances(self, values: Floats) -> Floats:
+        """Return the variance of the range of scores that each value stands for."""
+        return np.zeros(len(values))
+
     @abstractmethod
     def values(self, scores: Floats) -> Floats:
         """Map scores to values."""
 
     @abstractmethod
-    def log_slopes(self, scores: Floats, levels: Ints) -> Floats:
-        """Return what turns the scores' log-density into the cells' term of `log_prob`."""
+    def log_slopes(self, squares: Floats, levels: Ints) -> Floats:
+        """Return what turns a log-density of scores with these mean `squares` into `log_prob`."""
 
     @abstractmethod
     def mean(self, means: Floats, deviations: Floats) -> Floats:
@@ -90,16 +96,19 @@ class StandardScores(Scale):
     def values(self, scores: Floats) -> Floats:
         return self.centre + self.unit * scores
 
-    def log_slopes(self, scores: Floats, levels: Ints) -> Floats:
+    def log_slopes(self, squares: Floats, levels: Ints) -> Floats:
         """Give the density in the variable's own units."""
-        return np.full(len(scores), -math.log(self.unit))
+        return np.full(len(squares), -math.log(self.unit))
 
     def mean(self, means: Floats, deviations: Floats) -> Floats:
         return self.values(means)
 
 
 class NormalScores(Scale):
-    """Each value lies where its rank would in a standard normal. Ties get their middle rank."""
+    """Each value lies where its rank would in a standard normal.
+
+    A value that many rows share stands for all their scores, or it would be a spike of any height.
+    """
 
     least_variance = policy.LEAST_SCORE_VARIANCE
 
@@ -110,25 +119,42 @@ class NormalScores(Scale):
         self._log_shares = np.log(shares)
         self._quantiles, self._chances = quantile_function(variable, shares)
         self.edges = ndtri(np.array([0, *np.cumsum(shares[self.order])[:-1], 1]))
-        self._distinct, firsts, counts = np.unique(self._quantiles, True, False, True)
-        middles = (self._chances[firsts] + self._chances[firsts + counts - 1]) / 2
         # The least and the greatest value lie a little inside the outer bins.
         least, most = shares[self.order[[0, -1]]] * CHANCES[2]
-        self._middles = np.clip(middles, least, 1 - most)
+        self._range = least, 1 - most
+        distinct, firsts, counts = np.unique(self._quantiles, True, False, True)
+        ends = np.clip(self._chances[np.array([firsts, firsts + counts - 1])], *self._range)
+        is_tie = ends[1] - ends[0] > _LEAST_TIE
+        # The moments of a standard normal between each tie's first score and its last.
+        bounds, sizes = ndtri(ends[:, is_tie]), (ends[1] - ends[0])[is_tie]
+        heights = np.exp(-(bounds**2) / 2) / math.sqrt(2 * math.pi) / sizes
+        self._ties, self._tie_means = np.append(distinct[is_tie], np.inf), heights[0] - heights[1]
+        squares = 1 + bounds[0] * heights[0] - bounds[1] * heights[1]
+        self._tie_variances = np.append(np.maximum(squares - self._tie_means**2, 0), 0)
 
     def scores(self, values: Floats) -> Floats:
         from scipy.special import ndtri
 
-        return np.asarray(ndtri(np.interp(values, self._distinct, self._middles)))
+        chances = np.interp(values, self._quantiles, self._chances)
+        scores, ties = ndtri(np.clip(chances, *self._range)), self._find_ties(values)
+        scores[ties >= 0] = self._tie_means[ties[ties >= 0]]
+        return np.asarray(scores)
+
+    def tie_variances(self, values: Floats) -> Floats:
+        return self._tie_variances[self._find_ties(values)]
+
+    def _find_ties(self, values: Floats) -> Ints:
+        places = self._ties[:-1].searchsorted(values)
+        return np.where(self._ties[places] == values, places, -1)
 
     def values(self, scores: Floats) -> Floats:
         from scipy.special import ndtr
 
         return np.asarray(np.interp(ndtr(scores), self._chances, self._quantiles))
 
-    def log_slopes(self, scores: Floats, levels: Ints) -> Floats:
+    def log_slopes(self, squares: Floats, levels: Ints) -> Floats:
         """Give the density over the ranks, times the bin's share, which compares with a table's."""
-        return np.asarray((scores**2 + math.log(2 * math.pi)) / 2 + self._log_shares[levels])
+        return np.asarray((squares + math.log(2 * math.pi)) / 2 + self._log_shares[levels])
 
     def mean(self, means: Floats, deviations: Floats) -> Floats:
         from scipy.ndimage import map_coordinates
