@@ -1,5 +1,6 @@
 """The one loop of every iterative solver: acceleration, stopping and the choice among starts."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -87,8 +88,8 @@ class Run:
     @property
     def n_best(self) -> int:
         """The number of starts that ended as well as the best."""
-        best = self.objectives[0]
-        return int(np.count_nonzero(np.abs(self.objectives - best) <= _SAME * abs(best)))
+        best, *others = self.objectives.tolist()
+        return 1 + sum(math.isclose(other, best, rel_tol=_SAME) for other in others)
 
 
 class _Descent:

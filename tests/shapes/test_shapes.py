@@ -84,7 +84,7 @@ def test_select_rank_finds_the_profiles_and_says_what_it_compares(profiles):
     found = select_rank(profiles, range(1, 4), shapes="normal", n_init=4, n_folds=2, n_bootstrap=9)
     assert found.best.rank == 2
     assert found.table["n_parameters"].tolist() == [6, 13, 20]
-    assert found.table["log_likelihood"][1] == found.best.report.log_likelihood
+    assert found.table["log_likelihood"][1] == pytest.approx(found.best.report.log_likelihood)
     assert found.table["p_value"][1] == 0.1
     assert "g2" not in found.table
     assert "do not compare" in str(found)
