@@ -153,6 +153,25 @@ START_LOG_VARIANCES = -3.0, 2.0
 # Passes that estimate a group of labels' overall table, where gaps hide some of its combinations.
 GROUP_PRIOR_PASSES = 5
 
+# Rows that show how the variables correlate, and that seed the classes of a start.
+SEED_ROWS = 4000
+# A seeded class's variances, over the overall ones, and its labels' share of the seed's own.
+SEED_VARIANCE, SEED_SHARE = 0.3, 0.75
+# Numbers in one automatic group. A group costs the square of its size.
+MOST_BLOCK_NUMBERS = 20
+# Share of a variable's entropy that another must explain for the two to be joined.
+DETERMINED_SHARE = 0.9
+# Labels in one automatic group, and their combinations with gaps.
+MOST_JOINED, MOST_JOINED_STATES = 4, 2**14
+# Classes that are tried with groups of numbers, and the pseudo-rows that they start from.
+GROUPED_RANKS, GROUPED_SMOOTHING = (4, 16, 64), 1.0
+# Share of all that classes have gained which the last step must bring, for twice as many to be had.
+RISING_SHARE = 0.1
+# Times the gain of the ungrouped model at one rank from which groups win with no further search.
+CLEAR_LEAD = 1.25
+# Work per pass of the final average with groups of numbers.
+GROUPED_WORK = 2**25
+
 # --- Held-out data ---
 
 # Parts, of which one is held out at a time.

@@ -48,7 +48,7 @@ def fit(
     finish: float | str | None = "auto",
     shapes: str | Mapping[Name, str] = "auto",
     variances: str = FREE,
-    dependent: Iterable[Iterable[Name]] | None = None,
+    dependent: str | Iterable[Iterable[Name]] | None = None,
     bins: Any = "auto",
     split: Sequence[Name] | None = None,
     blocks: str = "joint",
@@ -116,11 +116,13 @@ def fit(
     variances : {"free", "equal"}, default "free"
         With "equal", the classes share each normal variable's variance, and each normal
         group's covariances. A warm start keeps its model's, unless this is given.
-    dependent : list of groups of names, optional
+    dependent : list of groups of names, or "auto", optional
         Variables that depend on each other within a class. A group of labels has one table
         over their combinations, and a group of numbers one joint normal: of the values if
         their shape is "normal", and else of their normal scores. A warm start keeps its
-        model's groups, unless others or `[]` are given.
+        model's groups, unless others or `[]` are given. With an automatic rank and method,
+        "auto" lets held-out rows decide whether to group the binned numbers, and to join
+        labels that nearly determine each other.
     bins : "auto", int or mapping, default "auto"
         The bins of each numeric column with over 32 distinct values. A mapping bins the
         columns that it names, into so many or at the given edges, each of which ends a bin.

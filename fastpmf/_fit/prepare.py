@@ -56,7 +56,8 @@ def rules_for(request: Request) -> Rules:
     asked = request.shapes
     usual = asked if isinstance(asked, str) else _shape_for_bins(request)
     named = asked if isinstance(asked, Mapping) else {}
-    exact = () if request.target is None else (request.target,)
+    is_binned = request.dependent == "auto" or request.target in _grouped(request)
+    exact = () if request.target is None or is_binned else (request.target,)
     if not isinstance(asked, str):
         named = {**dict.fromkeys(_grouped(request), "smooth"), **named}
     by_name = {name: SHAPES[shape].bins for name, shape in named.items()}
@@ -66,12 +67,12 @@ def rules_for(request: Request) -> Rules:
     # The rows keep the values of whatever may turn out normal, or be in a group.
     numbers = {*_grouped(request), *(name for name in named if SHAPES[named[name]].is_density)}
     numbers.update(earlier.exact_bins if earlier else ())
-    kept = None if SHAPES[usual].is_density else numbers
+    kept = None if SHAPES[usual].is_density or request.dependent == "auto" else numbers
     return Rules(exact=exact, binning=binning, aside=aside, numbers=kept)
 
 
 def _grouped(request: Request) -> list[Name]:
-    return [name for group in request.dependent or () for name in group]
+    return [name for group in request.groups for name in group]
 
 
 def _shape_for_bins(request: Request) -> str:
@@ -91,12 +92,10 @@ def _prepared(problem: Problem, request: Request) -> Problem:
         shaped = assign_shapes(
             *given, _shape_for_bins(request), _earlier(request), _grouped(request)
         )
-        return problem.shaped(
-            assign_groups(shaped, request.dependent or (), request.variances == "equal")
-        )
+        return problem.shaped(assign_groups(shaped, request.groups, request.variances == "equal"))
 
-    if request.dependent or request.variances == "equal":
-        option = "dependent" if request.dependent else "variances='equal'"
+    if request.groups or request.variances == "equal":
+        option = "dependent" if request.groups else "variances='equal'"
         raise InputError(
             f"Only EM on rows can fit {option}: methods on pairs and triples take all variables as "
             f"independent, with free tables. Leave {option} out, or use method='em' on the rows."

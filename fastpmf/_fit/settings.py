@@ -74,7 +74,7 @@ def _continuing(request: Request, start: Model) -> Request:
         is_equal = any(variable.equal_variance for variable in start.schema)
         groups = tuple(group for group in start.schema.dependent if len(group) > 1) or None
         variances = request.variances or ("equal" if is_equal else None)
-        dependent = groups if request.dependent is None else request.dependent
+        dependent = groups if request.dependent in (None, "auto") else request.dependent
         request = replace(request, variances=variances, dependent=dependent)
     if request.rank not in (None, start.rank, start.rank // start.n_members):
         raise InputError(

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -84,7 +85,7 @@ def fuse(block: Block) -> Fused:
 
 def fuse_for_sums(block: Block) -> Fused:
     """Prepare rows for many passes in which their order does not matter."""
-    block = without_empty_rows(block)
+    block = without_empty_rows(replace(block, numbers={}) if block.numbers else block)
     if isinstance(block, Sparse):
         rows = fuse(block)
         return _sort_by_level(rows) if len(rows.left) > CACHED_ROWS else _pack(rows, block, 1)

@@ -178,7 +178,7 @@ class Layout:
 
 
 def read_scores(group: NormalGroup, block: Block) -> tuple[Floats, Floats, Floats]:
-    """Return the scores, of shape (members, rows), the rows' log-slopes, and the ties' variances."""
+    """Return the scores, members by rows, then the rows' log-slopes and the ties' variances."""
     scores, log_slopes = np.full((len(group.places), len(block)), np.nan), np.zeros(len(block))
     ties = np.zeros(scores.shape)
     for own, tied, n, scale in zip(scores, ties, group.places, group.scales, strict=True):

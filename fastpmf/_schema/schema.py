@@ -309,6 +309,11 @@ class Schema:
         return tuple(tuple(self.names[n] for _, n in members) for _, members in groups)
 
     @cached_property
+    def has_grouped_numbers(self) -> bool:
+        """Whether some group is one of numbers."""
+        return any(variable.exact and variable.group is not None for variable in self)
+
+    @cached_property
     def exact_bins(self) -> tuple[Name, ...]:
         """The binned variables whose values a model reads, so that codes alone do not do."""
         return tuple(v.name for v in self if v.exact and v.edges is not None)

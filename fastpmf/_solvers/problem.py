@@ -111,6 +111,11 @@ class Problem:
         """The same rows, with all the levels of that scale given to each variable that is on it."""
         return self.recode(widen_to_scale(self.schema))
 
+    @cached_property
+    def some_rows(self) -> Block:
+        """A few thousand random rows, the same for every fit of these."""
+        return self.rows.sample(policy.SEED_ROWS, np.random.default_rng(0))
+
     def batches(self, n_rows: int, count: int) -> list[Rows]:
         """Deal about `n_rows` random rows into `count` batches."""
         if (n_rows, count) not in self._batches:

@@ -43,7 +43,7 @@ class Request:
     shapes: ShapesArgument = None
     # None for these two means as a warm start has them, and otherwise free, and no groups.
     variances: str | None = None
-    dependent: Groups | None = None
+    dependent: Groups | Literal["auto"] | None = None
     # Here None means no finish, as it does in `fit`.
     finish: float | Literal["auto"] | None = "auto"
     target: Name | None = None
@@ -55,6 +55,11 @@ class Request:
         return Choices(
             self.rank or 1, self.smoothing or 0.0, self.prior or "marginal", self.n_average or 1
         )
+
+    @property
+    def groups(self) -> Groups:
+        """The groups that are named."""
+        return self.dependent if isinstance(self.dependent, tuple) else ()
 
     def deciding(self, choices: Choices) -> "Request":
         """Return this request with its choices made."""

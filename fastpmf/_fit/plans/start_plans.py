@@ -71,10 +71,10 @@ def from_model(request: Request, problem: Problem) -> list[Stage]:
 def random_starts(request: Request, problem: Problem, count: int) -> list[Stage]:
     """Plan `count` random starts for each set of weights, of the form that suits the prior."""
     choices = request.choices
-    return [
-        starts.RandomStarts(choices.rank, count * problem.n_sets),
-        *PRIORS[choices.prior].start_stages,
-    ]
+    stages: list[Stage] = [starts.RandomStarts(choices.rank, count * problem.n_sets)]
+    if choices.n_average > 1 and problem.schema.has_grouped_numbers:
+        stages.append(starts.seed_starts)
+    return [*stages, *PRIORS[choices.prior].start_stages]
 
 
 def warm_up(

@@ -11,8 +11,11 @@ from fastpmf._base.errors import InputError, listing
 from fastpmf._fit.plans.plan import Context, Plan, Stage, run
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import weights_of
+from fastpmf._rows.grouped import read_scores
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.groups.labels import LabelGroup
+from fastpmf._shapes.groups.normals import NormalGroup
 from fastpmf._solvers.em.shared_scale import SharedScale
 from fastpmf._solvers.em.svd_start import svd_starts
 from fastpmf._solvers.iterate import Run
@@ -39,6 +42,30 @@ class RandomStarts:
 def tilt_starts(context: Context, before: Run) -> Run:
     """Turn random starts into classes that rate high, low, mildly or extremely."""
     SharedScale(context.problem).tilt_at_random(before.parameters, context.rng)
+    return before
+
+
+def seed_starts(context: Context, before: Run) -> Run:
+    """Centre each class of random starts on a random row, since numbers may fill little space."""
+    problem, starts = context.problem, before.parameters
+    rows, shape = problem.some_rows, (starts.n_starts, starts.rank)
+    # Each start draws from the rows that its own set of weights counts.
+    weights = weights_of(rows).reshape(len(rows), -1).T + 1e-300
+    drawn = [
+        context.rng.choice(len(rows), starts.rank, p=own / own.sum())
+        for own in weights[np.arange(starts.n_starts) % len(weights)]
+    ]
+    seeds = rows.take(np.ravel(drawn))
+    cells = seeds.sparse()
+    owners, classes = np.divmod(cells.rows(), starts.rank)
+    starts.factors[:] = (1 - policy.SEED_SHARE) * problem.level_shares[:, None]
+    starts.factors[owners, cells.cells, classes] += policy.SEED_SHARE
+    starts.normalise()
+    for group in problem.shapes.groups:
+        if isinstance(group, NormalGroup):
+            means = np.nan_to_num(read_scores(group, seeds)[0]).reshape(-1, *shape)
+            variances = np.full(means.shape, policy.SEED_VARIANCE)
+            starts.signed[group][:] = group.independent(means, variances)
     return before
 
 

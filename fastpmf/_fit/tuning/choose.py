@@ -1,7 +1,8 @@
 """Make every choice that was left to "auto"."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,26 +18,20 @@ from fastpmf._fit.tuning.candidates import (
     try_finishes,
     try_svd_start,
 )
+from fastpmf._fit.tuning.coarse_search import CoarseSearch
+from fastpmf._fit.tuning.decision import Decision
+from fastpmf._fit.tuning.dependence import choose_groups
 from fastpmf._fit.tuning.folds import SearchInputs, make_folds
-from fastpmf._fit.tuning.search import Search, Trial, affordable_passes, useful_tolerance
+from fastpmf._fit.tuning.search import (
+    Search,
+    Trial,
+    affordable_passes,
+    useful_tolerance,
+)
 from fastpmf._model.model import Model
-from fastpmf._parameters import Parameters
 from fastpmf._schema.scales import looks_like_ratings
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.problem import Problem
-
-
-@dataclass(frozen=True)
-class Decision:
-    """A request with its choices made, the problem that it is for, and the trials behind it.
-
-    `starts` holds the best fits so far if the callback ended the search.
-    """
-
-    problem: Problem
-    request: Request
-    trials: tuple[Mapping[str, Any], ...] = ()
-    starts: Parameters | None = None
 
 
 def choose(problem: Problem, request: Request, inputs: SearchInputs, monitor: Monitor) -> Decision:
@@ -46,14 +41,25 @@ def choose(problem: Problem, request: Request, inputs: SearchInputs, monitor: Mo
     if isinstance(request.init, Model) and method_for(request, problem).fits_rows:
         request = _as_before(problem, request, request.init)
     may_finish = request.finish == "auto" and request.target is not None and _is_open(request)
-    may_finish = may_finish and not _has_grouped_numbers(problem)
     if request.finish == "auto":
         request = replace(request, finish=None)
-    if _needs_search(problem, request, inputs) and (
-        decision := _searched(problem, request, inputs, monitor, may_finish)
-    ):
+    search = partial(_searched, inputs=inputs, monitor=monitor, may_finish=may_finish)
+    if request.dependent == "auto":
+        request = _without_groups(problem, request)
+        may_group = _is_open(request) and init_of(request).is_random and not inputs.listed
+        if may_group and (decision := choose_groups(problem, request, inputs, search)):
+            return decision
+    if _needs_search(problem, request, inputs) and (decision := search(problem, request)):
         return decision
     return Decision(_posed(problem, request, inputs), _without_search(problem, request))
+
+
+def _without_groups(problem: Problem, request: Request) -> Request:
+    """Ask for no groups, and for the bins that "auto" gave a target, which it may not get alone."""
+    if request.target is None or problem.schema[request.target].edges is None:
+        return replace(request, dependent=None)
+    edges = {v.name: v.edges for v in problem.schema if v.edges is not None}
+    return replace(request, dependent=None, bins=ReadOnly(edges))
 
 
 def _searched(
@@ -66,14 +72,15 @@ def _searched(
     if not (folds := make_folds(searched, request, inputs, bool(ratings))):
         return None
 
-    search, others = Search(folds, request, priors, monitor), []
+    kind = CoarseSearch if problem.schema.has_grouped_numbers and request.rank is None else Search
+    search, others = kind(folds, request, priors, monitor), []
     if ratings and inputs.listed and _is_default(request):
         others.append(try_svd_start(folds, searched, request))
     best = search.run(max((other.score for other in others), default=-np.inf))
     if monitor.stopped:
         trials = tuple(_describe(trial, trial is best) for trial in search.trials.values())
         return Decision(searched, request.deciding(best.choices), trials, search.first_fits)
-    if may_finish:
+    if may_finish and not problem.schema.has_grouped_numbers:
         others += try_finishes(folds, request, search.trials.values())
 
     own = Candidate(request.deciding(best.choices), best.score)
@@ -83,7 +90,10 @@ def _searched(
         *(_describe_other(other, other is winner) for other in others),
     )
     final = _posed(problem, winner.request, inputs)
-    return Decision(final, _sized(final, request, winner.request, search.fits_wanted(best)), trials)
+    if isinstance(search, CoarseSearch):
+        return Decision(final, search.final_request(best, final), trials, score=best.score)
+    decided = _sized(final, request, winner.request, search.fits_wanted(best))
+    return Decision(final, decided, trials, score=winner.score)
 
 
 def _priors_to_try(problem: Problem, request: Request, inputs: SearchInputs) -> list[str]:
@@ -133,16 +143,12 @@ def _checked(problem: Problem, request: Request, inputs: SearchInputs) -> Reques
         raise InputError(
             "finish, init='svd' and init='target' need rows. Pass those, not Marginals."
         )
-    if isinstance(request.finish, float) and _has_grouped_numbers(problem):
+    if isinstance(request.finish, float) and problem.schema.has_grouped_numbers:
         raise InputError(
             "A finish moves tables, and a group of numbers has none. Leave finish out, or take the "
             "numbers out of dependent."
         )
     return request
-
-
-def _has_grouped_numbers(problem: Problem) -> bool:
-    return any(variable.exact and variable.group is not None for variable in problem.schema)
 
 
 def _is_open(request: Request) -> bool:

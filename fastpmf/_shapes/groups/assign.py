@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from fastpmf._base.errors import InputError, InputTypeError, listing, suggestion, warn
 from fastpmf._schema.labels import Name, plain
@@ -16,14 +16,17 @@ Groups: TypeAlias = tuple[tuple[Name, ...], ...]
 MOST_NUMBERS = 500
 
 
-def check_dependent(dependent: Any) -> Groups | None:
+def check_dependent(dependent: Any) -> Groups | Literal["auto"] | None:
     """Check the argument `dependent`."""
     if dependent is None:
         return None
+    if isinstance(dependent, str) and dependent == "auto":
+        return "auto"
     groups = list(dependent) if _is_list(dependent) else [dependent]
     if not all(map(_is_list, groups)):
         raise InputTypeError(
-            f"dependent must list groups of names, as in [('a', 'b')], not {dependent!r}."
+            "dependent must list groups of names, as in [('a', 'b')], or be 'auto', "
+            f"not {dependent!r}."
         )
     checked = tuple(tuple(map(plain, group)) for group in groups)
     names = [name for group in checked for name in group]

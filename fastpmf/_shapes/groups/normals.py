@@ -32,7 +32,7 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, block: Floats) -> "Moments":
         """Read counts or parameters."""
-        squares = np.moveaxis(block, -1, -3)
+        squares = _classes_first(block)
         sizes = squares[..., 0, 0]
         scaled = squares / np.maximum(sizes, 1e-300)[..., None, None]
         return cls(sizes, scaled[..., 0, 1:], scaled[..., 1:, 1:])
@@ -43,7 +43,8 @@ class Moments(NamedTuple):
         squares = np.ones((*self.means.shape[:-1], side, side))
         squares[..., 0, 1:] = squares[..., 1:, 0] = self.means
         squares[..., 1:, 1:] = self.covariances
-        return np.ascontiguousarray(np.moveaxis(squares * self.sizes[..., None, None], -3, -1))
+        squares *= self.sizes[..., None, None]
+        return np.ascontiguousarray(squares.swapaxes(-3, -2).swapaxes(-2, -1))
 
     @property
     def variances(self) -> Floats:
@@ -157,7 +158,7 @@ class NormalGroup(Group):
 
     def gather(self, block: Floats, sums: Floats) -> tuple[Floats, list[Floats]]:
         """Move the sums, which are about the old means, to the new ones."""
-        old, squares = Moments.of(block), np.moveaxis(sums.reshape(block.shape), -1, -3)
+        old, squares = Moments.of(block), _classes_first(sums.reshape(block.shape))
         sizes = squares[..., 0, 0] + _TRACE
         steps = squares[..., 0, 1:] / sizes[..., None]
         products = squares[..., 1:, 1:] + np.tril(squares[..., 1:, 1:], -1).mT
@@ -268,6 +269,10 @@ class NormalGroup(Group):
         rest = covariances - across.mT @ slopes
         moved = means + (surprise[..., None, :] @ slopes)[..., 0, :]
         return Moments(sizes, moved, (rest + rest.mT) / 2).block()
+
+
+def _classes_first(block: Floats) -> Floats:
+    return block.swapaxes(-1, -2).swapaxes(-2, -3)
 
 
 def _is_positive(matrices: Floats) -> bool:

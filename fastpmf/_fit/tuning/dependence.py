@@ -1,0 +1,78 @@
+"""Decide on held-out data whether the proposed groups pay."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from fastpmf._base import policy
+from fastpmf._fit.plans.request import Choices, Request
+from fastpmf._fit.tuning.decision import Decision
+from fastpmf._fit.tuning.folds import SearchInputs, make_folds
+from fastpmf._fit.tuning.groups import groups_of_labels, groups_of_numbers
+from fastpmf._fit.tuning.search import quick_fits
+from fastpmf._schema.schema import ReadOnly
+from fastpmf._shapes.groups.assign import Groups, assign_groups
+from fastpmf._solvers.problem import Problem
+
+
+def choose_groups(
+    problem: Problem,
+    request: Request,
+    inputs: SearchInputs,
+    search: Callable[[Problem, Request], Decision | None],
+) -> Decision | None:
+    """Make all the choices, with the groups that pay. Return None if no rows can be held out."""
+    joined = groups_of_labels(problem)
+    if joined:
+        scores = [_probe(*_grouped(problem, request, each), inputs)[-1] for each in ((), joined)]
+        joined = joined if scores[1] >= scores[0] else ()
+    plain = _grouped(problem, request, joined)
+    # A finish that was asked for rules out groups of numbers.
+    numbers = groups_of_numbers(problem, request.target) if request.finish is None else ()
+    if not numbers:
+        return search(*plain)
+
+    grouped = search(*_grouped(problem, request, (*numbers, *joined)))
+    if grouped is None or grouped.starts is not None:
+        return grouped
+    # For a label, a finish often makes up any lead.
+    if request.target is None or problem.schema[request.target].edges is not None:
+        baseline, score = _probe(*plain, inputs, with_baseline=True)
+        if grouped.score - baseline > policy.CLEAR_LEAD * max(score - baseline, 0):
+            return replace(grouped, trials=_marked(grouped, True))
+    other = search(*plain) or grouped
+    best = grouped if grouped.score > other.score and other.starts is None else other
+    return replace(
+        best, trials=(*_marked(grouped, best is grouped), *_marked(other, best is other))
+    )
+
+
+def _grouped(problem: Problem, request: Request, groups: Groups) -> tuple[Problem, Request]:
+    if not groups:
+        return problem, request
+    is_equal = any(variable.equal_variance for variable in problem.schema)
+    schema = assign_groups(problem.schema, groups, is_equal)
+    return problem.shaped(schema), replace(request, dependent=groups)
+
+
+def _probe(
+    problem: Problem, request: Request, inputs: SearchInputs, with_baseline: bool = False
+) -> list[float]:
+    """Score a usual candidate on the search's own folds, after one class if that is asked for."""
+    folds, scores = make_folds(problem, request, inputs, ratings=False), []
+    smoothing = request.smoothing or policy.MARGINAL_SMOOTHING
+    usual = Choices(policy.ALWAYS_TRIED_RANK, smoothing, "marginal", policy.LEAST_SEARCH_AVERAGE)
+    for choices in [usual._replace(rank=1, n_average=1)] * with_baseline + [usual]:
+        fits = [quick_fits(f.problem, n, request.deciding(choices)) for n, f in enumerate(folds)]
+        total = sum(fold.score(each)[0] for fold, each in zip(folds, fits, strict=True))
+        scores.append(float(total / (sum(fold.weight for fold in folds) or 1)))
+    return scores
+
+
+def _marked(decision: Decision, is_chosen: bool) -> tuple[Mapping[str, Any], ...]:
+    """Give each trial its groups, and leave it chosen only if its decision is."""
+    groups = decision.request.dependent
+    return tuple(
+        ReadOnly({**trial, "chosen": is_chosen and trial["chosen"], "dependent": groups})
+        for trial in decision.trials
+    )

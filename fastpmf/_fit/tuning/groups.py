@@ -1,0 +1,93 @@
+"""Propose groups of dependent variables, for the held-out search to judge."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats
+from fastpmf._marginals.marginal_counts import pair_totals
+from fastpmf._rows.blocks import weights_of
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema
+from fastpmf._shapes.directions import normal_scores
+from fastpmf._shapes.groups.assign import Groups, obstacle
+from fastpmf._shapes.shapes import shape_of
+from fastpmf._solvers.problem import Problem
+
+
+def groups_of_numbers(problem: Problem, target: Name | None) -> Groups:
+    """Put the binned numbers in one group, or if there are many, in blocks of correlated ones."""
+    schema = problem.schema
+    names = [v.name for v in schema if v.edges and v.shape != "free" and shape_of(v).scale()]
+    if len(names) <= policy.MOST_BLOCK_NUMBERS:
+        return (tuple(names),) if len(names) > 1 else ()
+
+    strengths, left = _correlations(problem, names) ** 2, np.ones(len(names), bool)
+    blocks: list[tuple[Name, ...]] = []
+    for n_blocks in range(math.ceil(len(names) / policy.MOST_BLOCK_NUMBERS), 0, -1):
+        # The target chooses first, and then the number that is most tied to those that are left.
+        ties = np.where(left, strengths @ left, -1)
+        block = [names.index(target) if target in names and not blocks else int(ties.argmax())]
+        left[block] = False
+        for _ in range((np.count_nonzero(left) + 1) // n_blocks - 1):
+            block.append(int(np.where(left, strengths[block].sum(axis=0), -1).argmax()))
+            left[block] = False
+        blocks.append(tuple(names[n] for n in sorted(block)))
+    return tuple(blocks)
+
+
+def _correlations(problem: Problem, names: list[Name]) -> Floats:
+    """Correlate the bins' normal scores in some rows. A gap counts as the median."""
+    schema, rows = problem.schema, problem.some_rows.dense()
+    scores = np.empty((len(names), len(rows)))
+    for own, name in zip(scores, names, strict=True):
+        by_level = normal_scores(schema[name], problem.level_shares[schema.span(name)])
+        own[:] = np.append(0, by_level)[rows.codes[schema.index(name)]]
+    products = (scores * weights_of(rows)) @ scores.T
+    lengths = np.sqrt(np.maximum(products.diagonal(), 1e-300))
+    return np.asarray(products / lengths / lengths[:, None])
+
+
+def groups_of_labels(problem: Problem) -> Groups:
+    """Join free variables of which one nearly determines another, as a code does its name."""
+    free = [v for v in problem.schema if v.shape == "free" and len(v.labels) > 1]
+    schema = Schema(v for v in free if len(v.labels) ** 2 < policy.MOST_JOINED_STATES)
+    if len(schema) < 2 or schema.offsets[-1] > policy.SPA_START_LEVELS_FOR_CTD:
+        return ()
+    rows = replace(problem.some_rows, numbers={})
+    shared, entropies = _information(problem.on(rows).recode(schema))
+    firsts, seconds = np.nonzero((shared >= policy.DETERMINED_SHARE * entropies) & (shared > 0))
+
+    groups: dict[int, tuple[int, ...]] = {n: (n,) for n in range(len(schema))}
+    for pair in np.argsort(-shared[firsts, seconds], kind="stable"):
+        one, other = groups[firsts[pair]], groups[seconds[pair]]
+        members = [schema.variables[n] for n in (*one, *other)]
+        n_states = math.prod(len(variable.labels) + 1 for variable in members)
+        is_small = len(members) <= policy.MOST_JOINED and n_states <= policy.MOST_JOINED_STATES
+        if one != other and is_small and not obstacle(members):
+            groups.update(dict.fromkeys((*one, *other), tuple(sorted((*one, *other)))))
+    joined = sorted({group for group in groups.values() if len(group) > 1})
+    return tuple(tuple(schema.names[n] for n in group) for group in joined)
+
+
+def _information(problem: Problem) -> tuple[Floats, Floats]:
+    """Return the nats that each pair shares beyond chance, and that the first of it has in all."""
+    counts, schema = problem.pairs.counts, problem.schema
+    totals, owners = problem.pairs.totals, np.arange(len(schema)).repeat(schema.sizes)
+    # Each level's count among the rows that observe each other variable.
+    margins = np.add.reduceat(counts, schema.offsets[:-1], axis=1)
+    margins[np.arange(len(owners)), owners] = 0
+    whole = _x_log_x(totals)
+    alone = whole - np.add.reduceat(_x_log_x(margins), schema.offsets[:-1])
+    together = whole - pair_totals(_x_log_x(counts), schema.offsets)
+    n_levels = np.add.reduceat(margins > 0, schema.offsets[:-1], dtype=np.int64)
+    n_cells = pair_totals((counts > 0).astype(np.float64), schema.offsets)
+    # Each cell that occurs had to be learnt, so a variable of many rare levels determines nothing.
+    chance = np.maximum(n_cells, np.maximum(n_levels, n_levels.T))
+    return np.where(totals > 0, alone + alone.T - together - chance, 0), alone
+
+
+def _x_log_x(counts: Floats) -> Floats:
+    return np.asarray(counts * np.log(np.maximum(counts, 1e-300)))
