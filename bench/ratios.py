@@ -8,7 +8,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import tracemalloc
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 
@@ -19,7 +21,7 @@ import polars as pl
 import fastpmf
 from bench import baselines
 from bench.measures import main
-from bench.suite import public
+from bench.suite import numbers, public
 from bench.suite.workloads import (
     WORKLOADS,
     best_times,
@@ -202,7 +204,41 @@ def startup():
         yield "later process", f"{best_times(python(fit), repeats=2)[0]:.1f} s"
 
 
-MEASURES = em, pairs, cnmf, ctd, queries, ingest, threads, growth, sparse, startup
+def _normal_pass(values, form, n_threads=1):
+    """Time the passes themselves, by the clock of a callback: encoding takes as long as fifty."""
+    ticks = []
+    options = {"init": "random", "smoothing": 0, "tol": 0, "max_iter": 30, **numbers.FORMS[form]}
+
+    def tick(_):
+        ticks.append(time.perf_counter())
+
+    fastpmf.fit(
+        values, numbers.RANK, shapes="normal", n_threads=n_threads, callback=tick, **options
+    )
+    return (ticks[-1] - ticks[2]) / (len(ticks) - 3)
+
+
+def normal():
+    """A pass on 100,000 rows of 8 numbers at rank 16, against scikit-learn's GaussianMixture."""
+    from sklearn.mixture import GaussianMixture
+
+    warnings.simplefilter("ignore")
+    values = numbers.clouds(100_000)
+    cases = values, numbers.clouds(100_000, hidden=0.2), numbers.clouds(10**6)
+    for form in numbers.FORMS:
+        options = {"covariance_type": form, "tol": 0, "init_params": "random_from_data"}
+        fits = [GaussianMixture(numbers.RANK, max_iter=n, **options).fit for n in (8, 2)]
+        long, short = best_times(*(partial(fit, values) for fit in fits), repeats=2)
+        turns = [[_normal_pass(case, form) for case in cases] for _ in range(3)]
+        ours, with_gaps, large = np.min(turns, axis=0)
+        two = min(_normal_pass(values, form, n_threads=2) for _ in range(3))
+        yield form, f"{(long - short) / 6 / ours:.1f}x ({ours * 1e3:.1f} ms)"
+        yield "  with 20% gaps", f"{with_gaps / ours:.1f}x as long"
+        yield "  ten times the rows", f"{large / ours:.1f}x as long"
+        yield "  two threads", f"{ours / two:.1f}x as fast"
+
+
+MEASURES = em, normal, pairs, cnmf, ctd, queries, ingest, threads, growth, sparse, startup
 
 
 if __name__ == "__main__":

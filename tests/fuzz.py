@@ -147,7 +147,12 @@ def try_archive(rng):
         html.page(model._model)
         model.log_prob(model.sample(3))
         model.save(io.BytesIO())
-        fill(model, (FIXTURES / "study.csv").read_bytes() if name == "shapes-v2" else TEXTS[0])
+        fill(
+            model,
+            (FIXTURES / "study.csv").read_bytes()
+            if name in ("shapes-v2", "groups-v3")
+            else TEXTS[0],
+        )
 
 
 def run(seeds):

@@ -157,3 +157,28 @@ def test_a_file_with_impossible_decimals_is_refused():
     np.savez(stream, header=np.frombuffer(header, np.uint8), **members)
     with pytest.raises(FastPMFError, match="too many decimals"):
         load(io.BytesIO(stream.getvalue()))
+
+
+def test_the_third_format_keeps_groups_and_equal_variances():
+    model = load(FIXTURES / "groups-v3.npz")
+    assert json.loads((FIXTURES / "expected-v3.json").read_text())["groups"] == pytest.approx(
+        {
+            "log_likelihood": model.log_prob(FIXTURES / "study.csv").sum(),
+            "income": model.expect({"height": 170.0, "mood": "Agree"}, "income")[0],
+            "variance": model.moments("weight")[1][0, 0, 0],
+            "n_parameters": model.n_parameters,
+        }
+    )
+    assert model.dependent == (("income", "height"), ("mood", "size"))
+    assert model.report.settings["init"].dependent == model.dependent
+
+
+@pytest.mark.parametrize("number", range(3))
+@pytest.mark.parametrize(
+    "damage", [np.negative, lambda block: block[..., :1], lambda x: x * np.nan]
+)
+def test_a_damaged_group_is_refused(number, damage):
+    model, name = load(FIXTURES / "groups-v3.npz"), f"group_{number}"
+    block = np.load(FIXTURES / "groups-v3.npz")[name]
+    with pytest.raises(FastPMFError, match="inconsistent"):
+        load(io.BytesIO(edited(model, **{name: damage(block)})))
