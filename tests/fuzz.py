@@ -134,7 +134,8 @@ def try_binary(rng):
 
 def try_archive(rng):
     kind = rng.choice(["model", "model", "marginals", "recommender"])
-    names = [f"{kind}-v1", f"{kind}-v2", *["shapes-v2", "finished-v2"] * (kind == "model")]
+    names = [f"{kind}-v1", f"{kind}-v2", f"{kind}-v3"]
+    names += ["shapes-v2", "finished-v2", "groups-v3"] * (kind == "model")
     name = rng.choice(names)
     data = (FIXTURES / f"{name}.npz").read_bytes()
     stream = io.BytesIO(rng.choice([damage, damage_inside, damage_inside])(data, rng))

@@ -24,15 +24,16 @@ def answer(
     query: Callable[..., Array],
     skip: tuple[Name, ...] = (),
     rare_logs: Floats | None = None,
+    all_values: bool = False,
 ) -> Array:
     """Apply `query` to each part of the rows, and join the results. See `Aligner` for the rest."""
     if n_threads is not None:
         count_threads(n_threads)  # A small query starts no threads, but must refuse a bad number.
-    aligner = Aligner(schema, unknown, skip, rare_logs)
+    aligner = Aligner(schema, unknown, skip, rare_logs, all_values)
     if type(data) is not dict and is_dask(data):
 
         def on_part(part: Any) -> Array:
-            return answer(schema, part, unknown, n_threads or 1, query, skip, rare_logs)
+            return answer(schema, part, unknown, n_threads or 1, query, skip, rare_logs, all_values)
 
         lazy: Array = map_rows(data, on_part)
         return lazy

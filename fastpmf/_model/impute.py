@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Ints, Seed, check_choice, check_seed
+from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
 from fastpmf._io.inputs.align import Aligner, match_columns, ready
 from fastpmf._io.tables.choices import join_choices
 from fastpmf._io.tables.encode import Rules
@@ -17,7 +17,7 @@ from fastpmf._model import draws, queries
 from fastpmf._model.model import Model
 from fastpmf._rows.blocks import Block
 from fastpmf._schema.labels import Array, Name
-from fastpmf._schema.schema import Schema, check_names
+from fastpmf._schema.schema import Schema, Variable, check_names
 
 
 def patches(
@@ -30,7 +30,7 @@ def patches(
     n_threads: int | None = None,
 ) -> dict[Name, Patch]:
     """Return, by the table's column names, the gaps and what goes in them."""
-    check_choice("how", how, ("mode", "mean", "sample"))
+    check_choice("how", how, ("mode", "mean", "median", "sample"))
     schema = model.schema
     table = ready(table, schema)
     block, gaps = aligner.table(table), find_gaps(table, schema, columns)
@@ -59,8 +59,10 @@ def _choose_labels(
         }
 
     means = {name for name in gaps if how == "mean" and schema[name].numeric}
+    medians = {name for name in gaps if how == "median" and schema[name].numeric}
     labels = {
-        n: np.empty(len(gaps[n]), float if n in means else schema[n].array.dtype) for n in gaps
+        n: np.empty(len(gaps[n]), float if n in means or n in medians else schema[n].array.dtype)
+        for n in gaps
     }
 
     def pick_labels(evidence: queries.Evidence) -> None:
@@ -69,12 +71,25 @@ def _choose_labels(
             variable, n, among = schema[name], schema.index(name), rows[part] - evidence.rows.start
             if name in means:
                 labels[name][part] = evidence.mean(n, variable.numbers(), among)
+            elif name in medians:
+                labels[name][part] = evidence.quantiles(n, variable, np.array([0.5]), among)[:, 0]
             else:
                 labels[name][part] = variable.array[queries.mode(evidence.conditional(n, among))]
 
     width = max((len(schema[name].labels) for name in gaps), default=1)
     queries.for_each_chunk(block, parameters, n_threads, pick_labels, width)
-    return labels
+    return {n: _as_observed(schema[n], x) if n in medians else x for n, x in labels.items()}
+
+
+def _as_observed(variable: Variable, values: Floats) -> Array:
+    """Write numbers as the column does: with its decimals, or as its nearest labels."""
+    if variable.contents is not None:
+        return variable.contents.rounded(values)
+    order = np.argsort(variable.numbers(), kind="stable")
+    rising = variable.numbers()[order]
+    return np.asarray(
+        variable.array[order[(rising[:-1] / 2 + rising[1:] / 2).searchsorted(values)]]
+    )
 
 
 def fillable(data: Any, table: Table, schema: Schema) -> Any:

@@ -1,5 +1,6 @@
 """A grouped number's distribution in each row, which is a mixture of normals on its scale."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,8 @@ from fastpmf._shapes.scales import Scale
 _NEGLIGIBLE, _MANY_CLASSES, _NEGLIGIBLE_OF_MANY = 1e-16, 64, 1e-5
 # Entries of the classes' tables at a time.
 _ENTRIES = 2**18
+# Steps toward a quantile, and the share of its tail's probability that it may miss.
+_MOST_STEPS, _SETTLED = 60, 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +60,32 @@ class Mixtures:
             each = self.scale.probabilities(self.means[part], self.deviations[part])
             rows, firsts = np.unique(self.owners[part], return_index=True)
             found[rows] += np.add.reduceat(self.shares[part, None] * each, firsts)
+        return found
+
+    def quantiles(self, chances: Floats) -> Floats:
+        """Return each row's quantiles, by Newton's steps, or by halving where those stray."""
+        from scipy.special import ndtr, ndtri
+
+        found, firsts = np.empty((self.n_rows, len(chances))), np.unique(self.owners, True)[1]
+        for column, chance in zip(found.T, np.clip(chances, 1e-12, 1 - 1e-12), strict=True):
+            # A mixture's quantile lies between those of its parts.
+            own = self.means + ndtri(chance) * self.deviations
+            low, high = np.minimum.reduceat(own, firsts), np.maximum.reduceat(own, firsts)
+            scores = self._sum(own)
+            for _ in range(_MOST_STEPS):
+                standard = (scores[self.owners] - self.means) / self.deviations
+                surplus = self._sum(ndtr(standard)) - chance
+                is_found = np.abs(surplus) <= _SETTLED * min(chance, 1 - chance) + 1e-15
+                if is_found.all():
+                    break
+                low, high = np.where(surplus < 0, scores, low), np.where(surplus < 0, high, scores)
+                slopes = self._sum(np.exp(-(standard**2) / 2) / self.deviations) / math.sqrt(
+                    2 * math.pi
+                )
+                moved = scores - surplus / np.maximum(slopes, 1e-300)
+                moved = np.where((moved > low) & (moved < high), moved, (low + high) / 2)
+                scores = np.where(is_found, scores, moved)
+            column[:] = self.scale.values(scores)
         return found
 
     def _sum(self, values: Floats) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Seed, check_seed
+from fastpmf._base.checks import Floats, Seed, check_number, check_seed
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._io.files.archive import File, write_archive
 from fastpmf._io.inputs.align import Aligner, query_table
@@ -150,7 +150,14 @@ class JointPMF:
     def _repr_html_(self) -> str:
         return html.fragment(self._model, most_variables=20)
 
-    def log_prob(self, data: Any, *, unknown: str = "warn", n_threads: int | None = None) -> Floats:
+    def log_prob(
+        self,
+        data: Any,
+        *,
+        density: bool = False,
+        unknown: str = "warn",
+        n_threads: int | None = None,
+    ) -> Floats:
         """Compute the log-probability of each row's observed cells.
 
         Parameters
@@ -158,6 +165,9 @@ class JointPMF:
         data : rows or mapping
             Any rows that `fit` takes, or one `{name: label}` row. Gaps and absent columns are
             summed out.
+        density : bool, default False
+            Score each binned number by a density in its own units, and not by its bin's
+            probability. A value where training had none then scores low, as an anomaly should.
         unknown : {"warn", "ignore", "error", "rare"}, default "warn"
             A label unseen in training counts as a gap: with a warning, or silently with "ignore".
             "error" refuses it. With "rare" it has the probability of half an observed cell, as
@@ -184,7 +194,15 @@ class JointPMF:
         """
         query = partial(queries.log_prob, parameters=self._model.queried)
         rare_logs = rare_logs_of(self._model) if unknown == "rare" else None
-        return answer(self._model.schema, data, unknown, n_threads, query, rare_logs=rare_logs)
+        schema = self._model.schema
+        if density:
+            if any(v.edges is not None and v.contents is None for v in schema):
+                raise InputError(
+                    "A first-format file did not keep what its bins held, so it has no densities. "
+                    "Fit the model again."
+                )
+            query = partial(queries.log_density, parameters=self._model.queried, schema=schema)
+        return answer(schema, data, unknown, n_threads, query, (), rare_logs, bool(density))
 
     def posterior(
         self, data: Any, *, unknown: str = "warn", n_threads: int | None = None
@@ -362,6 +380,79 @@ class JointPMF:
         query = partial(queries.expect, parameters=parameters, target=place, values=values)
         return answer(schema, data, unknown, n_threads, query, skip=(target,))
 
+    def quantile(
+        self,
+        data: Any,
+        target: Name,
+        q: Any,
+        *,
+        unknown: str = "warn",
+        n_threads: int | None = None,
+    ) -> Floats:
+        """Compute a number's quantiles, given the rest of each row.
+
+        Within a bin they follow the training values, so only a normal number of a group has any
+        beyond the range of training.
+
+        Parameters
+        ----------
+        data : rows or mapping
+            Any rows that `fit` takes, or one `{name: label}` row. Gaps and absent columns are
+            summed out.
+        target : name
+            The variable to predict. Its own column is ignored.
+        q : float or sequence of floats
+            The chances, from 0 to 1. [0.05, 0.95] gives a 90% prediction interval.
+        unknown : {"warn", "ignore", "error", "rare"}, default "warn"
+            A label unseen in training counts as a gap: with a warning, or silently with "ignore".
+            "error" refuses it. "rare" is "ignore" that also covers a number far outside its
+            training range.
+        n_threads : int, optional
+            The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable
+            cores; on Dask, one for each part.
+
+        Returns
+        -------
+        ndarray of shape (rows,), or (rows, len(q)) if `q` is a sequence
+
+        Raises
+        ------
+        FastPMFError
+            If `target` has labels that are not numbers, or a chance is outside 0 to 1.
+
+        See Also
+        --------
+        expect : The mean.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.5, 0.5],
+        ...     {"age": [[1, 0], [0, 1]], "trips": [[0.1, 0.7], [0.3, 0.2], [0.6, 0.1]]},
+        ...     levels={"age": ["young", "old"], "trips": [0, 2, 10]},
+        ... )
+        >>> model.quantile({"age": ["young", "old"]}, "trips", [0.25, 0.75])
+        array([[ 2., 10.],
+               [ 0.,  2.]])
+        """
+        schema, parameters = self._model.schema, self._model.queried
+        variable, place, is_one = schema[target], schema.index(target), not np.iterable(q)
+        chances = np.array([check_number("q", each, 0, 1) for each in ([q] if is_one else q)])
+        if not variable.numeric:
+            raise InputError(
+                f"{target!r} has labels that are not numbers, so it has no quantiles. Use "
+                "predict_proba."
+            )
+
+        def read(evidence: queries.Evidence) -> Floats:
+            found = evidence.quantiles(place, variable, chances)
+            return found[:, 0] if is_one else found
+
+        width = len(variable.labels) * max(len(chances), 1)
+        query = partial(queries.read_out, parameters=parameters, function=read, width=width)
+        return answer(schema, data, unknown, n_threads, query, skip=(target,))
+
     def _given_rest(
         self,
         data: Any,
@@ -502,9 +593,10 @@ class JointPMF:
         ----------
         data : rows or mapping
             A table in memory, a file, a Dask collection, or one `{name: label}` row.
-        how : {"mode", "mean", "sample"}, default "mode"
-            The most probable label; the mean for numeric variables and the mode for
+        how : {"mode", "mean", "median", "sample"}, default "mode"
+            The most probable label; the mean, or the median, for numbers and the mode for
             others; or one joint draw for each row's gaps, with a number drawn within its bin.
+            For measurements prefer "mean" or "median", since the likeliest bin may be any.
         columns : sequence of names, optional
             Fill only these variables.
         seed : int or Generator, optional

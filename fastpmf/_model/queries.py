@@ -15,14 +15,34 @@ from fastpmf._parameters import Parameters
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Selection, chunk_slices
 from fastpmf._schema.labels import Array
+from fastpmf._schema.schema import Schema, Variable
 from fastpmf._shapes.groups.group import group_of
 from fastpmf._shapes.groups.labels import LabelGroup
 from fastpmf._shapes.groups.normals import NormalGroup
+from fastpmf._shapes.shapes import SHAPES
 
 # A chunk's posterior holds at most this many numbers, so that it stays in cache.
 _CHUNK_POSTERIORS = 2**19
 # Probabilities this close are a tie, which rounding in another batch must not break otherwise.
 _TIE = 1e-12
+
+
+def log_density(
+    block: Block, parameters: Parameters, schema: Schema, n_threads: int | None
+) -> Floats:
+    """Return each row's log-probability, with a density in place of each bin's probability."""
+    found = log_prob(block, parameters, n_threads)
+    for n, variable in enumerate(schema):
+        # A grouped normal variable has its own density already.
+        is_density = variable.group is not None and SHAPES[variable.shape].is_density
+        if variable.edges is not None and variable.contents is not None and not is_density:
+            codes = block.column(n)
+            seen = np.flatnonzero(codes)
+            bins = codes[seen].astype(np.int64) - 1
+            known = block.numbers[n][seen] if n in block.numbers else np.full(len(seen), np.nan)
+            values = np.where(np.isnan(known), variable.numbers()[bins], known)
+            found[seen] += variable.contents.log_densities(bins, values, variable.edges)
+    return found
 
 
 class Evidence(NamedTuple):
@@ -51,6 +71,14 @@ class Evidence(NamedTuple):
         if isinstance(group, NormalGroup):
             return self.mixtures(group, variable, among).mean()
         return self.conditional(variable, among) @ values
+
+    def quantiles(
+        self, variable: int, described: Variable, chances: Floats, among: Selection = slice(None)
+    ) -> Floats:
+        """Return the quantiles of such a variable, of shape (rows, chances)."""
+        if isinstance(group := group_of(self.parameters, variable), NormalGroup):
+            return self.mixtures(group, variable, among).quantiles(chances)
+        return described.quantiles(self.conditional(variable, among), chances)
 
     def mixtures(self, group: NormalGroup, variable: int, among: Selection) -> Mixtures:
         """Return the distribution of such a variable, if it is in a group of numbers."""

@@ -1,5 +1,7 @@
 """What a number's bins held in training, so that numbers can come back as numbers."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,10 +48,35 @@ class Contents:
 
     def draw(self, bins: Ints, rng: np.random.Generator) -> Array:
         """Draw a value within each of `bins`."""
-        places = np.interp(rng.random(len(bins)), CHANCES, np.arange(len(CHANCES)))
-        below, share = places.astype(np.int64), places % 1
+        return self.rounded(self.at(bins, rng.random(len(bins))))
+
+    def at(self, bins: Ints, chances: Floats) -> Floats:
+        """Return the quantile of each chance within each of `bins`."""
+        places = np.interp(chances, CHANCES, np.arange(len(CHANCES)))
+        below = np.minimum(places.astype(np.int64), len(CHANCES) - 2)
         low, high = self.quantiles[bins, below], self.quantiles[bins, below + 1]
-        return self.rounded(np.clip((1 - share) * low + share * high, low, high))
+        share = places - below
+        return np.asarray(np.clip((1 - share) * low + share * high, low, high))
+
+    def log_densities(self, bins: Ints, values: Floats, edges: Sequence[float]) -> Floats:
+        """Return each value's log-density within its bin, of which `edges` are the ends.
+
+        It is flat where most of the bin's rows lay, and falls exponentially from there to the ends.
+        """
+        half_step = 0.0 if self.decimals is None else 10.0**-self.decimals / 2
+        ends = np.array([-np.inf, *edges, np.inf]) + half_step
+        # A bin of one value still needs a width, if only a small part of a usual one.
+        spans = np.append(self.deviations, np.diff(self.means))
+        least = half_step or (np.median(spans[spans > 0]) / 100 if spans.any() else 1.0)
+        scales, reach = np.maximum(self.deviations, least), math.sqrt(3) * self.deviations
+        low = np.maximum(self.quantiles[:, 0], self.means - reach) - half_step
+        high = np.minimum(self.quantiles[:, -1], self.means + reach) + half_step
+        tails = -np.expm1(-np.maximum([low - ends[:-1], ends[1:] - high], 0) / scales)
+        widths = np.maximum(high - low + scales * tails.sum(axis=0), 1e-300)
+        outside = np.maximum(np.maximum(low[bins] - values, values - high[bins]), 0)
+        return np.asarray(
+            -np.minimum(outside, 1e100 * scales[bins]) / scales[bins] - np.log(widths[bins])
+        )
 
     def rounded(self, values: Floats) -> Array:
         """Give values no more decimals than the data had."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, check_integer
 from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError, listing, suggestion
-from fastpmf._schema.contents import Contents
+from fastpmf._schema.contents import TIE, Contents
 from fastpmf._schema.labels import (
     Array,
     Label,
@@ -172,6 +172,21 @@ class Variable:
         ends = self.numbers() if self.contents is None else self.contents.quantiles
         values = np.where(np.isnan(known), self.numbers()[levels], known)
         return np.nan_to_num(values, posinf=ends.max(), neginf=ends.min())
+
+    def quantiles(self, probabilities: Floats, chances: Floats) -> Floats:
+        """Return the quantiles, of shape (rows, chances), of distributions over the levels."""
+        order = np.argsort(self.numbers(), kind="stable")
+        rising = probabilities[:, order]
+        running = np.cumsum(rising, axis=1)
+        wanted = np.maximum(chances * running[:, -1:] - TIE, 1e-300)
+        places = (running[:, None] < wanted[..., None]).sum(axis=2)
+        if self.contents is None:
+            return np.asarray(self.numbers()[order[places]])
+        own = np.take_along_axis(rising, places, axis=1)
+        within = 1 - (np.take_along_axis(running, places, axis=1) - chances) / np.maximum(
+            own, 1e-300
+        )
+        return self.contents.at(order[places], within)
 
     def moments(self, factor: Floats) -> tuple[Floats, Floats]:
         """Return the mean and the deviation in each class of a factor, or of a stack of them."""

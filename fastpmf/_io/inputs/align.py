@@ -38,7 +38,8 @@ class Aligner:
     """Encodes tables under `schema`, with gaps for `skip`, and gathers their unseen labels.
 
     With `rare_logs`, which holds a logarithm for each variable, `penalties` sums them over each row
-    of the last table, for its cells that are unseen or far.
+    of the last table, for its cells that are unseen or far. With `all_values`, every binned number
+    keeps its value, however far.
     """
 
     def __init__(
@@ -47,7 +48,9 @@ class Aligner:
         unknown: str,
         skip: Collection[Name] = (),
         rare_logs: Floats | None = None,
+        all_values: bool = False,
     ) -> None:
+        self._all_values = all_values
         self._schema, self._skip, self._rare_logs = schema, skip, rare_logs
         self._unknown = check_choice("unknown", unknown, UNKNOWN)
         self._strays: dict[Name, dict[Label, None]] = {}
@@ -66,7 +69,9 @@ class Aligner:
     def rows(self, data: Any) -> Block:
         """Encode rows that are in memory."""
         self.penalties, is_rare = 0.0, self._unknown == "rare"
-        is_plain = type(data) is dict and not is_rare and not self._schema.choices
+        is_plain = (
+            type(data) is dict and not (is_rare or self._all_values) and not self._schema.choices
+        )
         if is_plain and (row := self._one_row(data)) is not None:
             return row
         data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
@@ -79,7 +84,8 @@ class Aligner:
         if theirs.variables == schema.variables and (
             data.named or theirs.columns == schema.columns
         ):
-            block = data.with_values(schema.exact_bins).block
+            binned = [v.name for v in schema if v.edges is not None] if self._all_values else []
+            block = data.with_values(binned or schema.exact_bins).block
             for name in self._skip:
                 block = without_variable(block, schema.index(name))
             return block
@@ -101,10 +107,10 @@ class Aligner:
         for name in present:
             column, variable = table.column(sources[name]), schema[name]
             positions = variable.positions(column.labels)
-            if self._unknown == "rare":
+            if self._unknown == "rare" and not self._all_values:
                 positions = np.where(variable.are_far(column.labels), -1, positions)
             column.write_codes(positions, codes[encoded.index(name)])
-            if variable.exact and variable.edges is not None:
+            if (variable.exact or self._all_values) and variable.edges is not None:
                 numbers[encoded.index(name)] = column.floats()
             if (positions < 0).any():
                 self._note(name, column.labels[column.used() & (positions < 0)].tolist())
