@@ -291,6 +291,8 @@ UPDATE_BUDGET = 60, 1e-7
 
 # Probability. Classes that differ by less in every level are copies.
 SAME_CLASS = 1e-3
+# Share of the starts that may collapse before the best of the rest is in doubt.
+MOST_COLLAPSED_SHARE = 0.8
 # Mean weight below which weights look like shares, and not like frequencies.
 LIGHTEST_MEAN_WEIGHT = 0.02
 # Mean weight above which fractional weights look like a survey's, which stand for a population.

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Seed
-from fastpmf._fit.health import check_classes, check_weight
+from fastpmf._fit.health import check_classes, check_collapse, check_weight
 from fastpmf._fit.plans.methods import method_for
 from fastpmf._fit.plans.monitor import Monitor, State
 from fastpmf._fit.plans.plan import run
@@ -200,7 +200,8 @@ def fit(
             check_weight(problem, request.smoothing)
         result = run(make_plan(request, problem, decision.starts), problem, monitor)
         model = average_of(problem.schema, result.parameters)
-        if rank != "auto" and model.n_members == 1 and result.n_iter and request.finish is None:
+        is_optimum = model.n_members == 1 and result.n_iter and request.finish is None
+        if is_optimum and not check_collapse(model, result.collapsed_share) and rank != "auto":
             check_classes(problem, model)
         log_likelihood = None
         if problem.has_rows:

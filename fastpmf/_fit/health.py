@@ -11,11 +11,21 @@ from fastpmf._rows.blocks import has_fractional_weights
 from fastpmf._solvers.problem import Problem
 
 
-def check_classes(problem: Problem, model: Model) -> None:
-    """Warn if classes are empty, alike, collapsed, or more than the rows or the table's cells."""
+def check_collapse(model: Model, collapsed_share: float) -> bool:
+    """Warn if a class has collapsed, or did in nearly every other start. Return whether so."""
     if collapse := collapse_note(model):
         warn(f"No start of rank {model.rank} avoided a collapse. {collapse}")
-        return
+    elif collapsed_share > policy.MOST_COLLAPSED_SHARE:
+        warn(
+            f"In {collapsed_share:.0%} of the starts of rank {model.rank}, a class collapsed onto "
+            "one value. This is the best of the rest, and may fit poorly. Try variances='equal', or "
+            "for ratings shapes='ordinal'."
+        )
+    return collapse is not None or collapsed_share > policy.MOST_COLLAPSED_SHARE
+
+
+def check_classes(problem: Problem, model: Model) -> None:
+    """Warn if classes are empty, alike, or more than the rows or the joint table's cells."""
     parameters, rank = model.parameters, model.rank
     n_rows = problem.rows.n_rows if problem.has_rows else np.inf
     # Less than half a row; with weights, of the lighter of a unit row and a mean one.

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
@@ -82,6 +82,8 @@ class Run:
     converged: bool = False
     # Each start's place before they were sorted.
     numbers: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    # The share of the starts that ended with a collapsed class.
+    collapsed_share: float = 0.0
     # The finish that moved them, from which a later one goes on.
     finisher: "Finisher | None" = None
 
@@ -222,10 +224,12 @@ def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | N
 
     ends[descent.numbers], passes[descent.numbers] = descent.points, len(history) - 1
     collapsed = solver.collapsed(ends)
-    order = np.lexsort((objectives, collapsed))
+    order, share = np.lexsort((objectives, collapsed)), np.count_nonzero(collapsed) / len(collapsed)
     if dropped[order[0]] and collapsed.any() and not collapsed.all():
         # All that overtook it have collapsed since, so the sound starts race again.
-        return iterate(solver, ends[~collapsed], budget, watch)
+        again = iterate(solver, ends[~collapsed], budget, watch)
+        return replace(again, collapsed_share=1 - (1 - share) * (1 - again.collapsed_share))
     n_iter = int(passes[order[0]])
     trace = np.array(history)[min(1, n_iter) : n_iter + 1, order[0]].copy()
-    return Run(ends[order], objectives[order], trace, n_iter, bool(converged[order[0]]), order)
+    has_converged = bool(converged[order[0]])
+    return Run(ends[order], objectives[order], trace, n_iter, has_converged, order, share)

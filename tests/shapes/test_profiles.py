@@ -81,7 +81,7 @@ def test_classes_that_lie_far_apart_keep_their_own_deviations(smoothing):
     assert_allclose(covariances.diagonal(axis1=1, axis2=2), expected, rtol=1e-3)
 
 
-@pytest.mark.filterwarnings("ignore:No start of rank")
+@pytest.mark.filterwarnings("ignore:.*starts? of rank")
 @pytest.mark.parametrize("gap", [4, 8, 30])
 def test_bic_adds_no_class_between_distant_ones(gap):
     rng = np.random.default_rng(0)
@@ -124,7 +124,7 @@ def likert():
     )
 
 
-@pytest.mark.filterwarnings("ignore:No start of rank")
+@pytest.mark.filterwarnings("ignore:.*starts? of rank")
 @pytest.mark.parametrize("values", [heaped(), likert()])
 def test_a_class_on_one_value_does_not_win(values):
     found = select_rank(values, range(1, 6), shapes="normal", n_init=20)
@@ -151,3 +151,17 @@ def test_a_warm_start_keeps_equal_variances_unless_told():
     assert fit(values, init=equal, variances="free").n_parameters == 2 + 12 + 12
     with pytest.warns(FastPMFWarning, match="there are none"):
         fit(values, 2, variances="equal")
+
+
+def test_a_fit_that_only_narrowly_escapes_a_collapse_says_so():
+    rng = np.random.default_rng(0)
+    table = {
+        "x": np.append(np.zeros(100), rng.normal(30, 3, 200).round()),
+        "y": rng.normal(size=300),
+    }
+    options = {"shapes": "normal", "smoothing": 0}
+    with pytest.warns(FastPMFWarning, match="collapse.*variances='equal'"):
+        fit(table, 2, **options)
+    equal = fit(table, 2, variances="equal", **options)
+    with pytest.warns(FastPMFWarning, match="collapsed in 'x'"):
+        fit(table, init=equal, variances="free")

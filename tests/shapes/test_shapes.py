@@ -213,7 +213,7 @@ def test_marginals_refuse_a_shape(profiles):
         fit(count_marginals(profiles), 2, shapes={"x": "ordinal"})
 
 
-@pytest.mark.filterwarnings("ignore:The data does not support", "ignore:No start of rank")
+@pytest.mark.filterwarnings("ignore:The data does not support", "ignore:.*starts? of rank")
 @pytest.mark.parametrize("shape", SHAPED)
 @pytest.mark.parametrize("odd", [0.0, 1e9, np.inf, -1e90])
 @pytest.mark.parametrize("n_odd", [1, 250])
