@@ -14,6 +14,7 @@ from bench.reproduce import (
     profiles,
     recommendation,
     recovery,
+    residuals,
     shapes,
     tables,
     tastes,
@@ -24,6 +25,6 @@ if __name__ == "__main__":
     scripts = (
         *(recovery, exact_pairs, tables, classification, recommendation, tastes, density),
         *(defaults, crowd, shapes, imputation, associations, coverage, covariates, designs),
-        profiles,
+        *(profiles, residuals),
     )
     run(*(script.main for script in scripts))

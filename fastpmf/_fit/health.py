@@ -18,8 +18,8 @@ def check_collapse(model: Model, collapsed_share: float) -> bool:
     elif collapsed_share > policy.MOST_COLLAPSED_SHARE:
         warn(
             f"In {collapsed_share:.0%} of the starts of rank {model.rank}, a class collapsed onto "
-            "one value. This is the best of the rest, and may fit poorly. Try variances='equal', or "
-            "for ratings shapes='ordinal'."
+            "one value. This is the best of the rest, and may fit poorly. Try variances='equal', "
+            "or for ratings shapes='ordinal'."
         )
     return collapse is not None or collapsed_share > policy.MOST_COLLAPSED_SHARE
 
