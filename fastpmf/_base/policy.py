@@ -130,6 +130,13 @@ SVD_VECTORS = 16
 SVD_MOST_CLASSES, SVD_ENTRIES = 1024, 2**21
 # Share of their gain that a costly fit by EM must reach at its first try, for the search to go on.
 SVD_CANDIDATE_SHARE = 0.75
+# The same for the gain in squared error, to which more classes and a tuned prior add only about 5%.
+SVD_ERROR_SHARE = 0.95
+# Doublings of the rank that such a fit is credited with, each gaining as much as its last one did.
+# Users of many distinct kinds need more classes than the first try has.
+SVD_CREDITED_DOUBLINGS = 2
+# Standard errors from which a lead in squared error overrules the likelihood, which is less noisy.
+SVD_LEAD_ERRORS = 2.0
 # Share of the marginal in a class of purchases, since the vectors may predict none at all.
 SVD_PURCHASE_MIX = 0.1
 
