@@ -9,7 +9,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Seed
-from fastpmf._fit.health import check_classes, check_collapse, check_weight
+from fastpmf._fit.health import check_classes, check_collapse, check_target, check_weight
 from fastpmf._fit.plans.methods import method_for
 from fastpmf._fit.plans.monitor import Monitor, State
 from fastpmf._fit.plans.plan import run
@@ -105,7 +105,9 @@ def fit(
         Rows to choose on and never train on, or further cells of the training rows.
         Without them, data is held out and the final model is fitted on all of it.
     target : name, optional
-        The variable whose prediction guides the choices.
+        The variable whose prediction guides the choices. With over 32 distinct numbers it is
+        binned, unless all are whole, as class codes are. Those are binned only if `bins` or
+        `dependent` names the target, or `dependent` is "auto".
     finish : float, None or "auto", default "auto"
         The penalty of a last stage, which moves the tables to predict the target better and
         the other variables worse. "auto" tries it if `rank` and `method` are "auto" too.
@@ -191,6 +193,8 @@ def fit(
         Monitor(progress, callback) as monitor,
         open_problem(data, request, sample_weight, n_threads) as (given, table),
     ):
+        if target is not None and given.has_rows:
+            check_target(given, target)
         decision = choose(given, request, SearchInputs(table, validation, target), monitor)
         problem, request = decision.problem, decision.request
         if isinstance(request.init, Model):

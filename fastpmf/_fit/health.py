@@ -8,7 +8,12 @@ from fastpmf._base.errors import warn
 from fastpmf._model.model import Model
 from fastpmf._model.moments import collapse_note
 from fastpmf._rows.blocks import has_fractional_weights
+from fastpmf._schema.guesses import has_fractions, needs_bins
+from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
+
+# A target's value is rare if it has fewer rows.
+_RARE_ROWS = 5
 
 
 def check_collapse(model: Model, collapsed_share: float) -> bool:
@@ -47,6 +52,22 @@ def check_classes(problem: Problem, model: Model) -> None:
     warn(
         f"The data does not support {rank} classes: {cause}. The model is valid; try a lower rank."
     )
+
+
+def check_target(problem: Problem, target: Name) -> None:
+    """Warn if whole numbers, which were taken for class codes, look like a measurement."""
+    variable, rows = problem.schema[target], problem.rows
+    is_chosen = variable.declared or variable.ordered or variable.shape != "free"
+    if is_chosen or variable.edges is not None or not needs_bins(variable.array):
+        return
+    counts = problem.level_counts[problem.schema.span(target)]
+    is_rare = np.median(counts) < _RARE_ROWS * min(1, rows.total_weight / rows.n_rows)
+    if is_rare and not has_fractions(variable.array):
+        warn(
+            f"The target {target!r} has {len(counts):,} whole numbers, most of them rare, and each "
+            "is taken for a class of its own. If it is a measurement, name it in bins, or fit with "
+            "dependent='auto'."
+        )
 
 
 def check_weight(problem: Problem, smoothing: float | None) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._model.model import Model
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.design import columns_of, weight_of
+from fastpmf._schema.guesses import needs_bins
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.assign import assign_shapes
@@ -56,8 +58,6 @@ def rules_for(request: Request) -> Rules:
     asked = request.shapes
     usual = asked if isinstance(asked, str) else _shape_for_bins(request)
     named = asked if isinstance(asked, Mapping) else {}
-    is_binned = request.dependent == "auto" or request.target in _grouped(request)
-    exact = () if request.target is None or is_binned else (request.target,)
     if not isinstance(asked, str):
         named = {**dict.fromkeys(_grouped(request), "smooth"), **named}
     by_name = {name: SHAPES[shape].bins for name, shape in named.items()}
@@ -68,7 +68,18 @@ def rules_for(request: Request) -> Rules:
     numbers = {*_grouped(request), *(name for name in named if SHAPES[named[name]].is_density)}
     numbers.update(earlier.exact_bins if earlier else ())
     kept = None if SHAPES[usual].is_density or request.dependent == "auto" else numbers
-    return Rules(exact=exact, binning=binning, aside=aside, numbers=kept)
+    return _for_target(Rules(binning=binning, aside=aside, numbers=kept), request)
+
+
+def _for_target(rules: Rules, request: Request) -> Rules:
+    """Say whether the target is binned. A warm start keeps its bins, or its many levels."""
+    target, earlier = request.target, _earlier(request)
+    is_binned = request.dependent == "auto" or target in _grouped(request)
+    if earlier is not None and target in earlier:
+        is_binned = is_binned or earlier[target].edges is not None
+        if not is_binned and needs_bins(earlier[target].array):
+            return replace(rules, exact=(target,))
+    return replace(rules, target=target, bin_whole_target=is_binned)
 
 
 def _grouped(request: Request) -> list[Name]:

@@ -59,6 +59,14 @@ def needs_bins(labels: Array) -> bool:
     return len(labels) > MAX_UNBINNED and are_numbers(labels)
 
 
+def has_fractions(labels: Array) -> bool:
+    """Return whether labels are numbers that cannot all be the codes of classes."""
+    if not are_numbers(labels):
+        return False
+    values = labels.astype(np.float64)
+    return not are_whole(values[np.isfinite(values)])
+
+
 def awaits_bins(census: Census) -> bool:
     """Return whether a column is a measurement that only lacks the rows to need bins."""
     is_few = 2 < census.n_distinct <= MAX_UNBINNED

@@ -199,9 +199,8 @@ def test_identifiers_are_left_out_and_passed_through(ids):
 
 def test_guesses_spare_targets_categoricals_and_declared_levels():
     x = np.arange(120)
-    assert len(fit({"x": x, "y": x % 2}, 1, target="x").levels["x"]) == 120
     with pytest.warns(FastPMFWarning, match="Binned"):
-        binned = Observations.from_table({"x": x / 2, "y": x % 2})
+        binned = Observations.from_table({"x": np.tile(x, 5), "y": np.tile(x % 2, 5)})
     assert len(fit(binned, 1, target="x").levels["x"]) == 120
     for data in (
         Observations.from_table({"x": pd.Categorical(x)}),

@@ -105,6 +105,11 @@ def _encode_again(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded
     def is_outdated(name: Name) -> bool:
         if name in rules.exact:
             return True
+        if name == rules.target:
+            column = encoded.originals[name]
+            is_binned = rules.bin_whole_target or rules.may_bin(name, column.labels[column.used()])
+            if not (is_binned and name in old):
+                return True
         return binning.would_change(old[name]) if name in old else name in binning.shaped
 
     names = {*filter(is_outdated, encoded.originals), *binning.named}

@@ -14,7 +14,7 @@ from fastpmf._rows.blocks import Block, Dense, best_layout
 from fastpmf._schema import guesses
 from fastpmf._schema.binning import Binning, are_numbers
 from fastpmf._schema.guesses import Census
-from fastpmf._schema.labels import Label, Name
+from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import Schema, Variable, check_level_count, declare
 
 
@@ -35,6 +35,15 @@ class Rules:
     aside: Mapping[Name, str] = field(default_factory=dict)
     # The binned columns whose values the rows must keep beside their codes, or None for all.
     numbers: Collection[Name] | None = ()
+    # The target is never left out. Its whole numbers may be class codes, so bins must be asked for.
+    target: Name | None = None
+    bin_whole_target: bool = False
+
+    def may_bin(self, name: Name, labels: Array) -> bool:
+        """Return whether the guess that a column needs bins applies to these labels."""
+        if not (self.bin_numbers and guesses.needs_bins(labels)):
+            return False
+        return name != self.target or self.bin_whole_target or guesses.has_fractions(labels)
 
     def with_values(self, schema: Schema) -> list[Name]:
         """List the variables that `numbers` means."""
@@ -110,10 +119,10 @@ def learn_variable(
         variable = _cut(name, census or column.census(weights), rules)
     elif guess and _has_many_labels(column, len(labels), census):
         census = census or column.census(weights)
-        may_drop = rules.drop_identifiers and name not in rules.binning.shaped
+        may_drop = rules.drop_identifiers and name not in (*rules.binning.shaped, rules.target)
         if may_drop and guesses.why_left_out(census):
             return None
-        if rules.bin_numbers and guesses.needs_bins(labels):
+        if rules.may_bin(name, labels):
             variable = _cut(name, census, rules)
     if variable is None:
         check_level_count(name, n_levels)
