@@ -186,11 +186,13 @@ def report_guesses(schema: Schema, identifiers: list[Name], rules: Rules) -> Non
         )
     if identifiers:
         warn(f"Left out as identifiers, timestamps or free text: {listing(identifiers)}. {remedy}")
-    asked = {*rules.binning.named, *rules.binning.shaped}
+    # Bins lose nothing where the rows keep the values too.
+    asked = {*rules.binning.named, *rules.binning.shaped, *rules.with_values(schema)}
     if binned := [v.name for v in schema if v.edges is not None and v.name not in asked]:
         warn(
             f"Binned by quantiles, for having over {guesses.MAX_UNBINNED} distinct numbers: "
-            f"{listing(binned)}. To keep every value, turn off the bin_numbers {where}."
+            f"{listing(binned)}. Numbers that depend on each other are often modelled better by a "
+            f"fit with dependent='auto'. To keep every value, turn off the bin_numbers {where}."
         )
 
 
