@@ -128,6 +128,8 @@ CROWD_LEARNING_PASSES = 4
 SVD_VECTORS = 16
 # Classes, and entries of all their tables. Each class is one row, so more are better.
 SVD_MOST_CLASSES, SVD_ENTRIES = 1024, 2**21
+# Ratings that pull a user's variance toward the overall one, and the most times that it may differ.
+SVD_SPREAD_RATINGS, SVD_MOST_VARIANCE = 10, 4.0
 # Share of their gain that a costly fit by EM must reach at its first try, for the search to go on.
 SVD_CANDIDATE_SHARE = 0.75
 # The same for the gain in squared error, to which more classes and a tuned prior add only about 5%.
