@@ -20,7 +20,7 @@ from fastpmf._model.pmf import JointPMF, check_model, wrap
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._rows.rows import Rows
-from fastpmf._schema.guesses import MAX_UNBINNED, has_fractions
+from fastpmf._schema.guesses import MAX_UNBINNED
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._shapes.shapes import SHAPES
@@ -55,8 +55,7 @@ def update(
     classes keep their order, their prior and their shapes, and numbers keep their bins. New labels
     are added, and columns that the model lacks are ignored. Each member of an average is updated
     by itself. A number that comes to have over 32 distinct values is binned, unless its levels were
-    declared or it is a target of whole numbers. New values that lie well beyond the bins' range get
-    a warning.
+    declared or it is the target. New values that lie well beyond the bins' range get a warning.
 
     Parameters
     ----------
@@ -189,8 +188,7 @@ def _binnable(old: Model, decay: float) -> dict[Name, Floats]:
         v.name: decay * old.counts.levels[old.schema.span(v.name)]
         for v in old.schema
         if v.edges is None and len(v.labels) <= MAX_UNBINNED and v.numeric
-        if not (v.declared or v.ordered)
-        if v.name != old.settings.get("target") or has_fractions(v.array)
+        if not (v.declared or v.ordered or v.name == old.settings.get("target"))
         # A group of labels has one table over their combinations, which is kept by label.
         if v.group is None or v.exact
     }

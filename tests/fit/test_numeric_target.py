@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastpmf import FastPMFError, FastPMFWarning, Observations, fit, update
+from fastpmf import FastPMFError, FastPMFWarning, Observations, fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
 
@@ -62,11 +62,6 @@ def test_fractions_that_were_kept_stay():
     table = with_target(np.arange(100) / 2)
     model = fit(Observations.from_table(table, bin_numbers=False), 1, target="y")
     assert len(model.levels["y"]) == len(fit(table, init=model, target="y").levels["y"]) == 100
-
-
-def test_an_update_bins_a_fractional_target():
-    table = with_target(np.arange(320) / 2)
-    assert len(update(fit(table[:10], 1, target="y"), table[10:]).levels["y"]) == 32
 
 
 @pytest.mark.parametrize("options", [{}, {"dependent": "auto"}, {"bins": {"y": 4}}])

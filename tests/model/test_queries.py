@@ -140,7 +140,7 @@ def test_unseen_labels(certain, wrap):
         (lambda m: m.condition({"a": "xx"}), "Did you mean 'x'"),
         (lambda m: m.condition({"d": 1}), "no variable 'd'"),
         (lambda m: m.marginal("a", "a"), "duplicates"),
-        (lambda m: m.impute({"a": None}, how="median"), "how cannot be"),
+        (lambda m: m.impute({"a": None}, how="middle"), "how cannot be"),
         (lambda m: m.log_prob({"a": "x"}, unknown="skip"), "unknown cannot be"),
         (lambda m: m.sample(-1), "at least 0"),
         (lambda m: JointPMF([0.5, 0.6], m.factors), "sum to 1.1"),
