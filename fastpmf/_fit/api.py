@@ -49,6 +49,7 @@ def fit(
     shapes: str | Mapping[Name, str] = "auto",
     variances: str = FREE,
     dependent: str | Iterable[Iterable[Name]] | None = None,
+    skipped: Sequence[Name] = (),
     bins: Any = "auto",
     split: Sequence[Name] | None = None,
     blocks: str = "joint",
@@ -125,6 +126,10 @@ def fit(
         model's groups, unless others or `[]` are given. With an automatic rank and method,
         "auto" lets held-out rows decide whether to group the binned numbers, and to join
         labels that nearly determine each other.
+    skipped : sequence of names, optional
+        Columns in which a gap means "not asked". Each gets a yes/no variable, "NAME: asked",
+        which queries read from its gaps too. `impute` leaves such gaps, and `sample` makes them.
+        A warm start keeps its model's.
     bins : "auto", int or mapping, default "auto"
         The bins of each numeric column with over 32 distinct values. A mapping bins the
         columns that it names, into so many or at the given edges, each of which ends a bin.
@@ -215,7 +220,7 @@ def fit(
             model = replace(model, counts=_counts(problem, model))
 
     # SPA gives one fit, however many were asked for.
-    arguments = replace(request, n_average=model.n_members).as_arguments()
+    done = replace(request, n_average=model.n_members, skipped=tuple(model.schema.skipped))
     report = Report(
         method=method_for(request, problem).name,
         converged=result.converged,
@@ -224,7 +229,7 @@ def fit(
         seconds=time.perf_counter() - began,
         objective=result.trace,
         log_likelihood=log_likelihood,
-        settings=ReadOnly(arguments),
+        settings=ReadOnly(done.as_arguments()),
         search=decision.trials,
     )
     return wrap(weighted_by(replace(model, report=report), sample_weight))

@@ -36,6 +36,8 @@ def open_problem(
     if isinstance(data, Marginals):
         if request.design is not None:
             raise InputError("Marginals have no rows for a design. Pass the table that they count.")
+        if request.skipped:
+            raise InputError("Marginals have no gaps for skipped. Pass the table that they count.")
         if sample_weight is not None:
             raise InputError(
                 "Marginals have no rows to weigh. Pass sample_weight to count_marginals."
@@ -68,7 +70,8 @@ def rules_for(request: Request) -> Rules:
     numbers = {*_grouped(request), *(name for name in named if SHAPES[named[name]].is_density)}
     numbers.update(earlier.exact_bins if earlier else ())
     kept = None if SHAPES[usual].is_density or request.dependent == "auto" else numbers
-    return _for_target(Rules(binning=binning, aside=aside, numbers=kept), request)
+    rules = Rules(binning=binning, aside=aside, numbers=kept, skipped=request.skipped)
+    return _for_target(rules, request)
 
 
 def _for_target(rules: Rules, request: Request) -> Rules:
@@ -105,6 +108,11 @@ def _prepared(problem: Problem, request: Request) -> Problem:
         )
         return problem.shaped(assign_groups(shaped, request.groups, request.variances == "equal"))
 
+    if problem.schema.skipped:
+        raise InputError(
+            "Only EM on rows can fit skipped: methods on pairs and triples take gaps to fall at "
+            "random. Leave skipped out, or use method='em' on the rows."
+        )
     if request.groups or request.variances == "equal":
         option = "dependent" if request.groups else "variances='equal'"
         raise InputError(
@@ -127,10 +135,12 @@ def _without_empty(problem: Problem, target: Name | None) -> Problem:
     if seen.all():
         return problem
     empty = [name for name, is_observed in zip(schema.names, seen, strict=True) if not is_observed]
-    if not seen.any():
+    if set(schema.names) <= {*empty, *schema.skipped.values()}:
         raise InputError("Nothing is observed: every cell is missing. Check the missing markers.")
     if target is not None and target in empty:
         raise InputError(f"The target {target!r} is never observed. Give it some values.")
     warn(f"Left out of the model, since nothing is observed in them: {listing(empty)}.")
-    kept = (variable for variable, is_observed in zip(schema, seen, strict=True) if is_observed)
+    # A question that nobody was asked takes its yes/no variable with it.
+    gone = {*empty, *(schema.skipped[name] for name in empty if name in schema.skipped)}
+    kept = (variable for variable in schema if variable.name not in gone)
     return problem.recode(Schema(kept, schema.columns))

@@ -1,11 +1,11 @@
 """Turn the arguments of `fit`, or a model's saved settings, into a request."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 
 from fastpmf._base.checks import check_choice, check_integer, check_number, check_seed
-from fastpmf._base.errors import InputError, warn
+from fastpmf._base.errors import InputError, InputTypeError, warn
 from fastpmf._fit.plans.inits import INITS, init_of
 from fastpmf._fit.plans.methods import METHODS, PRIORS
 from fastpmf._fit.plans.request import Request
@@ -13,6 +13,7 @@ from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.binning import check_bins
 from fastpmf._schema.design import check_design
+from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import check_names
 from fastpmf._shapes.assign import check_shapes
 from fastpmf._shapes.groups.assign import check_dependent
@@ -48,6 +49,7 @@ def request_in(options: Mapping[str, Any]) -> Request:
             None if v is FREE else check_choice("variances", v, ("free", "equal"))
         ),
         "dependent": check_dependent,
+        "skipped": _check_skipped,
         "finish": check_finish,
         "target": lambda v: v,
         "design": check_design,
@@ -98,6 +100,14 @@ def check_finish(finish: Any) -> float | Literal["auto"] | None:
     if finish is None:
         return None
     return "auto" if _is_auto(finish) else check_number("finish", finish, 1e-6, 1e9)
+
+
+def _check_skipped(names: Any) -> tuple[Name, ...]:
+    if names is None:
+        return ()
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise InputTypeError(f"skipped must list columns, as in [{names!r}], not be {names!r}.")
+    return check_names(names)
 
 
 def _is_auto(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """Draw rows, and the gaps of rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints, Seed, check_integer, check_memory, check_seed
 from fastpmf._io.tables.columns import as_column
 from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.skips import hide_unasked
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
@@ -90,7 +92,7 @@ def draw_block(parameters: Parameters, classes: Ints, rng: np.random.Generator) 
 
 
 def draw_rows(model: Model, n_rows: int, seed: Seed) -> tuple[Encoded, Ints]:
-    """Draw complete rows. Also return their classes."""
+    """Draw rows, with gaps only for questions that are not asked. Also return their classes."""
     schema, n_rows = model.schema, check_integer("n_rows", n_rows, 0)
     size = n_rows * (2 * len(schema) + 48 + 40 * len(schema.exact_bins))
     check_memory(size, f"{n_rows:,} rows", "Draw them in parts.")
@@ -103,7 +105,12 @@ def draw_rows(model: Model, n_rows: int, seed: Seed) -> tuple[Encoded, Ints]:
             originals[variable.name] = as_column(values, variable.name)
             if n in block.numbers:
                 codes[:] = 1 + variable.positions(values)
-    return Encoded(schema, Dense(schema.offsets, block.codes), originals=originals), classes
+    hide_unasked(block.codes, schema)
+    for name in schema.skipped.keys() & originals.keys():
+        is_asked = block.codes[schema.index(name)] > 0
+        originals[name] = replace(originals[name], index=originals[name].index * is_asked)
+    rows = Encoded(schema, Dense(schema.offsets, block.codes), originals=originals)
+    return rows.without(schema.skipped.values()) if schema.skipped else rows, classes
 
 
 def _draw_groups(

@@ -103,12 +103,16 @@ def fillable(data: Any, table: Table, schema: Schema) -> Any:
 
 
 def find_gaps(table: Table, schema: Schema, columns: Sequence[Name] | None) -> dict[Name, Ints]:
-    """List the rows that lack each variable, of all or of `columns`, where there are any."""
+    """List the rows that lack each variable, of all or of `columns`, where there are any.
+
+    A question that was not asked lacks nothing.
+    """
     sources = match_columns(table.names, table.named, schema)
     wanted = list(schema.names)
     if columns is not None:
         groups = (schema.options_of(n) or [schema[n].name] for n in check_names(columns))
         wanted = [name for group in groups for name in group]
+    wanted = [name for name in wanted if name not in schema.skipped]
     found = {n: np.flatnonzero(table.column(sources[n]).index == 0) for n in wanted if n in sources}
     return {name: rows for name, rows in found.items() if len(rows)}
 

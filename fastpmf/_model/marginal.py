@@ -7,6 +7,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, check_memory
 from fastpmf._io.inputs.align import row_values
+from fastpmf._io.tables.choices import YES
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
@@ -53,6 +54,8 @@ def _check_room(shape: Sequence[int], n_copies: float, n_variables: int) -> None
 def condition(model: Model, evidence: Mapping[Name, Label]) -> Model:
     """Return the model of the other variables, given `evidence`."""
     schema = model.schema
+    # Whoever answered was asked.
+    evidence = {**{schema.skipped[n]: YES for n in evidence if n in schema.skipped}, **evidence}
     cells = [schema.span(n).start + schema[n].require(label) for n, label in evidence.items()]
     bounds, numbers = np.array([0, len(cells)]), row_values(schema, evidence)
     row = Sparse(schema.offsets, bounds, np.array(cells, np.uint32), numbers=numbers)

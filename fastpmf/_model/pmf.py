@@ -587,7 +587,7 @@ class JointPMF:
         unknown: str = "warn",
         n_threads: int | None = None,
     ) -> Any:
-        """Fill every gap, given the rest of its row.
+        """Fill every gap, given the rest of its row, but none in a column fitted as `skipped`.
 
         Parameters
         ----------
@@ -647,7 +647,9 @@ class JointPMF:
         return fill(impute.fillable(data, table, self._model.schema), patches)
 
     def sample(self, n_rows: int, *, seed: Seed = None) -> Observations:
-        """Draw complete rows. A binned number is drawn within its bin.
+        """Draw rows. A binned number is drawn within its bin.
+
+        Only a column that was fitted as `skipped` has gaps.
 
         Parameters
         ----------

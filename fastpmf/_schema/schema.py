@@ -69,6 +69,8 @@ class Variable:
     # Whether the model reads its values themselves, and whether the classes share its variance.
     exact: bool = field(default=False, compare=False)
     equal_variance: bool = field(default=False, compare=False)
+    # The column whose gaps mean "not asked", if this is the yes/no variable that is made from it.
+    asked_of: Name | None = None
 
     def __post_init__(self) -> None:
         check_level_count(self.name, len(self.labels))
@@ -280,14 +282,18 @@ def declare_all(names: Sequence[Name], levels: Any) -> list[Variable]:
 
 
 class Schema:
-    """Variables in order. `columns` also names the table's columns that were left out."""
+    """Variables in order. `columns` also names the table's columns that were left out.
+
+    A variable that says who was asked is no column, since it is read from another's gaps.
+    """
 
     def __init__(
         self, variables: Iterable[Variable], columns: Sequence[Name] | None = None
     ) -> None:
         self.variables = tuple(variables)
         self.names = tuple(variable.name for variable in self.variables)
-        self.columns = self.names if columns is None else tuple(columns)
+        own = (variable.name for variable in self.variables if variable.asked_of is None)
+        self.columns = tuple(own if columns is None else columns)
         self.sizes: Ints = np.array([len(variable.labels) for variable in self.variables], np.int64)
         self.offsets: Ints = np.concatenate(([0], np.cumsum(self.sizes)))
         self._indices = {name: index for index, name in enumerate(self.names)}
@@ -315,6 +321,11 @@ class Schema:
     def choices(self) -> dict[Name, tuple[str, ...]]:
         """Map each variable that is an option of a multiple choice to its `Spelling.choice`."""
         return {v.name: v.spelling.choice for v in self if v.spelling and v.spelling.choice}
+
+    @cached_property
+    def skipped(self) -> dict[Name, Name]:
+        """Map each variable in which a gap means "not asked" to its yes/no variable."""
+        return {v.asked_of: v.name for v in self if v.asked_of is not None and v.asked_of in self}
 
     @cached_property
     def dependent(self) -> tuple[tuple[Name, ...], ...]:

@@ -110,6 +110,8 @@ def write_schema(schema: Schema) -> dict[str, Any]:
             saved["group"] = variable.group
         if variable.exact:
             saved["exact"], saved["equal_variance"] = True, variable.equal_variance
+        if variable.asked_of is not None:
+            saved["asked_of"] = write_label(variable.asked_of)
         variables.append(saved)
     return {"variables": variables, "columns": [*map(write_label, schema.columns)]}
 
@@ -117,9 +119,9 @@ def write_schema(schema: Schema) -> dict[str, Any]:
 def read_schema(saved: dict[str, Any]) -> Schema:
     """Undo `write_schema`, checking all that queries rely on."""
     variables = [_read_variable(variable) for variable in saved["variables"]]
-    names = check_names(variable.name for variable in variables)
+    check_names(variable.name for variable in variables)
     columns = check_names(map(read_label, saved["columns"]))
-    if not set(names) <= set(columns):
+    if not {v.name for v in variables if v.asked_of is None} <= set(columns):
         raise ValueError("a variable is not among the columns")
     return Schema(variables, columns)
 
@@ -158,6 +160,10 @@ def _read_variable(saved: dict[str, Any]) -> Variable:
         variable = replace(variable, group=(number, place))
     if saved.get("exact") is True:
         variable = replace(variable, exact=True, equal_variance=saved["equal_variance"] is True)
+    if "asked_of" in saved:
+        variable = replace(variable, asked_of=read_label(saved["asked_of"]))
+        if labels != ("no", "yes"):
+            raise ValueError(f"{name!r} says who was asked, but not by no and yes")
     if edges is not None and [*variable.positions(variable.array)] != [*range(len(edges) + 1)]:
         raise ValueError(f"the bins of {name!r} do not match its labels")
     return variable

@@ -36,7 +36,7 @@ def assign_shapes(
     """Give variables the shapes that were `asked`, or had `earlier`. Other bins get `for_bins`."""
     named = asked if isinstance(asked, Mapping) else {}
     for name in named:
-        if name not in schema.columns:
+        if name not in schema and name not in schema.columns:
             raise InputError(
                 f"shapes names {name!r}, which is not a column. {suggestion(name, schema.names)}"
             )

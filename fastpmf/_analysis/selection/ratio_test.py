@@ -14,10 +14,12 @@ from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.stages import em
 from fastpmf._fit.plans.starts import GivenStarts, RandomStarts
 from fastpmf._fit.settings import request_of
+from fastpmf._io.tables.skips import hide_unasked
 from fastpmf._model import draws
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, Dense, best_layout, weights_of
+from fastpmf._schema.schema import Schema
 from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.problem import Problem
 
@@ -46,7 +48,7 @@ def bootstrap_p_value(
     def gain(number: int) -> float:
         # The real rows, as number 0, get the very same effort as the draws, or the test is biased.
         rng = np.random.default_rng([request.seed, model.rank, number])
-        drawn = problem.on(_simulate(null, pattern, rng)) if number else problem
+        drawn = problem.on(_simulate(null, pattern, model.schema, rng)) if number else problem
         # The smaller model made these rows, or is their best fit, so it needs no other start.
         starts = (
             GivenStarts(drawn.shapes.points(drawn.near(null).as_start())),
@@ -65,10 +67,16 @@ def _best_objective(
     return float(run(Plan((starts, em(budget)), check_seed(rng)), problem).objectives[0])
 
 
-def _simulate(parameters: Parameters, pattern: Dense, rng: np.random.Generator) -> Block:
+def _simulate(
+    parameters: Parameters, pattern: Dense, schema: Schema, rng: np.random.Generator
+) -> Block:
     """Draw new values for the cells that `pattern` observes."""
     drawn = draws.draw_block(
         parameters, draws.draw_classes(parameters.weights, len(pattern), rng), rng
     )
-    drawn.codes[pattern.codes == 0] = 0
+    gaps = pattern.codes == 0
+    # The model itself says who is asked.
+    gaps[[schema.index(name) for name in schema.skipped]] = False
+    drawn.codes[gaps] = 0
+    hide_unasked(drawn.codes, schema)
     return best_layout(drawn)

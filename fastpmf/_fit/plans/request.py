@@ -48,6 +48,7 @@ class Request:
     finish: float | Literal["auto"] | None = "auto"
     target: Name | None = None
     design: Design | None = None
+    skipped: tuple[Name, ...] = ()
 
     @property
     def choices(self) -> Choices:
@@ -77,4 +78,5 @@ class Request:
                 "variances": self.variances or "free",
             }.items()
             if name not in ("target", "design") or value is not None
+            if name != "skipped" or value
         }

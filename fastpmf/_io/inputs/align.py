@@ -15,10 +15,12 @@ from fastpmf._io.tables.choices import with_choices
 from fastpmf._io.tables.encode import Rules
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import observe, unwrap_observations
+from fastpmf._io.tables.skips import asked_codes
 from fastpmf._io.tables.tables import Table, as_table, from_columns, is_one_row, is_path, is_sparse
 from fastpmf._rows.blocks import (
     SPARSE_SHARE,
     Block,
+    Codes,
     Dense,
     Sparse,
     concatenate,
@@ -69,8 +71,9 @@ class Aligner:
     def rows(self, data: Any) -> Block:
         """Encode rows that are in memory."""
         self.penalties, is_rare = 0.0, self._unknown == "rare"
-        is_plain = (
-            type(data) is dict and not (is_rare or self._all_values) and not self._schema.choices
+        needs_table = is_rare or bool(self._schema.skipped)
+        is_plain = type(data) is dict and not (
+            needs_table or self._all_values or self._schema.choices
         )
         if is_plain and (row := self._one_row(data)) is not None:
             return row
@@ -79,7 +82,7 @@ class Aligner:
             return self.table(query_table(data, self._schema))
 
         schema, theirs, block = self._schema, data.schema, data.block
-        if is_rare or any(name not in theirs for name in schema.choices):
+        if needs_table or any(name not in theirs for name in schema.choices):
             return replace(self.table(data.table()), weights=block.weights)
         if theirs.variables == schema.variables and (
             data.named or theirs.columns == schema.columns
@@ -99,10 +102,15 @@ class Aligner:
         schema, table = self._schema, with_choices(table, self._schema)
         sources = match_columns(table.names, table.named, schema)
         present = sorted((name for name in sources if name not in self._skip), key=schema.index)
+        asked = self._asked(table, sources)
         # A few columns of a wide model are encoded by themselves, and so stay sparse.
         narrow = len(present) < SPARSE_SHARE * len(schema)
-        encoded = Schema(schema[name] for name in present) if narrow else schema
+        encoded = schema
+        if narrow:
+            encoded = Schema(schema[n] for n in sorted((*present, *asked), key=schema.index))
         codes = np.zeros((len(encoded), table.n_rows), np.uint16)
+        for name, own in asked.items():
+            codes[encoded.index(name)] = own
         self.penalties, numbers = 0.0, {}
         for name in present:
             column, variable = table.column(sources[name]), schema[name]
@@ -120,6 +128,19 @@ class Aligner:
         self._refuse_now()
         block = Dense(encoded.offsets, codes, numbers=numbers)
         return block.recode(schema.locate(encoded), schema.offsets) if narrow else block
+
+    def _asked(self, table: Table, sources: Mapping[Name, Name]) -> dict[Name, Codes]:
+        """Read who was asked from the gaps, unless the table says so itself."""
+        found = {}
+        for name, asked in self._schema.skipped.items():
+            if asked in sources or asked in self._skip:
+                continue
+            if name in self._skip:
+                # A prediction is of the answer, were the question asked.
+                found[asked] = asked_codes(np.ones(table.n_rows, bool))
+            elif name in sources:
+                found[asked] = asked_codes(table.column(sources[name]).index > 0)
+        return found
 
     def report(self) -> None:
         """Warn of the unseen labels so far, or refuse them, as `unknown` says."""

@@ -24,6 +24,7 @@ from fastpmf._io.tables.encode import (
 )
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import observe, unwrap_observations
+from fastpmf._io.tables.skips import mark_asked
 from fastpmf._io.tables.tables import as_table, is_path, is_sparse
 from fastpmf._rows.blocks import occurring, reweight
 from fastpmf._rows.rows import Rows
@@ -61,6 +62,8 @@ def encode_weighted(
     data = unwrap_observations(data)
     if isinstance(data, Encoded) or is_sparse(data):
         encoded = data if isinstance(data, Encoded) else observe(data, Rules())
+        if made := encoded.schema.skipped.values():
+            encoded = encoded.without(made)
         if rules.aside:
             rules.check_aside(encoded.table())
         if is_column_name(sample_weight):
@@ -95,6 +98,9 @@ def encode_weighted(
         encoded = observe(table, rules, weights)
         encoded = replace(encoded, schema=Schema(encoded.schema, columns))
     check_shape(len(encoded), len(encoded.schema))
+    if (schema := rules.with_asked(encoded.schema)) is not encoded.schema:
+        encoded = encoded.recode(schema)
+        encoded = replace(encoded, block=mark_asked(encoded.block, schema))
     return encoded.with_values(rules.with_values(encoded.schema))
 
 

@@ -20,6 +20,7 @@ from fastpmf._io.tables.encode import (
 )
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import observe, unwrap_observations
+from fastpmf._io.tables.skips import mark_asked
 from fastpmf._io.tables.tables import Table, as_table, is_sparse
 from fastpmf._rows.blocks import Block, Dense, best_layout, reweight
 from fastpmf._schema.labels import Name
@@ -71,7 +72,7 @@ class Summary:
         if found:
             left_out = [name for name, variable in found.items() if variable is None]
             report_guesses(schema, left_out, rules)
-        return schema
+        return rules.with_asked(schema)
 
 
 @dataclass
@@ -92,15 +93,18 @@ class Piece:
     def encode(self, schema: Schema, rules: Rules, read: Reader | None = None) -> Block:
         """Turn the rows into codes."""
         if self.block is not None:
-            return self.block.recode(schema.locate(self.summary.encoded), schema.offsets)
-        codes = np.empty((len(schema), self.summary.n_rows), np.uint16)
+            block = self.block.recode(schema.locate(self.summary.encoded), schema.offsets)
+            return mark_asked(block, schema)
+        codes = np.zeros((len(schema), self.summary.n_rows), np.uint16)
         numbers, with_values = {}, rules.with_values(schema)
         for variable, column_codes in zip(schema, codes, strict=True):
+            if variable.asked_of is not None:
+                continue
             column = self.column(variable, read)
             column.write_codes(variable.positions(column.labels), column_codes)
             if variable.name in with_values:
                 numbers[schema.index(variable.name)] = column.floats()
-        return best_layout(Dense(schema.offsets, codes, self.weights, numbers))
+        return best_layout(mark_asked(Dense(schema.offsets, codes, self.weights, numbers), schema))
 
 
 def parse(part: str, data: Any, sample_weight: Any, first_row: int = 0) -> tuple[Piece, int]:

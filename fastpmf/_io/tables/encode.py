@@ -9,6 +9,7 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._io.tables.columns import Column, as_column, is_sequence
+from fastpmf._io.tables.skips import with_asked
 from fastpmf._io.tables.tables import Table
 from fastpmf._rows.blocks import Block, Dense, best_layout
 from fastpmf._schema import guesses
@@ -38,6 +39,14 @@ class Rules:
     # The target is never left out. Its whole numbers may be class codes, so bins must be asked for.
     target: Name | None = None
     bin_whole_target: bool = False
+    # The columns in which a gap means "not asked".
+    skipped: Collection[Name] = ()
+
+    def with_asked(self, schema: Schema) -> Schema:
+        """Add the yes/no variables of the skipped columns, and of those of an earlier model."""
+        Table(schema.columns, 0, list).require(self.skipped, "skipped")
+        earlier = self.binning.earlier
+        return with_asked(schema, {*self.skipped, *(earlier.skipped if earlier else ())})
 
     def may_bin(self, name: Name, labels: Array) -> bool:
         """Return whether the guess that a column needs bins applies to these labels."""

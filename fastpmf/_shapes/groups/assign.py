@@ -73,7 +73,7 @@ def reads_values(variable: Variable) -> bool:
 
 def _check_names(schema: Schema, group: Sequence[Name]) -> None:
     for name in group:
-        if name not in schema.columns:
+        if name not in schema and name not in schema.columns:
             raise InputError(
                 f"dependent names {name!r}, which is not a column. {suggestion(name, schema.names)}"
             )
