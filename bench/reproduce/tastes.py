@@ -12,13 +12,17 @@ from bench.suite.workloads import timed
 from fastpmf.recommender import Recommender
 
 
-def simulated_ratings(n_users, n_items):
-    """Each rating has a user's and an item's bias, four dimensions of taste, and noise."""
+def simulated_ratings(n_users, n_items, taste=0.2, noise=0.8, spread=0.0):
+    """Each rating has a user's and an item's bias, four dimensions of taste, and noise.
+
+    Each user stretches all but their own bias, by a factor whose logarithm deviates by `spread`.
+    """
     rng = np.random.default_rng(0)
     users, items = np.nonzero(rng.random((n_users, n_items)) < 0.12)
     of_user, of_item = rng.normal(size=(n_users, 5))[users], rng.normal(size=(n_items, 5))[items]
-    biases, taste = of_user[:, 0] + of_item[:, 0], (of_user * of_item)[:, 1:].sum(axis=1)
-    liking = 3.5 + 0.4 * biases + 0.2 * taste + 0.8 * rng.normal(size=len(users))
+    match = (of_user * of_item)[:, 1:].sum(axis=1)
+    rest = 0.4 * of_item[:, 0] + taste * match + noise * rng.normal(size=len(users))
+    liking = 3.5 + 0.4 * of_user[:, 0] + np.exp(spread * rng.normal(size=n_users))[users] * rest
     stars = np.clip(np.rint(liking), 1, 5).astype(int)
     return pd.DataFrame({"user": users, "item": items, "rating": stars})
 
@@ -29,6 +33,22 @@ def tastes(ratings):
     for name, learner in ("fastpmf", partial(ours, {"n_threads": 1})), ("BMF", bmf):
         time, predict = timed(partial(learner, train, validation))
         yield name, f"{rmse(predict, test):.3f}", seconds([time])
+
+
+def starts(ratings):
+    train, validation, test = public.split(ratings, 0)
+    for name, options in ("default", {}), ('init="svd"', {"init": "svd"}):
+        learner = partial(ours, {"n_threads": 1, **options})
+        learner(train[:5000], validation[:2000])  # This compiles the kernels.
+        time, predict = timed(partial(learner, train, validation))
+        yield name, f"{rmse(predict, test):.4f}", seconds([time])
+
+
+def spreads(quick):
+    size = (1000, 300) if quick else (6000, 1000)
+    ratings = simulated_ratings(*size, taste=0.12, noise=0.75, spread=0.25)
+    title = f"{len(ratings):,} simulated ratings, with weak tastes, by users who differ in spread"
+    table(title, ["", "RMSE", "seconds with tuning"], starts(ratings))
 
 
 def by_scores(score, train):
@@ -69,4 +89,4 @@ def main(quick):
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, spreads)

@@ -70,3 +70,13 @@ def test_purchases_get_the_chances_of_their_group(rng):
     # Each item's popularity alone gives 0.23.
     assert rms(predicted - chances) < 0.07
     assert_allclose(predicted.mean(), chances.mean(), rtol=0.1)
+
+
+def test_users_who_rate_widely_get_wider_predictions_and_no_tastes(rng):
+    noise = np.where(np.arange(N_USERS) % 4, 0.5, 1.5)[:, None]
+    found, _, unseen = rate(np.full((N_USERS, N_ITEMS), 3), noise, rng)
+    users, items = np.nonzero(unseen)
+    variances = found.predict_proba(users, items) @ (found.scale - 3) ** 2
+    # The true variances are 1.65 and 0.33, and a class takes half of that ratio's logarithm.
+    assert 2 < variances[users % 4 == 0].mean() / variances[users % 4 > 0].mean() < 5
+    assert rms(found.predict(users, items) - 3) < 0.12

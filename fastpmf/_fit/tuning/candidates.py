@@ -11,6 +11,7 @@ from fastpmf._fit.plans.methods import pass_work
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.tuning.holdout import Fold
+from fastpmf._fit.tuning.rival import Rival
 from fastpmf._fit.tuning.search import Trial, quick_fits
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.iterate import Run
@@ -29,11 +30,12 @@ def _starting_from(init: str, request: Request, problem: Problem) -> Request:
     return without_passes(init_of(asked).settle(asked, problem))
 
 
-def try_svd_start(folds: list[Fold], problem: Problem, request: Request) -> Candidate:
-    """Score classes from singular vectors."""
+def try_svd_start(folds: list[Fold], problem: Problem, request: Request) -> tuple[Candidate, Rival]:
+    """Score classes from singular vectors, and make them the search's rival."""
     request = _starting_from("svd", request, problem)
-    fits = (quick_fits(fold.problem, number, request) for number, fold in enumerate(folds))
-    return Candidate(request, _score(folds, fits))
+    fits = [quick_fits(fold.problem, number, request) for number, fold in enumerate(folds)]
+    score = _score(folds, fits)
+    return Candidate(request, score), Rival(folds, fits, score)
 
 
 def try_finishes(

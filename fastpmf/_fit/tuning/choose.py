@@ -73,18 +73,21 @@ def _searched(
         return None
 
     kind = CoarseSearch if problem.schema.has_grouped_numbers and request.rank is None else Search
-    search, others = kind(folds, request, priors, monitor), []
+    search, svd, rival = kind(folds, request, priors, monitor), None, None
     if ratings and inputs.listed and _is_default(request):
-        others.append(try_svd_start(folds, searched, request))
-    best = search.run(max((other.score for other in others), default=-np.inf))
+        svd, rival = try_svd_start(folds, searched, request)
+    best = search.run(rival)
     if monitor.stopped:
         trials = tuple(_describe(trial, trial is best) for trial in search.trials.values())
         return Decision(searched, request.deciding(best.choices), trials, search.first_fits)
+    finishes: list[Candidate] = []
     if may_finish and not problem.schema.has_grouped_numbers:
-        others += try_finishes(folds, request, search.trials.values())
+        finishes += try_finishes(folds, request, search.trials.values())
 
     own = Candidate(request.deciding(best.choices), best.score)
-    winner = max([own, *others], key=lambda candidate: candidate.score)
+    unfinished = svd if svd and rival and rival.beats(search.fits, best.score) else own
+    winner = max([unfinished, *finishes], key=lambda candidate: candidate.score)
+    others = [svd, *finishes] if svd else finishes
     trials = (
         *(_describe(trial, trial is best and winner is own) for trial in search.trials.values()),
         *(_describe_other(other, other is winner) for other in others),

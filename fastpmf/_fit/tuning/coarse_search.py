@@ -6,6 +6,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._fit.plans.request import Request
+from fastpmf._fit.tuning.rival import Rival
 from fastpmf._fit.tuning.search import Search, Trial, useful_tolerance
 from fastpmf._solvers.problem import Problem
 
@@ -13,7 +14,7 @@ from fastpmf._solvers.problem import Problem
 class CoarseSearch(Search):
     """Quadruples the rank until that fails once, and then tries a stronger prior if it is cheap."""
 
-    def _choose_rank(self, to_beat: float) -> Trial:
+    def _choose_rank(self, rival: Rival | None) -> Trial:
         first = self._first(self._priors[0])._replace(n_average=policy.LEAST_SEARCH_AVERAGE)
         if self._request.smoothing is None:
             first = first._replace(smoothing=policy.GROUPED_SMOOTHING)

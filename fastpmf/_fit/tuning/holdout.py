@@ -20,12 +20,14 @@ from fastpmf._solvers.problem import Problem
 class Fold:
     """Rows to train on, the log-likelihoods of fits on the rest, and the rest's weight.
 
-    Several folds of the same rows may be one `Fold`, with a set of weights for each.
+    Several folds of the same rows may be one `Fold`, with a set of weights for each. Where the
+    rest is ratings, `errors` gives each one's weight times the squared error of its predicted mean.
     """
 
     problem: Problem
     totals: Callable[[Parameters], Floats]
     weight: float
+    errors: Callable[[Parameters], Floats] | None = None
 
     def score(self, fits: Parameters) -> Floats:
         """Return the held-out log-likelihood of the average of `fits`, and their mean one."""
@@ -49,8 +51,12 @@ def cell_fold(problem: Problem, given: Block, held: Sparse, target: Name | None)
         held = held.keep(held.variables() == problem.schema.index(target))
     wanted = np.flatnonzero(np.diff(held.bounds))
     given, held = given.take(wanted), held.take(wanted)
-    weights = weights_of(given)[held.rows()]
-    return Fold(problem, partial(_cells, given, held, held.rows(), weights), float(weights.sum()))
+    owners = held.rows()
+    weights = weights_of(given)[owners]
+    totals = partial(_cells, given, held, owners, weights)
+    is_rated = target is None and _is_one_numeric_scale(problem)
+    errors = partial(_squared_errors, problem, given, held, owners, weights) if is_rated else None
+    return Fold(problem, totals, float(weights.sum()), errors)
 
 
 def split_rows(
@@ -126,6 +132,13 @@ def _n_folds(size: float, enough: int) -> int:
     )
 
 
+def _is_one_numeric_scale(problem: Problem) -> bool:
+    """Return whether all variables have means, in the same unit, whose errors cannot overflow."""
+    if not all(v.numeric for v in problem.schema) or (problem.scale_places < 0).any():
+        return False
+    return all(abs(number) < 1e30 for v in problem.schema for number in v.numbers().tolist())
+
+
 def _conditional(rows: Rows, without_target: Rows, fits: Parameters) -> Floats:
     return rows.log_likelihoods(fits) - without_target.log_likelihoods(fits)
 
@@ -152,3 +165,24 @@ def _cells(given: Block, held: Sparse, owners: Ints, weights: Floats, fits: Para
         chances, shares, out=together.repeat(fits.n_starts, axis=1), where=chances > 0
     )
     return np.array([weights @ np.log(together[:, 0]), weights @ np.log(alone).mean(axis=1)])
+
+
+def _squared_errors(
+    problem: Problem, given: Block, held: Sparse, owners: Ints, weights: Floats, fits: Parameters
+) -> Floats:
+    """Weigh each cell's squared distance from its mean under the average of `fits`."""
+    average = problem.near(fits, policy.ZERO_MIX).average()
+    values = np.concatenate([variable.numbers() for variable in problem.schema])
+    means = np.add.reduceat(values[:, None] * average.factors, problem.schema.offsets[:-1])
+    items, predicted = held.variables(), np.empty(held.n_cells)
+    step = max(1, 2**16 // average.rank)
+
+    def predict(evidence: queries.Evidence) -> None:
+        rows, end = evidence.rows, held.bounds[evidence.rows.stop]
+        for first in range(held.bounds[rows.start], end, step):
+            part = slice(first, min(first + step, end))
+            posterior = evidence.posterior[owners[part] - rows.start]
+            predicted[part] = np.einsum("cf,cf->c", posterior, means[items[part]])
+
+    queries.for_each_chunk(given, average, 1, predict)
+    return np.asarray(weights * (predicted - values[held.cells]) ** 2)

@@ -15,6 +15,7 @@ from fastpmf._fit.plans.planner import make_trial_plan
 from fastpmf._fit.plans.request import Choices, Request
 from fastpmf._fit.plans.start_plans import warm_up
 from fastpmf._fit.tuning.holdout import Fold
+from fastpmf._fit.tuning.rival import Rival
 from fastpmf._model.model import as_queried
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.problem import Problem
@@ -76,15 +77,13 @@ class Search:
         self._baseline = np.inf
         self.trials: dict[Choices, Trial] = {}
 
-    def run(self, to_beat: float = -np.inf) -> Trial:
+    def run(self, rival: Rival | None = None) -> Trial:
         """Return the chosen trial, or the leader if the callback ends the search.
 
-        A costly search also ends early if it is far below another candidate's score `to_beat`.
+        A costly search also ends early if it cannot catch up with the `rival`.
         """
         with suppress(_StoppedError):
-            return (
-                self._choose_rank(to_beat) if self._request.rank is None else self._choose_prior()
-            )
+            return self._choose_rank(rival) if self._request.rank is None else self._choose_prior()
         return self.leader
 
     @property
@@ -99,19 +98,16 @@ class Search:
             return 0.0
         return (trial.score - trial.score_alone) / (policy.FORGONE_SHARE * gain)
 
-    def _choose_rank(self, to_beat: float) -> Trial:
+    def _choose_rank(self, rival: Rival | None) -> Trial:
         best = self._try(self._first(self._priors[0])._replace(n_average=1))
-        self._baseline = best.score
+        self._baseline, one_class = best.score, self.fits
         n_average = self._request.n_average or self._usual_average()
         firsts = [self._first(prior)._replace(n_average=n_average) for prior in self._priors]
         if len(firsts) > 1:
             lowest = self._method.search_ranks[0]
             firsts.sort(key=lambda first: -self._try(first._replace(rank=lowest)).score)
-        usual = firsts[0]._replace(rank=policy.ALWAYS_TRIED_RANK)
-        if to_beat > self.leader.score and self._is_costly(usual):
-            gain = self._try(usual).score - self._baseline
-            if gain < policy.SVD_CANDIDATE_SHARE * (to_beat - self._baseline):
-                return self.leader
+        if rival and self._cannot_catch_up(rival, firsts[0], one_class):
+            return self.leader
         found = {firsts[0].prior: self._climb(self._grow(firsts[0], None))}
         for first in firsts[1:]:
             found[first.prior] = self._other_prior(first, found[firsts[0].prior])
@@ -125,6 +121,17 @@ class Search:
             if best.score - single.score <= policy.SINGLE_FIT_SHARE * (best.score - self._baseline):
                 return single
         return best
+
+    def _cannot_catch_up(self, rival: Rival, first: Choices, one_class: list[Parameters]) -> bool:
+        """Look ahead to the rank that is always tried, if the climb beyond it would be costly."""
+        usual = first._replace(rank=policy.ALWAYS_TRIED_RANK)
+        if not self._is_costly(usual) or rival.lead(self.fits, self.leader.score) <= 0:
+            return False
+        leads = [rival.lead(one_class, self._baseline)]
+        for rank in usual.rank // 2, usual.rank:
+            self._try(usual._replace(rank=rank))
+            leads.append(rival.lead(self.fits, self.leader.score))
+        return rival.is_out_of_reach(*leads) and rival.beats(self.fits, self.leader.score)
 
     def _choose_prior(self) -> Trial:
         """Tune the prior from one fit per fold, so that luck with starts does not blur it."""

@@ -63,16 +63,24 @@ def _write_ratings(problem: Problem, rows: Sparse, chosen: Ints, starts: Paramet
         user_means = _shrunk_means(users, rest - item_means[items], shape[0])
     rest -= user_means[users] + item_means[items]
 
-    found = _low_rank(users, items, rest, shape)
-    tastes = (found.items / found.item_scales) @ (found.users / found.user_scales)[chosen].mT
-    # A tilt moves a profile's mean by the slope times its variance.
     variance = max(float(rest @ rest) / max(len(rest), 1), 0.1)
+    excess = _shrunk_means(users, rest**2 / variance - 1, shape[0], policy.SVD_SPREAD_RATINGS)
+    spreads = np.sqrt(np.clip(1 + excess, 1 / policy.SVD_MOST_VARIANCE, policy.SVD_MOST_VARIANCE))
+
+    # The noise of users who rate widely would otherwise pass for tastes.
+    found = _low_rank(users, items, rest / spreads[users], shape)
+    of_users = found.users * spreads[:, None] / found.user_scales
+    tastes = (found.items / found.item_scales) @ of_users[chosen].mT
+    # A tilt moves a profile's mean by the slope times its variance.
     scale.tilt_items((tastes + user_means[chosen][:, None]) / variance, starts)
+    # This gives a class half of its user's spread, in logarithms. With all of it, the posterior
+    # would match users by their spread at the cost of their tastes.
+    starts.factors[:, problem.scale_places >= 0] **= 1 / spreads[chosen][:, None]
 
 
-def _shrunk_means(owners: Ints, values: Floats, size: int) -> Floats:
+def _shrunk_means(owners: Ints, values: Floats, size: int, pull: int = _MEAN_RATINGS) -> Floats:
     sums, counts = np.bincount(owners, values, size), np.bincount(owners, minlength=size)
-    return np.asarray(sums / (counts + _MEAN_RATINGS))
+    return np.asarray(sums / (counts + pull))
 
 
 def _low_rank(users: Ints, items: Ints, values: Floats, shape: tuple[int, int]) -> _LowRank:
