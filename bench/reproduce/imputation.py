@@ -1,4 +1,4 @@
-"""Fill 20% of a survey's cells, beside iterated random forests; and cover a proportion."""
+"""Fill 20% of a survey's cells, beside iterated random forests; cover a share and a slope."""
 
 from functools import partial
 
@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestClassifier
 from bench.reproduce.common import run, seconds, spread, table
 from bench.suite import public
 from bench.suite.workloads import timed
-from fastpmf import Observations, fit, impute_many
+from fastpmf import Observations, diagnostics, fit, impute_many
 
 TABLES = {"bfi": ("survey", 25), "election": ("lca", 12), "soybean": ("uci", 35)}
 
@@ -74,11 +74,31 @@ def covered(trial, n_rows=500, n_imputations=20):
     return complete_cases, abs(shares.mean() - 0.5) <= width
 
 
+def skewed_trial(trial, n_rows=2000, n_imputations=10):
+    """Return the pooled slope on a lognormal x, and whether its interval covers the true 1."""
+    rng = np.random.default_rng(trial)
+    x = np.exp(1.3 * rng.normal(size=n_rows))
+    y = x + rng.normal(size=n_rows)
+    gaps = rng.random(n_rows) < np.where(x > 1, 0.6, 0.1)
+    tables = impute_many({"x": x, "y": np.where(gaps, np.nan, y)}, n_imputations, n_threads=1)
+    fits = [np.polyfit(own["x"], own["y"], 1, cov=True) for own in tables]
+    pooled = diagnostics.pool([b[0] for b, _ in fits], [c[0, 0] for _, c in fits])
+    return pooled["estimate"][0], pooled["low"][0] <= 1 <= pooled["high"][0]
+
+
+def skewed(n_trials):
+    slopes, covers = np.transpose([*map(skewed_trial, range(n_trials))])
+    title = f"A slope of 1 on a skewed x over {n_trials} trials, with y hidden more where x is high"
+    row = spread(slopes, ".3f"), f"{slopes.min():.3f}", f"{covers.mean():.1%}"
+    table(title, ["10 imputations", "lowest", "95% intervals cover"], [row])
+
+
 def main(quick):
     n_trials = 20 if quick else 500
     coverage = [f"{share:.1%}" for share in np.mean([*map(covered, range(n_trials))], axis=0)]
     title = f"Coverage of 95% intervals over {n_trials} trials, with 40% of one column missing"
     table(title, ["complete cases", "20 imputations"], [coverage])
+    skewed(3 if quick else 400)
     header = "", "fastpmf", "forests", "modes", "time", "speed-up"
     rows = (accuracy(name, 1 if quick else 3) for name in (["election"] if quick else TABLES))
     table("Accuracy on hidden cells, %, on one thread", header, rows)

@@ -12,22 +12,26 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._fit.plans.finishing import one_class_per_label
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.tuning.search import quick_fits
+from fastpmf._imputation.cells import Cells
 from fastpmf._imputation.column_models import (
     ColumnModel,
     FinishedModel,
+    JointModel,
+    LinearRegression,
     OrdinalRegression,
+    has_line,
     predictors,
 )
-from fastpmf._model import draws
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Dense, reweight, weights_of
 from fastpmf._schema.labels import Name
+from fastpmf._shapes.groups.assign import assign_groups
 from fastpmf._solvers.problem import Problem
 
 
 @dataclass(frozen=True)
 class Equation:
-    """An incomplete column's fit to all the rows, or None if each joint refit is to be finished."""
+    """An incomplete column's fit to all the rows, or None if it comes from each joint refit."""
 
     fit: ColumnModel | None
     penalty: float
@@ -40,9 +44,19 @@ class _Candidate(NamedTuple):
     scores: Floats
 
 
+def _ungrouped(problem: Problem) -> Problem:
+    """Take the numbers out of their groups, so that a finish can move their tables."""
+    schema = problem.schema
+    if not schema.has_grouped_numbers:
+        return problem
+    labels = tuple(group for group in schema.dependent if not schema[group[0]].exact)
+    is_equal = any(variable.equal_variance for variable in schema)
+    return problem.shaped(assign_groups(schema, labels, is_equal))
+
+
 def is_affordable(problem: Problem, names: list[Name], rank: int) -> bool:
     """Return whether each of these columns can have a model of its own."""
-    schema, rows = problem.schema, problem.rows
+    schema, rows = problem.schema, _ungrouped(problem).rows
     n_terms = sum(min(len(v.labels), 16) if v.numeric else len(v.labels) for v in schema)
     # A product of matrices does about a hundred multiplications in the time of one look-up.
     regression = (rows.n_rows + n_terms) * n_terms**2 // 100
@@ -64,13 +78,14 @@ class ChainedEquations:
         request: Request,
         penalty: float | None,
     ) -> None:
-        self._problem, self._gaps, self._terms = problem, gaps, predictors(problem)
+        self._problem, self._gaps, self._terms = _ungrouped(problem), gaps, predictors(problem)
+        self._can_finish = not problem.schema.has_grouped_numbers
         self._penalties = policy.IMPUTATION_PENALTIES if penalty is None else (penalty,)
         places = np.random.default_rng([request.seed, 1]).permutation(len(filled))
         is_held, weights = places % policy.IMPUTATION_PARTS == 0, weights_of(filled)
         training = replace(filled, weights=weights * ~is_held)
         held = replace(filled, weights=weights * is_held)
-        joint = problem.independent(1)
+        joint = self._problem.independent(1)
         if weights_of(training).any():
             # The first draws came from a model that has seen the held rows, so they are left out.
             codes = filled.codes.copy()
@@ -85,12 +100,17 @@ class ChainedEquations:
 
         self._links = dict(zip(gaps, problem.pool.map(link, list(gaps)), strict=True))
         self.needs_joint = any(link.fit is None for link in self._links.values())
+        if not self._can_finish:
+            # A column that the joint model predicts best keeps the draws that it has from that.
+            self._links = {name: link for name, link in self._links.items() if link.fit}
         # Each round leaves about this share of what the round before got wrong.
         share = min(max(map(len, gaps.values())) / len(filled), 0.9)
         n_rounds = math.ceil(math.log(policy.IMPUTATION_BIAS_LEFT) / math.log(share))
         self._n_rounds = min(n_rounds, policy.IMPUTATION_ROUNDS) if len(gaps) > 1 else 1
 
-    def redraw(self, rows: Dense, joint: Parameters, rng: np.random.Generator) -> None:
+    def redraw(
+        self, rows: Dense, joint: Parameters, cells: Cells, rng: np.random.Generator
+    ) -> None:
         """Draw the gaps of filled `rows` again, in place, from fits under the rows' weights."""
         index, links = self._problem.schema.index, self._links.items()
         fits = {
@@ -103,8 +123,7 @@ class ChainedEquations:
                 # A resample may hold none of the rows that have this column.
                 if len(seen):
                     fits[name] = fits[name].refit(seen, link.penalty)
-                chances = fits[name].chances(rows.take(gaps))
-                rows.codes[index(name), gaps] = 1 + draws.pick(chances, rng.random(len(gaps)))
+                cells.write(rows, index(name), gaps, fits[name].draw(rows.take(gaps), rng), rng)
 
     def _having(self, name: Name, rows: Dense) -> Dense:
         """Keep the rows in which a column was observed."""
@@ -120,8 +139,11 @@ class ChainedEquations:
         starts = list(self._regressions(name))
         if not (len(training) and len(held)):
             return starts[0], self._penalties[0]
+        variable = self._problem.schema.index(name)
         starts.append(
-            FinishedModel.starting_at(self._problem, self._problem.schema.index(name), joint)
+            FinishedModel.starting_at(self._problem, variable, joint)
+            if self._can_finish
+            else JointModel(variable, joint)
         )
         best, *others = (self._tune(name, start, training, held) for start in starts)
         for other in others:
@@ -150,12 +172,18 @@ class ChainedEquations:
         groups = np.arange(len(column.labels))
         if column.edges is not None:
             groups = groups * policy.BUMPS // len(groups)
+        if column.contents is not None:
+            # A bin of one value stays apart, or smearing a heap of zeros would cost nothing.
+            is_heap = column.contents.quantiles[:, 0] == column.contents.quantiles[:, -1]
+            groups = np.where(is_heap, -1 - np.arange(len(groups)), groups)
         chances = (fit.chances(rows) * (groups == groups[levels, None])).sum(axis=1)
         return np.asarray(np.log(chances + policy.IMPUTATION_LEAST_CHANCE))
 
     def _regressions(self, name: Name) -> Iterator[ColumnModel]:
         problem, column = self._problem, self._problem.schema[name]
         variable, n_levels = problem.schema.index(name), len(column.labels)
+        if has_line(column):
+            yield LinearRegression.unfitted(problem, variable, self._terms)
         if n_levels < 3 or column.numeric or column.shape != "free":
             yield OrdinalRegression.independent(problem, variable, self._terms)
         # Numbers that are not binned may be mere codes.

@@ -1,7 +1,8 @@
 """Models of one column given the rest of its row, for imputation."""
 
-from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from fastpmf._base.newton import log_softmax, newton
 from fastpmf._fit.plans.finishing import Finish
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._model import queries
+from fastpmf._model.draws import Drawn, pick
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Codes, Dense, weights_of, without_variable
-from fastpmf._shapes.directions import standardised
+from fastpmf._schema.schema import Variable
+from fastpmf._shapes.directions import curves, standardised
 from fastpmf._shapes.shapes import directions
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
@@ -23,18 +26,24 @@ _MOST_STEPS = 40
 _INTERCEPT_RIDGE = 1e-6
 
 
-class ColumnModel(Protocol):
+class ColumnModel(ABC):
     """A model of one variable, which can be fitted again from where it is."""
 
+    @abstractmethod
     def refit(self, rows: Dense, penalty: float) -> Self:
         """Return the fit to weighted rows that all have the variable."""
 
+    @abstractmethod
     def chances(self, rows: Dense) -> Floats:
         """Return the variable's distribution in each row, given the other cells."""
 
+    def draw(self, rows: Dense, rng: np.random.Generator) -> Drawn:
+        """Draw the variable in each row, given the other cells."""
+        return Drawn(pick(self.chances(rows), rng.random(len(rows))))
+
 
 @dataclass(frozen=True, eq=False)
-class FinishedModel:
+class FinishedModel(ColumnModel):
     """A joint model that is finished for the variable."""
 
     problem: Problem
@@ -57,6 +66,21 @@ class FinishedModel:
         return queries.predict(rest, self.fit.parameters[0], 1, self.variable)
 
 
+@dataclass(frozen=True, eq=False)
+class JointModel(ColumnModel):
+    """A joint model as it is, since one with a group of numbers cannot be finished."""
+
+    variable: int
+    parameters: Parameters
+
+    def refit(self, rows: Dense, penalty: float) -> Self:
+        return self
+
+    def chances(self, rows: Dense) -> Floats:
+        rest = without_variable(rows, self.variable)
+        return queries.predict(rest, self.parameters, 1, self.variable)
+
+
 def predictors(problem: Problem) -> list[Floats]:
     """For each variable, return each code's terms in a regression. A gap's are zero: the mean."""
     tables = []
@@ -70,7 +94,7 @@ def predictors(problem: Problem) -> list[Floats]:
 
 
 @dataclass(frozen=True, eq=False)
-class OrdinalRegression:
+class OrdinalRegression(ColumnModel):
     """For an ordered variable: level `l` has the logit `a[l] + values[l] * (terms @ b)`.
 
     This is linear regression if the noise is normal, and logistic regression for two levels. Its
@@ -138,3 +162,110 @@ class OrdinalRegression:
         levels_alone = np.diag(expected.sum(axis=0)) - expected.T @ chances
         hessian = np.block([[levels_alone, cross], [cross.T, scaled.T @ scaled]])
         return np.append(by_level, by_term), hessian
+
+
+@dataclass(frozen=True, eq=False)
+class _Line:
+    """A binned number's standard scores, which come from its values and not from its bins."""
+
+    column: Variable
+    centre: float
+    unit: float
+
+    @classmethod
+    def of(cls, column: Variable, shares: Floats) -> Self:
+        (centre,), (deviation,) = column.moments(shares[:, None])
+        return cls(column, float(centre), float(deviation) or 1.0)
+
+    def scores(self, rows: Dense, n: int) -> Floats:
+        """Return the scores of variable `n`. A gap's is zero: the mean."""
+        codes = rows.codes[n].astype(np.int64)
+        values = self.column.values_of(codes - 1, rows.numbers[n])
+        return np.where(codes > 0, (values - self.centre) / self.unit, 0)
+
+
+def has_line(column: Variable) -> bool:
+    """Return whether a variable is binned, and has values whose squares can be summed."""
+    return column.contents is not None and bool((np.abs(column.contents.quantiles) < 1e100).all())
+
+
+@dataclass(frozen=True, eq=False)
+class LinearRegression(ColumnModel):
+    """For a binned number: its value is `terms @ b`, plus the residual of a random row.
+
+    It alone follows a line through the outer bins, and on past the values that were observed.
+    """
+
+    variable: int
+    terms: list[Floats]
+    lines: dict[int, _Line]
+    slopes: Floats = field(default_factory=lambda: np.empty(0))
+    # The residuals in rising order, and the share of the rows up to each.
+    residuals: Floats = field(default_factory=lambda: np.empty(0))
+    shares: Floats = field(default_factory=lambda: np.empty(0))
+
+    @classmethod
+    def unfitted(cls, problem: Problem, variable: int, terms: list[Floats]) -> Self:
+        """Begin with the terms. A number's straight line is taken from its values."""
+        terms, lines = list(terms), {}
+        for n, column in enumerate(problem.schema):
+            if has_line(column):
+                shares = problem.level_shares[problem.schema.span(column.name)]
+                bends = curves(column, shares, 0.0)
+                terms[n] = np.vstack([np.zeros(bends.shape[1]), bends - shares @ bends])
+                lines[n] = _Line.of(column, shares)
+        terms[variable] = terms[variable][:, :0]
+        return cls(variable, terms, lines)
+
+    def refit(self, rows: Dense, penalty: float) -> Self:
+        design, weights = self._design(rows), weights_of(rows)
+        scores = self.lines[self.variable].scores(rows, self.variable)
+        weighted = design * weights[:, None]
+        products = weighted.T @ design
+        ridge = np.append(0, np.full(design.shape[1] - 1, penalty))
+
+        def solve() -> tuple[Floats, Floats]:
+            # Under vast weights, the penalty alone would be lost in rounding.
+            inverse = np.linalg.inv(products + np.diag(ridge + 1e-10 * (1 + products.diagonal())))
+            return np.asarray(inverse, np.float64), np.asarray(inverse @ (scores @ weighted))
+
+        # A line's prior is in units of its spread in these rows and of the variable's, and not of
+        # the noise. A tighter one would hand some of it to the curves, which end at the last bin.
+        noise = np.average((scores - design @ solve()[1]) ** 2, weights=weights)
+        lines = slice(1, len(self.lines))
+        spreads = products.diagonal()[lines] / weights.sum() / policy.IMPUTATION_MAIN**2
+        ridge[lines] *= noise * spreads
+        inverse, slopes = solve()
+        # A row pulls the fit toward itself, so its residual is smaller than its noise.
+        leverages = (weighted @ inverse * design).sum(axis=1)
+        residuals = (scores - design @ slopes) / np.sqrt(np.maximum(1 - leverages, 1e-6))
+        order = np.argsort(residuals, kind="stable")
+        running = np.cumsum(weights[order])
+        centred = residuals[order] - weights @ residuals / running[-1]
+        return replace(self, slopes=slopes, residuals=centred, shares=running / running[-1])
+
+    def chances(self, rows: Dense) -> Floats:
+        line = self.lines[self.variable]
+        assert line.column.contents is not None
+        # An edge is its bin's last value, and what rounds to that lies half a step further.
+        decimals = line.column.contents.decimals
+        edges = np.array(line.column.edges) + (0 if decimals is None else 10.0**-decimals / 2)
+        needed = (edges - line.centre) / line.unit - (self._design(rows) @ self.slopes)[:, None]
+        below = np.interp(needed, self.residuals, self.shares, left=0)
+        return np.asarray(np.diff(below, prepend=0, append=1))
+
+    def draw(self, rows: Dense, rng: np.random.Generator) -> Drawn:
+        line = self.lines[self.variable]
+        noise = self.residuals[self.shares.searchsorted(rng.random(len(rows)))]
+        values = line.centre + line.unit * (self._design(rows) @ self.slopes + noise)
+        return Drawn(line.column.positions(values), values)
+
+    def _design(self, rows: Dense) -> Floats:
+        lines = (line.scores(rows, n) for n, line in self.lines.items() if n != self.variable)
+        return np.column_stack(
+            [
+                np.ones(len(rows)),
+                *(policy.IMPUTATION_MAIN * scores for scores in lines),
+                *(table[codes] for table, codes in zip(self.terms, rows.codes, strict=True)),
+            ]
+        )

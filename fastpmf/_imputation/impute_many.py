@@ -24,8 +24,9 @@ from fastpmf._fit.plans.plan import run
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.settings import check_finish, request_of
+from fastpmf._imputation.cells import Cells
 from fastpmf._imputation.chained import ChainedEquations, is_affordable
-from fastpmf._io.inputs.align import align, match_columns, query_table, ready
+from fastpmf._io.inputs.align import Aligner, align, match_columns, query_table, ready
 from fastpmf._io.tables.fill import Patch, fill
 from fastpmf._model import draws
 from fastpmf._model.impute import fillable, find_gaps
@@ -69,14 +70,16 @@ def impute_many(
     progress : bool, default False
         Show a progress bar.
     **fit_options
-        Passed to `fit`, which makes its automatic choices once. `finish` is the penalty of the
-        columns' own models, and None draws from the joint model alone.
+        Passed to `fit`, which makes its automatic choices once. `dependent` is "auto" unless it
+        is given. `finish` is the penalty of the columns' own models, and None draws from the
+        joint model alone.
 
     Returns
     -------
     list of tables
         `m` copies of `data`, of the same type, with observed cells untouched. A file comes back as
-        `Observations`.
+        `Observations`. A number may be drawn beyond its column's range, but never across zero, or
+        past an end that several rows share.
 
     See Also
     --------
@@ -105,7 +108,7 @@ def impute_many(
     array([0.5])
     """
     m, seed = check_integer("m", m, 1), check_seed(seed)
-    observations, options = encode_once(data, {**fit_options, "finish": None})
+    observations, options = encode_once(data, {"dependent": "auto", **fit_options, "finish": None})
     design = fit_options.get("design")
     finish = check_finish(fit_options.get("finish", "auto"))
     model = model_of(fit(observations, seed=seed, n_threads=n_threads, **options))
@@ -113,7 +116,8 @@ def impute_many(
     table = ready(query_table(data, schema), schema)
     gaps = find_gaps(table, schema, columns)
     sources = match_columns(table.names, table.named, schema)
-    block, to_fill = align(table, schema, "ignore"), fillable(data, table, schema)
+    block = Aligner(schema, "ignore", all_values=True).table(table)
+    to_fill = fillable(data, table, schema)
     # Rows of weight zero are filled too, so the weights are found again for all the rows.
     weights = row_weights(
         align(data, schema, "ignore"),
@@ -129,51 +133,41 @@ def impute_many(
         )
 
     by_place = {schema.index(name): rows for name, rows in gaps.items()}
-
-    # A grouped number has its regression on the others already, and needs no model of its own.
-    grouped = {name for name in gaps if schema[name].exact and schema[name].group is not None}
-    drawn_exactly = {schema.index(name) for name in grouped if name in schema.exact_bins}
-    chained = {name: rows for name, rows in gaps.items() if name not in grouped}
+    cells = Cells(schema, block, by_place)
 
     def filled(joint: Parameters, weights: Floats, rng: np.random.Generator) -> Dense:
         codes, numbers = block.dense().codes.copy(), {n: x.copy() for n, x in block.numbers.items()}
+        rows = Dense(schema.offsets, codes, weights, numbers)
         drawn = draws.draw_gaps(block, joint, by_place, rng, 1)
-        for (variable, rows), cells in zip(by_place.items(), drawn, strict=True):
-            codes[variable, rows] = 1 + cells.levels
-            if cells.values is not None:
-                numbers.setdefault(variable, np.full(len(block), np.nan))[rows] = cells.values
-        return Dense(schema.offsets, codes, weights, numbers)
+        for (n, places), own in zip(by_place.items(), drawn, strict=True):
+            cells.write(rows, n, places, own, rng)
+        return rows
 
     def complete(number: int) -> Any:
         rng = np.random.default_rng([seed, number])
         resampled, joint = resampled_weights(block, units, rng), model.queried
-        if chain is None or chain.needs_joint or grouped:
+        if chain is None or chain.needs_joint:
             sample = problem.on(reweight(block, resampled))
             plan = make_plan(replace(request, seed=check_seed(rng)), sample)
             joint = as_queried(run(plan, sample).parameters[0])
         rows = filled(joint, resampled, rng)
         if chain is not None:
-            chain.redraw(rows, joint, rng)
-        patches = {}
-        for name, (n, places) in zip(gaps, by_place.items(), strict=True):
-            values = rows.numbers[n][places] if n in drawn_exactly else None
-            cells = draws.Drawn(rows.codes[n, places] - 1, values)
-            patches[sources[name]] = Patch(places, cells.labels(schema[name], rng))
+            chain.redraw(rows, joint, cells, rng)
+        patches = {
+            sources[name]: Patch(places, cells.read(rows, schema.index(name), places))
+            for name, places in gaps.items()
+        }
         return fill(to_fill, patches)
 
     with Pool(n_threads) as pool:
         problem = Problem.in_memory(schema, reweight(block, weights_of(block)), pool)
         chain = None
-        if (
-            finish is not None
-            and chained
-            and is_affordable(problem, list(chained), request.choices.rank)
-        ):
+        if finish is not None and gaps and is_affordable(problem, list(gaps), request.choices.rank):
             first = filled(model.queried, weights_of(block), np.random.default_rng([seed, 0, 1]))
             chain = ChainedEquations(
-                problem, first, chained, request, None if finish == "auto" else finish
+                problem, first, gaps, request, None if finish == "auto" else finish
             )
-        elif finish is not None and chained:
+        elif finish is not None and gaps:
             warn(
                 f"The table is too large to give each of its {len(gaps):,} incomplete columns a "
                 "model of its own, so the joint model draws them all, which weakens their "

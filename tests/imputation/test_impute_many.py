@@ -11,6 +11,7 @@ from fastpmf import FastPMFError, FastPMFWarning, diagnostics, impute_many
 from fastpmf._base import policy
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.prepare import open_problem
+from fastpmf._fit.tuning import dependence
 from fastpmf._imputation.column_models import OrdinalRegression, predictors
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
@@ -65,6 +66,91 @@ def test_intervals_for_a_slope_cover():
         pooled = diagnostics.pool(*zip(*map(slope, tables), strict=True))
         covered.append(pooled["low"][0] < 1 < pooled["high"][0])
     assert sum(covered) >= 25
+
+
+@pytest.mark.parametrize("options", [{}, {"dependent": None}, {"rank": 3, "shapes": "normal"}])
+def test_a_line_is_followed_beyond_the_observed_values(options):
+    rng = np.random.default_rng(0)
+    x = np.append(np.exp(1.3 * rng.normal(size=599)), 200)
+    y = np.where(rng.random(600) < np.where(x > 1, 0.6, 0.1), np.nan, x + rng.normal(size=600))
+    y[-1] = np.nan
+    assert np.nanmax(y) < 60
+    tables = impute_many({"x": x, "y": y.round(1)}, 5, **options)
+    filled = np.array([table["y"] for table in tables])
+    assert filled[:, -1].mean() == pytest.approx(200, rel=0.05)
+    assert (filled - x)[:, np.isnan(y) & (x < 10)].std() == pytest.approx(1, abs=0.1)
+    assert (filled == filled.round(1)).all()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    "options", [{}, {"shapes": "normal", "dependent": [("x", "y")], "finish": None}]
+)
+def test_draws_pass_neither_zero_nor_an_end_that_rows_share(sign, options):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(10, 100, 300)
+    y = sign * np.minimum(x + rng.normal(size=300), 99).round(2)
+    rows = {"x": np.append(x, [-50, 150]), "y": np.append(y, [np.nan, np.nan])}
+    for table in impute_many(rows, 3, rank=1, **options):
+        assert table["y"][-2:].tolist() == [sign * np.abs(y).min(), sign * 99]
+
+
+def test_a_heap_of_zeros_is_kept():
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 1000))
+    rows = hide(pd.DataFrame({"x": x, "y": np.where(z > 0.8, 0, x + noise)}), "y", 0.5)
+    shares = [(table["y"] == 0).mean() for table in impute_many(rows, 4)]
+    assert np.mean(shares) == pytest.approx((rows["y"].dropna() == 0).mean(), abs=0.02)
+
+
+def test_groups_are_chosen_once_and_by_default(monkeypatch):
+    proposals, propose = [], dependence.groups_of_numbers
+    monkeypatch.setattr(
+        dependence, "groups_of_numbers", lambda *given: proposals.append(1) or propose(*given)
+    )
+    full = linear_rows(0, 500, noise=0.05)
+    rows = hide(full, "y", 0.4)
+    grouped = impute_many(rows, 3, finish=None)
+    plain = impute_many(rows, 3, finish=None, dependent=None)
+    assert len(proposals) == 1
+    errors = [(tables[2]["y"] - full["y"]).abs().mean() for tables in (grouped, plain)]
+    assert errors[0] < errors[1] / 2
+
+
+def test_labels_and_grouped_numbers_keep_their_associations():
+    full = linear_rows(0, 1500, noise=0.3)
+    full["kind"] = np.random.default_rng(1).integers(3, size=1500)
+    full["y"] += 0.5 * (full["kind"] == 1)
+    rows = hide(full, ["y", "kind"], 0.3)
+
+    def effect(table):
+        return (table["y"] - table["x"] - table["z"]).groupby(table["kind"]).mean().diff()[1]
+
+    found = [effect(table) for table in impute_many(rows, 4, dependent=[("x", "y", "z")])]
+    assert np.mean(found) == pytest.approx(effect(full), abs=0.04)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "cnmf", "rank": 2},
+        {"method": "em"},
+        {"smoothing": 0},
+        {"target": "y"},
+        {"finish": 1.0},
+        {"bins": 5},
+        {"shapes": "free"},
+        {"shapes": "ordinal"},
+        {"shapes": "normal", "variances": "equal"},
+        {"init": "target", "target": "high"},
+    ],
+    ids=str,
+)
+def test_the_default_groups_suit_the_other_options(options):
+    full = linear_rows(0, 120)
+    rows = hide(full.assign(high=np.where(full["z"] > 0, "yes", "no")), ["y", "high"], 0.2)
+    (table,) = impute_many(rows, 1, **options)
+    assert not table.isna().any(axis=None)
+    assert table.mask(rows.isna()).equals(rows)
 
 
 def test_an_association_of_labels_is_kept():
