@@ -8,9 +8,11 @@ from bench.reproduce import (
     crowd,
     defaults,
     density,
+    dependence,
     designs,
     exact_pairs,
     imputation,
+    mixed,
     profiles,
     recommendation,
     recovery,
@@ -25,6 +27,6 @@ if __name__ == "__main__":
     scripts = (
         *(recovery, exact_pairs, tables, classification, recommendation, tastes, density),
         *(defaults, crowd, shapes, imputation, associations, coverage, covariates, designs),
-        *(profiles, residuals),
+        *(profiles, residuals, mixed, dependence),
     )
     run(*(script.main for script in scripts))
