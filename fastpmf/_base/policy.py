@@ -173,7 +173,7 @@ DETERMINED_SHARE = 0.9
 # Labels in one automatic group, and their combinations with gaps.
 MOST_JOINED, MOST_JOINED_STATES = 4, 2**14
 # Classes that are tried with groups of numbers, and the pseudo-rows that they start from.
-GROUPED_RANKS, GROUPED_SMOOTHING = (4, 16, 64), 1.0
+GROUPED_RANKS, GROUPED_SMOOTHING = (4, 16, 64), 0.5
 # Share of all that classes have gained which the last step must bring, for twice as many to be had.
 RISING_SHARE = 0.1
 # Times the gain of the ungrouped model at one rank from which groups win with no further search.
