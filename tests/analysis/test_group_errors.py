@@ -196,7 +196,8 @@ def test_all_kinds_of_error_agree(model, table):
         found = diagnostics.standard_errors(model, table, information=kind)
         assert_allclose(errors(found), observed, rtol=0.35)
     drawn = diagnostics.bootstrap(model, table, n_draws=100, n_threads=1)
-    assert_allclose(errors(drawn), observed, rtol=0.35)
+    # Like the sandwich, the last of those, the bootstrap does not trust the model's form.
+    assert_allclose(errors(drawn), errors(found), rtol=0.35)
 
 
 def test_weights_are_copies_and_copies_in_a_cluster_add_nothing(table):
