@@ -176,8 +176,12 @@ MOST_JOINED, MOST_JOINED_STATES = 4, 2**14
 GROUPED_RANKS, GROUPED_SMOOTHING = (4, 16, 64), 0.5
 # Share of all that classes have gained which the last step must bring, for twice as many to be had.
 RISING_SHARE = 0.1
+# Times the ungrouped model's gain that groups must bring: its larger average gains more later.
+LEAST_LEAD = 1.1
 # Times the gain of the ungrouped model at one rank from which groups win with no further search.
 CLEAR_LEAD = 1.25
+# Rows from which that one rank is a fair test. Fewer depend too much on their prior, and are cheap.
+CLEAR_LEAD_ROWS = 2000
 # Work per pass of the final average with groups of numbers.
 GROUPED_WORK = 2**25
 

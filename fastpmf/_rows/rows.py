@@ -176,6 +176,11 @@ class Rows:
         blind = self.blocks.map(partial(without_variable, variable=variable))
         return Rows(self.schema, blind, self.pool)
 
+    def without_spare_values(self) -> "Rows":
+        """Keep only the bins of the numbers whose values no shape or group reads."""
+        needed = {self.schema.index(name) for name in self.schema.exact_bins}
+        return Rows(self.schema, self.blocks.map(partial(_keep_values, kept=needed)), self.pool)
+
     def recode(self, schema: Schema) -> "Rows":
         """Move to another schema by name and label; the levels that it lacks become gaps."""
         recode = partial(_recode, found=schema.locate(self.schema), offsets=schema.offsets)
@@ -189,6 +194,10 @@ def _measure(block: Block) -> Floats:
         return np.array([n_rows, block.n_cells, n_rows, 0, n_rows], np.float64)
     weights, n_sets = block.weights[counted], math.prod(block.weights.shape[1:])
     return np.array([n_rows, block.n_cells, weights.sum(), n_sets, np.square(weights).sum()])
+
+
+def _keep_values(block: Block, kept: set[int]) -> Block:
+    return replace(block, numbers={n: values for n, values in block.numbers.items() if n in kept})
 
 
 def _draw(block: Block, share: float, seed: int) -> Block:

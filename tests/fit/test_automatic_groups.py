@@ -48,7 +48,7 @@ def test_it_takes_gaps_and_weights_and_then_an_update(twins):
     model = fit(gappy[:2000], dependent="auto", sample_weight=rng.integers(1, 3, 2000))
     model = update(model, gappy[2000:])
     assert model.dependent == (("a", "b"),)
-    assert np.std(np.log(model.expect(table, "b") / table.b)) < 0.08
+    assert np.median(np.abs(np.log(model.expect(table, "b") / table.b))) < 0.04  # Noise: 0.034.
 
 
 def test_codes_stay_with_their_names():
@@ -73,7 +73,8 @@ def test_few_samples_break_a_rule_between_two_numbers():
 
 def test_labels_that_are_only_related_are_left_alone():
     rng = np.random.default_rng(0)
-    table = rng.random((500, 5)) < np.where(rng.random((500, 1)) < 0.5, 0.2, 0.8)
+    table = pd.DataFrame(rng.random((500, 5)) < np.where(rng.random((500, 1)) < 0.5, 0.2, 0.8))
+    table[5] = rng.normal(table[0])
     model = fit(table, dependent="auto")
     assert model.dependent == ()
     np.testing.assert_array_equal(model.log_prob(table), fit(table).log_prob(table))

@@ -22,11 +22,15 @@ def choose_groups(
     search: Callable[[Problem, Request], Decision | None],
 ) -> Decision | None:
     """Make all the choices, with the groups that pay. Return None if no rows can be held out."""
-    joined = groups_of_labels(problem)
+    # With bins alone, rows merge and are held out just as if no groups had been asked for.
+    binned = problem
+    if any(variable.edges is not None for variable in problem.schema):
+        binned = Problem(problem.rows.without_spare_values(), problem.pool)
+    joined = groups_of_labels(binned)
     if joined:
-        scores = [_probe(*_grouped(problem, request, each), inputs)[-1] for each in ((), joined)]
+        scores = [_probe(*_grouped(binned, request, each), inputs)[-1] for each in ((), joined)]
         joined = joined if scores[1] >= scores[0] else ()
-    plain = _grouped(problem, request, joined)
+    plain = _grouped(binned, request, joined)
     # A finish that was asked for rules out groups of numbers.
     numbers = groups_of_numbers(problem, request.target) if request.finish is None else ()
     if not numbers:
@@ -36,12 +40,15 @@ def choose_groups(
     if grouped is None or grouped.starts is not None:
         return grouped
     # For a label, a finish often makes up any lead.
-    if request.target is None or problem.schema[request.target].edges is not None:
+    may_finish = request.target is not None and problem.schema[request.target].edges is None
+    if problem.rows.n_rows >= policy.CLEAR_LEAD_ROWS and not may_finish:
         baseline, score = _probe(*plain, inputs, with_baseline=True)
         if grouped.score - baseline > policy.CLEAR_LEAD * max(score - baseline, 0):
             return replace(grouped, trials=_marked(grouped, True))
     other = search(*plain) or grouped
-    best = grouped if grouped.score > other.score and other.starts is None else other
+    baseline = other.trials[0]["score"]  # The first trial has one class.
+    leads = grouped.score - baseline > policy.LEAST_LEAD * (other.score - baseline)
+    best = grouped if leads and other.starts is None else other
     return replace(
         best, trials=(*_marked(grouped, best is grouped), *_marked(other, best is other))
     )
