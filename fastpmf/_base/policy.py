@@ -176,7 +176,7 @@ MOST_JOINED, MOST_JOINED_STATES = 4, 2**14
 GROUPED_RANKS, GROUPED_SMOOTHING = (4, 16, 64), 0.5
 # Share of all that classes have gained which the last step must bring, for twice as many to be had.
 RISING_SHARE = 0.1
-# Times the ungrouped model's gain that groups must bring: its larger average gains more later.
+# Times the ungrouped model's gain that groups must bring. It is quicker, and averages more fits.
 LEAST_LEAD = 1.1
 # Times the gain of the ungrouped model at one rank from which groups win with no further search.
 CLEAR_LEAD = 1.25

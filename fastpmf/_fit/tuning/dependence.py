@@ -28,8 +28,9 @@ def choose_groups(
         binned = Problem(problem.rows.without_spare_values(), problem.pool)
     joined = groups_of_labels(binned)
     if joined:
-        scores = [_probe(*_grouped(binned, request, each), inputs)[-1] for each in ((), joined)]
-        joined = joined if scores[1] >= scores[0] else ()
+        baseline, apart = _probe(binned, request, inputs, with_baseline=True)
+        (together,) = _probe(*_grouped(binned, request, joined), inputs)
+        joined = joined if together - baseline > policy.LEAST_LEAD * (apart - baseline) else ()
     plain = _grouped(binned, request, joined)
     # A finish that was asked for rules out groups of numbers.
     numbers = groups_of_numbers(problem, request.target) if request.finish is None else ()
