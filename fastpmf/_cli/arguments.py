@@ -107,12 +107,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     example = "model.npz survey.csv -o filled.csv"
     impute = command("impute", "fill a file's gaps", example, *query, _output)
-    impute.add_argument("--how", choices=["mode", "mean", "sample"], default="mode")
+    impute.add_argument("--how", choices=["mode", "mean", "median", "sample"], default="mode")
     _list(impute, "--columns", "COLUMN", "fill only these")
 
     example = "model.npz new.csv --json"
     score = command("score", "give a file's log-likelihood", example, *query, _json)
-    score.add_argument("--target", metavar="COLUMN", help="also give the accuracy on this column")
+    job = "also give the accuracy on this column, and if it is binned, rmse and r2"
+    score.add_argument("--target", metavar="COLUMN", help=job)
     score.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
 
     example = "model.npz more.csv -o model.npz"
@@ -234,6 +235,7 @@ def _training(parser: Any) -> None:
     parser.add_argument("--variances", choices=["free", "equal"], help=job)
     job = "groups of columns that depend on each other within a class, as in a,b c,d,e; or auto"
     _list(parser, "--dependent", "A,B,...", job)
+    _list(parser, "--skipped", "COLUMN", "columns in which a gap means that it was not asked")
     _long(parser)
 
 
