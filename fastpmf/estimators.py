@@ -1,7 +1,7 @@
 """scikit-learn estimators, which take strings, categoricals and gaps with no encoder."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -9,10 +9,13 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, import_extra
 from fastpmf._fit.api import fit
 from fastpmf._fit.plans.methods import PRIORS
+from fastpmf._fit.prepare import rules_for
+from fastpmf._fit.settings import request_in
 from fastpmf._fit.update import update
 from fastpmf._io.inputs.align import Aligner, align, ready
-from fastpmf._io.tables.columns import as_column
-from fastpmf._io.tables.encode import check_weights
+from fastpmf._io.inputs.training import encode_weighted
+from fastpmf._io.tables.columns import Column, as_column
+from fastpmf._io.tables.encode import Rules, check_weights
 from fastpmf._io.tables.fill import fill
 from fastpmf._io.tables.observations import Observations
 from fastpmf._io.tables.tables import Table, as_table
@@ -20,45 +23,36 @@ from fastpmf._model import criteria, draws, impute
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import is_observed
 from fastpmf._schema.guesses import awaits_bins
-from fastpmf._schema.labels import Array
+from fastpmf._schema.labels import Array, Name
+from fastpmf._schema.schema import Schema
+from fastpmf._shapes.assign import check_shapes
+from fastpmf._shapes.shapes import SHAPES
 
 import_extra("sklearn", "sklearn")
 
-from sklearn import base  # noqa: E402
+from sklearn import base, metrics  # noqa: E402
 from sklearn.utils import check_random_state, multiclass, validation  # noqa: E402
 
-__all__ = ["LatentClassModel", "PMFClassifier", "PMFImputer"]
+__all__ = ["LatentClassModel", "PMFClassifier", "PMFImputer", "PMFRegressor"]
+
+# Options that go to `fit` as they are, with their values in a pickle that is older than them.
+_MODEL_OPTIONS = {"shapes": "auto", "bins": "auto", "dependent": None}
 
 
 class _Estimator(base.BaseEstimator):  # type: ignore[misc]
     """What the estimators share. Columns are matched by position, as scikit-learn expects."""
 
     model_: JointPMF
+    _model_options: ClassVar[dict[str, Any]] = _MODEL_OPTIONS
 
-    def __init__(
-        self,
-        n_components: int | str = "auto",
-        *,
-        method: str = "auto",
-        smoothing: float | str = "auto",
-        n_init: int | str = "auto",
-        max_iter: int | None = None,
-        tol: float | None = None,
-        unknown: str = "warn",
-        warm_start: bool = False,
-        random_state: Any = 0,
-        n_threads: int | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.method = method
-        self.smoothing = smoothing
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.unknown = unknown
-        self.warm_start = warm_start
-        self.random_state = random_state
-        self.n_threads = n_threads
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments, which scikit-learn needs each class to spell out."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(self._model_options | state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -95,23 +89,27 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
             table, *args, unknown=self.unknown, n_threads=self.n_threads
         )
 
-    def _fit(
-        self, table: Table, sample_weight: Any, target: Any = None, smoothing: float | None = None
-    ) -> Self:
+    def _options(self) -> dict[str, Any]:
+        """Return the arguments of `fit` that say what the model is, and how it is found."""
+        names = "method", "n_init", "smoothing", "max_iter", "tol", *self._model_options
+        options = {name: getattr(self, name) for name in names} | {"rank": self.n_components}
+        is_open = self.n_components == self.method == "auto" and self.smoothing != 0
+        if isinstance(self.dependent, str) and self.dependent == "auto" and not is_open:
+            # Nothing would be grouped, and so the fit is exactly that without the option.
+            options["dependent"] = None
         warm = self.warm_start and hasattr(self, "model_") and self.method != "spa"
+        if warm and self.n_components in ("auto", self.model_.rank):
+            options["init"] = self.model_
+            # To `fit`, None would mean the groups of the start.
+            if self.dependent is None and self.model_.dependent:
+                options["dependent"] = []
+        return options
+
+    def _fit(self, table: Table, sample_weight: Any, **changes: Any) -> Self:
         self.model_ = fit(
             table,
-            self.n_components,
-            method=self.method,
-            init=self.model_
-            if warm and self.n_components in ("auto", self.model_.rank)
-            else "auto",
-            n_init=self.n_init,
-            smoothing=self.smoothing if smoothing is None else smoothing,
-            max_iter=self.max_iter,
-            tol=self.tol,
+            **self._options() | changes,
             sample_weight=self._weights(sample_weight, table.n_rows),
-            target=target,
             seed=self._seed(),
             n_threads=self.n_threads,
         )
@@ -151,6 +149,19 @@ class LatentClassModel(
         tensor decomposition on the triples. "auto" starts from the pairs and finishes with EM.
     smoothing : float or "auto", default "auto"
         The prior's strength in pseudo-rows per class. 0 is maximum likelihood.
+    shapes : {"auto", "free", "smooth", "ordinal", "normal"} or mapping, default "auto"
+        The form of a variable's table in each class: one for all that can take it, or by name.
+        "auto" is smooth for binned numbers and otherwise free. A column's name is its feature
+        name, or else its position.
+    variances : {"free", "equal"}, default "free"
+        With "equal", the classes share each normal variable's variance, and each normal group's
+        covariances.
+    dependent : list of groups of names, "auto" or None, default None
+        Variables that depend on each other within a class. "auto" lets held-out rows decide, if
+        `n_components` and `method` are "auto" too and `smoothing` is not 0.
+    bins : "auto", int or mapping, default "auto"
+        The number of bins of each numeric column with over 32 distinct values. A mapping bins the
+        columns that it names, into so many or at the given edges.
     n_init : int or "auto", default "auto"
         The number of starts, each run to the end. "auto" tries many and continues the promising.
     max_iter : int, optional
@@ -205,6 +216,28 @@ class LatentClassModel(
     >>> classes.predict([["young", None, None], [None, "car", "paper"]]).tolist()
     [0, 1]
     """
+
+    _model_options: ClassVar[dict[str, Any]] = {**_MODEL_OPTIONS, "variances": "free"}
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        method: str = "auto",
+        smoothing: float | str = "auto",
+        shapes: Any = "auto",
+        variances: str = "free",
+        dependent: Any = None,
+        bins: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int | None = None,
+        tol: float | None = None,
+        unknown: str = "warn",
+        warm_start: bool = False,
+        random_state: Any = 0,
+        n_threads: int | None = None,
+    ) -> None:
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the rows of `X`.
@@ -273,7 +306,7 @@ class LatentClassModel(
             is_open = self.smoothing == "auto" and self.method in ("auto", "em")
             is_early = is_open and any(awaits_bins(table.column(n).census()) for n in table.names)
             usual = PRIORS["marginal"].usual_smoothing
-            self._fit(table, sample_weight, smoothing=usual if is_early else None)
+            self._fit(table, sample_weight, smoothing=usual if is_early else self.smoothing)
             self._n_features_out = self.model_.rank
             return self
         table = self._table(self._check(X, reset=False))
@@ -541,7 +574,61 @@ class LatentClassModel(
         return float(total), float(weights[is_observed(block)].sum()), float(weights.sum())
 
 
-class PMFClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
+class _Predictor(_Estimator):
+    """What the classifier and the regressor share: `y` is the model's last variable."""
+
+    _model_options: ClassVar[dict[str, Any]] = {**_MODEL_OPTIONS, "finish": "auto"}
+
+    def _targets(self, y: Any, n_rows: int) -> tuple[Array, Array]:
+        """Return `y` as a flat array, and which of its entries are present."""
+        if y is None:
+            name = type(self).__name__
+            raise InputError(f"{name} requires y to be passed, but the target y is None.")
+        if isinstance(y, np.ma.MaskedArray):
+            y = np.where(np.ma.getmaskarray(y), np.nan, y.data.astype(object))
+        y = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
+        y = y if y.ndim == 1 else validation.column_or_1d(y, warn=True)
+        is_known = as_column(y, "y").index > 0
+        if len(y) != n_rows:
+            raise InputError(f"X has {n_rows} rows, but y has {len(y)}. Give one entry per row.")
+        if not is_known.any():
+            raise InputError("Input y contains NaN or None in every row. Give at least one value.")
+        return y, is_known
+
+    @staticmethod
+    def _joined(table: Table, y: Column) -> tuple[Table, Name]:
+        """Return the table with `y` as its last column, and that column's name."""
+        target = "target"
+        while target in table.names:
+            target += "_"
+        names = *table.names, target
+        both = replace(table, names=names, values=lambda n: y if n == target else table.values(n))
+        return both, target
+
+    def _rules(self) -> Rules:
+        """Say how `fit` would encode a table that has no target."""
+        return rules_for(request_in(self._options() | {"finish": None}))
+
+    def _schema(self, table: Table, sample_weight: Any) -> Schema:
+        """Find the variables as `fit` would, but with `y` as it is, to name them in an option."""
+        rules = replace(self._rules(), exact=table.names[-1:], quiet=True)
+        return encode_weighted(table, self._weights(sample_weight, table.n_rows), rules).schema
+
+    def _ask(self, X: Any, query: str, *args: Any) -> Floats:
+        validation.check_is_fitted(self)
+        return np.asarray(self._query(X, query, self.model_.variables[-1], *args))
+
+    @staticmethod
+    def _scored_weights(sample_weight: Any, is_known: Array) -> Floats | None:
+        if sample_weight is None:
+            return None
+        weights = check_weights(sample_weight, len(is_known))[is_known]
+        if not weights.any():
+            raise InputError("sample_weight is zero in every labelled row. Give one a weight.")
+        return np.asarray(weights)
+
+
+class PMFClassifier(base.ClassifierMixin, _Predictor):  # type: ignore[misc]
     """A classifier that models the features and the label jointly.
 
     Rows whose label is None or NaN are still learnt from. -1 is a label like any other. The
@@ -557,6 +644,19 @@ class PMFClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         tensor decomposition on the triples. "auto" starts from the pairs and finishes with EM.
     smoothing : float or "auto", default "auto"
         The prior's strength in pseudo-rows per class. 0 is maximum likelihood.
+    finish : float, None or "auto", default "auto"
+        The penalty of a last stage, which moves the tables to predict `y` better. "auto" tries it
+        if `n_components` and `method` are "auto" too. It rules out groups of numbers if given.
+    shapes : {"auto", "free", "smooth", "ordinal", "normal"} or mapping, default "auto"
+        The form of a variable's table in each class: one for all that can take it, or by name.
+        "auto" is smooth for binned numbers and otherwise free. A column's name is its feature
+        name, or else its position; `y` is "target".
+    dependent : list of groups of names, "auto" or None, default None
+        Variables that depend on each other within a class. "auto" lets held-out rows decide, if
+        `n_components` and `method` are "auto" too and `smoothing` is not 0.
+    bins : "auto", int or mapping, default "auto"
+        The number of bins of each numeric column with over 32 distinct values. A mapping bins the
+        columns that it names, into so many or at the given edges.
     n_init : int or "auto", default "auto"
         The number of starts, each run to the end. "auto" tries many and continues the promising.
     max_iter : int, optional
@@ -606,6 +706,26 @@ class PMFClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
     ['old', 'young']
     """
 
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        method: str = "auto",
+        smoothing: float | str = "auto",
+        finish: float | str | None = "auto",
+        shapes: Any = "auto",
+        dependent: Any = None,
+        bins: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int | None = None,
+        tol: float | None = None,
+        unknown: str = "warn",
+        warm_start: bool = False,
+        random_state: Any = 0,
+        n_threads: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the rows of `X` and their labels.
 
@@ -637,21 +757,18 @@ class PMFClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         ['old', 'young']
         """
         table = self._table(self._check(X, reset=True))
-        y, labelled = self._labels(y, table.n_rows)
+        y, labelled = self._targets(y, table.n_rows)
         known = np.array(y[labelled].tolist()) if y.dtype.kind == "O" else y[labelled]
         if known.dtype.kind == "f" and np.isinf(known).any():
             raise InputError("Input y contains infinity, which is no class. Use NaN for no label.")
         if multiclass.type_of_target(known, input_name="y") == "continuous":
             raise InputError("Unknown label type: continuous. Bin y, or use JointPMF.expect.")
-        target = "target"
-        while target in table.names:
-            target += "_"
-        both = replace(
-            table,
-            names=(*table.names, target),
-            values=lambda n: y if n == target else table.values(n),
-        )
-        self._fit(both, sample_weight, target)
+        # dependent="auto" would bin many whole numbers, unless they are marked as categories.
+        column = replace(as_column(y, "y"), categorical=self.dependent == "auto")
+        both, target = self._joined(table, column)
+        if target in self._rules().binning.named:
+            raise InputError(f"bins names {target!r}, but classes have no bins. Use PMFRegressor.")
+        self._fit(both, sample_weight, target=target, shapes=self._shapes(both, sample_weight))
         labels = model_of(self.model_).schema[target].array
         self.classes_ = labels.astype(known.dtype if y.dtype.kind != "O" else object)
         if y.dtype.kind == "O" and known.dtype.kind in "biuf":
@@ -682,8 +799,7 @@ class PMFClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         array([[1. , 0. ],
                [0.4, 0.6]])
         """
-        validation.check_is_fitted(self)
-        return np.asarray(self._query(X, "predict_proba", self.model_.variables[-1]))
+        return self._ask(X, "predict_proba")
 
     def predict(self, X: Any) -> Array:
         """Return each row's most probable label.
@@ -741,25 +857,263 @@ class PMFClassifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
         0.5
         """
         predicted = self.predict(X)
-        y, labelled = self._labels(y, len(predicted))
-        weights = None if sample_weight is None else check_weights(sample_weight, len(y))[labelled]
-        if weights is not None and not weights.any():
-            raise InputError("sample_weight is zero in every labelled row. Give one a weight.")
+        y, labelled = self._targets(y, len(predicted))
+        weights = self._scored_weights(sample_weight, labelled)
         return float(np.average(predicted[labelled] == y[labelled], weights=weights))
 
-    @staticmethod
-    def _labels(y: Any, n_rows: int) -> tuple[Array, Array]:
-        """Return the labels as a flat array, and which are present."""
-        if y is None:
-            raise InputError("PMFClassifier requires y to be passed, but the target y is None.")
-        y = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(y)
-        y = y if y.ndim == 1 else validation.column_or_1d(y, warn=True)
-        labelled = as_column(y, "y").index > 0
-        if len(y) != n_rows:
-            raise InputError(f"X has {n_rows} rows, but y has {len(y)}. Give one label per row.")
-        if not labelled.any():
-            raise InputError("Input y contains NaN or None in every row. Label at least one.")
-        return y, labelled
+    def _shapes(self, table: Table, sample_weight: Any) -> Any:
+        """Keep one shape for all from the label, whose numbers may be mere codes."""
+        shape = check_shapes(self.shapes)
+        if not isinstance(shape, str) or shape == "free":
+            return self.shapes
+        *features, _ = self._schema(table, sample_weight)
+        return {
+            v.name: shape
+            for v in features
+            if len(v.labels) > 2 and v.has_order and not SHAPES[shape].obstacle(v)
+        }
+
+
+class PMFRegressor(base.RegressorMixin, _Predictor):  # type: ignore[misc]
+    """A regressor that models the features and the target jointly, and so has its quantiles too.
+
+    Rows whose target is None or NaN are still learnt from. The target is always a number, never a
+    code. Predictions stay within its range in training, unless it is normal and in a group.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default "auto"
+        The number of hidden classes. "auto" gives the best predictor of the target on held-out
+        rows, which may be an average of fits.
+    method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
+        The solver: successive projection or coupled NMF on the pairs, EM on the rows, or coupled
+        tensor decomposition on the triples. "auto" starts from the pairs and finishes with EM.
+    smoothing : float or "auto", default "auto"
+        The prior's strength in pseudo-rows per class. 0 is maximum likelihood.
+    finish : float, None or "auto", default "auto"
+        The penalty of a last stage, which moves the tables to predict `y` better. "auto" tries it
+        if `n_components` and `method` are "auto" too. It rules out groups of numbers if given.
+    shapes : {"auto", "free", "smooth", "ordinal", "normal"} or mapping, default "auto"
+        The form of a variable's table in each class: one for all that can take it, or by name.
+        "auto" is smooth for binned numbers and otherwise free. A column's name is its feature
+        name, or else its position; `y` is "target".
+    dependent : list of groups of names, "auto" or None, default "auto"
+        Variables that depend on each other within a class. "auto" lets held-out rows decide, if
+        `n_components` and `method` are "auto" too and `smoothing` is not 0.
+    bins : "auto", int or mapping, default "auto"
+        The number of bins of each numeric column with over 32 distinct values. A mapping bins the
+        columns that it names, into so many or at the given edges.
+    n_init : int or "auto", default "auto"
+        The number of starts, each run to the end. "auto" tries many and continues the promising.
+    max_iter : int, optional
+        The last solver's budget in passes: by default 5,000 for EM, 2,000 for CNMF, 500 for CTD.
+    tol : float, optional
+        Stop when three passes gain less than this share of the objective: by default 1e-9 for
+        EM, 1e-7 for CNMF and 1e-6 for CTD. The fits of an average stop sooner.
+    unknown : {"warn", "ignore", "error", "rare"}, default "warn"
+        A label unseen in training is ignored as evidence, with a warning or without, or is an
+        error. "rare" is "ignore" here.
+    warm_start : bool, default False
+        Start from the last fit, unless `n_components` is another number or `method` is "spa".
+    random_state : int, Generator, RandomState or None, default 0
+        The seed of the fit and of any draws.
+    n_threads : int, optional
+        The number of threads: by default `NUMBA_NUM_THREADS` if set, or else the usable cores.
+
+    Attributes
+    ----------
+    model_ : JointPMF
+        The fitted model, whose last variable is the target.
+    n_iter_ : int
+        The passes of its last solver.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if `X` was a frame whose names are all strings.
+
+    See Also
+    --------
+    fastpmf.JointPMF.expect : The mean of any number of one model.
+    fastpmf.JointPMF.quantile : Its quantiles.
+
+    Examples
+    --------
+    >>> from fastpmf.estimators import PMFRegressor
+    >>> X, y = [["flat", "city"]] * 60 + [["house", "village"]] * 60, [1, 3] * 30 + [6, 8] * 30
+    >>> regressor = PMFRegressor(2).fit(X, y)
+    >>> regressor.predict([["flat", None], [None, "village"]]).round()
+    array([2., 7.])
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = "auto",
+        *,
+        method: str = "auto",
+        smoothing: float | str = "auto",
+        finish: float | str | None = "auto",
+        shapes: Any = "auto",
+        dependent: Any = "auto",
+        bins: Any = "auto",
+        n_init: int | str = "auto",
+        max_iter: int | None = None,
+        tol: float | None = None,
+        unknown: str = "warn",
+        warm_start: bool = False,
+        random_state: Any = 0,
+        n_threads: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the rows of `X` and their targets.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Labels or numbers, with None or NaN for a gap.
+        y : array-like of shape (n_samples,)
+            Each row's target, or None or NaN where it has none.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' frequencies; 1 each by default.
+
+        Returns
+        -------
+        PMFRegressor
+            Itself.
+
+        Raises
+        ------
+        ValueError
+            If `y` holds text, infinity or no number at all, or differs from `X` in length.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import PMFRegressor
+        >>> X, y = [["flat", "city"]] * 60 + [["house", "village"]] * 60, [1, 3] * 30 + [6, 8] * 30
+        >>> regressor = PMFRegressor(2).fit(X, y)
+        >>> regressor.model_.variables
+        (0, 1, 'target')
+        """
+        table = self._table(self._check(X, reset=True))
+        # As categories, whole numbers are not taken for ids. `bins` cuts them all the same.
+        column = replace(as_column(self._numbers(y, table.n_rows), "y"), categorical=True)
+        both, target = self._joined(table, column)
+        return self._fit(both, sample_weight, target=target, bins=self._bins(both, sample_weight))
+
+    def predict(self, X: Any) -> Floats:
+        """Return the target's mean, given each row.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import PMFRegressor
+        >>> X, y = [["flat", "city"]] * 60 + [["house", "village"]] * 60, [1, 3] * 30 + [6, 8] * 30
+        >>> regressor = PMFRegressor(2).fit(X, y)
+        >>> regressor.predict([["house", "village"], ["flat", None]]).round()
+        array([7., 2.])
+        """
+        return self._ask(X, "expect")
+
+    def predict_quantiles(self, X: Any, q: Any) -> Floats:
+        """Return the target's quantiles, given each row.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+        q : float or sequence of floats
+            The chances, from 0 to 1. [0.05, 0.95] gives a 90% prediction interval.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,), or (n_samples, len(q)) if `q` is a sequence
+
+        Raises
+        ------
+        ValueError
+            If a chance is outside 0 to 1.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import PMFRegressor
+        >>> X, y = [["flat", "city"]] * 60 + [["house", "village"]] * 60, [1, 3] * 30 + [6, 8] * 30
+        >>> regressor = PMFRegressor(2).fit(X, y)
+        >>> regressor.predict_quantiles([["flat", "city"], ["house", None]], [0.25, 0.75])
+        array([[1., 3.],
+               [6., 8.]])
+        """
+        return self._ask(X, "quantile", q)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R² on the rows that have a target.
+
+        Parameters
+        ----------
+        X : array-like or frame of shape (n_samples, n_features)
+            Rows with the columns of the fit, in the same order. None or NaN is a gap.
+        y : array-like of shape (n_samples,)
+            The true targets. A row with None or NaN is not counted.
+        sample_weight : array-like of shape (n_samples,), optional
+            The rows' frequencies; 1 each by default.
+
+        Returns
+        -------
+        float
+            1 for exact predictions, and 0 for ones as good as the mean of `y`.
+
+        Raises
+        ------
+        ValueError
+            If `y` differs from `X` in length, or no row has both a target and a weight.
+
+        Examples
+        --------
+        >>> from fastpmf.estimators import PMFRegressor
+        >>> X, y = [["flat", "city"]] * 60 + [["house", "village"]] * 60, [1, 3] * 30 + [6, 8] * 30
+        >>> regressor = PMFRegressor(2).fit(X, y)
+        >>> round(regressor.score(X, y), 2)
+        0.86
+        """
+        predicted = self.predict(X)
+        y = self._numbers(y, len(predicted))
+        is_known = ~np.isnan(y)
+        weights = self._scored_weights(sample_weight, is_known)
+        return float(metrics.r2_score(y[is_known], predicted[is_known], sample_weight=weights))
+
+    def _numbers(self, y: Any, n_rows: int) -> Floats:
+        """Return `y` as floats, with NaN for a gap."""
+        column = as_column(self._targets(y, n_rows)[0], "y")
+        is_boolean = column.labels.dtype == bool
+        column = replace(column, labels=column.labels.astype(int)) if is_boolean else column
+        numbers = column.numbers("The values of y")
+        if np.isinf(numbers).any():
+            raise InputError("Input y contains infinity, which has no mean. Use NaN for no target.")
+        return numbers
+
+    def _bins(self, table: Table, sample_weight: Any) -> Any:
+        """Name the target in `bins`, so that it is cut as a feature is, whatever `dependent` is."""
+        target, weights = table.names[-1], self._weights(sample_weight, table.n_rows)
+        weights = None if weights is None else check_weights(weights, table.n_rows)
+        census = table.column(target).census(weights)
+        labels, counts = census.labels[census.counts > 0], census.counts[census.counts > 0]
+        binning = self._rules().binning
+        # Even a few values predict better as bins, which can join a group. Two are just labels.
+        if target in binning.named or len(labels) <= 2:
+            return self.bins
+        named = dict(binning.named)
+        if isinstance(binning.bins, int):
+            binned = (v.name for v in self._schema(table, weights) if v.edges is not None)
+            named = dict.fromkeys(binned, binning.bins)
+        return named | {target: binning.cut(target, labels, counts).edges}
 
 
 class PMFImputer(
@@ -776,14 +1130,24 @@ class PMFImputer(
     n_components : int or "auto", default "auto"
         The number of classes. "auto" gives the best predictor on held-out data, which may be an
         average of fits.
-    how : {"mode", "mean", "sample"}, default "mode"
-        The most probable label; the mean for numeric columns and the mode for others; or one
-        joint draw for each row's gaps.
+    how : {"mode", "mean", "median", "sample"}, default "mode"
+        The most probable label; the mean, or the median, for numbers and the mode for others; or
+        one joint draw for each row's gaps. For measurements prefer "mean" or "median".
     method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
         The solver: successive projection or coupled NMF on the pairs, EM on the rows, or coupled
         tensor decomposition on the triples. "auto" starts from the pairs and finishes with EM.
     smoothing : float or "auto", default "auto"
         The prior's strength in pseudo-rows per class. 0 is maximum likelihood.
+    shapes : {"auto", "free", "smooth", "ordinal", "normal"} or mapping, default "auto"
+        The form of a variable's table in each class: one for all that can take it, or by name.
+        "auto" is smooth for binned numbers and otherwise free. A column's name is its feature
+        name, or else its position.
+    dependent : list of groups of names, "auto" or None, default "auto"
+        Variables that depend on each other within a class. "auto" lets held-out rows decide, if
+        `n_components` and `method` are "auto" too and `smoothing` is not 0.
+    bins : "auto", int or mapping, default "auto"
+        The number of bins of each numeric column with over 32 distinct values. A mapping bins the
+        columns that it names, into so many or at the given edges.
     n_init : int or "auto", default "auto"
         The number of starts, each run to the end. "auto" tries many and continues the promising.
     max_iter : int, optional
@@ -831,6 +1195,9 @@ class PMFImputer(
         how: str = "mode",
         method: str = "auto",
         smoothing: float | str = "auto",
+        shapes: Any = "auto",
+        dependent: Any = "auto",
+        bins: Any = "auto",
         n_init: int | str = "auto",
         max_iter: int | None = None,
         tol: float | None = None,
@@ -839,19 +1206,7 @@ class PMFImputer(
         random_state: Any = 0,
         n_threads: int | None = None,
     ) -> None:
-        super().__init__(
-            n_components,
-            method=method,
-            smoothing=smoothing,
-            n_init=n_init,
-            max_iter=max_iter,
-            tol=tol,
-            unknown=unknown,
-            warm_start=warm_start,
-            random_state=random_state,
-            n_threads=n_threads,
-        )
-        self.how = how
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the rows of `X`.
