@@ -16,6 +16,7 @@ from fastpmf._cli import fitting, input_output, inspection, names
 from fastpmf._cli.flags import with_flags
 from fastpmf._cli.list_files import read_list
 from fastpmf._cli.query_files import QueryFile
+from fastpmf._cli.squared_errors import SquaredErrors
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.reader import naming, open_table
 from fastpmf._io.files.source import Source
@@ -138,6 +139,9 @@ def predict(args: Namespace) -> None:
             added |= {
                 f"p_{text}": (chances[:, n].round(6), None) for n, text in enumerate(outcomes)
             }
+        # Last, so that the other columns keep the places that scripts may count on.
+        if target is not None and schema[target].edges is not None:
+            added[f"expected_{target}"] = model.expect(rows, target, n_threads=args.n_threads), None
         return Changes(table.n_rows, {}, {_unused(name, table): added[name] for name in added})
 
     QueryFile(args, schema).write(change, aligner.report)
@@ -159,18 +163,18 @@ def impute(args: Namespace) -> None:
 
 
 def score(args: Namespace) -> None:
-    """Give a file's log-likelihood, and perhaps the accuracy on one column."""
+    """Give a file's log-likelihood, and perhaps how well one column is predicted."""
     model = input_output.open_model(args)
     schema = model_of(model).schema
     file = QueryFile(args, schema)
     target, weight = names.variable(args.target, schema), names.column(args.weight, args)
     rare_logs = rare_logs_of(model_of(model)) if args.unknown == "rare" else None
     aligner, sums = Aligner(schema, args.unknown, (), rare_logs), Counter[str]()
+    errors = SquaredErrors()
     for name, table, _ in file.parts():
         with naming(name):
-            sums.update(
-                _score_part(model, ready(table, schema), aligner, weight, target, args.n_threads)
-            )
+            options = weight, target, errors, args.n_threads
+            sums.update(_score_part(model, ready(table, schema), aligner, *options))
     with naming(_shown(args.file)):
         aligner.report()
         if not sums["weight"]:
@@ -184,6 +188,7 @@ def score(args: Namespace) -> None:
         "log_likelihood": sums["log_likelihood"],
         "mean_log_likelihood": sums["log_likelihood"] / sums["weight"],
     } | ({} if target is None else {"accuracy": sums["right"] / sums["labelled"]})
+    figures |= errors.figures()
     if args.json:
         input_output.write_json(figures)
     else:
@@ -198,9 +203,10 @@ def _score_part(
     aligner: Aligner,
     weight: Name,
     target: Name,
+    errors: SquaredErrors,
     n_threads: int | None,
 ) -> dict[str, Any]:
-    """Sum what `score` needs over some rows."""
+    """Sum what `score` needs over some rows, and add a binned target's misses to `errors`."""
     schema, weights = model_of(model).schema, np.ones(table.n_rows)
     if weight is not None:
         table.require([weight], "--weight")
@@ -213,6 +219,9 @@ def _score_part(
         guesses = schema[target].positions(model.predict(rows, target, n_threads=n_threads))
         sums["right"] = weights @ (guesses + 1 == rows.block.dense().codes[schema.index(target)])
         sums["labelled"] = weights @ (table.column(source).index > 0)
+        if schema[target].edges is not None:
+            means = model.expect(rows, target, n_threads=n_threads)
+            errors.add(table.column(source).floats(), means, weights)
     return sums
 
 
