@@ -11,7 +11,7 @@ from fastpmf._base.checks import Floats, Seed, check_number, check_seed
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._io.files.archive import File, write_archive
 from fastpmf._io.inputs.align import Aligner, query_table
-from fastpmf._io.streams.cluster import map_tables
+from fastpmf._io.streams.cluster import fills_fractions, map_tables
 from fastpmf._io.streams.parts import is_dask
 from fastpmf._io.tables.fill import fill
 from fastpmf._io.tables.observations import Observations
@@ -636,7 +636,7 @@ class JointPMF:
             )
             base = check_seed(seed)
             names = self.variables if columns is None else columns
-            means = [name for name in names if how == "mean" and self._model.schema[name].numeric]
+            means = [name for name in names if fills_fractions(self._model.schema[name], how)]
             return map_tables(
                 data, lambda part, n: each(part, seed=np.random.default_rng([base, n])), means
             )
