@@ -12,6 +12,7 @@ from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
 from fastpmf._io.files.source import Source
 from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.lookup import find_names
 from fastpmf._io.tables.observations import Observations
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
@@ -23,7 +24,7 @@ def common(args: Namespace) -> dict[str, Any]:
 
 
 def model_options(args: Namespace) -> dict[str, Any]:
-    """Return the shapes, the bins, the design, and any groups and variances."""
+    """Return the shapes, the bins, the design, and any groups, variances and skipped columns."""
     options = {
         "shapes": _one_or_by_name("--shapes", args.shapes, args, str),
         "bins": _one_or_by_name("--bins", args.bins, args, _count_or_edges),
@@ -33,13 +34,19 @@ def model_options(args: Namespace) -> dict[str, Any]:
         options["variances"] = args.variances
     if args.dependent and not args.long:
         options["dependent"] = names.groups(args.dependent, args.column_names())
+    if args.skipped and not args.long:
+        options["skipped"] = names.columns(args.skipped, args)
     return options
 
 
 def long_options(args: Namespace, data: Observations) -> dict[str, Any]:
-    """Return the groups of long data, whose variables are known only once it is read."""
-    is_due = args.dependent and args.long
-    return {"dependent": names.groups(args.dependent, data.variables)} if is_due else {}
+    """Return the options that name long data's variables, which are known once it is read."""
+    options: dict[str, Any] = {}
+    if args.dependent and args.long:
+        options["dependent"] = names.groups(args.dependent, data.variables)
+    if args.skipped and args.long:
+        options["skipped"] = find_names(args.skipped, data.variables)
+    return options
 
 
 def selection_options(args: Namespace) -> dict[str, Any]:

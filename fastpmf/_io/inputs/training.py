@@ -62,7 +62,8 @@ def encode_weighted(
     data = unwrap_observations(data)
     if isinstance(data, Encoded) or is_sparse(data):
         encoded = data if isinstance(data, Encoded) else observe(data, Rules())
-        if made := encoded.schema.skipped.values():
+        # A fit makes these again. Counting a model's own rows must keep them.
+        if (made := encoded.schema.skipped.values()) and (rules.skipped or rules.binning.earlier):
             encoded = encoded.without(made)
         if rules.aside:
             rules.check_aside(encoded.table())
