@@ -71,13 +71,14 @@ def test_few_samples_break_a_rule_between_two_numbers():
     assert (made.worked > made.age - 18).mean() < 0.04
 
 
-def test_labels_that_are_only_related_are_left_alone():
+@pytest.mark.parametrize("rank", ["auto", 3])
+def test_labels_that_are_only_related_are_left_alone(rank):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.random((500, 5)) < np.where(rng.random((500, 1)) < 0.5, 0.2, 0.8))
     table[5] = rng.normal(table[0])
-    model = fit(table, dependent="auto")
+    model = fit(table, rank, dependent="auto")
     assert model.dependent == ()
-    np.testing.assert_array_equal(model.log_prob(table), fit(table).log_prob(table))
+    np.testing.assert_array_equal(model.log_prob(table), fit(table, rank).log_prob(table))
 
 
 def test_many_numbers_go_in_blocks_of_correlated_ones():

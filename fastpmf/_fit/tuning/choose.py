@@ -20,7 +20,7 @@ from fastpmf._fit.tuning.candidates import (
 )
 from fastpmf._fit.tuning.coarse_search import CoarseSearch
 from fastpmf._fit.tuning.decision import Decision
-from fastpmf._fit.tuning.dependence import choose_groups
+from fastpmf._fit.tuning.dependence import choose_groups, with_bins_alone
 from fastpmf._fit.tuning.folds import SearchInputs, make_folds
 from fastpmf._fit.tuning.search import (
     Search,
@@ -49,6 +49,7 @@ def choose(problem: Problem, request: Request, inputs: SearchInputs, monitor: Mo
         may_group = _is_open(request) and init_of(request).is_random and not inputs.listed
         if may_group and (decision := choose_groups(problem, request, inputs, search)):
             return decision
+        problem = with_bins_alone(problem)
     if _needs_search(problem, request, inputs) and (decision := search(problem, request)):
         return decision
     return Decision(_posed(problem, request, inputs), _without_search(problem, request))

@@ -22,10 +22,7 @@ def choose_groups(
     search: Callable[[Problem, Request], Decision | None],
 ) -> Decision | None:
     """Make all the choices, with the groups that pay. Return None if no rows can be held out."""
-    # With bins alone, rows merge and are held out just as if no groups had been asked for.
-    binned = problem
-    if any(variable.edges is not None for variable in problem.schema):
-        binned = Problem(problem.rows.without_spare_values(), problem.pool)
+    binned = with_bins_alone(problem)
     joined = groups_of_labels(binned)
     if joined:
         baseline, apart = _probe(binned, request, inputs, with_baseline=True)
@@ -53,6 +50,13 @@ def choose_groups(
     return replace(
         best, trials=(*_marked(grouped, best is grouped), *_marked(other, best is other))
     )
+
+
+def with_bins_alone(problem: Problem) -> Problem:
+    """Drop the values that "auto" kept, so that rows merge and are held out as they are without."""
+    if not problem.has_rows or all(variable.edges is None for variable in problem.schema):
+        return problem
+    return Problem(problem.rows.without_spare_values(), problem.pool)
 
 
 def _grouped(problem: Problem, request: Request, groups: Groups) -> tuple[Problem, Request]:
