@@ -147,8 +147,7 @@ def joint_pass(
                             half + _dot(precision, i * k, centred, i)
                         )
                     for i in range(ties.shape[1]):
-                        if ties[row, i] > 0:
-                            square = square + splat(ties[row, i] / 2) * load(precision, i * k + i)
+                        square = square + splat(ties[row, i] / 2) * load(precision, i * k + i)
                     add_to(column, row, zero - square)
                 else:
                     share = load(column, row)
@@ -159,8 +158,7 @@ def joint_pass(
                         for j in range(i + 1):
                             add_to(total, (i + 1) * (k + 1) + j + 1, part * load(centred, j))
                     for i in range(ties.shape[1]):
-                        if ties[row, i] > 0:
-                            add_to(total, (i + 1) * (k + 2), share * splat(ties[row, i]))
+                        add_to(total, (i + 1) * (k + 2), share * splat(ties[row, i]))
 
             if len(sums) and target < 0:
                 for i in range(k + 1):
