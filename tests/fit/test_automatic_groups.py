@@ -81,6 +81,14 @@ def test_labels_that_are_only_related_are_left_alone(rank):
     np.testing.assert_array_equal(model.log_prob(table), fit(table, rank).log_prob(table))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_weak_correlation_is_found_whichever_rows_are_held_out(seed):
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(1500, 8))
+    table = noise + 0.2 * np.roll(noise, 1, axis=1)
+    assert fit(table, dependent="auto", seed=seed).dependent == (tuple(range(8)),)
+
+
 def test_many_numbers_go_in_blocks_of_correlated_ones():
     rng = np.random.default_rng(0)
     table = np.tile(rng.normal(size=(400, 2)), 12) + 0.3 * rng.normal(size=(400, 24))

@@ -37,15 +37,16 @@ def choose_groups(
     grouped = search(*_grouped(problem, request, (*numbers, *joined)))
     if grouped is None or grouped.starts is not None:
         return grouped
+    # Rows with values are held out differently, so each gain is over one class on its own folds.
+    baseline, score = _probe(*_grouped(problem, request, joined), inputs, with_baseline=True)
+    gain = grouped.score - baseline
     # For a label, a finish often makes up any lead.
     may_finish = request.target is not None and problem.schema[request.target].edges is None
-    if problem.rows.n_rows >= policy.CLEAR_LEAD_ROWS and not may_finish:
-        baseline, score = _probe(*plain, inputs, with_baseline=True)
-        if grouped.score - baseline > policy.CLEAR_LEAD * max(score - baseline, 0):
-            return replace(grouped, trials=_marked(grouped, True))
+    is_fair = problem.rows.n_rows >= policy.CLEAR_LEAD_ROWS and not may_finish
+    if is_fair and gain > policy.CLEAR_LEAD * max(score - baseline, 0):
+        return replace(grouped, trials=_marked(grouped, True))
     other = search(*plain) or grouped
-    baseline = other.trials[0]["score"]  # The first trial has one class.
-    leads = grouped.score - baseline > policy.LEAST_LEAD * (other.score - baseline)
+    leads = gain > policy.LEAST_LEAD * (other.score - other.trials[0]["score"])
     best = grouped if leads and other.starts is None else other
     return replace(
         best, trials=(*_marked(grouped, best is grouped), *_marked(other, best is other))
