@@ -763,8 +763,8 @@ class PMFClassifier(base.ClassifierMixin, _Predictor):  # type: ignore[misc]
             raise InputError("Input y contains infinity, which is no class. Use NaN for no label.")
         if multiclass.type_of_target(known, input_name="y") == "continuous":
             raise InputError("Unknown label type: continuous. Bin y, or use JointPMF.expect.")
-        # dependent="auto" would bin many whole numbers, unless they are marked as categories.
-        column = replace(as_column(y, "y"), categorical=self.dependent == "auto")
+        # Many whole numbers would be binned, or get a warning, unless marked as categories.
+        column = replace(as_column(y, "y"), categorical=known.dtype.kind in "iuf")
         both, target = self._joined(table, column)
         if target in self._rules().binning.named:
             raise InputError(f"bins names {target!r}, but classes have no bins. Use PMFRegressor.")
@@ -997,7 +997,9 @@ class PMFRegressor(base.RegressorMixin, _Predictor):  # type: ignore[misc]
         """
         table = self._table(self._check(X, reset=True))
         # As categories, whole numbers are not taken for ids. `bins` cuts them all the same.
-        column = replace(as_column(self._numbers(y, table.n_rows), "y"), categorical=True)
+        column = replace(
+            as_column(self._numbers(y, table.n_rows), "y"), categorical=known.dtype.kind in "iuf"
+        )
         both, target = self._joined(table, column)
         return self._fit(both, sample_weight, target=target, bins=self._bins(both, sample_weight))
 
