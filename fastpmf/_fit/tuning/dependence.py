@@ -1,6 +1,6 @@
 """Decide on held-out data whether the proposed groups pay."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -25,8 +25,8 @@ def choose_groups(
     binned = with_bins_alone(problem)
     joined = groups_of_labels(binned)
     if joined:
-        baseline, apart = _probe(binned, request, inputs, with_baseline=True)
-        (together,) = _probe(*_grouped(binned, request, joined), inputs)
+        baseline, apart = _probes(binned, request, inputs)
+        (together,) = _probes(*_grouped(binned, request, joined), inputs, with_baseline=False)
         joined = joined if together - baseline > policy.LEAST_LEAD * (apart - baseline) else ()
     plain = _grouped(binned, request, joined)
     # A finish that was asked for rules out groups of numbers.
@@ -38,12 +38,13 @@ def choose_groups(
     if grouped is None or grouped.starts is not None:
         return grouped
     # Rows with values are held out differently, so each gain is over one class on its own folds.
-    baseline, score = _probe(*_grouped(problem, request, joined), inputs, with_baseline=True)
+    scores = _probes(*_grouped(problem, request, joined), inputs)
+    baseline = next(scores)
     gain = grouped.score - baseline
     # For a label, a finish often makes up any lead.
     may_finish = request.target is not None and problem.schema[request.target].edges is None
     is_fair = problem.rows.n_rows >= policy.CLEAR_LEAD_ROWS and not may_finish
-    if is_fair and gain > policy.CLEAR_LEAD * max(score - baseline, 0):
+    if is_fair and gain > policy.CLEAR_LEAD * max(next(scores) - baseline, 0):
         return replace(grouped, trials=_marked(grouped, True))
     other = search(*plain) or grouped
     leads = gain > policy.LEAST_LEAD * (other.score - other.trials[0]["score"])
@@ -68,18 +69,17 @@ def _grouped(problem: Problem, request: Request, groups: Groups) -> tuple[Proble
     return problem.shaped(schema), replace(request, dependent=groups)
 
 
-def _probe(
-    problem: Problem, request: Request, inputs: SearchInputs, with_baseline: bool = False
-) -> list[float]:
-    """Score a usual candidate on the search's own folds, after one class if that is asked for."""
-    folds, scores = make_folds(problem, request, inputs, ratings=False), []
+def _probes(
+    problem: Problem, request: Request, inputs: SearchInputs, with_baseline: bool = True
+) -> Iterator[float]:
+    """Score one class, and then a usual candidate, on the search's own folds."""
+    folds = make_folds(problem, request, inputs, ratings=False)
     smoothing = request.smoothing or policy.MARGINAL_SMOOTHING
     usual = Choices(policy.ALWAYS_TRIED_RANK, smoothing, "marginal", policy.LEAST_SEARCH_AVERAGE)
     for choices in [usual._replace(rank=1, n_average=1)] * with_baseline + [usual]:
         fits = [quick_fits(f.problem, n, request.deciding(choices)) for n, f in enumerate(folds)]
         total = sum(fold.score(each)[0] for fold, each in zip(folds, fits, strict=True))
-        scores.append(float(total / (sum(fold.weight for fold in folds) or 1)))
-    return scores
+        yield float(total / (sum(fold.weight for fold in folds) or 1))
 
 
 def _marked(decision: Decision, is_chosen: bool) -> tuple[Mapping[str, Any], ...]:
