@@ -997,9 +997,7 @@ class PMFRegressor(base.RegressorMixin, _Predictor):  # type: ignore[misc]
         """
         table = self._table(self._check(X, reset=True))
         # As categories, whole numbers are not taken for ids. `bins` cuts them all the same.
-        column = replace(
-            as_column(self._numbers(y, table.n_rows), "y"), categorical=known.dtype.kind in "iuf"
-        )
+        column = replace(as_column(self._numbers(y, table.n_rows), "y"), categorical=True)
         both, target = self._joined(table, column)
         return self._fit(both, sample_weight, target=target, bins=self._bins(both, sample_weight))
 
