@@ -110,7 +110,7 @@ def for_each_chunk(
     `width` is the numbers that `then` makes of each row, which bounds its rows at a time.
     """
     if isinstance(parameters, FrozenParameters) and parameters.is_small(block):
-        then(_small_evidence(block, parameters))
+        then(Evidence(parameters, block, slice(0, len(block)), _small_posterior(block, parameters)))
         return
     step = max(1, _CHUNK_POSTERIORS // width)
 
@@ -129,12 +129,12 @@ def for_each_chunk(
         _warn_of_impossible(n_impossible, len(block))
 
 
-def _small_evidence(block: Block, parameters: FrozenParameters) -> Evidence:
+def _small_posterior(block: Block, parameters: FrozenParameters) -> Floats:
     log_probs, posterior = parameters.score(block.sparse())
     if n_impossible := log_probs.tolist().count(-math.inf):
         posterior[log_probs == -np.inf] = parameters.weights
         _warn_of_impossible(n_impossible, len(block))
-    return Evidence(parameters, block, slice(0, len(block)), posterior)
+    return posterior
 
 
 def _warn_of_impossible(n_impossible: int, n_rows: int) -> None:
@@ -154,7 +154,8 @@ def read_out(
 ) -> Array:
     """Apply `function` to the evidence, chunk by chunk. `width` is as in `for_each_chunk`."""
     if isinstance(parameters, FrozenParameters) and parameters.is_small(block):
-        return function(_small_evidence(block, parameters))
+        found = _small_posterior(block, parameters)
+        return function(Evidence(parameters, block, slice(0, len(found)), found))
     empty = function(Evidence(parameters, block, slice(0, 0), np.empty((0, parameters.rank))))
     shape = len(block), *empty.shape[1:]
     check_memory(8 * math.prod(shape), f"A result of shape {shape}", "Query fewer rows at a time.")
@@ -180,11 +181,13 @@ def predict(
     summarise: Callable[[Floats], Array] = np.asarray,
 ) -> Array:
     """Summarise the distribution of a `target` that is a gap in every row."""
-
-    def function(evidence: Evidence) -> Array:
-        return summarise(evidence.conditional(target))
-
-    return read_out(block, parameters, n_threads, function, len(parameters.factor(target)))
+    factor = parameters.factor(target)
+    # A server's commonest call takes microseconds, so each layer that it skips shows.
+    if isinstance(parameters, FrozenParameters) and parameters.is_small(block):
+        return summarise(_small_posterior(block, parameters) @ factor.T)
+    return read_out(
+        block, parameters, n_threads, lambda each: summarise(each.conditional(target)), len(factor)
+    )
 
 
 def expect(
