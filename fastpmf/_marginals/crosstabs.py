@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, check_memory, check_number
+from fastpmf._base.checks import Floats, check_number
 from fastpmf._base.errors import InputError, InputTypeError, listing
 from fastpmf._io.tables.encode import Rules, undeclared
 from fastpmf._io.tables.tables import is_pandas
+from fastpmf._marginals.marginal_counts import empty_pairs
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable, declare
 
@@ -41,13 +42,6 @@ def stack(
             placed[tuple(sorted(places))] = table.transpose(np.argsort(places))
     triples: dict[Any, Floats] = {key: table for key, table in placed.items() if len(key) == 3}
     return schema, _stack_pairs(schema, placed), triples, exact
-
-
-def empty_pairs(schema: Schema) -> Floats:
-    """Allocate the counts of every pair of levels."""
-    size = int(schema.offsets[-1])
-    check_memory(16 * size**2, f"The pairs of {size:,} levels", "Use fewer variables or levels.")
-    return np.zeros((size, size))
 
 
 def _checked(names: Any, table: Any) -> Floats:

@@ -1,19 +1,19 @@
-"""Counts of pairs and triples, as the solvers read them."""
+"""Counts of one, two and three variables, as the solvers read them."""
 
 import math
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, check_memory
-from fastpmf._marginals.crosstabs import empty_pairs
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.schema import Schema
 
-# Keyed by the variables' places, in rising order.
-Triples: TypeAlias = dict[tuple[int, ...], Floats]
+# Tables are keyed by their variables' places, in rising order.
+Places: TypeAlias = tuple[int, ...]
+Tables: TypeAlias = dict[Places, Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +21,15 @@ class MarginalCounts:
     """The value behind `Marginals`."""
 
     schema: Schema
-    # Every pair of stacked levels; the diagonal counts each level.
+    # Every pair of stacked levels. The diagonal counts each level, and is never negative.
     pairs: Floats
-    triples: Triples = field(default_factory=dict)
+    triples: Tables = field(default_factory=dict)
     # Whether the tables are probabilities with no sample size.
     exact: bool = False
+    # One-way tables that were published as such.
+    singles: Tables = field(default_factory=dict)
+    # The variance of the noise in each cell, for the tables that have any.
+    variances: dict[Places, float] = field(default_factory=dict)
 
     def recode(self, schema: Schema) -> "MarginalCounts":
         """Move to a schema that has every level with a count."""
@@ -33,23 +37,52 @@ class MarginalCounts:
         kept = found >= 0
         pairs = empty_pairs(schema)
         pairs[np.ix_(found[kept], found[kept])] = self.pairs[np.ix_(kept, kept)]
-        triples = {}
-        for old, table in self.triples.items():
-            names = [self.schema.names[place] for place in old]
-            places = [schema.index(name) for name in names]
-            moved = np.zeros(schema.sizes[places])
-            axes = [found[self.schema.span(name)] - schema.span(name).start for name in names]
-            moved[np.ix_(*axes)] = table
-            triples[tuple(sorted(places))] = moved.transpose(np.argsort(places))
-        return MarginalCounts(schema, pairs, triples, self.exact)
+
+        def places_of(old: Places) -> list[int]:
+            return [schema.index(self.schema.names[place]) for place in old]
+
+        def moved(tables: Tables) -> Tables:
+            result = {}
+            for old, table in tables.items():
+                places, spans = (
+                    places_of(old),
+                    (self.schema.span(self.schema.names[n]) for n in old),
+                )
+                axes = [found[s] - schema.offsets[n] for s, n in zip(spans, places, strict=True)]
+                wider = np.zeros(schema.sizes[places])
+                wider[np.ix_(*axes)] = table
+                result[tuple(sorted(places))] = wider.transpose(np.argsort(places))
+            return result
+
+        variances = {
+            tuple(sorted(places_of(old))): variance
+            for old, variance in self.variances.items()
+            if all(self.schema.names[place] in schema for place in old)
+        }
+        triples, singles = moved(self.triples), moved(self.singles)
+        return MarginalCounts(schema, pairs, triples, self.exact, singles, variances)
 
     def __add__(self, other: "MarginalCounts") -> "MarginalCounts":
         schema = self.schema.union(other.schema)
         ours, theirs = self.recode(schema), other.recode(schema)
-        triples = dict(ours.triples)
-        for places, table in theirs.triples.items():
-            triples[places] = triples.get(places, 0) + table
-        return MarginalCounts(schema, ours.pairs + theirs.pairs, triples)
+        return MarginalCounts(
+            schema,
+            ours.pairs + theirs.pairs,
+            _added(ours.triples, theirs.triples),
+            singles=_added(ours.singles, theirs.singles),
+            variances=_added(ours.variances, theirs.variances),
+        )
+
+
+def _added(first: dict[Places, Any], second: dict[Places, Any]) -> dict[Places, Any]:
+    return {places: first.get(places, 0) + second.get(places, 0) for places in first | second}
+
+
+def empty_pairs(schema: Schema) -> Floats:
+    """Allocate the counts of every pair of levels."""
+    size = int(schema.offsets[-1])
+    check_memory(16 * size**2, f"The pairs of {size:,} levels", "Use fewer variables or levels.")
+    return np.zeros((size, size))
 
 
 def pair_totals(pairs: Floats, offsets: Ints) -> Floats:
@@ -83,12 +116,12 @@ def choose_triples(schema: Schema, most: int | None = None, seed: int = 0) -> In
     return np.array(sorted(list(chosen)[:count]))
 
 
-def count_triples(rows: Rows, triples: Ints) -> Triples:
+def count_triples(rows: Rows, triples: Ints) -> Tables:
     """Count `triples`, and leave out those that no row observes."""
     return cut_triples(rows.triple_counts(triples), triples, rows.schema)
 
 
-def cut_triples(counts: Floats, triples: Ints, schema: Schema) -> Triples:
+def cut_triples(counts: Floats, triples: Ints, schema: Schema) -> Tables:
     """Cut counts that lie one table after the other into those tables that are not empty."""
     shapes = schema.sizes[triples]
     tables = np.split(counts, np.cumsum(shapes.prod(axis=1)))

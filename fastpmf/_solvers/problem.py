@@ -12,7 +12,7 @@ from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._marginals.marginal_counts import (
     MarginalCounts,
-    Triples,
+    Tables,
     choose_triples,
     count_triples,
 )
@@ -37,7 +37,7 @@ class Problem:
         self.exact = isinstance(data, MarginalCounts) and data.exact
         self.n_sets = data.n_sets if isinstance(data, Rows) else 1
         self._batches: dict[tuple[int, int], list[Rows]] = {}
-        self._triples: dict[int | None, Triples] = {}
+        self._triples: dict[int | None, Tables] = {}
 
     @classmethod
     def in_memory(cls, schema: Schema, block: Block, pool: Pool) -> "Problem":
@@ -164,7 +164,7 @@ class Problem:
         counts = data.pair_counts() if isinstance(data, Rows) else data.pairs
         return Pairs(counts, self.schema.offsets, self.exact)
 
-    def triples(self, most: int | None, seed: int) -> Triples:
+    def triples(self, most: int | None, seed: int) -> Tables:
         """Return the triples, or at most `most` of them."""
         if most not in self._triples:
             if isinstance(self._data, Rows):

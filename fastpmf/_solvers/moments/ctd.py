@@ -12,7 +12,7 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels.contractions import contract_firsts, contract_halves, contract_pairs
 from fastpmf._kernels.simplex import solve_factor, solve_weights
 from fastpmf._kernels.vector import LANES
-from fastpmf._marginals.marginal_counts import Triples
+from fastpmf._marginals.marginal_counts import Tables
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.iterate import Solver
 from fastpmf._solvers.problem import Problem
@@ -28,7 +28,7 @@ class CoupledTensors(Solver):
     both meet the new `A_j` and share that product: a sweep reads each table twice.
     """
 
-    def __init__(self, problem: Problem, triples: Triples) -> None:
+    def __init__(self, problem: Problem, triples: Tables) -> None:
         self._problem, offsets = problem, problem.schema.offsets
         self._levels = [slice(*bounds) for bounds in pairwise(offsets.tolist())]
         keys = sorted(triples, key=lambda key: (key[1:], key[0]))
