@@ -1,89 +1,147 @@
 """Check published cross-tabs and stack them."""
 
-from collections.abc import Mapping
-from itertools import combinations
-from typing import Any
+import sys
+from collections.abc import Collection, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, check_number
-from fastpmf._base.errors import InputError, InputTypeError, listing
+from fastpmf._base.errors import InputError, InputTypeError, listing, suggestion
 from fastpmf._io.tables.encode import Rules, undeclared
-from fastpmf._io.tables.tables import is_pandas
-from fastpmf._marginals.marginal_counts import empty_pairs
+from fastpmf._marginals.marginal_counts import MarginalCounts, Places, Tables, empty_pairs
+from fastpmf._marginals.noise import effective_sizes, level_counts, sample_sizes
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable, declare
 
+Names: TypeAlias = tuple[Name, ...]
+
 # Published shares are rounded, so their sum may miss 1 by this much.
 _ROUNDING = 0.05
+# Standard errors by which noise may move a sum of shares further.
+_NOISE_REACH = 6.0
+# The square of a larger deviation would not fit in a saved file.
+_MAX_DEVIATION = 1e30
 
 
-def stack(
-    tables: Any, levels: Any, n_rows: Any
-) -> tuple[Schema, Floats, dict[tuple[int, ...], Floats], bool]:
-    """Return the schema, the stacked pairs, the triples, and whether they are exact."""
+def stack(tables: Any, levels: Any, n_rows: Any, noise: Any) -> MarginalCounts:
+    """Do the work of `Marginals.from_tables`."""
     if not isinstance(tables, Mapping) or not tables:
         raise InputError("tables must map pairs of names to tables, as in {('a', 'b'): table}.")
-    arrays = {names: _checked(names, table) for names, table in tables.items()}
-    if len(set(map(frozenset, arrays))) < len(arrays):
-        twice = next(a for a, b in combinations(arrays, 2) if set(a) == set(b))
-        raise InputError(f"The table of {twice!r} is given in two orders. Keep one, or add them.")
-    arrays, exact = _as_counts(arrays, n_rows)
+    tables = _by_names(tables, "table")
+    deviations = noise_by_table(noise, tables)
+    arrays = {names: _checked(names, tables[names], deviations[names]) for names in tables}
+    arrays, exact = _as_counts(arrays, n_rows, deviations)
     rules = Rules(levels)
     axes = {names: _axes(names, tables[names], arrays[names], rules) for names in arrays}
     schema = _schema(axes, rules)
 
-    placed: dict[tuple[int, ...], Floats] = {}
+    placed: Tables = {}
+    variances: dict[Places, float] = {}
     for names, array in arrays.items():
         places = [schema.index(name) for name in names]
+        if deviations[names]:
+            _check_whole(names, axes[names], schema)
+            variances[tuple(sorted(places))] = deviations[names] ** 2
         table = np.zeros(schema.sizes[places])
         table[np.ix_(*(schema[axis.name].positions(axis.array) for axis in axes[names]))] = array
-        if table.any():
+        if table.any() or deviations[names]:
             placed[tuple(sorted(places))] = table.transpose(np.argsort(places))
-    triples: dict[Any, Floats] = {key: table for key, table in placed.items() if len(key) == 3}
-    return schema, _stack_pairs(schema, placed), triples, exact
+    return _stacked(schema, placed, variances, exact)
 
 
-def _checked(names: Any, table: Any) -> Floats:
-    if not isinstance(names, tuple) or len(set(names)) != len(names) or len(names) not in (2, 3):
-        raise InputError(f"The key {names!r} must be a tuple of two or three distinct names.")
+def noise_by_table(noise: Any, tables: Collection[Names]) -> dict[Names, float]:
+    """Return each table's deviation, which is 0 if it has no noise."""
+    if not isinstance(noise, Mapping):
+        deviation = 0.0 if noise is None else check_number("noise", noise, 0, _MAX_DEVIATION)
+        return dict.fromkeys(tables, deviation)
+    known, deviations = {frozenset(names): names for names in tables}, dict.fromkeys(tables, 0.0)
+    for names, deviation in _by_names(noise, "noise").items():
+        if frozenset(names) not in known:
+            raise InputError(
+                f"noise names {names!r}, which is no table. {suggestion(names, tables)}"
+            )
+        what = f"The noise of {names!r}"
+        deviations[known[frozenset(names)]] = check_number(what, deviation, 0, _MAX_DEVIATION)
+    return deviations
+
+
+def _as_names(key: Any) -> Names:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _by_names(mapping: Mapping[Any, Any], what: str) -> dict[Names, Any]:
+    """Check a mapping's keys, and make a tuple of any that is a bare name."""
+    seen: dict[frozenset[Name], Names] = {}
+    for key in mapping:
+        names = _as_names(key)
+        if len(set(names)) != len(names) or len(names) not in (1, 2, 3):
+            raise InputError(f"The key {key!r} must be a tuple of one to three distinct names.")
+        if first := seen.get(frozenset(names)):
+            how = "twice" if first == names else "in two orders"
+            raise InputError(f"The {what} of {first!r} is given {how}. Keep one, or add them.")
+        seen[frozenset(names)] = names
+    return dict(zip(seen.values(), mapping.values(), strict=True))
+
+
+def _checked(names: Names, table: Any, deviation: float) -> Floats:
     try:
         array = np.array(table, np.float64)
     except (TypeError, ValueError):
         raise InputTypeError(f"The table of {names!r} must be an array of numbers.") from None
     if array.ndim != len(names) or not array.size:
         raise InputError(f"The table of {names!r} has shape {array.shape}. Give one axis per name.")
-    if not (np.isfinite(array) & (array >= 0)).all():
-        raise InputError(f"The table of {names!r} has a negative or missing entry. Use 0 for none.")
+    if not np.isfinite(array).all():
+        remedy = "Give every count as it was released." if deviation else "Use 0 for none."
+        raise InputError(f"The table of {names!r} has a missing or infinite entry. {remedy}")
+    if not deviation and array.min() < 0:
+        raise InputError(
+            f"The table of {names!r} has a negative entry, {array.min():g}. If noise was added "
+            "to its counts, give the deviation of that as noise=."
+        )
     return array
 
 
-def _as_counts(arrays: dict[Any, Floats], n_rows: Any) -> tuple[dict[Any, Floats], bool]:
-    if not any(array.any() for array in arrays.values()):
+def _as_counts(
+    arrays: dict[Names, Floats], n_rows: Any, deviations: dict[Names, float]
+) -> tuple[dict[Names, Floats], bool]:
+    """Scale probabilities by their sample sizes, or else say that they are exact."""
+    filled = {names for names, array in arrays.items() if array.any()}
+    if not filled:
         raise InputError("Every table is all zeros. Give at least one with counts.")
-    shares = [names for names, array in arrays.items() if abs(array.sum() - 1) <= _ROUNDING]
-    if n_rows is None and len(shares) == sum(bool(array.any()) for array in arrays.values()):
+    shares = {names for names, array in arrays.items() if abs(array.sum() - 1) <= _ROUNDING}
+    if n_rows is None and shares == filled and not any(deviations.values()):
         return {names: array / (array.sum() or 1) for names, array in arrays.items()}, True
+    sizes = dict.fromkeys(arrays, n_rows)
+    if isinstance(n_rows, Mapping):
+        given = {frozenset(_as_names(key)): size for key, size in n_rows.items()}
+        sizes = {names: n_rows.get(names, given.get(frozenset(names))) for names in arrays}
     counts = {}
     for names, array in arrays.items():
-        size = n_rows.get(names, n_rows.get(names[::-1])) if isinstance(n_rows, Mapping) else n_rows
+        size, deviation = sizes[names], deviations[names]
         if size is None:
-            if names in shares and (array != np.round(array)).any():
+            # Noise can bring counts to any sum, so there it is the small entries that tell.
+            are_small = np.abs(array).max() <= 1 and array.sum() > 0.5
+            if (are_small if deviation else names in shares) and (array != np.round(array)).any():
                 raise InputError(f"The table of {names!r} holds probabilities. Give its n_rows.")
             counts[names] = array
-        elif names in shares or array.sum() == size:
-            counts[names] = array * (check_number("n_rows", size, 1) / array.sum())
-        else:
+            continue
+        size = check_number("n_rows", size, 1)
+        slack = _ROUNDING + _NOISE_REACH * deviation * array.size**0.5 / size
+        if abs(array.sum() - 1) > slack and (deviation or array.sum() != size):
             raise InputError(
                 f"The table of {names!r} sums to {array.sum():g}, not 1. With n_rows, give "
                 "probabilities (divide percentages by 100); with counts, leave n_rows out."
             )
+        # To divide by a noisy sum would add its noise to every cell.
+        counts[names] = array * (size if deviation else size / array.sum())
     return counts, False
 
 
-def _axes(names: tuple[Name, ...], table: Any, array: Floats, rules: Rules) -> list[Variable]:
-    if is_pandas(table):
-        return [declare(names[0], table.index), declare(names[1], table.columns)]
+def _axes(names: Names, table: Any, array: Floats, rules: Rules) -> list[Variable]:
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(table, pandas.DataFrame | pandas.Series):
+        return [declare(name, labels) for name, labels in zip(names, table.axes, strict=True)]
     axes = [
         rules.declared(name) or declare(name, n) for name, n in zip(names, array.shape, strict=True)
     ]
@@ -122,17 +180,35 @@ def _schema(axes: dict[Any, list[Variable]], rules: Rules) -> Schema:
     return Schema(merged[name] for name in (sorted(merged, key=hash) if integers else merged))
 
 
-def _stack_pairs(schema: Schema, tables: dict[tuple[int, ...], Floats]) -> Floats:
-    """Stack the pairs, taking any that only triples give from the largest such triple."""
-    given: dict[Any, Floats] = {key: table for key, table in tables.items() if len(key) == 2}
-    for places, table in sorted(tables.items(), key=lambda item: -item[1].sum()):
-        for axis in range(3 if len(places) == 3 else 0):
-            given.setdefault(places[:axis] + places[axis + 1 :], table.sum(axis=axis))
-    pairs, partners = empty_pairs(schema), np.zeros(len(schema))
+def _check_whole(names: Names, axes: list[Variable], schema: Schema) -> None:
+    """Refuse a noisy table that lacks a level, since a zero there would be no released count."""
+    for axis in axes:
+        variable = schema[axis.name]
+        if absent := np.delete(variable.array, variable.positions(axis.array)).tolist():
+            raise InputError(
+                f"The table of {names!r} lacks {listing(absent)} of {axis.name!r}. With noise, an "
+                "absent cell is not known to be zero: give every cell, or leave the table out."
+            )
+
+
+def _stacked(
+    schema: Schema, tables: Tables, variances: dict[Places, float], exact: bool
+) -> MarginalCounts:
+    """Stack the pairs, taking any that only triples give from the most precise such triple."""
+    singles, given, triples = ({k: t for k, t in tables.items() if len(k) == n} for n in (1, 2, 3))
+    of_sums = np.array([variances.get(places, 0.0) * t.size for places, t in tables.items()])
+    sizes = sample_sizes(np.array([table.sum() for table in tables.values()]), of_sums)
+    trusts = dict(zip(tables, effective_sizes(sizes, of_sums).tolist(), strict=True))
+    implied = {}
+    for places in sorted(triples, key=lambda places: -trusts[places]):
+        for axis, length in enumerate(triples[places].shape):
+            if (pair := places[:axis] + places[axis + 1 :]) not in given:
+                given[pair] = triples[places].sum(axis=axis)
+                if places in variances:
+                    implied[pair] = variances[places] * length
+    pairs = empty_pairs(schema)
     for (j, k), table in given.items():
         down, across = schema.span(schema.names[j]), schema.span(schema.names[k])
         pairs[down, across], pairs[across, down] = table, table.T
-        partners[[j, k]] += 1
-    # Tables may disagree about a variable's own counts, so take their mean.
-    np.fill_diagonal(pairs, pairs.sum(axis=1) / np.repeat(np.maximum(partners, 1), schema.sizes))
-    return pairs
+    np.fill_diagonal(pairs, level_counts(schema, tables, variances))
+    return MarginalCounts(schema, pairs, triples, exact, singles, variances | implied)

@@ -61,20 +61,24 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
 
     @classmethod
     def from_tables(
-        cls, tables: Mapping[tuple[Name, ...], Any], *, levels: Any = None, n_rows: Any = None
+        cls, tables: Mapping[Any, Any], *, levels: Any = None, n_rows: Any = None, noise: Any = None
     ) -> "Marginals":
         """Take published cross-tabs.
 
         Parameters
         ----------
         tables : mapping
-            From two or three names to their table of counts or of probabilities. Any
-            may be absent. A pandas cross-tab brings its own labels.
+            From one, two or three names to their table of counts or of probabilities. Any
+            may be absent. A pandas cross-tab or Series brings its own labels.
         levels : mapping, optional
             The labels of some variables; 0, 1, ... by default.
         n_rows : number or mapping, optional
             The sample size behind probabilities: one for all, or one for each table.
             Probabilities without it are taken as exact.
+        noise : number or mapping, optional
+            The standard deviation of the noise that was added to each count: one for all, or
+            one for each table that has any. Such a table may have negative entries. The unit
+            is rows, for probabilities too, which then need `n_rows`.
 
         Returns
         -------
@@ -84,8 +88,9 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         Raises
         ------
         FastPMFError
-            If a table has a negative or missing entry, tables disagree about a variable's
-            levels, or counts are mixed with probabilities that have no `n_rows`.
+            If a table has a missing entry, or a negative one and no `noise`; if tables disagree
+            about a variable's levels; or if probabilities have no `n_rows`, and come with counts
+            or with noise.
 
         Examples
         --------
@@ -99,7 +104,7 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         array([[80., 40.],
                [20., 60.]])
         """
-        return cls(MarginalCounts(*crosstabs.stack(tables, levels, n_rows)))
+        return cls(crosstabs.stack(tables, levels, n_rows, noise))
 
     @property
     def variables(self) -> tuple[Name, ...]:

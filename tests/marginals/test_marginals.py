@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastpmf import FastPMFError, Marginals, count_marginals
+from fastpmf._marginals.marginals import counts_of
 
 TABLE = {
     "a": ["x", "y", "x", None],
@@ -49,7 +50,18 @@ def test_from_tables_takes_counts_probabilities_and_cross_tabs():
         ({}, {}, "must map pairs"),
         ({("a", "a"): [[1]]}, {}, "distinct names"),
         ({("a", "b"): [1, 2]}, {}, "one axis per name"),
-        ({("a", "b"): [[-1, 5]]}, {}, "negative"),
+        ({("a", "b", "c", "d"): [[[[1]]]]}, {}, "one to three"),
+        ({("a", "b"): [[-1, 5]]}, {}, r"\('a', 'b'\) has a negative entry, -1.*noise="),
+        ({("a", "b"): [[-1, 5]], "a": [4]}, {"noise": {"a": 1}}, "negative"),
+        ({("a", "b"): [[np.nan, 5]]}, {"noise": 1}, "missing"),
+        ({("a", "b"): [[2, 5]]}, {"noise": -1}, "noise must be"),
+        ({("a", "b"): [[2, 5]]}, {"noise": {("a", "c"): 1}}, "no table. Did you mean"),
+        ({("a", "b"): [[2, 5]]}, {"noise": {("a", "b"): 1, ("b", "a"): 2}}, "two orders"),
+        ({("a", "b"): [[0.4, 0.6]]}, {"noise": 3}, "Give its n_rows"),
+        ({("a", "b"): [[-0.1, 0.9]]}, {"noise": 3}, "Give its n_rows"),
+        ({("a", "b"): [[0.4, 0.9]]}, {"noise": 3, "n_rows": 1000}, "sums to 1.3"),
+        ({"a": [2, 5], ("a",): [2, 5]}, {}, "given twice"),
+        ({"a": pd.Series({"x": 5})}, {"noise": 1, "levels": {"a": ["x", "y"]}}, "lacks 'y' of 'a'"),
         ({("a", "b"): [[2, 5]], ("b", "a"): [[2], [5]]}, {}, "two orders"),
         ({("a", "b"): [[2, 5]], ("b", "c"): [[2, 5]]}, {}, "same levels"),
         ({("a", "b"): [[2, 5]], ("a", "c"): [[0.5, 0.5]]}, {}, "Give its n_rows"),
@@ -60,3 +72,39 @@ def test_from_tables_takes_counts_probabilities_and_cross_tabs():
 def test_bad_tables(tables, options, message):
     with pytest.raises(FastPMFError, match=message):
         Marginals.from_tables(tables, **options)
+
+
+def test_one_way_tables_count_toward_the_levels():
+    tables = {"a": pd.Series({"y": 30, "x": 10}), ("c",): [7, 8, 9]}
+    tables["a", "b"] = pd.DataFrame([[6, 2], [4, 8]], ["x", "y"], ["u", "v"])
+    counts = counts_of(Marginals.from_tables(tables))
+    assert counts.schema.levels() == {"a": ("y", "x"), "c": (0, 1, 2), "b": ("u", "v")}
+    assert_array_equal(counts.singles[0,], [30, 10])
+    assert_allclose(counts.pairs.diagonal(), [21, 9, 7, 8, 9, 10, 10])
+
+
+def test_an_implied_pair_comes_from_the_most_precise_triple():
+    loud, quiet = np.full((2, 2, 2), 101.0), np.full((2, 2, 3), 60.0)
+    noise = {("c", "a", "b"): 50, ("a", "b", "d"): 2}
+    tables = {("a", "b", "c"): loud, ("a", "b", "d"): quiet, ("a", "c"): loud.sum(axis=1)}
+    marginals = Marginals.from_tables(tables, noise=noise)
+    assert_array_equal(marginals.counts("a", "b"), quiet.sum(axis=2))
+    assert counts_of(marginals).variances == {
+        (0, 1, 2): 2500,
+        (1, 2): 5000,
+        (0, 1, 3): 4,
+        (0, 1): 12,
+        (0, 3): 8,
+        (1, 3): 8,
+    }
+
+
+def test_noisy_probabilities_are_scaled_by_their_rows_and_not_by_their_sum():
+    marginals = Marginals.from_tables({("a", "b"): [[-0.1, 1.4]]}, n_rows=100, noise=20)
+    assert_allclose(marginals.counts("a", "b"), [[-10, 140]])
+
+
+def test_noisy_counts_that_sum_to_one_are_still_counts():
+    counts = counts_of(Marginals.from_tables({("a", "b"): [[-20.5, 21.5]]}, noise=20))
+    assert not counts.exact
+    assert (counts.pairs.diagonal() > 0).all()
