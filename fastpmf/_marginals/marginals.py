@@ -1,4 +1,4 @@
-"""Counts of pairs and triples of variables."""
+"""Tables of one, two and three variables."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, check_integer
-from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError
-from fastpmf._io.files.archive import File, read_archive, write_archive
+from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError, counted
+from fastpmf._io.files.archive import File
 from fastpmf._io.inputs.training import open_rows
 from fastpmf._io.tables.encode import Rules
 from fastpmf._marginals import crosstabs
@@ -18,12 +18,11 @@ from fastpmf._marginals.marginal_counts import (
     MarginalCounts,
     choose_triples,
     count_triples,
-    cut_triples,
     pair_totals,
 )
+from fastpmf._marginals.marginals_file import load_counts, save_counts
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.labels import Label, Name
-from fastpmf._schema.schema_json import read_schema, write_schema
 from fastpmf._shapes.free import Free
 
 
@@ -31,9 +30,13 @@ from fastpmf._shapes.free import Free
 class Marginals(Mapping[tuple[Name, ...], Floats]):
     """The tables of the pairs, and perhaps triples, of variables that were observed together.
 
-    Build one with `fastpmf.count_marginals` or `from_tables`. `m[j, k]` is one normalised
-    table, with the variables in either order, and `a + b` merges two by name and label.
-    A pair that was never observed together is absent from the mapping.
+    Build one with `fastpmf.count_marginals`, `fastpmf.read_marginals` or `from_tables`. `m[j, k]`
+    is one normalised table, with the variables in either order, and `a + b` merges two by name and
+    label. A pair that was never observed together is absent from the mapping. A one-way table is
+    in it only if it was given.
+
+    In a table with noise, `m[j, k]` takes negative counts as 0, and is uniform if none is positive.
+    `counts` has them as they were given. `a + b` adds the variances of their noise.
 
     See Also
     --------
@@ -92,6 +95,11 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
             about a variable's levels; or if probabilities have no `n_rows`, and come with counts
             or with noise.
 
+        Warns
+        -----
+        FastPMFWarning
+            If two tables give a variable shares that differ far beyond sampling and noise.
+
         Examples
         --------
         >>> from fastpmf import Marginals
@@ -122,12 +130,13 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         Parameters
         ----------
         *variables : names
-            Two or three names, in the order of the axes.
+            One to three names, in the order of the axes.
 
         Returns
         -------
         ndarray
-            The weighted counts, with each axis in the order of its `levels`.
+            The weighted counts, with each axis in the order of its `levels`. Noise can make some
+            negative.
 
         Raises
         ------
@@ -142,20 +151,18 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         array([[0., 2.],
                [1., 0.]])
         """
-        places = [self._counts.schema.index(name) for name in variables]
-        table = None
-        if len(places) == len(set(places)) == 2:
-            table = self._counts.pairs[
-                self._counts.schema.span(variables[0]), self._counts.schema.span(variables[1])
-            ]
-        elif tuple(sorted(places)) in self._counts.triples:
-            table = self._counts.triples[tuple(sorted(places))].transpose(
-                np.argsort(np.argsort(places))
-            )
-        if table is None or not table.any():
+        schema = self._counts.schema
+        places = [schema.index(name) for name in variables]
+        key = tuple(sorted(places))
+        table = (self._counts.singles if len(key) == 1 else self._counts.triples).get(key)
+        if table is not None:
+            table = table.transpose(np.argsort(np.argsort(places)))
+        elif len(places) == len(set(places)) == 2:
+            table = self._counts.pairs[schema.span(variables[0]), schema.span(variables[1])]
+        if table is None or not (table.any() or key in self._counts.variances):
             raise AbsentKeyError(
                 f"There is no table for {variables!r}. A table needs two distinct variables that "
-                "were observed together, or three and order=3."
+                "were observed together, or three and order=3, or one that was given alone."
             )
         return table.copy()
 
@@ -175,14 +182,7 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         >>> Marginals.load("pairs.npz") == marginals
         True
         """
-        header = {
-            **write_schema(self._counts.schema),
-            "exact": self._counts.exact,
-            "triples": list(self._counts.triples),
-        }
-        tables = [table.ravel() for table in self._counts.triples.values()]
-        triples = np.concatenate([np.empty(0), *tables])
-        write_archive(file, "marginals", header, {"pairs": self._counts.pairs, "triples": triples})
+        save_counts(self._counts, file)
 
     @classmethod
     def load(cls, file: File) -> "Marginals":
@@ -211,30 +211,19 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         array([[80., 40.],
                [20., 60.]])
         """
-        with read_archive(file, "marginals") as (header, arrays):
-            schema, pairs, flat = read_schema(header), arrays["pairs"], arrays["triples"]
-            places = np.array(header["triples"], np.int64).reshape(-1, 3)
-            if not (
-                pairs.shape == (schema.offsets[-1],) * 2
-                and np.array_equal(pairs, pairs.T)
-                and (np.diff(places, prepend=-1) > 0).all()
-                and flat.shape == (schema.sizes[places].prod(axis=1).sum(),)
-                and all(((counts >= 0) & (counts < 1e100)).all() for counts in (pairs, flat))
-            ):
-                raise ValueError("its counts do not match its levels")
-            triples = cut_triples(flat, places, schema)
-            return cls(MarginalCounts(schema, pairs, triples, bool(header["exact"])))
+        return cls(load_counts(file))
 
     def __getitem__(self, variables: tuple[Name, ...]) -> Floats:
         table = self.counts(*variables) if isinstance(variables, tuple) else self.counts(variables)
+        table = np.maximum(table, 0) if table.max() > 0 else np.ones(table.shape)
         return table / float(table.sum())
 
     def __iter__(self) -> Iterator[tuple[Name, ...]]:
-        for places in chain(self._available.tolist(), self._counts.triples):
+        for places in chain(self._counts.singles, self._available.tolist(), self._counts.triples):
             yield tuple(self._counts.schema.names[place] for place in places)
 
     def __len__(self) -> int:
-        return len(self._available) + len(self._counts.triples)
+        return len(self._counts.singles) + len(self._available) + len(self._counts.triples)
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -242,6 +231,7 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
             and self.levels == other.levels
             and set(map(frozenset, self)) == set(map(frozenset, other))
             and all(np.array_equal(self.counts(*key), other.counts(*key)) for key in self)
+            and self._noise == other._noise
         )
 
     def __add__(self, other: "Marginals") -> "Marginals":
@@ -255,14 +245,27 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         return self if other == 0 else NotImplemented  # So that `sum` works.
 
     def __repr__(self) -> str:
+        counts = self._counts
+        singles = f"{counted(len(counts.singles), 'one-way table')}, " if counts.singles else ""
+        noisy = f", {len(counts.variances):,} with noise" if counts.variances else ""
         return (
-            f"<Marginals: {len(self._counts.schema):,} variables, {len(self._available):,} pairs, "
-            f"{len(self._counts.triples):,} triples>"
+            f"<Marginals: {len(counts.schema):,} variables, {singles}"
+            f"{len(self._available):,} pairs, {len(counts.triples):,} triples{noisy}>"
         )
 
     @cached_property
     def _available(self) -> Ints:
-        return np.argwhere(np.triu(pair_totals(self._counts.pairs, self._counts.schema.offsets), 1))
+        is_there = pair_totals(self._counts.pairs, self._counts.schema.offsets) > 0
+        for places in self._counts.variances:
+            if len(places) == 2:
+                is_there[places] = True
+        return np.argwhere(np.triu(is_there, 1))
+
+    @property
+    def _noise(self) -> dict[frozenset[Name], float]:
+        """The variances, under keys that do not depend on the order of the variables."""
+        names, variances = self.variables, self._counts.variances
+        return {frozenset(names[n] for n in places): variances[places] for places in variances}
 
 
 def counts_of(marginals: Marginals) -> MarginalCounts:

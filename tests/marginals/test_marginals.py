@@ -1,3 +1,6 @@
+import io
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,3 +111,84 @@ def test_noisy_counts_that_sum_to_one_are_still_counts():
     counts = counts_of(Marginals.from_tables({("a", "b"): [[-20.5, 21.5]]}, noise=20))
     assert not counts.exact
     assert (counts.pairs.diagonal() > 0).all()
+
+
+PUBLISHED = {
+    "a": [30, 10],
+    ("a", "b"): [[-4, 1], [2, 1]],
+    ("a", "c"): [[-1, -2], [-3, 0]],
+    ("b", "c", "d"): np.zeros((2, 2, 2)),
+    "e": [-3, 9],
+}
+NOISE = {("a", "b"): 20, ("a", "c"): 20, ("b", "c", "d"): 30, "e": 10}
+
+
+@pytest.fixture
+def noisy():
+    return Marginals.from_tables(PUBLISHED, noise=NOISE)
+
+
+def test_the_mapping_has_one_way_tables_and_noisy_ones_of_any_sum(noisy):
+    assert ["".join(key) for key in noisy] == ["a", "e", "ab", "ac", "bc", "bd", "cd", "bcd"]
+    assert len(noisy) == 8
+    assert "b" not in noisy
+    assert ("a", "d") not in noisy
+    assert_array_equal(noisy.counts("e"), [-3, 9])
+    assert_array_equal(noisy["a"], [0.75, 0.25])
+    assert_array_equal(noisy["b", "a"], [[0, 0.5], [0.25, 0.25]])
+    assert_array_equal(noisy["a", "c"], np.full((2, 2), 0.25))
+    assert all(table.sum() == pytest.approx(1) for table in noisy.values())
+    assert "2 one-way tables, 5 pairs, 1 triples, 7 with noise" in repr(noisy)
+
+
+def test_equal_marginals_have_equal_noise_and_sums_add_its_variance(noisy):
+    assert noisy == Marginals.from_tables(dict(reversed(PUBLISHED.items())), noise=NOISE)
+    assert noisy != Marginals.from_tables(PUBLISHED, noise=NOISE | {"e": 11})
+    first = Marginals.from_tables({"b": [5, 5], ("a", "b"): [[-1, 5], [6, 0]]}, noise=3)
+    second = Marginals.from_tables({("b", "a"): [[2, 2], [1, 1]], "b": [4, 2]}, noise=4)
+    both = Marginals.from_tables({("a", "b"): [[1, 6], [8, 1]], "b": [9, 7]}, noise=5)
+    assert first + second == both
+
+
+def reloaded(marginals, header=(), **arrays):
+    stream, edited = io.BytesIO(), io.BytesIO()
+    marginals.save(stream)
+    members = dict(np.load(io.BytesIO(stream.getvalue())))
+    text = json.dumps(json.loads(members["header"].tobytes()) | dict(header))
+    np.savez(edited, **members | arrays | {"header": np.frombuffer(text.encode(), np.uint8)})
+    return Marginals.load(io.BytesIO(edited.getvalue()))
+
+
+def test_one_way_tables_and_noise_are_saved(noisy):
+    assert reloaded(noisy) == noisy
+    assert_array_equal(counts_of(reloaded(noisy)).pairs, counts_of(noisy).pairs)
+
+
+@pytest.mark.parametrize(
+    ("header", "arrays"),
+    [
+        ({"singles": [[0], [0]]}, {}),
+        ({"singles": [[0], [-1]]}, {}),
+        ({"singles": [[0], [9]]}, {}),
+        ({"singles": None}, {}),
+        ({"triples": [[3, 2, 1]]}, {}),
+        ({"exact": True}, {}),
+        ({"variances": []}, {"variances": np.empty(0)}),
+        ({}, {"variances": np.ones(2)}),
+        ({}, {"variances": -np.ones(7)}),
+        ({}, {"variances": np.full(7, np.nan)}),
+        ({}, {"singles": np.ones(3)}),
+        ({}, {"singles": np.array([-1.0, 5, 1, 1])}),
+        ({}, {"singles": np.array([1, 5, 1, np.nan])}),
+        ({}, {"pairs": -np.eye(10)}),
+    ],
+)
+def test_a_damaged_file_is_refused(noisy, header, arrays):
+    with pytest.raises(FastPMFError, match="inconsistent"):
+        reloaded(noisy, header, **arrays)
+
+
+def test_a_model_is_not_loaded_as_marginals(truth, tmp_path):
+    truth.save(tmp_path / "model.npz")
+    with pytest.raises(FastPMFError, match=r"holds a model, not marginals. Open it with fastpmf\."):
+        Marginals.load(tmp_path / "model.npz")

@@ -123,6 +123,13 @@ def test_files_of_every_format_still_open(version):
     assert recommender.predict(["u1"], [30])[0] == pytest.approx(expected["rating"])
 
 
+def test_the_third_format_keeps_one_way_tables_and_noise():
+    marginals = Marginals.load(FIXTURES / "marginals-v3.npz")
+    assert marginals.counts("Town").tolist() == [50.5, -1.5, 30]
+    assert marginals.counts("Town", "Car").tolist() == [[20, 31], [-2, 1], [12, 17]]
+    assert sorted(marginals._counts.variances.values()) == [4, 9]
+
+
 def test_the_second_format_keeps_members_rows_and_weights():
     model = load(FIXTURES / "model-v2.npz")
     assert "220 weighted rows" in str(model)

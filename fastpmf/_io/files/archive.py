@@ -24,10 +24,11 @@ MAX_HEADER_BYTES = 2**28
 MAX_BYTES = 2**33
 
 _FORMAT = "fastpmf"
-_OPENERS = {
-    "model": "fastpmf.load",
-    "marginals": "Marginals.load",
-    "recommender": "Recommender.load",
+# What each kind of file holds, and what opens it.
+_KINDS = {
+    "model": ("a model", "fastpmf.load"),
+    "marginals": ("marginals", "Marginals.load"),
+    "recommender": ("a recommender", "Recommender.load"),
 }
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
 _NONSENSE = (KeyError, IndexError, TypeError, ValueError, AttributeError, ArithmeticError)
@@ -58,8 +59,8 @@ def read_archive(file: Any, wanted: str) -> Iterator[tuple[dict[str, Any], dict[
             stream if stream.seekable() else io.BytesIO(stream.read()), name
         )
     if (kind := header.get("kind")) != wanted:
-        opener = _OPENERS.get(str(kind), "a newer fastpmf")
-        raise InputError(f"{name} holds no {wanted} but {kind!r}. Open it with {opener}.")
+        held, opener = _KINDS.get(str(kind), (repr(kind), "a newer fastpmf"))
+        raise InputError(f"{name} holds {held}, not {_KINDS[wanted][0]}. Open it with {opener}.")
     try:
         yield header, arrays
     except _NONSENSE as error:
