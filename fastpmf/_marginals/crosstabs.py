@@ -9,6 +9,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, check_number
 from fastpmf._base.errors import InputError, InputTypeError, listing, suggestion
 from fastpmf._io.tables.encode import Rules, undeclared
+from fastpmf._marginals.agreement import warn_of_disagreement
 from fastpmf._marginals.marginal_counts import MarginalCounts, Places, Tables, empty_pairs
 from fastpmf._marginals.noise import effective_sizes, level_counts, sample_sizes
 from fastpmf._schema.labels import Name
@@ -31,6 +32,7 @@ def stack(tables: Any, levels: Any, n_rows: Any, noise: Any) -> MarginalCounts:
     tables = _by_names(tables, "table")
     deviations = noise_by_table(noise, tables)
     arrays = {names: _checked(names, tables[names], deviations[names]) for names in tables}
+    steps = {names: _rounding_step(array) for names, array in arrays.items()}
     arrays, exact = _as_counts(arrays, n_rows, deviations)
     rules = Rules(levels)
     axes = {names: _axes(names, tables[names], arrays[names], rules) for names in arrays}
@@ -38,15 +40,19 @@ def stack(tables: Any, levels: Any, n_rows: Any, noise: Any) -> MarginalCounts:
 
     placed: Tables = {}
     variances: dict[Places, float] = {}
+    roundings: dict[Places, float] = {}
     for names, array in arrays.items():
         places = [schema.index(name) for name in names]
+        key = tuple(sorted(places))
+        roundings[key] = steps[names]
         if deviations[names]:
             _check_whole(names, axes[names], schema)
-            variances[tuple(sorted(places))] = deviations[names] ** 2
+            variances[key] = deviations[names] ** 2
         table = np.zeros(schema.sizes[places])
         table[np.ix_(*(schema[axis.name].positions(axis.array) for axis in axes[names]))] = array
         if table.any() or deviations[names]:
-            placed[tuple(sorted(places))] = table.transpose(np.argsort(places))
+            placed[key] = table.transpose(np.argsort(places))
+    warn_of_disagreement(schema, placed, variances, roundings, exact)
     return _stacked(schema, placed, variances, exact)
 
 
@@ -97,9 +103,16 @@ def _checked(names: Names, table: Any, deviation: float) -> Floats:
     if not deviation and array.min() < 0:
         raise InputError(
             f"The table of {names!r} has a negative entry, {array.min():g}. If noise was added "
-            "to its counts, give the deviation of that as noise=."
+            "to its counts, give its standard deviation as noise=."
         )
     return array
+
+
+def _rounding_step(array: Floats) -> float:
+    """Find the last decimal place of published probabilities, or else give 0."""
+    if abs(array.sum() - 1) > _ROUNDING:
+        return 0.0
+    return next((10.0**-n for n in (2, 3, 4) if np.abs(array.round(n) - array).max() < 1e-7), 0.0)
 
 
 def _as_counts(
@@ -187,7 +200,7 @@ def _check_whole(names: Names, axes: list[Variable], schema: Schema) -> None:
         if absent := np.delete(variable.array, variable.positions(axis.array)).tolist():
             raise InputError(
                 f"The table of {names!r} lacks {listing(absent)} of {axis.name!r}. With noise, an "
-                "absent cell is not known to be zero: give every cell, or leave the table out."
+                "absent cell is not known to be zero: give every cell, or leave out the table."
             )
 
 
