@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fastpmf._io.tables.observations import Observations
     from fastpmf._kernels.ahead import compile_kernels
     from fastpmf._marginals.marginals import Marginals, count_marginals
+    from fastpmf._marginals.read_marginals import read_marginals
     from fastpmf._model.load import load
     from fastpmf._model.pmf import JointPMF
     from fastpmf._schema.design import Design
@@ -39,6 +40,7 @@ __all__ = [
     "load",
     "metrics",
     "read_csv",
+    "read_marginals",
     "recommender",
     "select_rank",
     "structural",
@@ -60,6 +62,7 @@ _HOMES = {
     "impute_many": "_imputation.impute_many",
     "load": "_model.load",
     "read_csv": "_io.files.reader",
+    "read_marginals": "_marginals.read_marginals",
     "select_rank": "_analysis.selection.select_rank",
     "update": "_fit.update",
 }

@@ -16,7 +16,7 @@ from fastpmf._io.files.headers import looks_like_totals
 from fastpmf._io.files.labelling import Labeller
 from fastpmf._io.files.layout import find_layout
 from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.records import is_blank
+from fastpmf._io.files.records import count_lines, is_blank
 from fastpmf._io.files.source import Source
 from fastpmf._io.files.text import clean
 from fastpmf._io.tables.columns import Column, from_distinct
@@ -169,8 +169,13 @@ class Sheet:
         """Make the error for a header with nothing under it."""
         return self.source.error(f"it has no rows under its header. Add some, or {see('header')}.")
 
-    def report(self) -> None:
-        """Say, in one warning, what was changed or left out."""
+    def first_line(self, n_rows: int) -> int | None:
+        """Return the line of the first row, if the rows that were read fill one line each."""
+        first = 1 + count_lines(self.layout.top)
+        return first if self._splitter.last_line == first + n_rows - 1 else None
+
+    def report(self, without: Collection[str] = ()) -> None:
+        """Say, in one warning, what was changed or left out, `without` advice on some options."""
         # A query is laid out like the training file, which has been reported on.
         notes = [] if self._schema else list(self.layout.notes)
         if self.source.encoding.name == "cp1252" and not (self._schema or self.options.encoding):
@@ -182,5 +187,6 @@ class Sheet:
             notes.append(f"skipped empty rows ({self._splitter.n_skipped:,})")
         if self._blank_names and not self._schema:
             notes.append(f"skipped the empty {listing(self._blank_names, 3)}")
-        if notes := notes + self.labeller.notes():
+        notes += self.labeller.notes()
+        if notes := [note for note in notes if not any(see(name) in note for name in without)]:
             warn(f"{self.source.name}: {'; '.join(notes)}.")
