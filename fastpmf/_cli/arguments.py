@@ -77,6 +77,11 @@ def build_parser() -> argparse.ArgumentParser:
     _integer(fit, "--max-iter", "the most passes")
     _integer(fit, "--max-triples", "a cap for --method ctd")
     fit.add_argument("-o", "--output", metavar="MODEL", help="where to save the model")
+    tables = fit.add_argument_group("a file of cross-tabs, and not of rows")
+    job = "the column of counts; an empty cell in another column means summed over"
+    tables.add_argument("--counts", metavar="COLUMN", help=job)
+    job = "the standard deviation of the noise that was added to each count"
+    tables.add_argument("--noise", type=float, metavar="SD", help=job)
 
     job, example = "compare numbers of classes", "survey.csv --ranks 1-6"
     select = command("select", job, example, _file, _training, _selection, _json)

@@ -12,7 +12,7 @@ import numpy as np
 import fastpmf
 from fastpmf._analysis.selection.select_rank import caveats_of
 from fastpmf._base.errors import InputError, listing, warn
-from fastpmf._cli import fitting, input_output, inspection, names
+from fastpmf._cli import count_files, fitting, input_output, inspection, names
 from fastpmf._cli.flags import with_flags
 from fastpmf._cli.list_files import read_list
 from fastpmf._cli.query_files import QueryFile
@@ -27,6 +27,7 @@ from fastpmf._io.tables.encode import check_weights
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import Observations, unwrap_observations
 from fastpmf._io.tables.tables import Table
+from fastpmf._marginals.marginals import Marginals
 from fastpmf._model import html, queries, summary
 from fastpmf._model.answers import rare_logs_of
 from fastpmf._model.impute import patches
@@ -38,14 +39,17 @@ from fastpmf._shapes.groups.group import Group, groups_in
 
 def fit(args: Namespace) -> None:
     """Fit a model, save it, and describe it."""
+    count_files.check_flags(args)
     source = input_output.open_input(args)
     target = args.target if args.long else names.column(args.target, args)
     options = {
         name: getattr(args, name)
         for name in ("method", "smoothing", "n_init", "max_iter", "max_triples", "finish")
     } | fitting.model_options(args)
-    data: StreamedFile | Observations | None = input_output.streamed(args)
-    if data is not None:
+    data: Marginals | StreamedFile | Observations | None
+    if args.counts is not None:
+        data = count_files.read(args, source)
+    elif (data := input_output.streamed(args)) is not None:
         options["sample_weight"] = fitting.frequencies(args)
     else:
         data = fitting.read(args, source, {**options, "target": target})

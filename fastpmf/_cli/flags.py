@@ -13,6 +13,8 @@ _READER_OPTION = re.compile(
 _ARGUMENT = re.compile(r"(?<=\s)(\w+)=(?:'(\w+)'|(None))")
 # Where the word is the argument's name, and no adjective.
 _DEPENDENT = re.compile(r"(?<![\w'-])dependent(?:=(?![\w'\[])|(?= names | needs | out\b|: |\.$))")
+# Options of read_marginals, which its messages name with no value.
+_OF_COUNTS = re.compile(r"(?<=\s)(noise|count|drop)=(?=\.(?:\s|$))")
 # Advice on these is for the next fit, whichever command gives it.
 _OF_A_FIT = "dependent", "variances", "shapes"
 
@@ -31,6 +33,7 @@ def with_flags(message: str, args: Namespace) -> str:
         return f"{flag(match[1])} {match[2] or 'none'}" if is_flag else match[0]
 
     message = _ARGUMENT.sub(argument, _READER_OPTION.sub(reader_option, message))
+    message = _OF_COUNTS.sub(lambda match: flag(match[1].replace("count", "counts")), message)
     return _DEPENDENT.sub("--dependent", message)
 
 
