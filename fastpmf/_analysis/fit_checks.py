@@ -60,7 +60,7 @@ def bivariate_residuals(
     Raises
     ------
     ValueError
-        If `data` is `Marginals` with no sample sizes.
+        If `data` is `Marginals` with no sample sizes, or with noise in its pairs.
 
     See Also
     --------
@@ -84,6 +84,11 @@ def bivariate_residuals(
         if marginals.exact:
             raise InputError(
                 "Residuals need sample sizes. Give Marginals.from_tables their n_rows."
+            )
+        if marginals.variances:
+            raise InputError(
+                "Residuals need pairs without noise, which would be taken for dependence. Compare "
+                "marginals[j, k] with model.marginal(j, k) instead."
             )
         parts = [table_tests(fitted, marginals.pairs)]
     else:

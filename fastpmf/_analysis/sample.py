@@ -20,7 +20,7 @@ from fastpmf._io.tables.encode import check_shape, check_weights, is_column_name
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import unwrap_observations
 from fastpmf._io.tables.tables import Table
-from fastpmf._marginals.marginal_counts import MarginalCounts
+from fastpmf._marginals.marginal_counts import MarginalCounts, Places
 from fastpmf._marginals.marginals import Marginals, count_marginals, counts_of
 from fastpmf._model import queries
 from fastpmf._model.model import Model
@@ -186,8 +186,10 @@ def _check_weights_are_there(model: Model, block: Block) -> None:
 
 
 def marginals_of(model: Model, marginals: Marginals) -> MarginalCounts:
-    """Move marginals to a model's schema."""
-    return replace(counts_of(marginals), triples={}).recode(model.schema)
+    """Move the pairs of marginals to a model's schema."""
+    counts = counts_of(marginals)
+    noise: dict[Places, float] = {k: v for k, v in counts.variances.items() if len(k) == 2}
+    return replace(counts, triples={}, singles={}, variances=noise).recode(model.schema)
 
 
 def pairs_of(model: Model, block: Block) -> MarginalCounts:

@@ -13,11 +13,13 @@ from fastpmf._analysis.identifiability.joined import joined
 from fastpmf._analysis.identifiability.theorems import Check
 from fastpmf._analysis.sample import marginals_of, pairs_of, sample_of
 from fastpmf._analysis.selection.select_rank import degrees_of_freedom
-from fastpmf._base.checks import check_number
+from fastpmf._base.checks import Floats, check_number
 from fastpmf._base.errors import InputError, counted, listing
-from fastpmf._marginals.crosstabs import empty_pairs
+from fastpmf._marginals.marginal_counts import MarginalCounts, empty_pairs
 from fastpmf._marginals.marginals import Marginals, counts_of
+from fastpmf._marginals.noise import effective_sizes
 from fastpmf._marginals.pairs import Pairs
+from fastpmf._marginals.samples import Samples
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._rows.blocks import weights_of
@@ -102,6 +104,7 @@ def identifiability(
         A fit of a given rank.
     data : rows or Marginals, optional
         What it was fitted on, which tells what is observed together. Everything, by default.
+        A pair with noise counts as the fewer rows that would give the same error without it.
     error : float, default 0.01
         The Frobenius error wanted in a marginal table, which sets the rows that are needed.
     delta : float, default 0.05
@@ -153,10 +156,12 @@ def identifiability(
     delta = check_number("delta", delta, 1e-300, 0.99)
     observed, n_rows, all_triples = 1.0, None, True
     if isinstance(data, Marginals):
-        pairs = Pairs(marginals_of(fitted, data).pairs, schema.offsets)
+        sizes = _effective_rows(marginals_of(fitted, data))
+        # The theorems ask only which pairs there are, which a noisy table's sum does not tell.
+        pairs = Pairs(sizes.repeat(schema.sizes, 0).repeat(schema.sizes, 1), schema.offsets)
         all_triples = len(counts_of(data).triples) == comb(len(schema), 3)
         if not counts_of(data).exact and pairs.available.any():
-            n_rows = pairs.totals[pairs.available].min()
+            n_rows = sizes[pairs.available].min()
     elif block is None:
         pairs = Pairs(empty_pairs(schema) + 1, schema.offsets)
     else:
@@ -198,6 +203,13 @@ def identifiability(
     return Identifiability(
         identified, n_parameters, freedom, rank, separability, checks, *needed, text, brief
     )
+
+
+def _effective_rows(counts: MarginalCounts) -> Floats:
+    """Count, for each pair, the rows that would give as small an error with no noise."""
+    samples = Samples.of(counts)
+    sizes = effective_sizes(samples.n_rows, samples.variances * samples.n_cells)
+    return samples.by_pair(sizes, len(counts.schema))
 
 
 def _check_groups(model: Model, data: Any) -> None:
