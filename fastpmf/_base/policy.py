@@ -85,6 +85,8 @@ RATIO_TEST_STARTS, RATIO_TEST_FINALISTS = 8, 2
 
 # Of a random start, into SPA's classes, and of those into what CNMF made of them.
 SPA_MIX = 0.05
+# Of the marginals, into the random starts of an average that is fitted to tables.
+SOFT_START_MIX = 0.6
 # Of the marginals, into a fit of a sample, which may lack a rare level, and into a refit's start.
 REFIT_MIX = 1e-3
 # Of the marginals, into a given start's zeros, and into a model that is scored on held-out rows.
@@ -200,7 +202,7 @@ SEARCH_FEWEST_ROWS, SEARCH_CELLS_PER_LEVEL = 5000, 50
 
 # Pseudo-rows per class. The score is flat enough for steps of about three.
 SMOOTHINGS = 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0
-# Classes. An average of EM fits forgives too high a rank, and a fit to marginals does not.
+# Classes. An average forgives too high a rank, and a single fit to marginals does not.
 EM_RANKS = 2, 4, 8, 16, 32, 64, 128, 256, 512
 MARGINAL_RANKS = 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
 # Work per pass of one fit, which bounds the rank on large data, though never below this rank.
@@ -224,6 +226,30 @@ OTHER_PRIOR_SHARE = 0.5
 # A fit has settled when three passes gain so many nats per parameter. Less is lost in the
 # sampling noise of the parameters.
 SETTLED_NATS = 0.003
+
+# --- The search for a fit to tables ---
+
+# Folds of counts are added until they hold so many cells.
+ENOUGH_TABLE_CELLS = 8000
+# Rows that probabilities with no sample size stand for, when a gain is weighed against noise.
+EXACT_ROWS = 1e6
+# Share of the held-out divergence, and at most of the gain over one class, within which thinned
+# counts cannot tell fits apart. Both parts come from the same rows, which flatters a weak prior.
+TABLE_SLACK, MOST_SLACK = 0.005, 0.1
+# Times that slack which a prior must gain for the walk to go on, and which few classes must lead
+# by. They are a bolder claim about all that the tables do not show.
+WALK_LEAD, FEW_CLASSES_LEAD = 0.2, 5.0
+# Doublings or halvings of the prior.
+MOST_DOUBLINGS = 10
+# Classes of each fit of the smooth average. So many match any pairs, and stay near the marginals.
+SMOOTH_RANK = 64
+# Its fits: as many as these cells times classes pay for in a step, within the bounds.
+SMOOTH_WORK, SMOOTH_FITS = 2**26, (4, 8)
+# Its passes, over the cube root of the prior's pull, and their bounds. Run on, its classes would
+# gather into a few sharp kinds that no table calls for.
+SMOOTH_PASSES_AT_FULL_PULL, SMOOTH_PASSES = 20, (39, 150)
+# The most classes of a single fit that challenges it, and the budget of such a candidate.
+MOST_FEW_CLASSES, FEW_CLASSES_BUDGET = 16, (300, 1e-4)
 
 # --- The final average ---
 

@@ -17,6 +17,7 @@ from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.starts import match_start
 from fastpmf._fit.prepare import open_problem
 from fastpmf._fit.settings import FREE, request_in
+from fastpmf._fit.table_checks import check_links, table_match
 from fastpmf._fit.tuning.choose import choose
 from fastpmf._fit.tuning.folds import SearchInputs
 from fastpmf._io.tables.encode import is_column_name
@@ -69,11 +70,12 @@ def fit(
         For data past memory: a memory-mapped array, a folder of Parquet files, a function
         that returns an iterator of tables, or a Dask collection. Or `Marginals`, but not for EM.
     rank : int or "auto", default "auto"
-        The number of classes. "auto" gives the best predictor on held-out data. What any
-        "auto" chooses may change between releases.
+        The number of classes. "auto" gives the best predictor on held-out data, which for
+        `Marginals` is a fifth of each count. What any "auto" chooses may change between releases.
     method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
         "spa" and "cnmf" fit the tables of pairs [1]_, "ctd" those of triples [2]_, and "em" the
-        rows' likelihood [3]_. "auto" starts from the pairs and finishes with EM.
+        rows' likelihood [3]_. "auto" starts from the pairs and finishes with EM. For `Marginals` it
+        is CNMF on all their tables, of one, two or three variables.
     init : {"auto", "spa", "random", "svd", "target"} or JointPMF, default "auto"
         The first start. A model is matched by name and label, and fixes the rank. Each
         member of an average continues by itself. "target" gives each label of the target
@@ -86,6 +88,7 @@ def fit(
     smoothing : float or "auto", default "auto"
         The prior's strength in pseudo-rows per class. 0 is maximum likelihood. With an
         integer rank and 30 or more observed cells per parameter, "auto" is a token 0.01.
+        With an integer rank and "spa", "cnmf" or "ctd", it is 0, as those were published.
     prior : {"auto", "marginal", "shared"}, default "auto"
         The prior's mean: each variable's marginal, or for ratings that marginal times a
         tilt per class that all variables share.
@@ -141,7 +144,7 @@ def fit(
     pair_weights : {"auto", "equal", "counts"}, default "auto"
         Whether CNMF weighs pairs by sample size. "auto" is "equal" for `method="cnmf"`.
     max_triples : int, optional
-        A cap on the triples that CTD uses.
+        A cap on the triples that CTD uses, or "auto" on `Marginals`.
     seed : int, Generator or None, default 0
         On one machine and version, a seed gives the same bits at any `n_threads`.
     n_threads : int, optional
@@ -200,6 +203,8 @@ def fit(
     ):
         if target is not None and given.has_rows:
             check_target(given, target)
+        if not given.has_rows:
+            check_links(given.marginals)
         decision = choose(given, request, SearchInputs(table, validation, target), monitor)
         problem, request = decision.problem, decision.request
         if isinstance(request.init, Model):
@@ -218,6 +223,8 @@ def fit(
             log_likelihood = float(rows.log_likelihoods(result.parameters)[0])
             model = replace(model, training=Training(rows.total_weight, rows.weighted))
             model = replace(model, counts=_counts(problem, model))
+        else:
+            model = replace(model, match=table_match(problem.marginals, model.parameters))
 
     # SPA gives one fit, however many were asked for.
     done = replace(request, n_average=model.n_members, skipped=tuple(model.schema.skipped))

@@ -143,6 +143,7 @@ def update(
         schema=problem.schema,
         parameters=problem.shapes.probabilities(together),
         report=report,
+        match=None,
         training=replace(
             old.training, n_rows=total, weighted=old.training.weighted or rows.weighted
         ),

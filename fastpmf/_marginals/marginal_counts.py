@@ -44,10 +44,8 @@ class MarginalCounts:
         def moved(tables: Tables) -> Tables:
             result = {}
             for old, table in tables.items():
-                places, spans = (
-                    places_of(old),
-                    (self.schema.span(self.schema.names[n]) for n in old),
-                )
+                places = places_of(old)
+                spans = [self.schema.span(self.schema.names[n]) for n in old]
                 axes = [found[s] - schema.offsets[n] for s, n in zip(spans, places, strict=True)]
                 wider = np.zeros(schema.sizes[places])
                 wider[np.ix_(*axes)] = table

@@ -44,7 +44,8 @@ def level_counts(schema: Schema, tables: Tables, variances: dict[Places, float])
     for t, (places, table) in enumerate(tables.items()):
         for axis, n in enumerate(places):
             margin = np.moveaxis(table, axis, 0).reshape(table.shape[axis], -1).sum(axis=1)
-            margin += (sizes[t] - margin.sum()) / len(margin)
+            if of_sums[t]:
+                margin += (sizes[t] - margin.sum()) / len(margin)
             span, weight = slice(*schema.offsets[n : n + 2]), trusts[t] / sizes[t]
             shares[span] += weight * margin
             noise[span] += weight**2 * of_sums[t] / len(margin)

@@ -1,7 +1,5 @@
 """The pairwise marginals, as SPA and coupled NMF read them."""
 
-from functools import cached_property
-
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
@@ -17,11 +15,13 @@ class Pairs:
         self.totals = pair_totals(counts, offsets)
         self.available = self.totals > 0
 
-    @cached_property
-    def tables(self) -> Floats:
-        """The stacked tables, each summing to 1, with zeros on the diagonal and where absent."""
+    def tables(self, down: Ints, across: Ints) -> Floats:
+        """Stack the tables of some variables with others, each summing to 1, or 0 if absent."""
+        totals = np.where(self.available, self.totals, np.inf)[np.ix_(down, across)]
+        tables = self.counts[np.ix_(self.levels_of(down), self.levels_of(across))]
         # A division, since the reciprocal of a tiny total would overflow.
-        return self.counts / self.spread(np.where(self.available, self.totals, np.inf))
+        tables /= totals.repeat(self.sizes[down], axis=0).repeat(self.sizes[across], axis=1)
+        return tables
 
     def spread(self, per_pair: Floats) -> Floats:
         """Repeat one number per pair of variables over their levels."""

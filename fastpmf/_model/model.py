@@ -9,6 +9,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._model.frozen import FrozenParameters
+from fastpmf._model.match import TableMatch
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
 from fastpmf._schema.design import Design
@@ -70,6 +71,7 @@ class Model:
     members: Ints | None = None
     training: Training | None = None
     counts: Counts | None = None
+    match: TableMatch | None = None
 
     @cached_property
     def queried(self) -> Parameters:

@@ -33,6 +33,7 @@ class Report:
     search : tuple of mappings
         Each candidate that was tried: its `rank`, `smoothing`, `prior` and `n_average`, its
         held-out `score` (mean log-likelihood; higher is better), and whether it was `chosen`.
+        On held-out counts, the score is minus their divergence from the model, summed over tables.
         One that is finished, or has a start of its own, also has `init` and `finish`.
 
     Examples

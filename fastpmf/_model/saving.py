@@ -9,6 +9,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, check_integer, check_number
 from fastpmf._base.errors import listing
 from fastpmf._model.handmade import check_sums
+from fastpmf._model.match import TableMatch
 from fastpmf._model.model import Counts, Model, Training
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
@@ -26,6 +27,8 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
     header = {**write_schema(model.schema), "average": _write_average(model), "report": None}
     arrays = {"weights": model.weights, "factors": model.parameters.factors}
     header["training"] = None if model.training is None else asdict(model.training)
+    if model.match is not None:
+        header["match"] = _write_mapping(asdict(model.match))
     if model.counts is not None:
         arrays["level_counts"] = model.counts.levels
         if model.counts.by_class is not None:
@@ -63,6 +66,8 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
     model = _read_average(Model(schema, parameters, report, training=training), header["average"])
     if "level_counts" in arrays:
         model = replace(model, counts=_read_counts(model, arrays))
+    if "match" in header:
+        model = replace(model, match=_read_match(header["match"]))
     if "start" not in arrays:
         return model, None
     if arrays["start"].ndim != 2 or len(arrays["start"]) != len(parameters.array):
@@ -183,6 +188,13 @@ def _read_average(model: Model, saved: dict[str, Any] | None) -> Model:
 def _read_training(saved: dict[str, Any]) -> Training:
     n_rows = check_number("n_rows", saved["n_rows"], math.ulp(0))
     return Training(n_rows, bool(saved["weighted"]), bool(saved["weights_apart"]))
+
+
+def _read_match(saved: dict[str, Any]) -> TableMatch:
+    figures = "mean", "mean_by_chance", "worst", "worst_by_chance"
+    shares = {name: check_number(name, saved[name]) for name in figures}
+    names: Any = read_label(saved["names"])
+    return TableMatch(check_integer("n_tables", saved["n_tables"], 1), names=tuple(names), **shares)
 
 
 def _write_report(report: Report) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import counted, listing
 from fastpmf._model import criteria
+from fastpmf._model.match import TableMatch
 from fastpmf._model.model import Model, implied_counts
 from fastpmf._model.moments import collapse_note, mean_and_deviation
 from fastpmf._model.report import Report
@@ -168,6 +169,8 @@ def _start_alone(report: Report) -> str | None:
 def fit_notes(model: Model) -> list[str]:
     """Say how the model was fitted."""
     notes = [] if model.report is None else _report_notes(model, model.report)
+    if model.match is not None:
+        notes += _match_notes(model.match)
     if model.design is not None:
         parts = [
             f"{part} {shorten(repr(name), _WIDTH)}"
@@ -196,6 +199,18 @@ def fit_notes(model: Model) -> list[str]:
             "Fit with an integer rank for classes to interpret.",
         ]
     return notes
+
+
+def _match_notes(match: TableMatch) -> list[str]:
+    def share(found: float, by_chance: float) -> str:
+        return f"{found:.1%}" + (f" (chance alone: {by_chance:.1%})" if by_chance else "")
+
+    names = shorten(listing(match.names), 3 * _WIDTH)
+    return [
+        f"Counts that the model puts in another cell, over {counted(match.n_tables, 'table')}: "
+        f"{share(match.mean, match.mean_by_chance)}.",
+        f"The worst table is that of {names}: {share(match.worst, match.worst_by_chance)}.",
+    ]
 
 
 def _report_notes(model: Model, report: Report) -> list[str]:

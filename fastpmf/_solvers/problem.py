@@ -19,12 +19,13 @@ from fastpmf._marginals.marginal_counts import (
 from fastpmf._marginals.pairs import Pairs
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block
-from fastpmf._rows.rows import Rows
+from fastpmf._rows.rows import PassCost, Rows
 from fastpmf._schema.scales import scale_places, widen_to_scale
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.groups.group import Group
 from fastpmf._shapes.groups.labels import LabelGroup
 from fastpmf._shapes.shapes import Shapes
+from fastpmf._solvers.moments.divergence import Divergence
 
 
 class Problem:
@@ -35,9 +36,11 @@ class Problem:
         self.schema = data.schema
         self.has_rows = isinstance(data, Rows)
         self.exact = isinstance(data, MarginalCounts) and data.exact
+        self.variances = data.variances if isinstance(data, MarginalCounts) else {}
         self.n_sets = data.n_sets if isinstance(data, Rows) else 1
         self._batches: dict[tuple[int, int], list[Rows]] = {}
         self._triples: dict[int | None, Tables] = {}
+        self._divergences: dict[tuple[bool, int], Divergence] = {}
 
     @classmethod
     def in_memory(cls, schema: Schema, block: Block, pool: Pool) -> "Problem":
@@ -68,6 +71,19 @@ class Problem:
         if not isinstance(self._data, Rows):
             raise InputError("EM needs rows, not Marginals. Use method='cnmf', 'spa' or 'ctd'.")
         return self._data
+
+    @property
+    def pass_cost(self) -> PassCost:
+        """The size of one pass over the rows, or else over the tables."""
+        if isinstance(self._data, Rows):
+            return self._data.pass_cost
+        return PassCost(self.n_cells, len(self.level_shares))
+
+    @cached_property
+    def n_cells(self) -> int:
+        """The cells of the tables that a step of CNMF reads."""
+        given = () if isinstance(self._data, Rows) else self._data.triples.values()
+        return len(self.level_shares) ** 2 // 2 + sum(table.size for table in given)
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -158,11 +174,25 @@ class Problem:
         return sums.repeat(self.schema.sizes, axis=-1)
 
     @cached_property
-    def pairs(self) -> Pairs:
-        """The pairs."""
+    def marginals(self) -> MarginalCounts:
+        """The tables that were given, or the rows' pairs."""
         data = self._data
-        counts = data.pair_counts() if isinstance(data, Rows) else data.pairs
+        return MarginalCounts(self.schema, data.pair_counts()) if isinstance(data, Rows) else data
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        """The pairs, with zero for any count that noise has made negative."""
+        counts = self.marginals.pairs
+        counts = np.maximum(counts, 0) if self.variances else counts
         return Pairs(counts, self.schema.offsets, self.exact)
+
+    def divergence(self, by_counts: bool, triples: Tables | None = None) -> Divergence:
+        """Prepare the divergence from the pairs, any one-way tables, and some of `self.triples`."""
+        key = by_counts, len(triples or {})
+        if key not in self._divergences:
+            counts = replace(self.marginals, triples=triples or {})
+            self._divergences[key] = Divergence(counts, by_counts, self.pool)
+        return self._divergences[key]
 
     def triples(self, most: int | None, seed: int) -> Tables:
         """Return the triples, or at most `most` of them."""

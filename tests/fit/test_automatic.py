@@ -81,8 +81,6 @@ def test_cross_tabs_of_unequal_samples_with_absent_pairs():
         for own in ("auto", "equal")
     ]
     assert errors[0] < 0.003 < errors[1]
-    with pytest.raises(FastPMFError, match=r"fit\(marginals, 5\)"):
-        fit(marginals)
 
 
 def test_fit_many_equals_separate_fits(rows):

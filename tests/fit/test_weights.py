@@ -50,7 +50,8 @@ def test_maximum_likelihood_does_not_depend_on_the_scale_of_tiny_weights(truth, 
 def test_cross_tabs_of_tiny_counts_give_a_model():
     table = np.array([[3, 1], [1, 3]])
     marginals = Marginals.from_tables({("a", "b"): table * 1e-320, ("b", "c"): table})
-    assert_allclose(fit(marginals, 2).marginal("b", "c"), table / 8, atol=1e-3)
+    assert_allclose(fit(marginals, 2, smoothing=0).marginal("b", "c"), table / 8, atol=1e-3)
+    assert_allclose(fit(marginals).marginal("b", "c"), table / 8, atol=0.13)
 
 
 @pytest.fixture(scope="module")

@@ -136,11 +136,13 @@ def one_step(solver, model):
 def test_cnmf_step_is_the_multiplicative_update(marginal_case):
     marginals, model = marginal_case
     problem = Problem(marginals._counts, Pool(1))
-    divergence, moved = one_step(CoupledNMF(problem, cyclic=False, by_counts=False), model)
+    divergence, moved = one_step(CoupledNMF(problem, problem.divergence(by_counts=False)), model)
     pairs = problem.pairs
     stacked = naive.stacked(model)[:-1]
     scaled = stacked * model.weights
-    mass = scaled * (pairs.tables / (scaled @ stacked.T) @ stacked)
+    mass = scaled * (
+        pairs.tables(*[np.arange(len(pairs.sizes))] * 2) / (scaled @ stacked.T) @ stacked
+    )
     assert_allclose(
         naive.stacked(moved), normalised(np.vstack([mass, mass.sum(axis=0)]), pairs.offsets)
     )

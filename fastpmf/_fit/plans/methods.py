@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 from fastpmf._base import policy
 from fastpmf._fit.plans.plan import Stage
@@ -15,6 +14,7 @@ from fastpmf._solvers.em.solver import EM
 from fastpmf._solvers.iterate import Budget, Solver
 from fastpmf._solvers.moments.cnmf import CoupledNMF
 from fastpmf._solvers.moments.ctd import CoupledTensors
+from fastpmf._solvers.moments.divergence import Divergence
 from fastpmf._solvers.problem import Problem
 
 
@@ -65,6 +65,8 @@ class Method:
     needs_pairs: bool = False
     # Whether it maximises the likelihood of rows, with the prior inside its steps.
     fits_rows: bool = False
+    # Whether it can leave zeros, so that the pseudo-rows are added to its result.
+    leaves_zeros: bool = False
     search_ranks: tuple[int, ...] = policy.MARGINAL_RANKS
 
 
@@ -78,7 +80,7 @@ def _em(request: Request, problem: Problem) -> Solver:
 
 def pass_work(problem: Problem, choices: Choices) -> int:
     """Estimate the work of one EM pass of all the fits that are to be averaged."""
-    return choices.n_average * problem.n_sets * problem.rows.pass_cost.work(choices.rank)
+    return choices.n_average * problem.n_sets * problem.pass_cost.work(choices.rank)
 
 
 def is_large_average(request: Request, problem: Problem) -> bool:
@@ -87,13 +89,23 @@ def is_large_average(request: Request, problem: Problem) -> bool:
     return is_average and pass_work(problem, request.choices) >= policy.ROUGH_WORK
 
 
-def _cnmf(usual_weights: str, request: Request, problem: Problem) -> Solver:
-    by_counts = (request.pair_weights or usual_weights) == "counts"
-    return CoupledNMF(problem, cyclic=request.blocks == "cyclic", by_counts=by_counts)
+def divergence_for(request: Request, problem: Problem) -> Divergence:
+    """Prepare what CNMF minimises. As published, it weighs pairs alike, and reads no triples."""
+    is_published = request.method == "cnmf"
+    by_counts = request.pair_weights == "counts" if request.pair_weights else not is_published
+    if is_published or problem.has_rows or not problem.marginals.triples:
+        return problem.divergence(by_counts)
+    return problem.divergence(by_counts, problem.triples(request.max_triples, request.seed))
+
+
+def _cnmf(request: Request, problem: Problem) -> Solver:
+    divergence, smoothing = divergence_for(request, problem), request.choices.smoothing
+    return CoupledNMF(problem, divergence, smoothing, cyclic=request.blocks == "cyclic")
 
 
 def _ctd(request: Request, problem: Problem) -> Solver:
-    return CoupledTensors(problem, problem.triples(request.max_triples, request.seed))
+    triples = problem.triples(request.max_triples, request.seed)
+    return CoupledTensors(problem, triples, request.choices.smoothing)
 
 
 def _spa_pays_for_em(cost: PassCost, n_starts: int) -> bool:
@@ -109,23 +121,20 @@ def _spa_pays_for_ctd(cost: PassCost, n_starts: int) -> bool:
 
 _EM = IterativeMethod(_em, Budget(*policy.EM_BUDGET), _spa_pays_for_em)
 # CNMF has counted the pairs anyway.
-_CNMF = IterativeMethod(partial(_cnmf, "equal"), Budget(*policy.CNMF_BUDGET), lambda *_: True)
+CNMF = IterativeMethod(_cnmf, Budget(*policy.CNMF_BUDGET), lambda *_: True)
 _CTD = IterativeMethod(_ctd, Budget(*policy.CTD_BUDGET), _spa_pays_for_ctd)
-
-# The published CNMF-OPT weighs all pairs alike. Where we choose it, sample sizes count.
-CNMF_BY_COUNTS = replace(_CNMF, solver=partial(_cnmf, "counts"))
 
 METHODS = {
     "auto": Method(
         "em", replace(_EM, refines_spa_start=True), fits_rows=True, search_ranks=policy.EM_RANKS
     ),
-    "spa": Method("spa", None, needs_pairs=True),
-    "cnmf": Method("cnmf", _CNMF, needs_pairs=True),
+    "spa": Method("spa", None, needs_pairs=True, leaves_zeros=True),
+    "cnmf": Method("cnmf", CNMF, needs_pairs=True),
     "em": Method("em", _EM, fits_rows=True, search_ranks=policy.EM_RANKS),
-    "ctd": Method("ctd", _CTD),
+    "ctd": Method("ctd", _CTD, leaves_zeros=True),
 }
 # What a name means where there are no rows.
-_WITHOUT_ROWS = {**METHODS, "auto": Method("cnmf", CNMF_BY_COUNTS, needs_pairs=True)}
+_WITHOUT_ROWS = {**METHODS, "auto": METHODS["cnmf"]}
 
 
 def method_for(request: Request, problem: Problem) -> Method:

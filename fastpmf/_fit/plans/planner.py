@@ -28,7 +28,9 @@ from fastpmf._solvers.problem import Problem
 def make_plan(request: Request, problem: Problem, starts: Parameters | None = None) -> Plan:
     """Plan the fit of `problem`. With `starts`, an iterative method begins from just those."""
     method, choices = method_for(request, problem), request.choices
-    if method.needs_pairs and not problem.pairs.available.any():
+    # One class needs only one-way tables.
+    has_enough = request.method == "auto" and choices.rank == 1
+    if method.needs_pairs and not has_enough and not problem.pairs.available.any():
         raise InputError("No two variables are observed together, so there are no pairs. Use EM.")
 
     stages: list[Stage]
@@ -40,7 +42,7 @@ def make_plan(request: Request, problem: Problem, starts: Parameters | None = No
         stages = [GivenStarts(problem.shapes.points(starts)), _solve(request, problem)]
     stages += [KeepBest(choices.n_average), to_probabilities]
     if not method.fits_rows and not problem.exact:
-        stages.append(AddPseudoRows(choices.smoothing))
+        stages.append(AddPseudoRows(choices.smoothing if method.leaves_zeros else 0))
     if isinstance(request.finish, float):
         penalties = *(x for x in policy.FINISH_PENALTIES if x > request.finish), request.finish
         labelled = labelled_rows(problem, request.target)

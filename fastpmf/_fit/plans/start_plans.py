@@ -1,12 +1,13 @@
 """Plan the stages that make a fit's starts."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 from fastpmf._base import policy
 from fastpmf._fit.plans import starts
 from fastpmf._fit.plans.methods import (
-    CNMF_BY_COUNTS,
+    CNMF,
     PRIORS,
     is_large_average,
     iteration_for,
@@ -74,6 +75,8 @@ def random_starts(request: Request, problem: Problem, count: int) -> list[Stage]
     stages: list[Stage] = [starts.RandomStarts(choices.rank, count * problem.n_sets)]
     if choices.n_average > 1 and problem.schema.has_grouped_numbers:
         stages.append(starts.seed_starts)
+    elif choices.n_average > 1 and not method_for(request, problem).fits_rows:
+        stages.append(starts.soften_starts)
     return [*stages, *PRIORS[choices.prior].start_stages]
 
 
@@ -141,7 +144,7 @@ def _competing(request: Request, problem: Problem, count: int) -> list[Stage]:
 
 
 def _spa_start(request: Request, problem: Problem) -> starts.SpaStart:
-    cnmf = partial(CNMF_BY_COUNTS.solver, request)
+    cnmf = partial(CNMF.solver, replace(request, smoothing=0.0))
     refine = Iterate("starts", cnmf, Budget(*policy.SPA_REFINING_BUDGET))
     refines = iteration_for(request, problem).refines_spa_start
     return starts.SpaStart(Splits(request.split), refine if refines else None)

@@ -45,6 +45,12 @@ def tilt_starts(context: Context, before: Run) -> Run:
     return before
 
 
+def soften_starts(context: Context, before: Run) -> Run:
+    """Move random starts toward the marginals: tables cannot undo a start's own dependence."""
+    starts = before.parameters
+    return Run(starts.mixed_with(context.problem.independent(starts.rank), policy.SOFT_START_MIX))
+
+
 def seed_starts(context: Context, before: Run) -> Run:
     """Centre each class of random starts on a random row, since numbers may fill little space."""
     problem, starts = context.problem, before.parameters

@@ -28,6 +28,7 @@ from fastpmf._fit.tuning.search import (
     affordable_passes,
     useful_tolerance,
 )
+from fastpmf._fit.tuning.table_search import TableSearch
 from fastpmf._model.model import Model
 from fastpmf._schema.scales import looks_like_ratings
 from fastpmf._schema.schema import ReadOnly
@@ -40,13 +41,17 @@ def choose(problem: Problem, request: Request, inputs: SearchInputs, monitor: Mo
     request = init_of(request).settle(request, problem)
     if isinstance(request.init, Model) and method_for(request, problem).fits_rows:
         request = _as_before(problem, request, request.init)
-    may_finish = request.finish == "auto" and request.target is not None and _is_open(request)
+    elif isinstance(request.init, Model) and request.method == "auto":
+        request = _as_before_on_tables(request, request.init)
+    has_labels = request.target is not None and problem.has_rows
+    may_finish = request.finish == "auto" and has_labels and _is_open(request)
     if request.finish == "auto":
         request = replace(request, finish=None)
     search = partial(_searched, inputs=inputs, monitor=monitor, may_finish=may_finish)
     if request.dependent == "auto":
         request = _without_groups(problem, request)
-        may_group = _is_open(request) and init_of(request).is_random and not inputs.listed
+        is_table = problem.has_rows and not inputs.listed
+        may_group = _is_open(request) and init_of(request).is_random and is_table
         if may_group and (decision := choose_groups(problem, request, inputs, search)):
             return decision
         problem = with_bins_alone(problem)
@@ -73,7 +78,7 @@ def _searched(
     if not (folds := make_folds(searched, request, inputs, bool(ratings))):
         return None
 
-    kind = CoarseSearch if problem.schema.has_grouped_numbers and request.rank is None else Search
+    kind = _kind_of_search(problem, request)
     search, svd, rival = kind(folds, request, priors, monitor), None, None
     if ratings and inputs.listed and _is_default(request):
         svd, rival = try_svd_start(folds, searched, request)
@@ -94,10 +99,20 @@ def _searched(
         *(_describe_other(other, other is winner) for other in others),
     )
     final = _posed(problem, winner.request, inputs)
-    if isinstance(search, CoarseSearch):
+    if isinstance(search, CoarseSearch | TableSearch):
         return Decision(final, search.final_request(best, final), trials, score=best.score)
     decided = _sized(final, request, winner.request, search.fits_wanted(best))
     return Decision(final, decided, trials, score=winner.score)
+
+
+def _kind_of_search(problem: Problem, request: Request) -> type[Search]:
+    if problem.schema.has_grouped_numbers and request.rank is None:
+        return CoarseSearch
+    # With no prior, rows choose the rank of a single fit, which is the method as published.
+    is_published = request.smoothing == 0 and not problem.exact
+    may_average = request.n_average != 1 and init_of(request).is_random and not is_published
+    by_cnmf = method_for(request, problem) is METHODS["cnmf"]
+    return TableSearch if by_cnmf and (may_average or request.rank is not None) else Search
 
 
 def _priors_to_try(problem: Problem, request: Request, inputs: SearchInputs) -> list[str]:
@@ -126,11 +141,6 @@ def _sized(problem: Problem, asked: Request, decided: Request, n_wanted: float) 
 
 def _checked(problem: Problem, request: Request, inputs: SearchInputs) -> Request:
     """Refuse what this data cannot give."""
-    if not problem.has_rows and (request.rank is None or inputs.validation is not None):
-        raise InputError(
-            "Marginals leave no rows to hold out, so the rank cannot be chosen or validated. "
-            "Give it, as in fit(marginals, 5)."
-        )
     if PRIORS[request.choices.prior].shares_scale and not method_for(request, problem).fits_rows:
         raise InputError(
             f"prior={request.prior!r} needs EM, and so rows. Leave prior out, or use "
@@ -141,6 +151,7 @@ def _checked(problem: Problem, request: Request, inputs: SearchInputs) -> Reques
             "smoothing is not applied, since probabilities alone have no rows to weigh it "
             "against. Give Marginals.from_tables their n_rows, or leave smoothing out."
         )
+    if problem.exact:
         request = replace(request, smoothing=0.0)
     needs_rows = isinstance(request.finish, float) or init_of(request).stands_alone
     if needs_rows and not problem.has_rows:
@@ -178,14 +189,23 @@ def _as_before(problem: Problem, request: Request, start: Model) -> Request:
     return request
 
 
+def _as_before_on_tables(request: Request, start: Model) -> Request:
+    """Let a warm start from a fit to tables keep its prior, and stop as early as that did."""
+    if start.report is None or start.report.method != "cnmf":
+        return request
+    names = [name for name in ("smoothing", "max_iter", "tol") if getattr(request, name) is None]
+    return replace(request, **{name: start.settings[name] for name in names})
+
+
 def _needs_search(problem: Problem, request: Request, inputs: SearchInputs) -> bool:
     if request.rank is None:
         return True
-    if request.smoothing is not None or not method_for(request, problem).fits_rows:
+    fits_rows = method_for(request, problem).fits_rows
+    if request.smoothing is not None or not (fits_rows or request.method == "auto"):
         return False
     if isinstance(request.init, Model):
         return False  # It may have been fitted on the very rows that would be held out.
-    return inputs.validation is not None or not _is_ample(problem, request.rank)
+    return not fits_rows or inputs.validation is not None or not _is_ample(problem, request.rank)
 
 
 def _is_ample(problem: Problem, rank: int) -> bool:

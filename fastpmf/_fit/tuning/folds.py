@@ -37,8 +37,15 @@ class SearchInputs:
 def make_folds(
     problem: Problem, request: Request, inputs: SearchInputs, ratings: bool
 ) -> list[holdout.Fold]:
-    """Hold out the validation data, or else some rows, or some cells of listed `ratings`."""
-    rng, rows = np.random.default_rng([request.seed, 1]), problem.rows
+    """Hold out the validation data, or else some counts, rows, or cells of listed `ratings`."""
+    rng = np.random.default_rng([request.seed, 1])
+    if not problem.has_rows:
+        if inputs.validation is None:
+            return holdout.split_counts(problem, rng)
+        held = align(inputs.validation, problem.schema, "ignore")
+        return [_checked(holdout.row_fold(problem, held, inputs.target))]
+
+    rows = problem.rows
     n_cells = policy.RANK_SEARCH_CELLS if request.rank is None else policy.PRIOR_SEARCH_CELLS
     n_cells = max(n_cells, policy.SEARCH_CELLS_PER_LEVEL * len(problem.level_shares))
     n_rows = max(policy.SEARCH_FEWEST_ROWS, n_cells * rows.n_rows // max(rows.n_cells, 1))
@@ -61,12 +68,16 @@ def make_folds(
     if fold is None:
         training = problem if rows.n_rows <= n_rows else problem.on(rows.sample(n_rows, rng))
         fold = holdout.row_fold(training, held, inputs.target)
+    return [_checked(fold)]
+
+
+def _checked(fold: holdout.Fold) -> holdout.Fold:
     if not fold.weight:
         raise InputError(
             "validation has no rows with anything observed, or none in which the target is "
             "observed. Give it some, or leave it out."
         )
-    return [fold]
+    return fold
 
 
 def _further_cells(problem: Problem, inputs: SearchInputs, held: Block) -> holdout.Fold | None:

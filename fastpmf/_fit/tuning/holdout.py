@@ -1,4 +1,4 @@
-"""Rows or cells that are held out, and a model's score on them."""
+"""Rows, cells or counts that are held out, and a model's score on them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
+from fastpmf._marginals.thinning import thin
 from fastpmf._model import queries
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, Dense, Sparse, merge_duplicates, reweight, weights_of
@@ -28,6 +29,8 @@ class Fold:
     totals: Callable[[Parameters], Floats]
     weight: float
     errors: Callable[[Parameters], Floats] | None = None
+    # The share of the score within which this data cannot tell fits apart.
+    slack: float = 0.0
 
     def score(self, fits: Parameters) -> Floats:
         """Return the held-out log-likelihood of the average of `fits`, and their mean one."""
@@ -105,6 +108,32 @@ def split_cells(problem: Problem, block: Sparse, rng: np.random.Generator) -> li
         given = block.keep(parts != part)
         folds.append(cell_fold(problem.on(given), given, block.keep(parts == part), None))
     return [fold for fold in folds if fold.weight]
+
+
+def split_counts(problem: Problem, rng: np.random.Generator) -> list[Fold]:
+    """Hold out a fifth of every table's counts. Exact tables are scored on themselves."""
+    if problem.exact:
+        return [_table_fold(problem, problem, policy.EXACT_ROWS)]
+    folds = []
+    for _ in range(_n_folds(problem.n_cells * policy.HOLDOUT_PARTS, policy.ENOUGH_TABLE_CELLS)):
+        parts = thin(problem.marginals, 1 / policy.HOLDOUT_PARTS, rng)
+        training, held = (Problem(part, problem.pool) for part in parts)
+        if training.pairs.available.any() and held.pairs.available.any():
+            folds.append(_table_fold(training, held))
+    return folds
+
+
+def _table_fold(problem: Problem, held: Problem, n_rows: float | None = None) -> Fold:
+    """Score by minus the divergence, which is the tables' log-likelihood up to a constant."""
+    divergence = held.divergence(True, held.marginals.triples)
+    weight = n_rows or float(divergence.samples.n_rows.mean())
+
+    def totals(fits: Parameters) -> Floats:
+        alone = [divergence.of(fits[n]) for n in range(fits.n_starts)]
+        together = divergence.of(fits.average()) if len(alone) > 1 else alone[0]
+        return np.array([-weight * together, -weight * np.mean(alone)])
+
+    return Fold(problem, totals, weight, slack=policy.TABLE_SLACK)
 
 
 def as_cells(

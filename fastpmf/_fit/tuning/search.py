@@ -154,7 +154,7 @@ class Search:
     def _usual_average(self) -> int:
         if not self._method.fits_rows:
             return 1
-        work = self._problem.rows.pass_cost.work(policy.ALWAYS_TRIED_RANK)
+        work = self._problem.pass_cost.work(policy.ALWAYS_TRIED_RANK)
         return (
             policy.SEARCH_AVERAGE
             if 2 * work <= policy.SEARCH_MOST_WORK
@@ -210,10 +210,10 @@ class Search:
         return self._challenge(best, self._try(missed.choices._replace(smoothing=stronger[0])))
 
     def _affordable(self, rank: int) -> bool:
-        rows = self._problem.rows
-        if rank > rows.n_rows:
+        problem = self._problem
+        if problem.has_rows and rank > problem.rows.n_rows:
             return False
-        is_cheap = rows.pass_cost.work(rank) <= policy.SEARCH_MOST_WORK
+        is_cheap = problem.pass_cost.work(rank) <= policy.SEARCH_MOST_WORK
         return is_cheap or rank <= policy.ALWAYS_TRIED_RANK
 
     def _tune(self, choices: Choices, starts: list[Parameters] | None = None) -> Trial:
@@ -259,7 +259,7 @@ class Search:
         def on_fold(number: int) -> tuple[Parameters, float, float]:
             return self._fit_fold(number, choices, starts[number] if starts else None)
 
-        work = self._problem.rows.pass_cost.work(choices.rank) * choices.n_average
+        work = self._problem.pass_cost.work(choices.rank) * choices.n_average
         each = self._problem.pool.map if work > policy.FOLD_TASK else map
         fits, together, alone = zip(*each(on_fold, range(len(self._folds))), strict=True)
         trial = Trial(choices, sum(together) / self._held_weight, sum(alone) / self._held_weight)
@@ -276,10 +276,13 @@ class Search:
         self, number: int, choices: Choices, starts: Parameters | None
     ) -> tuple[Parameters, float, float]:
         """Return quick fits of one fold, the score of their average, and their mean score."""
-        fold, n_init = self._folds[number], 1 if self._request.rank is None else 2
-        fits = quick_fits(fold.problem, number, self._request.deciding(choices), n_init, starts)
-        together, alone = fold.score(fits).tolist()
+        fits = self._quick_fits(number, choices, starts)
+        together, alone = self._folds[number].score(fits).tolist()
         return fits, together, alone
+
+    def _quick_fits(self, number: int, choices: Choices, starts: Parameters | None) -> Parameters:
+        problem, n_init = self._folds[number].problem, 1 if self._request.rank is None else 2
+        return quick_fits(problem, number, self._request.deciding(choices), n_init, starts)
 
 
 def quick_fits(

@@ -13,6 +13,7 @@ from fastpmf._kernels.contractions import contract_firsts, contract_halves, cont
 from fastpmf._kernels.simplex import solve_factor, solve_weights
 from fastpmf._kernels.vector import LANES
 from fastpmf._marginals.marginal_counts import Tables
+from fastpmf._marginals.noise import sample_sizes
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.iterate import Solver
 from fastpmf._solvers.problem import Problem
@@ -26,9 +27,12 @@ class CoupledTensors(Solver):
 
     The factors are updated in order. So `j` meets the old `A_k` and `A_m`, while `k` and `m`
     both meet the new `A_j` and share that product: a sweep reads each table twice.
+
+    The prior is a ridge toward the marginals. It moves a class of average weight as far as
+    `smoothing` pseudo-rows would.
     """
 
-    def __init__(self, problem: Problem, triples: Tables) -> None:
+    def __init__(self, problem: Problem, triples: Tables, smoothing: float = 0) -> None:
         self._problem, offsets = problem, problem.schema.offsets
         self._levels = [slice(*bounds) for bounds in pairwise(offsets.tolist())]
         keys = sorted(triples, key=lambda key: (key[1:], key[0]))
@@ -36,8 +40,15 @@ class CoupledTensors(Solver):
         sizes = n_levels[places].prod(axis=1)
         starts = np.cumsum(sizes) - sizes
         counts = np.concatenate([triples[key].ravel() for key in keys])
-        self._tables = counts / np.repeat(np.add.reduceat(counts, starts), sizes)
+        noise = np.array([problem.variances.get(key, 0.0) for key in keys]) * sizes
+        n_rows = sample_sizes(np.add.reduceat(counts, starts), noise)
+        self._tables = counts / np.repeat(n_rows, sizes)
         self._squared_norm = np.square(self._tables).sum()
+
+        # A factor's curvature in a table is the product of the other factors' squared norms.
+        norms = np.add.reduceat(problem.level_shares**2, offsets[:-1])[places]
+        ridges = smoothing * (norms.prod(axis=1) / n_rows)[:, None] / norms
+        self._ridges = np.bincount(places.ravel(), ridges.ravel(), len(n_levels))
 
         self._firsts = places[:, 0].copy()
         pairs, begins = np.unique(places[:, 1:], axis=0, return_index=True)
@@ -78,6 +89,10 @@ class CoupledTensors(Solver):
         contract_pairs(self._tables, self._pairs, self._firsts, *model, sides, first_grams)
         side, gram = (sides * stacked).sum(axis=0), (first_grams * grams).sum(axis=0)
         objective = self._squared_norm - 2 * side @ weights + weights @ gram @ weights
+        shares, ridges = self._problem.level_shares[:, None], self._ridges / rank
+        if has_prior := ridges.any():
+            distances = np.square(point.factors - shares).sum(axis=1)
+            objective += ridges @ np.add.reduceat(distances, point.offsets[:-1])
 
         # A triple's last variable meets only new factors, which is what the weights need.
         last_sides, last_grams = np.zeros(stacked.shape), np.zeros(grams.shape)
@@ -86,7 +101,11 @@ class CoupledTensors(Solver):
             contract_firsts(self._tables, pairs, self._firsts, *model, halves)
             contract_halves(halves, pairs, 0, *model, sides, first_grams)
             factor, side = stacked[levels[n]], (sides[levels[n]] + last_sides[levels[n]]) * weights
-            solve_factor((first_grams[n] + last_grams[n]) * outer, side, factor, _COLUMN_SWEEPS)
+            gram = (first_grams[n] + last_grams[n]) * outer
+            if has_prior:
+                gram[:rank, :rank] += ridges[n] * np.eye(rank)
+                side[:, :rank] += ridges[n] * shares[levels[n]]
+            solve_factor(gram, side, factor, _COLUMN_SWEEPS)
             grams[n] = factor.T @ factor
             contract_halves(halves, pairs, 1, *model, last_sides, last_grams)
 

@@ -46,12 +46,12 @@ def spa(pairs: Pairs, split: Ints, rank: int) -> Parameters:
     """Factorise `X = W H.T`, with `split` in `W`. It may find fewer classes than `rank`."""
     across = other_side(pairs, split)
     down, columns = pairs.levels_of(split), pairs.levels_of(across)
-    matrix = pairs.tables[np.ix_(down, columns)]
+    matrix = pairs.tables(split, across)
     anchors = _anchors(
         pairs, matrix, pairs.counts[np.ix_(down, columns)].sum(axis=0) / len(split), rank
     )
 
-    found = Parameters.of(np.zeros((len(pairs.tables), len(anchors))), 0.0, pairs.offsets)
+    found = Parameters.of(np.zeros((len(pairs.counts), len(anchors))), 0.0, pairs.offsets)
     stacked = found.factors
     stacked[down] = matrix[:, anchors]
     found.normalise()
@@ -64,11 +64,9 @@ def spa(pairs: Pairs, split: Ints, rank: int) -> Parameters:
     known = np.isin(np.arange(len(pairs.sizes)), [*split, *across])
     while (reach := np.where(known, 0, pairs.available[:, known] @ pairs.sizes[known])).any():
         n = reach.argmax(axis=0, keepdims=True)
-        partners = pairs.levels_of(np.flatnonzero(known & pairs.available[n[0]]))
-        levels = pairs.levels_of(n)
-        stacked[levels] = _nonnegative_solve(
-            stacked[partners], pairs.tables[np.ix_(partners, levels)]
-        )
+        partners = np.flatnonzero(known & pairs.available[n[0]])
+        basis = stacked[pairs.levels_of(partners)]
+        stacked[pairs.levels_of(n)] = _nonnegative_solve(basis, pairs.tables(partners, n))
         found.normalise()
         known[n] = True
     isolated = pairs.levels_of(np.flatnonzero(~known))

@@ -10,7 +10,6 @@ from fastpmf._base.errors import InputError, listing
 from fastpmf._parameters import Parameters
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.moments import spa
-from fastpmf._solvers.moments.cnmf import CoupledNMF
 from fastpmf._solvers.problem import Problem
 
 
@@ -40,11 +39,11 @@ class Splits:
 def best_spa(problem: Problem, splits: list[Ints], rank: int) -> tuple[Parameters, float]:
     """Run SPA on each split. Return the result that fits the pairs best, and its divergence."""
     results = [spa.spa(problem.pairs, split, rank) for split in splits]
-    cnmf = CoupledNMF(problem, cyclic=False, by_counts=False)
+    divergence = problem.divergence(by_counts=False)
     divergences = []
     for result in results:
         # SPA leaves exact zeros, at which the divergence is infinite.
         positive = result.like(np.maximum(result.array, policy.LEAST_PROBABILITY))
-        divergences.append(cnmf.step(positive.as_start(), np.zeros(1, np.int64))[0][0])
+        divergences.append(divergence.of(positive))
     best = int(np.argmin(divergences))
     return results[best], float(divergences[best])
