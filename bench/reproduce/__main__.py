@@ -5,6 +5,7 @@ from bench.reproduce import (
     classification,
     covariates,
     coverage,
+    crosstabs,
     crowd,
     defaults,
     density,
@@ -27,6 +28,6 @@ if __name__ == "__main__":
     scripts = (
         *(recovery, exact_pairs, tables, classification, recommendation, tastes, density),
         *(defaults, crowd, shapes, imputation, associations, coverage, covariates, designs),
-        *(profiles, residuals, mixed, dependence),
+        *(profiles, residuals, mixed, dependence, crosstabs),
     )
     run(*(script.main for script in scripts))

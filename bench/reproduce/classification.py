@@ -57,6 +57,7 @@ def main(quick):
     tables = {"votes": votes, "votes, gap as a level": votes.fillna("none")}
     tables |= {name: public.uci(name) for name in ("car", "credit", "soybean")}
     learners = {name: partial(ours, options) for name, options in REAL_DATA_METHODS.items()}
+    learners["CNMF with a prior"] = partial(ours, {"method": "cnmf"})
     learners |= {name: partial(baseline, models) for name, models in BASELINES.items()}
     n_trials = 1 if quick else 20
 

@@ -8,11 +8,11 @@ import numpy as np
 from bench.suite.public import AbsentError
 
 METHODS = {
-    "CNMF-SPA": {"method": "spa"},
-    "CNMF-OPT": {"method": "cnmf", "init": "spa"},
+    "CNMF-SPA": {"method": "spa", "smoothing": 0},
+    "CNMF-OPT": {"method": "cnmf", "init": "spa", "smoothing": 0},
     "CNMF-SPA-EM": {"method": "em", "init": "spa", "smoothing": 0},
     "RAND-EM": {"method": "em", "init": "random", "smoothing": 0},
-    "CTD": {"method": "ctd", "init": "random"},
+    "CTD": {"method": "ctd", "init": "random", "smoothing": 0},
     "default": {},
 }
 REAL_DATA_METHODS = {name: options for name, options in METHODS.items() if name != "RAND-EM"}

@@ -105,3 +105,10 @@ class GivenRank(_Solver):
 class Default(_Solver):
     params = sizes("small")
     options = {"rank": "auto"}
+
+
+class FromPairs(_Solver):
+    """The rank and the prior are chosen from the counts alone."""
+
+    def fit(self, data):
+        return fastpmf.fit(fastpmf.count_marginals(data))
