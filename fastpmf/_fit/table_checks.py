@@ -5,6 +5,7 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import listing, warn
 from fastpmf._marginals.marginal_counts import MarginalCounts
+from fastpmf._marginals.noise import row_shares
 from fastpmf._marginals.samples import Samples
 from fastpmf._model.match import TableMatch
 from fastpmf._parameters import Parameters
@@ -29,7 +30,7 @@ def table_match(counts: MarginalCounts, model: Parameters) -> TableMatch:
     """Measure how far each table is from the model's, and from what chance would leave."""
     samples, offsets = Samples.of(counts), model.offsets
     # The variance of a share is `share * (1 - share) * sampling + noise`.
-    sampling = np.zeros(len(samples.n_rows)) if counts.exact else 1 / samples.n_rows
+    sampling = np.zeros(len(samples.n_rows)) if counts.exact else row_shares(samples.n_rows)
     noise = samples.variances / samples.n_rows / samples.n_rows
     errors = np.zeros((2, len(noise)))
 

@@ -8,6 +8,7 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import listing, warn
 from fastpmf._marginals.marginal_counts import Places, Tables
+from fastpmf._marginals.noise import row_shares
 from fastpmf._schema.schema import Schema
 
 # Standard errors that chance does not reach, in thousands of tables or with Laplace noise.
@@ -92,7 +93,7 @@ def _margins(
     ).T[..., None]
     # A noisy sum may be anything, even zero, so its error is the least that it counts for.
     sizes = np.maximum(counts.sum(axis=1, keepdims=True), np.sqrt(variance * cells * n_levels))
-    sampling = np.zeros_like(sizes) if exact else 1 / np.maximum(sizes, 1)
+    sampling = np.zeros_like(sizes) if exact else row_shares(sizes)
     # Rounding errors add up along a margin, but mostly cancel in a long one.
     slack = _LEAST_SLACK + step * np.minimum(cells / 2, 2 * np.sqrt(cells))
     return _Margins(counts / sizes, variance * cells / sizes / sizes, sampling, slack)

@@ -26,6 +26,11 @@ def sample_sizes(totals: Floats, variances: Floats) -> Floats:
     return np.where(variances > 0, sizes, totals)
 
 
+def row_shares(sizes: Floats) -> Floats:
+    """Return the share of each table that one row makes up, which is at most all of it."""
+    return 1 / np.maximum(sizes, 1)
+
+
 def effective_sizes(sizes: Floats, variances: Floats) -> Floats:
     """Count the rows that would tell as much with no noise. `variances` are the tables' sums'."""
     return sizes * (sizes / (sizes + variances))

@@ -54,6 +54,18 @@ def test_cross_tabs_of_tiny_counts_give_a_model():
     assert_allclose(fit(marginals).marginal("b", "c"), table / 8, atol=0.13)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"rank": 2}, *({"rank": 2, "method": name, "smoothing": 1} for name in ("cnmf", "ctd"))],
+)
+@pytest.mark.parametrize("scale", [1e-320, 5e-324])
+@pytest.mark.filterwarnings("ignore::fastpmf.FastPMFWarning")
+def test_a_prior_outweighs_tables_of_far_less_than_a_row(options, scale):
+    triple = np.array([[[9, 3], [1, 3]], [[3, 1], [3, 9]]]) * scale
+    model = fit(Marginals.from_tables({("a", "b", "c"): triple}), **options)
+    assert_allclose(model.marginal("a", "b"), 0.25, atol=0.03)
+
+
 @pytest.fixture(scope="module")
 def padded():
     """A table, and the same with rows in which nothing is observed."""

@@ -97,7 +97,8 @@ class TableSearch(Search):
         """The rows that would tell as much as a table does, and the tables of each variable."""
         samples = divergence_for(self._request, self._problem).samples
         n_rows = effective_sizes(samples.n_rows, samples.variances * samples.n_cells)
-        return float(np.median(n_rows)), float(samples.orders.sum() / len(self._problem.schema))
+        n_tables = samples.orders.sum() / len(self._problem.schema)
+        return max(float(np.median(n_rows)), 1), float(n_tables)
 
     def _pull(self, choices: Choices) -> float:
         """Return about the strength of dependence that a prior takes away, as a correlation."""

@@ -5,6 +5,7 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels.simplex import mirror_step
+from fastpmf._marginals.noise import row_shares
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.iterate import Solver
 from fastpmf._solvers.moments.divergence import Divergence
@@ -38,7 +39,8 @@ class CoupledNMF(Solver):
             self._information = stacked(divergence.information)
             self._excess = stacked(divergence.weights) - self._information
         if self._has_prior:
-            self._pseudo_counts = stacked(smoothing * divergence.weights / samples.n_rows)
+            one_row = divergence.weights * row_shares(samples.n_rows)
+            self._pseudo_counts = stacked(smoothing * one_row)
             self._pseudo_counts[:-1, 0] *= self._shares
         self._isolated = np.flatnonzero(stacked(np.where(samples.orders > 1, 1.0, 0.0))[:-1] == 0)
 

@@ -13,7 +13,7 @@ from fastpmf._kernels.contractions import contract_firsts, contract_halves, cont
 from fastpmf._kernels.simplex import solve_factor, solve_weights
 from fastpmf._kernels.vector import LANES
 from fastpmf._marginals.marginal_counts import Tables
-from fastpmf._marginals.noise import sample_sizes
+from fastpmf._marginals.noise import row_shares, sample_sizes
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.iterate import Solver
 from fastpmf._solvers.problem import Problem
@@ -47,7 +47,7 @@ class CoupledTensors(Solver):
 
         # A factor's curvature in a table is the product of the other factors' squared norms.
         norms = np.add.reduceat(problem.level_shares**2, offsets[:-1])[places]
-        ridges = smoothing * (norms.prod(axis=1) / n_rows)[:, None] / norms
+        ridges = smoothing * (norms.prod(axis=1) * row_shares(n_rows))[:, None] / norms
         self._ridges = np.bincount(places.ravel(), ridges.ravel(), len(n_levels))
 
         self._firsts = places[:, 0].copy()
