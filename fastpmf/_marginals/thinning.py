@@ -49,8 +49,13 @@ def thin(
     for own in spans:
         pairs[own.stop :, own] = pairs[own, own.stop :].T
 
+    def filled(tables: Tables) -> Tables:
+        """Leave out a table whose few rows all went to the other part."""
+        return {key: table for key, table in tables.items() if table.any()}
+
     def part(size: float, pairs: Floats, triples: Tables, singles: Tables) -> MarginalCounts:
         np.fill_diagonal(pairs, size * counts.pairs.diagonal())
+        triples, singles = filled(triples), filled(singles)
         variances = {key: size * variance for key, variance in counts.variances.items()}
         return replace(counts, pairs=pairs, triples=triples, singles=singles, variances=variances)
 

@@ -139,3 +139,18 @@ def test_the_truth_misses_the_tables_by_what_chance_is_said_to(truth, noise):
     tables = Marginals.from_tables(pairs_of(truth, 5000, noise), noise=noise or None)
     match = fit(tables, init=truth, max_iter=0, smoothing=0)._model.match
     assert_allclose(match.mean, match.mean_by_chance, rtol=0.2)
+
+
+@pytest.mark.parametrize(
+    "small",
+    [
+        {("a",): np.array([1, 0])},
+        {("a", "c"): np.eye(2)},
+        {("a", "b", "c"): np.eye(2)[:, :, None] * np.eye(2)},
+        {("a", "c"): np.eye(2) * 5e-324},
+    ],
+)
+def test_a_table_too_small_to_split_leaves_the_others_their_say(small):
+    table = np.array([[300, 100], [100, 300]])
+    model = fit(Marginals.from_tables({("a", "b"): table, ("b", "c"): table} | small))
+    assert_allclose(model.marginal("a", "b"), table / 800, atol=0.02)

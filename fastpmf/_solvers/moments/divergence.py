@@ -25,7 +25,8 @@ class Divergence:
         self._pool, self._sizes, self._has_singles = pool, counts.schema.sizes, bool(counts.singles)
         self.samples = samples = Samples.of(counts)
         n_rows, n_variables = samples.n_rows, len(self._sizes)
-        self.weights = n_rows / n_rows.mean() if by_counts else np.ones(len(n_rows))
+        weights = n_rows / n_rows.mean() if by_counts else np.ones(len(n_rows))
+        self.weights = np.maximum(weights, policy.LEAST_PROBABILITY)
         self._noise = samples.variances / n_rows
         # Each table's `w * (shares + v)`: their sum, and the largest of them.
         self._sums, self._peaks = np.zeros((2, len(n_rows)))
