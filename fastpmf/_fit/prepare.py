@@ -130,8 +130,7 @@ def _prepared(problem: Problem, request: Request) -> Problem:
 
 def _without_empty(problem: Problem, target: Name | None) -> Problem:
     schema = problem.schema
-    owners = np.repeat(np.arange(len(schema)), schema.sizes)
-    seen = np.bincount(owners, problem.level_counts, len(schema)) > 0
+    seen = np.bincount(schema.owners, problem.level_counts, len(schema)) > 0
     if seen.all():
         return problem
     empty = [name for name, is_observed in zip(schema.names, seen, strict=True) if not is_observed]

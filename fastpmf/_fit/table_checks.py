@@ -34,7 +34,7 @@ def table_match(counts: MarginalCounts, model: Parameters) -> TableMatch:
     noise = samples.variances / samples.n_rows / samples.n_rows
     errors = np.zeros((2, len(noise)))
 
-    owners = np.arange(len(counts.schema)).repeat(counts.schema.sizes)
+    owners = counts.schema.owners
     # The pairs are in the order of their first variables, and each one's are compared together.
     bounds = np.searchsorted(samples.places[samples.orders == 2, 0], np.arange(len(offsets)))
     for n in np.flatnonzero(np.diff(bounds)).tolist():

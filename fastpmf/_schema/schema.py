@@ -310,6 +310,11 @@ class Schema:
     def __getitem__(self, name: Name) -> Variable:
         return self.variables[self.index(name)]
 
+    @property
+    def owners(self) -> Ints:
+        """Each stacked level's variable, by its place."""
+        return np.arange(len(self)).repeat(self.sizes)
+
     @cached_property
     def entries(self) -> dict[Name, tuple[Variable, int]]:
         """Map each name to its variable and its first stacked level."""

@@ -56,7 +56,7 @@ def _probing_rows(schema: Schema, blurred: Parameters, data: Block | None) -> De
     # Each row is aimed at one class and one stacked level.
     n_rows = max(_FEWEST_ROWS, 2 * n_targets)
     targets, classes = np.divmod(np.arange(n_rows) % n_targets, blurred.rank)
-    owners = np.repeat(np.arange(len(schema)), schema.sizes)[targets]
+    owners = schema.owners[targets]
     factors = map(blurred.factor, range(len(schema)))
     codes = np.array([draw(factor, classes, rng) + 1 for factor in factors], np.uint16)
     codes[owners, np.arange(n_rows)] = targets - schema.offsets[owners] + 1

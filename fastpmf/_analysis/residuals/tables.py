@@ -55,7 +55,7 @@ def _expected_with_gaps(schema: Schema, block: Block, posterior: Floats) -> Floa
     from scipy.sparse import csr_array
 
     cells = block.sparse()
-    ones, owners = np.ones(cells.n_cells), np.arange(len(schema)).repeat(schema.sizes)
+    ones, owners = np.ones(cells.n_cells), schema.owners
     levels = csr_array((ones, cells.cells, cells.bounds), shape=(len(cells), len(owners))).T.tocsr()
     answered = csr_array((ones, cells.variables(), cells.bounds), shape=(len(cells), len(schema)))
     seen = answered.toarray() if isinstance(block, Dense) else answered

@@ -75,7 +75,7 @@ def groups_of_labels(problem: Problem) -> Groups:
 def _information(problem: Problem) -> tuple[Floats, Floats]:
     """Return the nats that each pair shares beyond chance, and that the first of it has in all."""
     counts, schema = problem.pairs.counts, problem.schema
-    totals, owners = problem.pairs.totals, np.arange(len(schema)).repeat(schema.sizes)
+    totals, owners = problem.pairs.totals, schema.owners
     # Each level's count among the rows that observe each other variable.
     margins = np.add.reduceat(counts, schema.offsets[:-1], axis=1)
     margins[np.arange(len(owners)), owners] = 0

@@ -36,7 +36,7 @@ class SharedScale:
         self._problem, schema = problem, problem.schema
         places = problem.scale_places
         self._on_scale = np.flatnonzero(places >= 0)
-        owners = np.repeat(np.arange(len(schema)), schema.sizes)[self._on_scale]
+        owners = schema.owners[self._on_scale]
         items, item_of_level = np.unique(owners, return_inverse=True)
         if len(items) < 2:
             raise InputError(

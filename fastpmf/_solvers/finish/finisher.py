@@ -51,7 +51,7 @@ class Finisher:
         self._shape = starts.n_starts, self._offsets[-1] + 1, width
         self.moves = np.zeros((starts.n_starts, self._shape[1] * width))
         self.n_passes = 0
-        self._owners = np.arange(len(schema)).repeat(schema.sizes)
+        self._owners = schema.owners
 
     def descend(self, problem: Problem, penalty: float, n_steps: int) -> Parameters:
         """Go on from the last move, on rows that have the target. Return the parameters reached."""

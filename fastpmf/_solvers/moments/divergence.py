@@ -32,9 +32,9 @@ class Divergence:
         self._sums, self._peaks = np.zeros((2, len(n_rows)))
 
         self._pairs = self._stack_pairs(counts)
-        self._owners = np.arange(n_variables).repeat(self._sizes)
-        if not self._noise.any():
-            self._owners[:] = 0
+        # With no noise, all levels read one row of zeros.
+        owners = counts.schema.owners
+        self._owners = owners if self._noise.any() else np.zeros_like(owners)
         noise = samples.by_pair(self._noise, n_variables)[: self._owners.max() + 1]
         self._pair_noise = _slabs(noise.repeat(self._sizes, axis=1))
         self._singles, self._single_noise = np.zeros((2, len(self._owners)))
