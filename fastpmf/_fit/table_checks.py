@@ -7,6 +7,7 @@ from fastpmf._base.errors import listing, warn
 from fastpmf._marginals.marginal_counts import MarginalCounts
 from fastpmf._marginals.noise import row_shares
 from fastpmf._marginals.samples import Samples
+from fastpmf._model.marginal import joint_cells
 from fastpmf._model.match import TableMatch
 from fastpmf._parameters import Parameters
 
@@ -50,10 +51,7 @@ def table_match(counts: MarginalCounts, model: Parameters) -> TableMatch:
 
     others = counts.singles | counts.triples
     for t, (places, table) in enumerate(others.items(), start=bounds[-1]):
-        product = model.weights[None]
-        for n in places[:-1]:
-            product = (product[:, None] * model.factor(n)).reshape(-1, model.rank)
-        expected = (product @ model.factor(places[-1]).T).ravel()
+        expected = joint_cells(model.weights, [model.factor(n) for n in places])
         seen = table.ravel() / samples.n_rows[t]
         errors[:, t] = _distances(seen, expected, sampling[t], noise[t]).sum(axis=1)
 

@@ -34,13 +34,20 @@ def marginal(model: Model, names: Sequence[Name]) -> Floats:
     factors, half = list(tables.values()), len(tables) // 2
     halves = [math.prod(map(len, each)) for each in (factors[:half], factors[half:])]
     _check_room(shape, 1 + sum(halves) * model.rank / math.prod(shape), len(names))
-    down, across = model.weights[None], np.ones((1, model.rank))
-    for factor in factors[:half]:
-        down = (down[:, None] * factor).reshape(-1, model.rank)
-    for factor in factors[half:]:
-        across = (across[:, None] * factor).reshape(-1, model.rank)
     order = [names.index(name) for members in tables for name in members]
-    return (down @ across.T).reshape([shape[n] for n in order]).transpose(np.argsort(order))
+    cells = joint_cells(model.weights, factors)
+    return cells.reshape([shape[n] for n in order]).transpose(np.argsort(order))
+
+
+def joint_cells(weights: Floats, factors: Sequence[Floats]) -> Floats:
+    """List the cells of the factors' joint table. Multiplying each half apart saves memory."""
+    rank, half = len(weights), len(factors) // 2
+    down, across = weights[None], np.ones((1, rank))
+    for factor in factors[:half]:
+        down = (down[:, None] * factor).reshape(-1, rank)
+    for factor in factors[half:]:
+        across = (across[:, None] * factor).reshape(-1, rank)
+    return (down @ across.T).ravel()
 
 
 def _check_room(shape: Sequence[int], n_copies: float, n_variables: int) -> None:
