@@ -7,7 +7,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._marginals.marginal_counts import MarginalCounts, Places, pair_totals
-from fastpmf._marginals.noise import sample_sizes
+from fastpmf._marginals.noise import effective_sizes, sample_sizes
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,11 @@ class Samples:
     def orders(self) -> Ints:
         """Each table's number of variables."""
         return np.asarray(np.count_nonzero(self.places >= 0, axis=1))
+
+    @property
+    def effective_rows(self) -> Floats:
+        """The rows that would tell as much as each table does, with no noise."""
+        return effective_sizes(self.n_rows, self.variances * self.n_cells)
 
     def key(self, table: int) -> Places:
         """Return a table's variables."""

@@ -17,7 +17,6 @@ from fastpmf._base.checks import Floats, check_number
 from fastpmf._base.errors import InputError, counted, listing
 from fastpmf._marginals.marginal_counts import MarginalCounts, empty_pairs
 from fastpmf._marginals.marginals import Marginals, counts_of
-from fastpmf._marginals.noise import effective_sizes
 from fastpmf._marginals.pairs import Pairs
 from fastpmf._marginals.samples import Samples
 from fastpmf._model.model import Model
@@ -208,8 +207,7 @@ def identifiability(
 def _effective_rows(counts: MarginalCounts) -> Floats:
     """Count, for each pair, the rows that would give as small an error with no noise."""
     samples = Samples.of(counts)
-    sizes = effective_sizes(samples.n_rows, samples.variances * samples.n_cells)
-    return samples.by_pair(sizes, len(counts.schema))
+    return samples.by_pair(samples.effective_rows, len(counts.schema))
 
 
 def _check_groups(model: Model, data: Any) -> None:

@@ -16,7 +16,6 @@ from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.request import Choices, Request
 from fastpmf._fit.tuning.rival import Rival
 from fastpmf._fit.tuning.search import Search, Trial
-from fastpmf._marginals.noise import effective_sizes
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.problem import Problem
 
@@ -96,9 +95,8 @@ class TableSearch(Search):
     def _evidence(self) -> tuple[float, float]:
         """The rows that would tell as much as a table does, and the tables of each variable."""
         samples = divergence_for(self._request, self._problem).samples
-        n_rows = effective_sizes(samples.n_rows, samples.variances * samples.n_cells)
         n_tables = samples.orders.sum() / len(self._problem.schema)
-        return max(float(np.median(n_rows)), 1), float(n_tables)
+        return max(float(np.median(samples.effective_rows)), 1), float(n_tables)
 
     def _pull(self, choices: Choices) -> float:
         """Return about the strength of dependence that a prior takes away, as a correlation."""
