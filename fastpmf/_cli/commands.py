@@ -18,7 +18,6 @@ from fastpmf._cli.query_files import QueryFile
 from fastpmf._cli.squared_errors import SquaredErrors
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.reader import naming, open_table
-from fastpmf._io.files.source import Source
 from fastpmf._io.files.writer import Changes
 from fastpmf._io.inputs.align import Aligner, match_columns, ready
 from fastpmf._io.streams.parts import StreamedFile
@@ -279,7 +278,7 @@ def recommend(args: Namespace) -> None:
     from fastpmf.recommender import Recommender, is_of_purchases, known_users
 
     source = input_output.open_source(args.file, args)
-    if source.format == "xlsx" and _holds_our_header(source):
+    if input_output.is_archive(source):
         with source.open() as stream:
             recommender = Recommender.load(stream)
     else:
@@ -361,9 +360,3 @@ def _write_columns(args: Namespace, columns: Mapping[str, Any], more: Mapping[st
         input_output.write_json({**columns, **more}, args.output)
     else:
         input_output.write_columns(args.output, columns)
-
-
-def _holds_our_header(source: Source) -> bool:
-    """Return whether a zip file is one of our archives, and not a workbook."""
-    with source.open() as stream:
-        return b"header.npy" in stream.read(64)

@@ -53,6 +53,14 @@ def is_folder(path: str) -> bool:
     return path != "-" and Path(path).is_dir()
 
 
+def is_archive(source: Source) -> bool:
+    """Return whether a file is one that we saved. Like a workbook, that is a zip file."""
+    if source.format != "xlsx":
+        return False
+    with source.open() as stream:
+        return b"header.npy" in stream.read(64)
+
+
 def open_input(args: Namespace) -> Source:
     """Open FILE, or a folder's first part, and let `names` look up its columns."""
     path = str(parquet_files(Path(args.file))[0]) if is_folder(args.file) else args.file

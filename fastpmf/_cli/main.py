@@ -18,9 +18,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     args.words = sys.argv[1:] if argv is None else argv
     try:
         # Only now, so that --help and a mistyped option do not wait for Numba.
-        from fastpmf._cli import commands, input_output
+        from fastpmf._cli import commands, input_output, overwrites
 
         input_output.check_outputs(args)
+        overwrites.check(args)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", FastPMFWarning)
             getattr(commands, args.command)(args)
