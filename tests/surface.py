@@ -1,6 +1,5 @@
-"""What the package offers today: its public names, and its commands' flags."""
+"""What the package offers today: its public names and their signatures."""
 
-import argparse
 import dataclasses
 import importlib
 import inspect
@@ -14,7 +13,6 @@ from fastpmf._analysis.selection.select_rank import Selection
 from fastpmf._analysis.structural.invariance import Invariance
 from fastpmf._analysis.structural.outcomes import Outcomes
 from fastpmf._analysis.structural.regression import Regression
-from fastpmf._cli.arguments import build_parser
 from fastpmf._fit.plans.monitor import State
 from fastpmf._model.report import Report
 
@@ -99,21 +97,3 @@ def parameters(value):
     stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
     found = inspect.signature(value).parameters.values()
     return [stars.get(p.kind, "") + p.name for p in found if p.name != "self"]
-
-
-def flags():
-    """Describe how each flag and positional argument of each command is parsed."""
-    program = build_parser()
-    (commands,) = (a for a in program._actions if isinstance(a, argparse._SubParsersAction))
-    found = {}
-    for command, parser in {"fastpmf": program, **commands.choices}.items():
-        positionals = [action for action in parser._actions if not action.option_strings]
-        for action in parser._actions:
-            for flag in action.option_strings or [f"argument {positionals.index(action) + 1}"]:
-                found[f"{command} {flag}"] = {
-                    "values": action.nargs,
-                    "default": repr(action.default),
-                    "choices": action.choices and list(action.choices),
-                    "required": action.required,
-                }
-    return found

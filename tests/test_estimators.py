@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastpmf
-from fastpmf import FastPMFError, JointPMF, update
+from fastpmf import FastPMFError
 from fastpmf._model.pmf import model_of
 from fastpmf.estimators import LatentClassModel, PMFClassifier, PMFImputer, PMFRegressor
 
@@ -245,27 +245,6 @@ def test_an_imputer_with_a_choice_made_groups_nothing(homes, options):
     table = homes[0].assign(price=homes[1])[:200].mask(np.eye(200, 3, dtype=bool))
     before = PMFImputer(dependent=None, **options).fit_transform(table)
     assert PMFImputer(**options).fit_transform(table).equals(before)
-
-
-def as_release_two_pickled(model):
-    """Return a model's state with no signed blocks, and with smooth tables' `marginal`."""
-    state = pickle.loads(pickle.dumps(model.__getstate__()))
-    object.__delattr__(state.parameters, "signed")
-    for variable in state.schema:
-        vars(variable)["marginal"] = vars(variable).pop("constants")
-    return state
-
-
-@bins_quietly
-def test_a_model_that_release_two_pickled_answers_and_is_updated(homes):
-    table, loaded = homes[0], JointPMF.__new__(JointPMF)
-    model = LatentClassModel(2, smoothing=1, n_init=1).fit(table).model_
-    loaded.__setstate__(as_release_two_pickled(model))
-    assert_array_equal(loaded.posterior(table), model.posterior(table))
-    assert_array_equal(update(loaded, table).weights, update(model, table).weights)
-    normal = LatentClassModel(1, smoothing=1, shapes="normal").fit(table).model_
-    with pytest.raises(ValueError, match=r"normal variables.*save the model"):
-        loaded.__setstate__(as_release_two_pickled(normal))
 
 
 @pytest.mark.parametrize("kind", [LatentClassModel, PMFClassifier, PMFImputer])

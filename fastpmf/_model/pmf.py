@@ -15,7 +15,7 @@ from fastpmf._io.streams.cluster import fills_fractions, map_tables
 from fastpmf._io.streams.parts import is_dask
 from fastpmf._io.tables.fill import fill
 from fastpmf._io.tables.observations import Observations
-from fastpmf._model import draws, handmade, html, impute, old_pickles, queries, saving, summary
+from fastpmf._model import draws, handmade, html, impute, queries, saving, summary
 from fastpmf._model.answers import answer, rare_logs_of
 from fastpmf._model.marginal import condition, marginal
 from fastpmf._model.model import Model
@@ -96,7 +96,6 @@ class JointPMF:
         return replace(self._model)  # This leaves behind what queries have cached.
 
     def __setstate__(self, model: Model) -> None:
-        model = old_pickles.upgraded(model)
         parameters = model.parameters.copy()
         parameters.array.flags.writeable = False
         vars(self)["_model"] = replace(model, parameters=parameters)
