@@ -8,10 +8,10 @@ from fastpmf._analysis.errors.delta import uncertainty_of
 from fastpmf._analysis.errors.information import KINDS, Information, information_of
 from fastpmf._analysis.errors.intervals import critical_value
 from fastpmf._analysis.errors.uncertainty import Uncertainty, with_rare_shares
-from fastpmf._analysis.identifiability.jacobian import is_unidentified
 from fastpmf._analysis.sample import Sample, is_its_data, sample_of
 from fastpmf._base.checks import Floats, check_choice, check_number
 from fastpmf._base.errors import InputError, counted, warn
+from fastpmf._model.jacobian import is_unidentified
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._schema.design import Design

@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.identifiability import jacobian, theorems
-from fastpmf._analysis.identifiability.joined import joined
+from fastpmf._analysis.identifiability import theorems
 from fastpmf._analysis.identifiability.theorems import Check
 from fastpmf._analysis.sample import marginals_of, pairs_of, sample_of
 from fastpmf._analysis.selection.select_rank import degrees_of_freedom
@@ -19,6 +18,8 @@ from fastpmf._marginals.marginal_counts import MarginalCounts, empty_pairs
 from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._marginals.pairs import Pairs
 from fastpmf._marginals.samples import Samples
+from fastpmf._model import jacobian
+from fastpmf._model.joined import joined
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._rows.blocks import weights_of

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpmf._analysis.identifiability.jacobian import is_unidentified
 from fastpmf._base.errors import listing
 from fastpmf._model.answered import never_asked
+from fastpmf._model.jacobian import is_unidentified
 from fastpmf._model.model import Model
 from fastpmf._model.moments import mean_and_deviation
 from fastpmf._model.summary import DENSITY_NOTE

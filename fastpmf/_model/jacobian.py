@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastpmf._analysis.identifiability.joined import joined
 from fastpmf._base import policy
+from fastpmf._model.joined import joined
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows import passes
