@@ -3,10 +3,10 @@
 import numpy as np
 
 from fastpmf._base import policy
+from fastpmf._base.checks import Floats
 from fastpmf._model.joined import joined
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
-from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Dense
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.groups.group import draw
@@ -27,7 +27,7 @@ def jacobian_rank(model: Model, data: Block | None) -> int:
     even = 1 / schema.sizes.repeat(schema.sizes)[:, None]
     parameters.factors[:] = (1 - _EVEN) * parameters.factors + _EVEN * even
     rows = _probing_rows(schema, parameters, data)
-    posterior = passes.score(rows, parameters, with_posterior=True)[1]
+    posterior = _posterior(rows, parameters)
     by_weight = posterior / parameters.weights
     columns = [by_weight[:, :-1] - by_weight[:, -1:]]
     for n, codes in enumerate(rows.codes):
@@ -44,10 +44,24 @@ def jacobian_rank(model: Model, data: Block | None) -> int:
 
 def is_unidentified(model: Model, data: Block | None) -> bool:
     """Return whether the Jacobian of free tables falls short, where that is quick to see."""
-    is_free = all(variable.shape == "free" for variable in model.schema)
-    if model.rank == 1 or not is_free or model.n_parameters > policy.QUICK_JACOBIAN:
+    if model.rank == 1 or any(variable.shape != "free" for variable in model.schema):
         return False
-    return jacobian_rank(*joined(model, data)) < model.n_parameters
+    n_parameters = model.n_parameters
+    # More parameters than the joint table has free cells need no Jacobian.
+    if np.log(model.schema.sizes).sum() < np.log(n_parameters + 0.5):
+        return True
+    is_quick = n_parameters <= policy.QUICK_JACOBIAN
+    return is_quick and jacobian_rank(*joined(model, data)) < n_parameters
+
+
+def _posterior(rows: Dense, blurred: Parameters) -> Floats:
+    """Find the rows' posteriors without a kernel, so that printing a model compiles nothing."""
+    logs = np.vstack([np.zeros(blurred.rank), np.log(blurred.factors)])  # A gap adds nothing.
+    scores = np.tile(np.log(blurred.weights), (len(rows), 1))
+    for codes in rows.stacked_codes():
+        scores += logs[codes]
+    chances = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
 
 def _probing_rows(schema: Schema, blurred: Parameters, data: Block | None) -> Dense:

@@ -10,6 +10,7 @@ from fastpmf._base.checks import Floats
 from fastpmf._base.errors import counted, listing
 from fastpmf._model import criteria
 from fastpmf._model.answered import observed_shares
+from fastpmf._model.jacobian import is_unidentified
 from fastpmf._model.match import TableMatch
 from fastpmf._model.model import Model
 from fastpmf._model.moments import collapse_note, mean_and_deviation
@@ -124,6 +125,12 @@ def fit_notes(model: Model) -> list[str]:
         notes.append("The classes have equal variances.")
     if has_classes_to_show(model) and (collapse := collapse_note(model)):
         notes.append(collapse)
+    # With no report, the classes were given, or come from a model of more variables.
+    if has_classes_to_show(model) and model.report is not None and is_unidentified(model, None):
+        notes += [
+            "The model is not identified: other classes fit as well, so do not interpret these.",
+            "For classes to interpret, take a lower rank, or add variables.",
+        ]
     if model.finished_for is not None:
         notes.append(
             f"It is finished to predict {shorten(repr(model.finished_for), WIDTH)}, which makes "

@@ -1,7 +1,7 @@
 """What to know before trusting a choice of rank."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -37,12 +37,13 @@ class Caveat(NamedTuple):
 
 def caveats(
     best: Model,
+    models: Iterable[Model],
     table: Mapping[str, Array],
     block: Block,
     n_draws: int | None,
     shown: Collection[str],
 ) -> Iterator[Caveat]:
-    """Yield each caveat about the `best` of a table of fits."""
+    """Yield each caveat about a table of `models`, and the `best` of them."""
     place = table["rank"].tolist().index(best.rank)
     if collapsed := table["rank"][table.get("collapsed", slice(0))].tolist():
         outcome = (
@@ -70,10 +71,11 @@ def caveats(
             "Only one start reached its likelihood, so a better fit may have been missed.",
             "Raise n_init (--n-init).",
         )
-    if is_unidentified(best, block):
+    if unidentified := [model.rank for model in models if is_unidentified(model, block)]:
         yield Caveat(
-            f"With {best.rank} classes the model is not identified, so do not interpret them.",
-            "Take a lower rank, or add variables.",
+            f"At rank {listing(unidentified, len(unidentified))}, the model is not identified: "
+            "other classes fit as well, so do not interpret those.",
+            "Take a lower rank, or add variables." if best.rank in unidentified else "",
         )
     n_rows, n_cells = weights_of(block).sum(), math.prod(best.schema.sizes.tolist())
     if "chi2" in shown and n_cells > n_rows / _ROWS_PER_CELL:

@@ -225,7 +225,8 @@ def select_rank(
     losses = -table["cv"] if criterion == "cv" else table[criterion]
     # A class that has collapsed buys any likelihood, so its fit wins only if all have one.
     best = np.lexsort((losses, table.get("collapsed", np.zeros(len(ranks)))))[0]
-    notes = partial(caveats, model_of(models[ranks[best]]), table, block, n_bootstrap)
+    fitted = [model_of(model) for model in models.values()]
+    notes = partial(caveats, fitted[best], fitted, table, block, n_bootstrap)
     return Selection(models[ranks[best]], ReadOnly(models), table, criterion, notes)
 
 
