@@ -41,9 +41,15 @@ def caveats(
     table: Mapping[str, Array],
     block: Block,
     n_draws: int | None,
+    decided: Caveat | None,
     shown: Collection[str],
 ) -> Iterator[Caveat]:
-    """Yield each caveat about a table of `models`, and the `best` of them."""
+    """Yield each caveat about a table of `models`, and the `best` of them.
+
+    `decided` is the one that names any columns on which the choice rests.
+    """
+    if decided:
+        yield decided
     place = table["rank"].tolist().index(best.rank)
     if collapsed := table["rank"][table.get("collapsed", slice(0))].tolist():
         outcome = (

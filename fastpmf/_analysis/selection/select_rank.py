@@ -11,11 +11,12 @@ import numpy as np
 
 from fastpmf._analysis.sample import distinct_rows, encode_once, has_gaps
 from fastpmf._analysis.selection.caveats import Caveat, caveats
+from fastpmf._analysis.selection.many_levels import decided_by_few
 from fastpmf._analysis.selection.optima import fit_rank, rounds_deserved, with_more_starts
 from fastpmf._analysis.selection.ratio_test import bootstrap_p_value
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, check_seed
-from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._base.errors import InputError, InputTypeError, warn
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.api import weighted_by
@@ -112,6 +113,9 @@ def select_rank(
     against the full table, and their `df`. With normal variables it lacks those three, and the
     likelihood and the criteria use densities, so they do not compare with other shapes'. It
     then has `collapsed`: a fit in which every start left a class on one value is not preferred.
+
+    Where a few columns of many rare levels hold most of the parameters, the ranks are compared
+    without them too. If that changes the choice, a warning names them.
 
     Parameters
     ----------
@@ -226,7 +230,13 @@ def select_rank(
     # A class that has collapsed buys any likelihood, so its fit wins only if all have one.
     best = np.lexsort((losses, table.get("collapsed", np.zeros(len(ranks)))))[0]
     fitted = [model_of(model) for model in models.values()]
-    notes = partial(caveats, fitted[best], fitted, table, block, n_bootstrap)
+    held_out = partial(_cross_validate, n_folds=n_folds or 0, init=asked.init)
+    units = replace(encoded, block=block if design is None else each_row)
+    if decided := decided_by_few(
+        fitted[best], fitted, units, request_in(options), criterion, held_out, n_threads
+    ):
+        warn(str(decided))
+    notes = partial(caveats, fitted[best], fitted, table, block, n_bootstrap, decided)
     return Selection(models[ranks[best]], ReadOnly(models), table, criterion, notes)
 
 

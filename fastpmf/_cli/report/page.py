@@ -52,7 +52,7 @@ def write_page(
         classes.profiles(findings, names, reword),
         _choice(findings, caveats, reword),
         _checks(findings),
-        _making(findings, [*notes, *remedies], command, reword),
+        _making(findings, list(dict.fromkeys([*notes, *remedies])), command, reword),
     )
     title = f"Latent classes in {file}" + (f", where {where}" if where else "")
     return markup.document(title, sections)
