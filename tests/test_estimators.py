@@ -245,18 +245,3 @@ def test_an_imputer_with_a_choice_made_groups_nothing(homes, options):
     table = homes[0].assign(price=homes[1])[:200].mask(np.eye(200, 3, dtype=bool))
     before = PMFImputer(dependent=None, **options).fit_transform(table)
     assert PMFImputer(**options).fit_transform(table).equals(before)
-
-
-@pytest.mark.parametrize("kind", [LatentClassModel, PMFClassifier, PMFImputer])
-def test_a_pickle_from_before_the_options_still_fits(survey, kind):
-    old = kind(2).fit(*survey)
-    for name in "shapes", "bins", "dependent", "finish", "variances":
-        vars(old).pop(name, None)
-    loaded = pickle.loads(pickle.dumps(old))
-    assert loaded.get_params() == kind(2, dependent=None).get_params()
-    assert_array_equal(clone(loaded).fit(*survey).model_.weights, old.model_.weights)
-
-
-@pytest.mark.parametrize("kind", [LatentClassModel, PMFClassifier, PMFImputer, PMFRegressor])
-def test_a_pickle_names_the_public_module(kind):
-    assert pickle.dumps(kind, 0).startswith(f"cfastpmf.estimators\n{kind.__name__}\n".encode())

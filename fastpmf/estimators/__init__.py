@@ -10,7 +10,3 @@ from fastpmf.estimators._latent_class import LatentClassModel  # noqa: E402
 from fastpmf.estimators._regressor import PMFRegressor  # noqa: E402
 
 __all__ = ["LatentClassModel", "PMFClassifier", "PMFImputer", "PMFRegressor"]
-
-# A pickle names its class's module, which must be the public one.
-for _name in __all__:
-    globals()[_name].__module__ = __name__

@@ -1,6 +1,6 @@
 """Latent class analysis as a scikit-learn density estimator and transformer."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import base
@@ -107,7 +107,7 @@ class LatentClassModel(
     [0, 1]
     """
 
-    _model_options: ClassVar[dict[str, Any]] = {**MODEL_OPTIONS, "variances": "free"}
+    _model_options = *MODEL_OPTIONS, "variances"
 
     def __init__(
         self,

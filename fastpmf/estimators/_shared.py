@@ -20,24 +20,21 @@ from fastpmf._model.pmf import JointPMF
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Schema
 
-# Options that go to `fit` as they are, with their values in a pickle that is older than them.
-MODEL_OPTIONS = {"shapes": "auto", "bins": "auto", "dependent": None}
+# Options that go to `fit` as they are.
+MODEL_OPTIONS = "shapes", "bins", "dependent"
 
 
 class Estimator(base.BaseEstimator):  # type: ignore[misc]
     """What the estimators share. Columns are matched by position, as scikit-learn expects."""
 
     model_: JointPMF
-    _model_options: ClassVar[dict[str, Any]] = MODEL_OPTIONS
+    _model_options: ClassVar[tuple[str, ...]] = MODEL_OPTIONS
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments, which scikit-learn needs each class to spell out."""
         for name, value in arguments.items():
             if name != "self":
                 setattr(self, name, value)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(self._model_options | state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -119,7 +116,7 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
 class Predictor(Estimator):
     """What the classifier and the regressor share: `y` is the model's last variable."""
 
-    _model_options: ClassVar[dict[str, Any]] = {**MODEL_OPTIONS, "finish": "auto"}
+    _model_options = *MODEL_OPTIONS, "finish"
 
     def _targets(self, y: Any, n_rows: int) -> tuple[Array, Array]:
         """Return `y` as a flat array, and which of its entries are present."""
