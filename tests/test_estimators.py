@@ -245,3 +245,13 @@ def test_an_imputer_with_a_choice_made_groups_nothing(homes, options):
     table = homes[0].assign(price=homes[1])[:200].mask(np.eye(200, 3, dtype=bool))
     before = PMFImputer(dependent=None, **options).fit_transform(table)
     assert PMFImputer(**options).fit_transform(table).equals(before)
+
+
+def test_automatic_variances_are_free_or_those_of_a_warm_start():
+    rows = np.random.default_rng(0).normal(np.arange(200)[:, None] % 2 * 5, size=(200, 2))
+    classes = LatentClassModel(2, shapes="normal", smoothing=0, n_init=2, warm_start=True)
+    found = [
+        classes.set_params(variances=asked).fit(rows).model_.report.settings["variances"]
+        for asked in ("auto", "equal", "auto", "free")
+    ]
+    assert found == ["free", "equal", "equal", "free"]

@@ -21,7 +21,7 @@ from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.plans.starts import match_start
 from fastpmf._fit.prepare import open_problem
-from fastpmf._fit.settings import FREE, request_in
+from fastpmf._fit.settings import request_in
 from fastpmf._fit.table_checks import check_links, table_match
 from fastpmf._fit.tuning.choose import choose
 from fastpmf._fit.tuning.folds import SearchInputs
@@ -53,7 +53,7 @@ def fit(
     target: Name | None = None,
     finish: float | str | None = "auto",
     shapes: str | Mapping[Name, str] = "auto",
-    variances: str = FREE,
+    variances: str = "auto",
     dependent: str | Iterable[Iterable[Name]] | None = None,
     skipped: Sequence[Name] = (),
     bins: Any = "auto",
@@ -126,9 +126,9 @@ def fit(
         The form of a variable's table in each class: one for all that can take it, or by
         name. "auto" is smooth for binned numbers and otherwise free. With `smoothing=0`, or
         a method other than EM, it is free for all.
-    variances : {"free", "equal"}, default "free"
+    variances : {"auto", "free", "equal"}, default "auto"
         With "equal", the classes share each normal variable's variance, and each normal
-        group's covariances. A warm start keeps its model's, unless this is given.
+        group's covariances. "auto" is "free", or a warm start's.
     dependent : list of groups of names, or "auto", optional
         Variables that depend on each other within a class. A group of labels has one table
         over their combinations, and a group of numbers one joint normal: of the values if

@@ -19,13 +19,6 @@ from fastpmf._shapes.assign import check_shapes
 from fastpmf._shapes.groups.assign import check_dependent
 
 
-class _Default(str):
-    """An argument's default, which a warm start overrides, unlike the same text from the user."""
-
-
-FREE = _Default("free")
-
-
 def request_in(options: Mapping[str, Any]) -> Request:
     """Check those of the arguments of `fit` that belong in a request."""
     checks: dict[str, Callable[[Any], Any]] = {
@@ -45,9 +38,7 @@ def request_in(options: Mapping[str, Any]) -> Request:
         "seed": check_seed,
         "bins": check_bins,
         "shapes": check_shapes,
-        "variances": lambda v: (
-            None if v is FREE else check_choice("variances", v, ("free", "equal"))
-        ),
+        "variances": lambda v: _choice("variances", v, "free", "equal"),
         "dependent": check_dependent,
         "skipped": _check_skipped,
         "finish": check_finish,

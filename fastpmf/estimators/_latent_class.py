@@ -43,9 +43,9 @@ class LatentClassModel(
         The form of a variable's table in each class: one for all that can take it, or by name.
         "auto" is smooth for binned numbers and otherwise free. A column's name is its feature
         name, or else its position.
-    variances : {"free", "equal"}, default "free"
+    variances : {"auto", "free", "equal"}, default "auto"
         With "equal", the classes share each normal variable's variance, and each normal group's
-        covariances.
+        covariances. "auto" is "free", or a warm start's.
     dependent : list of groups of names, "auto" or None, default None
         Variables that depend on each other within a class. "auto" lets held-out rows decide, if
         `n_components` and `method` are "auto" too and `smoothing` is not 0.
@@ -116,7 +116,7 @@ class LatentClassModel(
         method: str = "auto",
         smoothing: float | str = "auto",
         shapes: Any = "auto",
-        variances: str = "free",
+        variances: str = "auto",
         dependent: Any = None,
         bins: Any = "auto",
         n_init: int | str = "auto",
