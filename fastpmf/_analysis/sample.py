@@ -17,7 +17,13 @@ from fastpmf._fit.settings import request_in
 from fastpmf._io.inputs.align import align, query_table
 from fastpmf._io.inputs.training import encode_weighted
 from fastpmf._io.tables.domains import design_weights
-from fastpmf._io.tables.encode import check_shape, check_weights, is_column_name
+from fastpmf._io.tables.encode import (
+    all_zero,
+    check_shape,
+    check_weights,
+    column_weights,
+    is_column_name,
+)
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import unwrap_observations
 from fastpmf._io.tables.tables import Table
@@ -126,7 +132,7 @@ def sample_of(model: Model, data: Any, sample_weight: Any = None, design: Any = 
     else:
         block, rows = _sampled_rows(model.schema, data, design)
     if not weights_of(block).any():
-        raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
+        raise all_zero(_weight_column(model, data) if sample_weight is None else sample_weight)
     counted = np.flatnonzero(is_observed(block) & (weights_of(block) > 0))
     if not len(counted):
         raise InputError("Nothing is observed in the model's variables. Pass the rows of its fit.")
@@ -176,9 +182,7 @@ def row_weights(block: Block, data: Any, schema: Schema, sample_weight: Any) -> 
     if sample_weight is None:
         return weights_of(block)
     if is_column_name(sample_weight):
-        table = query_table(data, schema)
-        table.require([sample_weight], "sample_weight")
-        sample_weight = table.column(sample_weight)
+        return weights_of(block) * column_weights(query_table(data, schema), sample_weight)
     return weights_of(block) * check_weights(sample_weight, len(block))
 
 

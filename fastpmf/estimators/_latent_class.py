@@ -355,8 +355,6 @@ class LatentClassModel(
         [-2.02, -0.67]
         """
         total, _, weight = self._total(X, sample_weight)
-        if not weight:
-            raise InputError("sample_weight is zero in every row. Give at least one a weight.")
         return total / weight
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
@@ -460,5 +458,7 @@ class LatentClassModel(
         weights = np.ones(len(scores))
         if sample_weight is not None:
             weights = check_weights(sample_weight, len(scores))
+        if not weights.any():
+            raise InputError("sample_weight is zero in every row. Give at least one a weight.")
         total = weights[weights > 0] @ scores[weights > 0]
         return float(total), float(weights[is_observed(block)].sum()), float(weights.sum())

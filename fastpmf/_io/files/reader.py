@@ -13,7 +13,7 @@ from fastpmf._io.files.ticks import with_dropout_gaps
 from fastpmf._io.files.typed import TypedFile
 from fastpmf._io.tables.choices import split_choices
 from fastpmf._io.tables.domains import only_rows
-from fastpmf._io.tables.encode import Rules, check_weights
+from fastpmf._io.tables.encode import Rules, column_weights
 from fastpmf._io.tables.lookup import find_name, find_names
 from fastpmf._io.tables.observations import Observations, observe
 from fastpmf._io.tables.tables import Table
@@ -189,10 +189,10 @@ def read_observations(
         chosen = choose_columns(table, columns, dropped, list(rules.aside))
         multi = find_names(options.multi, table.names)
         table.require(multi, "multi")
-        weights = None if weight is None else check_weights(table.column(weight), table.n_rows)
+        weights = None if weight is None else column_weights(table, weight)
         chosen = with_dropout_gaps(chosen) if options.dropout_gaps else chosen
         split = split_choices(chosen, [n for n in multi if n in chosen.names])
-        data = observe(split, rules, weights)
+        data = replace(observe(split, rules, weights), weight_column=weight)
     # A file without names is matched by position, so its unused columns still count.
     schema = data.schema if table.named else Schema(data.schema, table.names)
     return Observations(replace(data, schema=schema))

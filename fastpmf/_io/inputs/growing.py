@@ -16,8 +16,10 @@ from fastpmf._io.tables.choices import rejoined, with_new_options
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.encode import (
     Rules,
+    all_zero,
     check_shape,
     check_weights,
+    column_weights,
     combined_weights,
     is_column_name,
     without_ignored,
@@ -53,6 +55,8 @@ def read_growing(
         parts.append((growth.schema, block))
     growth.finish()
     block = concatenate([_moved(each, own, growth.schema) for own, each in parts])
+    if block.weights is not None and not block.weights.any():
+        raise all_zero(sample_weight)
     return growth.schema, block if block.weights is None else reweight(block, block.weights)
 
 
@@ -86,8 +90,7 @@ class _Growth:
             data = rejoined(query_table(data, schema), schema)
             # Observations that have taken in their weights no longer hold the column.
             if is_column_name(self._weight) and (weights is None or self._weight in data.names):
-                data.require([self._weight], "sample_weight")
-                weights = combined_weights(weights, data.column(self._weight), data.n_rows)
+                weights = combined_weights(weights, column_weights(data, self._weight), data.n_rows)
             weights = self._weights(weights, data.n_rows)
             if weights is not None:
                 data, weights = without_ignored(data, weights)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.reader import column_names, open_table
@@ -16,11 +15,12 @@ from fastpmf._io.files.source import Source
 from fastpmf._io.streams.cluster import dask_rows
 from fastpmf._io.streams.disk import stream_rows
 from fastpmf._io.streams.parts import StreamedFile, is_dask, is_in_parts, is_large, read_parts
-from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.domains import check_not_empty, weights_in
 from fastpmf._io.tables.encode import (
     Rules,
+    all_zero,
     check_shape,
+    column_weights,
     combined_weights,
     is_column_name,
     without_ignored,
@@ -90,39 +90,36 @@ def encode_weighted(
             encoded = encoded.without(made)
         if rules.aside:
             rules.check_aside(encoded.table())
-        given = encoded
+        given = sample_weight
+        if is_column_name(sample_weight) or rules.domain is not None:
+            given = _read_weights(encoded.table(), sample_weight, rules)
         if is_column_name(sample_weight):
-            table = encoded.table()
-            table.require([sample_weight], "sample_weight")
             encoded = encoded.without([sample_weight])
-            sample_weight = table.column(sample_weight)
-        if rules.domain is not None:
-            sample_weight = _in_domain(rules, given.table(), sample_weight)
         if any(name in encoded.schema for name in rules.aside):
             encoded = encoded.without(rules.aside)
         check_shape(len(encoded), 1)
-        weights = combined_weights(encoded.block.weights, sample_weight, len(encoded))
+        weights = combined_weights(encoded.block.weights, given, len(encoded))
+        if weights is not None and not weights.any():
+            raise all_zero(encoded.weight_column if sample_weight is None else sample_weight)
         # The bins have seen the weights that the rows carry, but also the rows of weight zero.
-        is_reweighed = weights is not None and (sample_weight is not None or not weights.all())
+        is_reweighed = weights is not None and (given is not None or not weights.all())
         encoded = encoded if weights is None else _weigh(encoded, weights)
         encoded = _encode_again(encoded, replace(rules, aside={}), is_reweighed)
     else:
         table = as_table(data)
         columns = table.names
         rules.check_aside(table)
+        given = _read_weights(table, sample_weight, rules)
         if is_column_name(sample_weight):
-            table.require([sample_weight], "sample_weight")
             table = replace(table, names=tuple(name for name in columns if name != sample_weight))
             rules = replace(
                 rules, aside={n: rules.aside[n] for n in rules.aside if n != sample_weight}
             )
-            sample_weight = table.column(sample_weight)
         check_shape(table.n_rows, len(table.names))
-        if rules.domain is not None:
-            sample_weight = _in_domain(rules, replace(table, names=columns), sample_weight)
-        weights = combined_weights(None, sample_weight, table.n_rows)
+        weights = combined_weights(None, given, table.n_rows)
         if weights is not None:
-            _check_some(weights)
+            if not weights.any():
+                raise all_zero(sample_weight)
             table, weights = without_ignored(table, weights)
         encoded = observe(table, rules, weights)
         encoded = replace(encoded, schema=Schema(encoded.schema, columns))
@@ -172,19 +169,17 @@ def _encode_again(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded
     return replace(encoded, schema=schema, block=block, originals=originals)
 
 
-def _in_domain(rules: Rules, table: Table, given: Column | None) -> Floats:
-    weights = weights_in(rules.domain, table, given)
+def _read_weights(table: Table, sample_weight: Any, rules: Rules) -> Any:
+    """Return the weights that a column or a domain gives the rows, or else those given."""
+    if rules.domain is None:
+        is_named = is_column_name(sample_weight)
+        return column_weights(table, sample_weight) if is_named else sample_weight
+    weights = weights_in(rules.domain, table, sample_weight)
     check_not_empty(rules.domain, int(np.count_nonzero(weights)))
     return weights
 
 
-def _check_some(weights: Floats) -> None:
-    if not weights.any():
-        raise InputError("Every row's weight is zero. Give at least one row a positive weight.")
-
-
 def _weigh(encoded: Encoded, weights: Floats) -> Encoded:
-    _check_some(weights)
     if weights.all():
         return replace(encoded, block=replace(encoded.block, weights=weights))
     block = reweight(encoded.block, weights)

@@ -13,7 +13,7 @@ from fastpmf._base.threads import Pool
 from fastpmf._io.streams.pieces import Piece, parse
 from fastpmf._io.streams.recount import Found, Recount
 from fastpmf._io.tables.domains import check_not_empty
-from fastpmf._io.tables.encode import Rules, check_shape, is_column_name
+from fastpmf._io.tables.encode import Rules, all_zero, check_shape, is_column_name
 from fastpmf._rows.blocks import Block, chunk_slices
 from fastpmf._rows.chunks import Chunk, Chunks, MemoryChunks, Result
 from fastpmf._rows.rows import Rows
@@ -55,6 +55,8 @@ def dask_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Rows:
     summaries = [summary for summary in all_summaries if summary.n_rows]
     if rules.domain is not None:
         check_not_empty(rules.domain, len(summaries))
+    if not summaries and sample_weight is not None:
+        raise all_zero(sample_weight)
     check_shape(len(summaries), 1)
     total = reduce(operator.add, summaries)
     recount = Recount.of(total, total.schema(rules), rules.binning)

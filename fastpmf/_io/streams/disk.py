@@ -20,7 +20,7 @@ from fastpmf._io.streams.parts import StreamedFile, read_parts
 from fastpmf._io.streams.pieces import Piece, Summary, parse
 from fastpmf._io.streams.raw_files import raw_file
 from fastpmf._io.streams.recount import Recount
-from fastpmf._io.tables.encode import Rules, is_column_name
+from fastpmf._io.tables.encode import Rules, all_zero, is_column_name
 from fastpmf._io.tables.tables import Table, is_path
 from fastpmf._rows.blocks import Block, chunk_cells, chunk_slices, concatenate
 from fastpmf._rows.chunks import Chunk, Chunks, Result
@@ -115,6 +115,8 @@ def _spool(
         raise InputError(
             f"There are {len(sample_weight)} weights for {n_rows} rows. Give one per row."
         )
+    if total and not total.n_rows and domain is None:
+        raise all_zero(sample_weight)
     return total or Summary("", (), {}, Schema(()), 0), files
 
 

@@ -15,6 +15,7 @@ from fastpmf._io.tables.domains import check_not_empty, weights_in
 from fastpmf._io.tables.encode import (
     Rules,
     check_shape,
+    column_weights,
     combined_weights,
     is_column_name,
     report_guesses,
@@ -138,13 +139,11 @@ def _parse_table(
 ) -> Piece:
     names = list(table.names)
     if is_column_name(sample_weight):
-        table.require([sample_weight], "sample_weight")
-        names.remove(sample_weight)
-        sample_weight, first_row = table.column(sample_weight), 0
+        names = [name for name in names if name != sample_weight]
     if domain is not None:
         sample_weight, first_row = weights_in(domain, table, sample_weight), 0
-    elif isinstance(sample_weight, Column):
-        sample_weight = sample_weight.numbers("The weights")
+    elif is_column_name(sample_weight):
+        sample_weight, first_row = column_weights(table, sample_weight), 0
     weights = _weights(carried, sample_weight, first_row, table.n_rows)
     kept = slice(None) if weights is None else np.flatnonzero(weights)
     tallies, columns = {}, {}

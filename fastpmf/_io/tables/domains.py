@@ -5,7 +5,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Mask
 from fastpmf._base.errors import InputError, listing
 from fastpmf._io.tables.columns import Column
-from fastpmf._io.tables.encode import check_weights
+from fastpmf._io.tables.encode import check_weights, column_weights
 from fastpmf._io.tables.tables import Table
 from fastpmf._schema.design import Condition, Design, Where, columns_of, describe_part
 from fastpmf._schema.labels import Label, Name, is_number, key, retyped
@@ -42,19 +42,22 @@ def only_rows(domain: Where, table: Table) -> Table:
     return table.take(rows)
 
 
-def weights_in(domain: Name | Where, table: Table, weights: Column | None) -> Floats:
-    """Weigh the rows outside a domain by zero, whatever their own `weights` hold."""
-    given = 1.0 if weights is None else weights.numbers("The weights")
-    return np.where(rows_in(domain, table), given, 0.0)
+def weights_in(domain: Name | Where, table: Table, column: Name | None) -> Floats:
+    """Weigh the rows outside a domain by zero, whatever their `column` of weights holds."""
+    given: Floats | float = 1.0
+    if column is not None:
+        table.require([column], "design")
+        given = table.column(column).numbers(f"The weights in the column {column!r}")
+    return check_weights(np.where(rows_in(domain, table), given, 0.0), None, column)
 
 
 def design_weights(design: Design, table: Table) -> Floats:
     """Return the sampling weights of a table's rows, with zero outside any domain."""
     table.require(columns_of(design), "design")
-    given = None if design.weight is None else table.column(design.weight)
+    name = design.weight
     if design.domain is None:
-        return np.ones(table.n_rows) if given is None else check_weights(given, table.n_rows)
-    weights = check_weights(weights_in(design.domain, table, given), table.n_rows)
+        return np.ones(table.n_rows) if name is None else column_weights(table, name)
+    weights = weights_in(design.domain, table, name)
     check_not_empty(design.domain, int(np.count_nonzero(weights)))
     return weights
 

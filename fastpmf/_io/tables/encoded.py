@@ -26,6 +26,8 @@ class Encoded:
     named: bool = True
     # Whether the data listed its cells, whose values are then all of one kind.
     listed: bool = False
+    # The column that the rows' weights were read from, for errors to name.
+    weight_column: Name | None = None
 
     def __len__(self) -> int:
         return len(self.block)
