@@ -46,7 +46,7 @@ def bivariate_residuals(
     data : rows or Marginals
         What it was fitted on. `Marginals` give Pearson's chi-squared for numbers too.
     sample_weight : array or name, optional
-        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        The rows' weights, or the column that holds them. A weight column of the fit applies
         by itself; an array must be given again.
     design : Design, optional
         The survey's sampling weights, strata, clusters and domain; by default those of the fit.
@@ -133,7 +133,7 @@ def average_posterior(
     data : rows
         The rows that it was fitted on.
     sample_weight : array or name, optional
-        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        The rows' weights, or the column that holds them. A weight column of the fit applies
         by itself; an array must be given again.
     design : Design, optional
         The survey's sampling weights, strata, clusters and domain; by default those of the fit.

@@ -11,11 +11,11 @@ import numpy as np
 from fastpmf._analysis.sampling_units import SamplingUnits
 from fastpmf._base.checks import Floats, Ints, check_memory
 from fastpmf._base.errors import InputError, InputTypeError
-from fastpmf._fit.health import warn_of_fractions
 from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
 from fastpmf._io.inputs.align import align, query_table
 from fastpmf._io.inputs.training import encode_weighted
+from fastpmf._io.inputs.weighting import later_weighting, scaled_table, weighting_of
 from fastpmf._io.tables.domains import design_weights
 from fastpmf._io.tables.encode import (
     all_zero,
@@ -35,7 +35,6 @@ from fastpmf._rows.blocks import (
     Block,
     Dense,
     chunk_slices,
-    has_fractional_weights,
     is_observed,
     merge_duplicates,
     weights_of,
@@ -49,23 +48,14 @@ from fastpmf._schema.schema import Schema
 def encode_once(data: Any, fit_options: Mapping[str, Any]) -> tuple[Encoded, dict[str, Any]]:
     """Encode rows for many fits, and return the options that are still to be applied.
 
-    A design's weights are taken in, and the design is left out of the options.
+    The weights are taken in and scaled, and so they and any design are left out of the options.
     """
     if isinstance(data, Marginals):
         raise InputTypeError("This needs rows, not Marginals. Pass the table that they count.")
     options, request = dict(fit_options), request_in(fit_options)
     weight = weight_of(options.pop("design", None), options.pop("sample_weight", None))
     encoded = encode_weighted(data, weight, rules_for(request))
-    if request.design is not None:
-        encoded = replace(encoded, block=scaled_to_their_number(encoded.block))
-    return encoded, options
-
-
-def scaled_to_their_number(block: Block) -> Block:
-    """Scale the weights so that those of the rows that count sum to their number."""
-    weights = weights_of(block)
-    counted = is_observed(block) & (weights > 0)
-    return replace(block, weights=weights * counted.sum() / (weights[counted].sum() or 1))
+    return scaled_table(encoded, is_design=request.design is not None), options
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +67,8 @@ class Sample:
     block: Block
     places: Ints
     design: Design | None
+    # Whether each row is one person, whatever its weight, as it is under any design.
+    is_relative: bool
 
     @cached_property
     def table(self) -> Table:
@@ -85,10 +77,10 @@ class Sample:
 
     @cached_property
     def units(self) -> SamplingUnits | None:
-        """The design's sampling units."""
-        return (
-            None if self.design is None else SamplingUnits.of(self.design, self.table, self.places)
-        )
+        """What was sampled: a design's units, or the rows themselves. None for frequencies."""
+        if self.design is not None:
+            return SamplingUnits.of(self.design, self.table, self.places)
+        return SamplingUnits.each_row(len(self.block)) if self.is_relative else None
 
     @property
     def weights(self) -> Floats:
@@ -101,8 +93,8 @@ class Sample:
         return math.inf if self.units is None else self.units.degrees_of_freedom
 
     def count(self, rows: Ints) -> tuple[int | float, int | float]:
-        """Count some rows, and the rest: by their frequencies, or under a design, once each."""
-        each = self.weights if self.design is None else np.ones(len(self.block))
+        """Count some rows, and the rest: by their frequencies, or else once each."""
+        each = np.ones(len(self.block)) if self.is_relative else self.weights
         sizes = each[rows].sum(), np.delete(each, rows).sum()
         some, rest = (int(size) if size == int(size) else round(float(size), 1) for size in sizes)
         return some, rest
@@ -113,11 +105,6 @@ class Sample:
         if self.units is None:
             return np.asarray(sum((weights[rows] * values).T @ values for rows, values in parts))
         return self.units.variance((rows, weights[rows] * values) for rows, values in parts)
-
-    def check_weights_are_counts(self) -> None:
-        """Warn if what would be taken for frequencies cannot be."""
-        if self.design is None and has_fractional_weights(self.block):
-            warn_of_fractions(len(self.block), self.weights.sum())
 
 
 def sample_of(model: Model, data: Any, sample_weight: Any = None, design: Any = None) -> Sample:
@@ -137,8 +124,12 @@ def sample_of(model: Model, data: Any, sample_weight: Any = None, design: Any = 
     if not len(counted):
         raise InputError("Nothing is observed in the model's variables. Pass the rows of its fit.")
     block = block if len(counted) == len(block) else block.take(counted)
-    block = block if design is None else scaled_to_their_number(block)
-    return Sample(model.schema, data, block, rows[counted], design)
+    if design is None:
+        weighting = later_weighting(block, model.weighting)
+    else:
+        weighting = weighting_of(block, is_design=True)
+    block = weighting.scale(block)
+    return Sample(model.schema, data, block, rows[counted], design, weighting.relative)
 
 
 def _weighted_rows(model: Model, data: Any, sample_weight: Any) -> Block:
@@ -164,7 +155,7 @@ def _sampled_rows(schema: Schema, data: Any, design: Design) -> tuple[Block, Int
 
 
 def is_its_data(model: Model, block: Block) -> bool:
-    """Return whether weighted rows give the log-likelihood of a model's fit, if it has one."""
+    """Return whether rows, once scaled, give the log-likelihood of a model's fit, if it has one."""
     if model.report is None or model.report.log_likelihood is None:
         return True
     weights, log_probs = weights_of(block), queries.log_prob(block, model.parameters, 1)
@@ -202,7 +193,7 @@ def _check_weights_are_there(model: Model, block: Block) -> None:
     if block.weights is not None and not training.weights_apart:
         return
     # Weights that are all 1, or rows that are repeated instead, give the very likelihood.
-    if not is_its_data(model, block):
+    if not is_its_data(model, training.weighting.scale(block)):
         raise InputError(
             "The model was fitted on weighted rows, but these come without those weights. "
             "Pass them as sample_weight: an array, or the name of a column."
@@ -248,7 +239,7 @@ def distinct_rows(block: Block) -> Block:
 def resampled_weights(
     block: Block, units: SamplingUnits | None, rng: np.random.Generator
 ) -> Floats:
-    """Weigh the rows as a bootstrap does: by drawing a design's units, or else the rows."""
+    """Weigh the rows as a bootstrap does: by drawing the units, or else from the frequencies."""
     weights = weights_of(block)
     if units is not None:
         drawn = weights * units.multipliers(rng)

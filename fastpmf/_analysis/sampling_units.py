@@ -46,6 +46,11 @@ class SamplingUnits:
             raise _in_one_cluster(design)
         return found
 
+    @classmethod
+    def each_row(cls, n_rows: int) -> "SamplingUnits":
+        """Take each row to have been drawn by itself, as a design of weights alone does."""
+        return cls(np.arange(n_rows), np.zeros(n_rows, np.int64), max(n_rows - 1, 1))
+
     @property
     def sizes(self) -> Ints:
         """Each stratum's number of units."""

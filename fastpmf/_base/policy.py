@@ -369,10 +369,6 @@ MOST_COLLAPSED_SHARE = 0.8
 # Share of the answers that its size would give a class, below which it was not asked the question.
 # So few may come from rows of other classes.
 STRAY_SHARE = 0.02
-# Mean weight below which weights look like shares, and not like frequencies.
-LIGHTEST_MEAN_WEIGHT = 0.02
-# Mean weight above which fractional weights look like a survey's, which stand for a population.
-HEAVIEST_MEAN_WEIGHT = 2.0
 # Classes up to which one fit counts who answered each variable, for its summary.
 COUNTED_CLASSES = 64
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Seed
-from fastpmf._fit.health import check_classes, check_collapse, check_target, check_weight
+from fastpmf._fit.health import check_classes, check_collapse, check_target
 from fastpmf._fit.inherit import inherit_weights
 from fastpmf._fit.non_answers import Listener, warn_of
 from fastpmf._fit.outcome import report_of, settings_of
@@ -108,7 +108,9 @@ def fit(
         it runs exactly `max_iter` passes. By default, a single fit gets 1e-9 for EM, 1e-7 for CNMF
         or 1e-6 for CTD.
     sample_weight : array or name, optional
-        The rows' frequencies, or a column that holds them and is then not modelled.
+        The rows' weights, or a column that holds them and is then not modelled. Whole numbers
+        are frequencies, as are the counts of a table that lists each pattern once. Others are
+        relative: each row is one person, and they are scaled to a mean of 1.
     design : Design, optional
         A survey's sampling weights, strata, clusters and domain. The model remembers it. A warm
         start keeps its model's design or weight column, unless either is given.
@@ -245,8 +247,6 @@ def fit_request(
         if isinstance(request.init, Model):
             # The report keeps the start under the model's schema, which is how it is saved.
             request = replace(request, init=match_start(problem, request.init))
-        if problem.has_rows and asked.design is None:
-            check_weight(problem, request.smoothing)
         result = run(make_plan(request, problem, decision.starts), problem, monitor)
         model = average_of(problem.schema, result.parameters)
         is_optimum = model.n_members == 1 and result.n_iter and request.finish is None
@@ -256,7 +256,8 @@ def fit_request(
         log_likelihood = None
         if problem.has_rows:
             log_likelihood, counts = _measure(problem, model, result.parameters)
-            training = Training(problem.rows.total_weight, problem.rows.weighted)
+            rows = problem.rows
+            training = Training(rows.total_weight, rows.weighted, weighting=given.rows.weighting)
             model = replace(model, training=training, counts=counts)
         else:
             model = replace(model, match=table_match(problem.marginals, model.parameters))

@@ -9,7 +9,6 @@ from fastpmf._base.checks import Floats
 from fastpmf._base.errors import warn
 from fastpmf._model.model import Model
 from fastpmf._model.moments import collapse_note
-from fastpmf._rows.blocks import has_fractional_weights
 from fastpmf._schema.guesses import has_fractions, needs_bins
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
@@ -57,40 +56,17 @@ def check_classes(model: Model, n_rows: float = math.inf, total_weight: float = 
 
 def check_target(problem: Problem, target: Name) -> None:
     """Warn if whole numbers, which were taken for class codes, look like a measurement."""
-    variable, rows = problem.schema[target], problem.rows
+    variable = problem.schema[target]
     is_chosen = variable.declared or variable.ordered or variable.shape != "free"
     if is_chosen or variable.edges is not None or not needs_bins(variable.array):
         return
     counts = problem.level_counts[problem.schema.span(target)]
-    is_rare = np.median(counts) < _RARE_ROWS * min(1, rows.total_weight / rows.n_rows)
-    if is_rare and not has_fractions(variable.array):
+    if np.median(counts) < _RARE_ROWS and not has_fractions(variable.array):
         warn(
             f"The target {target!r} has {len(counts):,} whole numbers, most of them rare, and each "
             "is taken for a class of its own. If it is a measurement, name it in bins, or fit with "
             "dependent='auto'."
         )
-
-
-def check_weight(problem: Problem, smoothing: float | None) -> None:
-    """Warn about weights that look like a survey's, or like shares, which a prior would drown."""
-    rows = problem.rows
-    is_heavy = rows.total_weight > policy.HEAVIEST_MEAN_WEIGHT * rows.n_rows
-    if is_heavy and rows.blocks.sums(has_fractional_weights)[0]:
-        warn_of_fractions(rows.n_rows, rows.total_weight)
-    if smoothing and rows.total_weight < policy.LIGHTEST_MEAN_WEIGHT * rows.n_rows:
-        warn(
-            f"The weights of {rows.n_rows:,} rows add up to {rows.total_weight:.3g}. Weights are "
-            "frequencies, so the prior outweighs them. Scale them to add up to the number of rows."
-        )
-
-
-def warn_of_fractions(n_rows: int, total_weight: float) -> None:
-    """Warn that weights which cannot be frequencies are taken for them."""
-    warn(
-        f"Fractional weights are taken as counts, so {n_rows:,} rows count as {total_weight:,.0f} "
-        "independent ones, in criteria and standard errors too. If they are sampling weights, "
-        "pass design=Design(weight=...), or --design-weight to a command."
-    )
 
 
 def _has_copies(factors: Floats) -> bool:

@@ -13,6 +13,7 @@ from fastpmf._fit import non_answers
 from fastpmf._fit.plans.methods import METHODS, method_for
 from fastpmf._fit.plans.request import Request
 from fastpmf._io.inputs.training import open_rows
+from fastpmf._io.inputs.weighting import scaled_rows
 from fastpmf._io.tables.encode import Rules
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._marginals.marginals import Marginals, counts_of
@@ -61,9 +62,9 @@ def open_problem(
     else:
         roles: dict[Name, Role | None] = {}
         rules = replace(rules_for(request), roles=roles if tell else None)
-        with open_rows(data, sample_weight, rules, n_threads) as (rows, table):
-            scaled = rows if request.design is None else rows.scaled_to_their_number()
-            problem = _prepared(Problem(scaled, rows.pool), request)
+        with open_rows(data, sample_weight, rules, n_threads) as opened:
+            rows, table = scaled_rows(*opened, is_design=request.design is not None)
+            problem = _prepared(Problem(rows, rows.pool), request)
             if tell and table is not None:
                 tell(non_answers.in_table(table, request))
             elif tell:

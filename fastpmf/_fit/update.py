@@ -71,8 +71,8 @@ def update(
         How many complete rows the model stands for, where it does not know: if it was built by
         hand, fitted to marginals or read from a first-format file.
     sample_weight : array or name, optional
-        The new rows' frequencies, or the column that holds them. A weight column of the fit
-        applies by itself.
+        The new rows' weights, or the column that holds them. A weight column of the fit applies
+        by itself. They are scaled by the fit's factor, which is 1 unless it had relative weights.
     n_threads : int, optional
         The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable cores.
 
@@ -102,7 +102,10 @@ def update(
     began, old = time.perf_counter(), _checked(model, decay, n_rows)
     if sample_weight is None:
         sample_weight = old.settings.get("sample_weight")
-    schema, block = read_growing(data, old.schema, sample_weight, _binnable(old, decay))
+    # Old rows that had no weights set the scale too: each weighed 1.
+    seen, binnable = check_model(model).training, _binnable(old, decay)
+    first = seen.weighting if seen else None
+    schema, block, weighting = read_growing(data, old.schema, sample_weight, binnable, first)
     old = _with_options(old, schema)
     assert old.training is not None
     assert old.counts is not None
@@ -130,6 +133,7 @@ def update(
     together = points.average().take_classes(back)
     answered = np.hstack(list(answered))[:, back] / points.n_starts
     total = decay * old.training.n_rows + rows.total_weight
+    weighted = old.training.weighted or rows.weighted
     settings = old.settings or ReadOnly({"rank": old.rank, "smoothing": 0.0})
     report = Report(
         "em",
@@ -147,9 +151,7 @@ def update(
         parameters=problem.shapes.probabilities(together),
         report=report,
         match=None,
-        training=replace(
-            old.training, n_rows=total, weighted=old.training.weighted or rows.weighted
-        ),
+        training=replace(old.training, n_rows=total, weighted=weighted, weighting=weighting),
         counts=Counts(levels, decay * old.counts.answered(old.parameters) + answered),
     )
     start = old.settings.get("init")
@@ -178,9 +180,8 @@ def _checked(model: Any, decay: Any, n_rows: Any) -> Model:
         )
     if n_rows is not None:
         size = check_number("n_rows", n_rows, 1e-100, 1e100)
-        return replace(
-            old, training=Training(size, False), counts=implied_counts(old.parameters, size)
-        )
+        training = replace(old.training or Training(size, False), n_rows=size)
+        return replace(old, training=training, counts=implied_counts(old.parameters, size))
     if old.counts is None:
         raise InputError(
             "This model does not know how many rows it has seen: it was built by hand, fitted to "

@@ -6,12 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.sample import (
-    encode_once,
-    resampled_weights,
-    row_weights,
-    scaled_to_their_number,
-)
+from fastpmf._analysis.sample import encode_once, resampled_weights, row_weights
 from fastpmf._analysis.sampling_units import SamplingUnits
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Seed, check_integer, check_seed
@@ -34,7 +29,7 @@ from fastpmf._model.impute import fillable, find_gaps
 from fastpmf._model.model import Model, as_queried
 from fastpmf._model.pmf import model_of
 from fastpmf._parameters import Parameters
-from fastpmf._rows.blocks import Dense, is_observed, reweight, weights_of
+from fastpmf._rows.blocks import Dense, Weighting, is_observed, reweight, weights_of
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
 
@@ -125,10 +120,12 @@ def impute_many(
     # Rows of weight zero are filled too, so the weights are found again for all the rows.
     given = fit_options.get("sample_weight") if design is None else design_weights(design, table)
     weights = row_weights(align(data, schema, "ignore"), data, schema, given)
-    block, units = replace(block, weights=weights * is_observed(block)), None
+    weighting = observations.weighting or Weighting()
+    block, units = weighting.scale(replace(block, weights=weights * is_observed(block))), None
     if design is not None:
-        block = scaled_to_their_number(block)
         units = SamplingUnits.of(design, table, np.arange(len(block)))
+    elif weighting.relative:
+        units = SamplingUnits.each_row(len(block))
 
     by_place = {schema.index(name): rows for name, rows in gaps.items()}
     cells = Cells(schema, block, by_place)

@@ -1,7 +1,7 @@
 """A fitted model's parameters, schema and report."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from fastpmf._model.frozen import FrozenParameters
 from fastpmf._model.match import TableMatch
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import Weighting
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema
@@ -23,11 +24,12 @@ from fastpmf._shapes.shapes import SHAPES, Shapes
 class Training:
     """The rows that a model was fitted on."""
 
-    # Their total weight, without those in which nothing is observed.
+    # Their total weight once scaled, without those in which nothing is observed.
     n_rows: float
     # Whether they had weights, and whether those came apart from the data, as an array.
     weighted: bool
     weights_apart: bool = False
+    weighting: Weighting = field(default_factory=Weighting)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +108,11 @@ class Model:
     def design(self) -> Design | None:
         """The survey design that it was fitted under, if any."""
         return self.settings.get("design")
+
+    @property
+    def weighting(self) -> Weighting | None:
+        """What its rows' weights meant, and so what later ones do. None if it has seen none."""
+        return self.training.weighting if self.training and self.training.weighted else None
 
     @property
     def n_parameters(self) -> int:

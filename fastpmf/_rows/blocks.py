@@ -209,9 +209,22 @@ def weights_of(block: Block) -> Floats:
     return np.ones(len(block)) if block.weights is None else block.weights
 
 
-def has_fractional_weights(block: Block) -> bool:
-    """Return whether some row's weight is no whole number."""
-    return block.weights is not None and bool((block.weights != np.round(block.weights)).any())
+def are_counts(weights: Floats) -> bool:
+    """Return whether weights are all whole, but for the rounding in such as 0.1 * 30."""
+    return bool((np.abs(weights - np.round(weights)) <= 1e-13 * weights).all())
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """What weights mean: how often a row was seen, or if `relative`, how much one person counts."""
+
+    relative: bool = False
+    # The weight, as it was given, that counts as one row.
+    unit: float = 1.0
+
+    def scale(self, block: Block) -> Block:
+        """Turn the weights that were given into rows."""
+        return block if block.weights is None else replace(block, weights=block.weights / self.unit)
 
 
 def reweight(block: Block, weights: Floats) -> Block:

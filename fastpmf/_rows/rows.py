@@ -18,11 +18,11 @@ from fastpmf._rows import cooccurrence, fused, passes
 from fastpmf._rows.blocks import (
     Block,
     Sparse,
+    Weighting,
     chunk_slices,
     concatenate,
     having,
     is_observed,
-    weights_of,
     without_empty_rows,
     without_variable,
 )
@@ -45,6 +45,8 @@ class Rows:
 
     def __init__(self, schema: Schema, blocks: Chunks[Block], pool: Pool) -> None:
         self.schema, self.blocks, self.pool = schema, blocks, pool
+        # How the user's weights were scaled, which the rows of a whole fit keep for its model.
+        self.weighting = Weighting()
         # The rows as the E-step reads them, and their look-ups, for each set of groups.
         self._forms: dict[tuple[Group, ...], tuple[Chunks[Any], int]] = {}
         totals = blocks.sums(_measure)[0]
@@ -184,11 +186,6 @@ class Rows:
         draw = partial(_draw, share=n_rows / max(self.n_rows, 1), seed=int(rng.integers(2**63)))
         return concatenate(list(self.blocks.apply(draw)))
 
-    def scaled_to_their_number(self) -> "Rows":
-        """Scale the weights to sum to the number of rows."""
-        scale = partial(_scale, factor=self.n_rows / (self.total_weight or 1))
-        return Rows(self.schema, self.blocks.map(scale), self.pool) if self.weighted else self
-
     def having(self, variable: int) -> "Rows":
         """Keep the rows in which a variable is observed."""
         return Rows(self.schema, self.blocks.map(partial(having, variable=variable)), self.pool)
@@ -206,7 +203,9 @@ class Rows:
     def recode(self, schema: Schema) -> "Rows":
         """Move to another schema by name and label; the levels that it lacks become gaps."""
         recode = partial(_recode, found=schema.locate(self.schema), offsets=schema.offsets)
-        return Rows(schema, self.blocks.map(recode), self.pool)
+        rows = Rows(schema, self.blocks.map(recode), self.pool)
+        rows.weighting = self.weighting
+        return rows
 
 
 def _measure(block: Block) -> Floats:
@@ -228,10 +227,6 @@ def _draw(block: Block, share: float, seed: int) -> Block:
         return block
     count = int(np.ceil(share * len(block)))
     return block.take(np.sort(np.random.default_rng(seed).choice(len(block), count, replace=False)))
-
-
-def _scale(block: Block, factor: float) -> Block:
-    return replace(block, weights=factor * weights_of(block))
 
 
 def _recode(block: Block, found: Ints, offsets: Ints) -> Block:

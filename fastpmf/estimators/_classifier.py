@@ -125,7 +125,7 @@ class PMFClassifier(base.ClassifierMixin, Predictor):  # type: ignore[misc]
         y : array-like of shape (n_samples,)
             Each row's label, or None or NaN where it has none.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' frequencies; 1 each by default.
+            Whole numbers are frequencies. Others are relative, and scaled to a mean of 1.
 
         Returns
         -------
@@ -224,7 +224,7 @@ class PMFClassifier(base.ClassifierMixin, Predictor):  # type: ignore[misc]
         y : array-like of shape (n_samples,)
             The true labels. A row with None or NaN is not counted.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' frequencies; 1 each by default.
+            The rows' weights; 1 each by default.
 
         Returns
         -------

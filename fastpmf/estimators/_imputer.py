@@ -115,7 +115,7 @@ class PMFImputer(
         y : ignored, default None
             Accepted for scikit-learn's pipelines.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' frequencies; 1 each by default.
+            Whole numbers are frequencies. Others are relative, and scaled to a mean of 1.
 
         Returns
         -------

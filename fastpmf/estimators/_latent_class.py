@@ -1,5 +1,6 @@
 """Latent class analysis as a scikit-learn density estimator and transformer."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,11 +12,12 @@ from fastpmf._base.errors import InputError
 from fastpmf._fit.plans.methods import PRIORS
 from fastpmf._fit.update import update
 from fastpmf._io.inputs.align import align, ready
+from fastpmf._io.inputs.weighting import later_weighting
 from fastpmf._io.tables.encode import check_weights
 from fastpmf._io.tables.observations import Observations
 from fastpmf._model import criteria, draws
 from fastpmf._model.pmf import model_of
-from fastpmf._rows.blocks import is_observed
+from fastpmf._rows.blocks import is_observed, weights_of
 from fastpmf._schema.guesses import awaits_bins
 from fastpmf._schema.labels import Array
 from fastpmf.estimators._shared import MODEL_OPTIONS, Estimator
@@ -139,7 +141,7 @@ class LatentClassModel(
         y : ignored, default None
             Accepted for scikit-learn's pipelines.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' frequencies; 1 each by default.
+            Whole numbers are frequencies. Others are relative, and scaled to a mean of 1.
 
         Returns
         -------
@@ -170,7 +172,7 @@ class LatentClassModel(
         y : ignored, default None
             Accepted for scikit-learn's pipelines.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' frequencies; 1 each by default.
+            The rows' weights, on the scale of the first that were fitted; 1 each by default.
 
         Returns
         -------
@@ -283,7 +285,7 @@ class LatentClassModel(
         y : ignored, default None
             Accepted for scikit-learn's pipelines.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' frequencies; 1 each by default.
+            Whole numbers are frequencies. Others are relative, and scaled to a mean of 1.
 
         Returns
         -------
@@ -335,7 +337,7 @@ class LatentClassModel(
         y : ignored, default None
             Accepted for scikit-learn's pipelines.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' frequencies; 1 each by default.
+            The rows' weights; 1 each by default.
 
         Returns
         -------
@@ -367,7 +369,7 @@ class LatentClassModel(
         X : array-like or frame of shape (n_samples, n_features)
             Rows with the columns of the fit, in the same order. None or NaN is a gap.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' frequencies; 1 each by default.
+            The rows' weights, on the scale of the first that were fitted; 1 each by default.
 
         Returns
         -------
@@ -393,13 +395,13 @@ class LatentClassModel(
         X : array-like or frame of shape (n_samples, n_features)
             Rows with the columns of the fit, in the same order. None or NaN is a gap.
         sample_weight : array-like of shape (n_samples,), optional
-            The rows' frequencies; 1 each by default.
+            The rows' weights, on the scale of the first that were fitted; 1 each by default.
 
         Returns
         -------
         float
-            -2 times the log-likelihood, plus log(n) for each parameter. n is the total weight of
-            the rows that have an observed cell.
+            -2 times the log-likelihood, plus log(n) for each parameter. n is the total weight,
+            once scaled, of the rows that have an observed cell.
 
         Raises
         ------
@@ -457,7 +459,10 @@ class LatentClassModel(
         scores = self.model_.log_prob(table, unknown=self.unknown, n_threads=self.n_threads)
         weights = np.ones(len(scores))
         if sample_weight is not None:
-            weights = check_weights(sample_weight, len(scores))
+            given = replace(block, weights=check_weights(sample_weight, len(scores)))
+            weights = weights_of(
+                later_weighting(given, model_of(self.model_).weighting).scale(given)
+            )
         if not weights.any():
             raise InputError("sample_weight is zero in every row. Give at least one a weight.")
         total = weights[weights > 0] @ scores[weights > 0]

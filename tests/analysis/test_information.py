@@ -283,14 +283,12 @@ def test_without_clusters_each_row_is_a_unit():
     assert_allclose(diagnostics.standard_errors(model, rows).factors["a"].standard_error, expected)
 
 
-def test_population_weights_are_counts_only_without_a_design(survey):
+def test_population_weights_of_a_design_choose_the_samples_rank(survey):
     rows = survey.drop(columns=["stratum", "psu"])
     found = select_rank(rows, range(1, 5), design=Design("w"), n_folds=3)
     assert found.best.rank == 2
     assert "g2" not in found.table
     assert "none is valid" in " ".join(str(found).split())
-    with pytest.warns(FastPMFWarning, match="Fractional weights are taken as counts.*Design"):
-        fit(rows, 2, sample_weight="w")
 
 
 def test_imputation_follows_a_design(survey):

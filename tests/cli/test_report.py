@@ -182,4 +182,4 @@ def test_fit_and_select_take_a_design(report, capsys):
     assert main(["fit", *flags, "--rank", "2"]) == 0
     assert "Design: weight 'w', cluster 'psu'" in capsys.readouterr().out
     assert main(["fit", *flags[:-2], "--rank", "2"]) == 0
-    assert "Fractional weights are taken as counts" in capsys.readouterr().err
+    assert f"to {len(pd.read_csv('s.csv')):,} weighted rows" in capsys.readouterr().out

@@ -51,11 +51,6 @@ def test_a_weight_column_is_not_modelled_and_zero_weights_add_no_level(wrap):
     assert model.report.settings["sample_weight"] == "w"
 
 
-def test_weights_that_are_shares_get_a_warning(rows):
-    with pytest.warns(FastPMFWarning, match="Weights are frequencies"):
-        fit(rows, 1, sample_weight=np.full(len(rows), 1 / len(rows)))
-
-
 def test_a_random_start_is_unrelated_to_a_truth_drawn_from_the_same_seed():
     truth = datasets.make_model(15, 10, 10, seed=0)
     start = fit(truth.sample(500), 10, init="random", smoothing=0, max_iter=0, seed=0)
@@ -110,8 +105,8 @@ def test_a_printed_model_gives_its_rows_its_prior_and_its_bic(rows):
     assert "Fitted by EM to 3,000 rows" in str(selection.best)
     assert "No prior" in str(selection.best)
     assert f"BIC {selection.table['bic'][0]:,.2f}, with 56 parameters" in str(selection.best)
-    average = str(fit(rows, 3, n_average=2, smoothing=2, sample_weight=np.full(3000, 1.5)))
-    assert "4,500 weighted rows" in average
+    average = str(fit(rows, 3, n_average=2, smoothing=2, sample_weight=np.full(3000, 2)))
+    assert "6,000 weighted rows" in average
     assert "Prior: marginal, 2 pseudo-rows per class" in average
     assert "BIC" not in average
 

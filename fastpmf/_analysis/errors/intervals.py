@@ -58,7 +58,7 @@ def _is_rare(shares: Floats, sizes: Floats) -> Mask:
 
 def squared_weights(sample: Sample) -> Floats:
     """Return what each row adds to a variance. A frequency stands for so many rows of weight 1."""
-    return sample.weights if sample.design is None else sample.weights**2
+    return sample.weights**2 if sample.is_relative else sample.weights
 
 
 def answering_sizes(parameters: Parameters, sample: Sample) -> Floats:
@@ -73,6 +73,6 @@ def answering_sizes(parameters: Parameters, sample: Sample) -> Floats:
         return np.array([counts.factor(n).sum(axis=0) for n in range(len(sample.schema))])
 
     sizes = total(sample.weights)
-    if sample.design is None:
+    if not sample.is_relative:
         return sizes
     return sizes**2 / np.maximum(total(squared_weights(sample)), 1e-300)

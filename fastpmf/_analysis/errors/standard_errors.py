@@ -44,11 +44,11 @@ def standard_errors(
     information : {"auto", "observed", "outer", "sandwich"}, default "auto"
         The curvature of the likelihood [1]_; the outer product of the rows' scores, as in poLCA;
         or the sandwich of the two, which does not assume that the model is true. "auto" is the
-        sandwich under a design, and otherwise "observed".
+        sandwich under a design or relative weights, and otherwise "observed".
     confidence : float, default 0.95
         The intervals' level.
     sample_weight : array or name, optional
-        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        The rows' weights, or the column that holds them. A weight column of the fit applies
         by itself, but an array must be given again.
     design : Design, optional
         The survey's sampling weights, strata, clusters and domain; by default those of the fit.
@@ -143,12 +143,12 @@ def not_its_data(model: Model, sample: Sample) -> str:
 
 def check_information(information: Any, sample: Sample) -> str:
     """Return the kind of information that the argument means for this sample."""
-    sample.check_weights_are_counts()
     if check_choice("information", information, KINDS) == "auto":
-        return "observed" if sample.design is None else "sandwich"
-    if sample.design is not None and information != "sandwich":
+        return "sandwich" if sample.is_relative else "observed"
+    if sample.is_relative and information != "sandwich":
+        what = "that the weights are relative" if sample.design is None else "the design"
         warn(
-            f"information={information!r} ignores the design, so its errors are not valid, and "
+            f"information={information!r} ignores {what}, so its errors are not valid, and "
             "usually too small. Leave it out."
         )
     return str(information)

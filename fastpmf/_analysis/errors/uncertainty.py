@@ -181,7 +181,7 @@ def bootstrap(
     confidence : float, default 0.95
         The intervals' level.
     sample_weight : array or name, optional
-        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        The rows' weights, or the column that holds them. A weight column of the fit applies
         by itself; an array must be given again.
     design : Design, optional
         That of the fit, by default. Under one, clusters are resampled within their strata.
@@ -230,7 +230,6 @@ def bootstrap(
     n_numbers = estimate.array.size + sum(block.size for block in estimate.signed.values())
     check_memory(24 * n_draws * n_numbers, f"{n_draws:,} refits", "Lower n_draws.")
     sample, request = sample_of(fitted, data, sample_weight, design), request_of(fitted)
-    sample.check_weights_are_counts()
     units = sample.units
     block = distinct_rows(sample.block) if units is None else sample.block
     if request.tol is None:

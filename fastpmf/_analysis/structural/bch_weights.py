@@ -27,7 +27,7 @@ def bch_weights(
     data : rows
         The rows that it was fitted on.
     sample_weight : array or name, optional
-        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        The rows' weights, or the column that holds them. A weight column of the fit applies
         by itself; an array must be given again.
     design : Design, optional
         The survey's sampling weights, strata, clusters and domain; by default those of the fit.

@@ -50,7 +50,7 @@ class Invariance:
     df : int
         The further parameters of free profiles.
     p_value : float or None
-        Of the ratio, by chi-square. None under a design, where the test is not valid.
+        Of the ratio, by chi-square. None under a design or relative weights, where it is not valid.
     log_likelihood : mapping
         Of the models with "equal" and with "free" profiles. Class sizes are free in both.
     bic : mapping
@@ -98,7 +98,7 @@ class Invariance:
 
     def __str__(self) -> str:
         dropped = f"; {self.n_dropped:,.15g} more are in no group" if self.n_dropped else ""
-        test = "It is no valid test under a design, so there is no p-value"
+        test = "It is no valid test under a design or relative weights, so there is no p-value"
         if self.p_value is not None:
             test = f"Its p-value is {self.p_value:.3g}"
         lines = [
@@ -130,7 +130,7 @@ def invariance(
     by : name
         The column whose labels make the groups. Rows with a gap in it are left out.
     sample_weight : array or name, optional
-        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        The rows' weights, or the column that holds them. A weight column of the fit applies
         by itself, but an array must be given again.
     design : Design, optional
         The survey's sampling weights, strata, clusters and domain; by default those of the fit.
@@ -169,7 +169,6 @@ def invariance(
     True
     """
     fitted, sample = open_sample(model, data, sample_weight, design)
-    sample.check_weights_are_counts()
     (column,) = read_columns(sample, [by], "by", as_labels=True)
     rows = np.flatnonzero(column.is_observed)
     column, block, weights = column.take(rows), sample.block.take(rows), sample.weights[rows]
@@ -209,7 +208,7 @@ def invariance(
     return Invariance(
         likelihood_ratio=ratio,
         df=freedom,
-        p_value=None if sample.design else p_value,
+        p_value=None if sample.is_relative else p_value,
         log_likelihood=ReadOnly({"equal": equal.log_likelihood, "free": free}),
         bic=ReadOnly(bic),
         items={name: values[ranked] for name, values in items.items()},

@@ -123,7 +123,7 @@ def outcomes(
     confidence : float, default 0.95
         The intervals' level.
     sample_weight : array or name, optional
-        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        The rows' weights, or the column that holds them. A weight column of the fit applies
         by itself; an array must be given again.
     design : Design, optional
         The survey's sampling weights, strata, clusters and domain; by default those of the fit.
@@ -176,7 +176,6 @@ def outcomes(
     array([4.3, 4.3])
     """
     fitted, sample = open_sample(model, data, sample_weight, design)
-    sample.check_weights_are_counts()
     columns = read_columns(sample, variables, "variables")
     warn_of_other_rows(fitted, sample)
     return by_class(Assignment(fitted, sample), sample, columns, confidence, adjust)

@@ -182,7 +182,7 @@ def regress(
     n_init : int, default 1
         The starts of "one-step": the model, and then random ones.
     sample_weight : array or name, optional
-        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        The rows' weights, or the column that holds them. A weight column of the fit applies
         by itself; an array must be given again.
     design : Design, optional
         The survey's sampling weights, strata, clusters and domain; by default those of the fit.

@@ -68,7 +68,7 @@ def read_csv(
     drop : sequence of names, default ()
         The columns to leave out.
     weight : name, optional
-        A column of row frequencies, which is then not a variable.
+        A column of row weights, as `fit` takes them, which is then not a variable.
     long : three names, optional
         For one cell per line: the columns of the row id, the variable and the value. It cannot go
         with `columns`, `drop`, `weight` or `multi`, and the reader then bins no numbers.

@@ -11,6 +11,7 @@ from fastpmf._base.checks import Floats
 from fastpmf._base.errors import listing, warn
 from fastpmf._io.files.reader import naming
 from fastpmf._io.inputs.align import Aligner, match_columns, query_table, ready
+from fastpmf._io.inputs.weighting import weighting_of
 from fastpmf._io.streams.parts import is_dask, is_streamed, query_parts
 from fastpmf._io.tables.choices import rejoined, with_new_options
 from fastpmf._io.tables.columns import Column
@@ -27,7 +28,7 @@ from fastpmf._io.tables.encode import (
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import observe, unwrap_observations
 from fastpmf._io.tables.tables import is_sparse
-from fastpmf._rows.blocks import Block, concatenate, reweight
+from fastpmf._rows.blocks import Block, Weighting, concatenate, reweight
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.guesses import MAX_UNBINNED, needs_bins
 from fastpmf._schema.labels import Array, Label, Name, label_array, merge_order, sort_order
@@ -41,14 +42,19 @@ _DRIFT_CELLS, _DRIFT_SHARE = 5, 0.01
 
 
 def read_growing(
-    data: Any, schema: Schema, sample_weight: Any, binnable: Mapping[Name, Floats]
-) -> tuple[Schema, Block]:
-    """Return `schema` with the new labels of any source's rows, and those rows, weighted.
+    data: Any,
+    schema: Schema,
+    sample_weight: Any,
+    binnable: Mapping[Name, Floats],
+    first: Weighting | None,
+) -> tuple[Schema, Block, Weighting]:
+    """Return `schema` with the new labels of any source's rows, those rows, and their weighting.
 
     `binnable` has the old levels' counts of the variables that are binned if they gain many.
+    The weights are scaled as the `first` were, or if there were none, as a fit's are.
     """
     data = data.compute() if is_dask(data) else data
-    growth, parts = _Growth(schema, sample_weight, binnable), []
+    growth, parts = _Growth(schema, sample_weight, binnable, first.unit if first else 1.0), []
     for name, part in query_parts(data, schema) if is_streamed(data) else [("", data)]:
         with naming(name):
             block = growth.read(part)
@@ -57,14 +63,20 @@ def read_growing(
     block = concatenate([_moved(each, own, growth.schema) for own, each in parts])
     if block.weights is not None and not block.weights.any():
         raise all_zero(sample_weight)
-    return growth.schema, block if block.weights is None else reweight(block, block.weights)
+    weighting = first or weighting_of(block)
+    block = weighting.scale(block)
+    if block.weights is not None:
+        block = reweight(block, check_weights(block.weights, None, sample_weight))
+    return growth.schema, block, weighting
 
 
 class _Growth:
     """Reads parts in turn, and keeps the schema that covers them."""
 
-    def __init__(self, schema: Schema, sample_weight: Any, binnable: Mapping[Name, Floats]) -> None:
-        self.schema, self._weight, self._n_rows = schema, sample_weight, 0
+    def __init__(
+        self, schema: Schema, sample_weight: Any, binnable: Mapping[Name, Floats], unit: float
+    ) -> None:
+        self.schema, self._weight, self._unit, self._n_rows = schema, sample_weight, unit, 0
         self._given = None
         if sample_weight is not None and not is_column_name(sample_weight):
             self._given = check_weights(sample_weight, None)
@@ -165,7 +177,8 @@ class _Growth:
         if name not in self._masses:
             return _grown(variable, new)
         masses = self._masses[name]
-        found = zip(column.labels[used].tolist(), column.masses(weights)[used], strict=True)
+        added = column.masses(None if weights is None else weights / self._unit)
+        found = zip(column.labels[used].tolist(), added[used], strict=True)
         masses.update(dict(found))
         labels = label_array([label for label in (*variable.labels, *new) if masses[label] > 0])
         if not needs_bins(labels):

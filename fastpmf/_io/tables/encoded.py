@@ -9,7 +9,7 @@ import numpy as np
 from fastpmf._base.checks import Ints
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.tables import Table
-from fastpmf._rows.blocks import Block
+from fastpmf._rows.blocks import Block, Weighting
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 
@@ -28,6 +28,8 @@ class Encoded:
     listed: bool = False
     # The column that the rows' weights were read from, for errors to name.
     weight_column: Name | None = None
+    # How the weights were scaled, once they have been. No user's `Observations` has one.
+    weighting: Weighting | None = None
 
     def __len__(self) -> int:
         return len(self.block)
