@@ -202,7 +202,7 @@ def _check_weights_are_there(model: Model, block: Block) -> None:
 
 def marginals_of(model: Model, marginals: Marginals) -> MarginalCounts:
     """Move the pairs of marginals to a model's schema."""
-    counts = counts_of(marginals)
+    counts = counts_of(marginals).in_rows()
     noise: dict[Places, float] = {k: v for k, v in counts.variances.items() if len(k) == 2}
     return replace(counts, triples={}, singles={}, variances=noise).recode(model.schema)
 

@@ -58,7 +58,7 @@ def open_problem(
                 "count those."
             )
         with Pool(n_threads) as pool:
-            yield _prepared(Problem(counts_of(data), pool), request), None
+            yield _prepared(Problem(counts_of(data).in_rows(), pool), request), None
     else:
         roles: dict[Name, Role | None] = {}
         rules = replace(rules_for(request), roles=roles if tell else None)

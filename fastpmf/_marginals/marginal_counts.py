@@ -1,9 +1,9 @@
 """Counts of one, two and three variables, as the solvers read them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,15 @@ from fastpmf._schema.schema import Schema
 # Tables are keyed by their variables' places, in rising order.
 Places: TypeAlias = tuple[int, ...]
 Tables: TypeAlias = dict[Places, Floats]
+
+
+class CountedRows(NamedTuple):
+    """The rows whose weights were summed into some tables."""
+
+    n_rows: int
+    total_weight: float
+    # Whether the weights are relative, so that the tables stand for `n_rows`, whatever their sums.
+    relative: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +39,21 @@ class MarginalCounts:
     singles: Tables = field(default_factory=dict)
     # The variance of the noise in each cell, for the tables that have any.
     variances: dict[Places, float] = field(default_factory=dict)
+    # None for published tables, which are in rows already.
+    counted: CountedRows | None = None
+
+    @property
+    def unit(self) -> float:
+        """The sum of weights that counts as one row."""
+        rows = self.counted
+        return rows.total_weight / rows.n_rows if rows and rows.relative else 1.0
+
+    def in_rows(self) -> "MarginalCounts":
+        """Scale sums of relative weights, as a fit to their rows would scale the weights."""
+        if (unit := self.unit) == 1:
+            return self
+        triples = {places: table / unit for places, table in self.triples.items()}
+        return replace(self, pairs=self.pairs / unit, triples=triples, counted=None)
 
     def recode(self, schema: Schema) -> "MarginalCounts":
         """Move to a schema that has every level with a count."""
@@ -58,17 +82,24 @@ class MarginalCounts:
             if all(self.schema.names[place] in schema for place in old)
         }
         triples, singles = moved(self.triples), moved(self.singles)
-        return MarginalCounts(schema, pairs, triples, self.exact, singles, variances)
+        return MarginalCounts(schema, pairs, triples, self.exact, singles, variances, self.counted)
 
     def __add__(self, other: "MarginalCounts") -> "MarginalCounts":
         schema = self.schema.union(other.schema)
         ours, theirs = self.recode(schema), other.recode(schema)
+        if (one := self.counted) and (two := other.counted):
+            sums = one.n_rows + two.n_rows, one.total_weight + two.total_weight
+            counted = CountedRows(*sums, one.relative or two.relative)
+        else:
+            # Weights share no scale with published counts, but rows do.
+            ours, theirs, counted = ours.in_rows(), theirs.in_rows(), None
         return MarginalCounts(
             schema,
             ours.pairs + theirs.pairs,
             _added(ours.triples, theirs.triples),
             singles=_added(ours.singles, theirs.singles),
             variances=_added(ours.variances, theirs.variances),
+            counted=counted,
         )
 
 

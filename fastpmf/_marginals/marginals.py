@@ -1,5 +1,6 @@
 """Tables of one, two and three variables."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +13,11 @@ from fastpmf._base.checks import Floats, Ints, check_integer
 from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError, counted
 from fastpmf._io.files.archive import File
 from fastpmf._io.inputs.training import open_rows
+from fastpmf._io.inputs.weighting import weighting_of
 from fastpmf._io.tables.encode import Rules
 from fastpmf._marginals import crosstabs
 from fastpmf._marginals.marginal_counts import (
+    CountedRows,
     MarginalCounts,
     choose_triples,
     count_triples,
@@ -232,6 +235,7 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
             and set(map(frozenset, self)) == set(map(frozenset, other))
             and all(np.array_equal(self.counts(*key), other.counts(*key)) for key in self)
             and self._noise == other._noise
+            and math.isclose(self._counts.unit, other._counts.unit)
         )
 
     def __add__(self, other: "Marginals") -> "Marginals":
@@ -285,7 +289,8 @@ def count_marginals(
     order : {2, 3}, default 2
         With 3, count the triples too.
     sample_weight : array or name, optional
-        The rows' frequencies, or the column that holds them.
+        The rows' weights, or the column that holds them. The tables hold their plain sums, so
+        that `+` is exact. If they are relative, as `fit` says, a fit scales them to the rows.
     n_threads : int, optional
         The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable cores.
 
@@ -314,4 +319,6 @@ def count_marginals(
     rules = Rules(binning=Binning(usual=Free.bins))
     with open_rows(data, sample_weight, rules, n_threads) as (rows, _):
         triples = count_triples(rows, choose_triples(rows.schema)) if order == 3 else {}
-        return Marginals(MarginalCounts(rows.schema, rows.pair_counts(), triples))
+        is_relative = rows.weighted and weighting_of(rows).relative
+        behind = CountedRows(rows.n_rows, rows.total_weight, is_relative)
+        return Marginals(MarginalCounts(rows.schema, rows.pair_counts(), triples, counted=behind))
