@@ -137,7 +137,7 @@ def try_binary(rng):
 
 def try_archive(rng):
     kind = rng.choice(["model", "model", "marginals", "recommender"])
-    names = [f"{kind}-v1", f"{kind}-v2", f"{kind}-v3"]
+    names = [f"{kind}-v{version}" for version in (1, 2, 3, 4)]
     names += ["shapes-v2", "finished-v2", "groups-v3", "survey-v3", "tables-v3"] * (kind == "model")
     name = rng.choice(names)
     data = (FIXTURES / f"{name}.npz").read_bytes()

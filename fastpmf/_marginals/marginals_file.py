@@ -1,12 +1,13 @@
 """Marginal counts as a saved file."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats
+from fastpmf._base.checks import Floats, check_integer, check_number
 from fastpmf._io.files.archive import File, read_archive, write_archive
-from fastpmf._marginals.marginal_counts import MarginalCounts, Places, Tables
+from fastpmf._marginals.marginal_counts import CountedRows, MarginalCounts, Places, Tables
 from fastpmf._schema.schema import Schema
 from fastpmf._schema.schema_json import read_schema, write_schema
 
@@ -21,6 +22,7 @@ def save_counts(counts: MarginalCounts, file: File) -> None:
         "triples": list(counts.triples),
         "singles": list(counts.singles),
         "variances": list(counts.variances),
+        "counted": counts.counted and counts.counted._asdict(),
     }
     arrays = {
         "pairs": counts.pairs,
@@ -45,9 +47,21 @@ def load_counts(file: File) -> MarginalCounts:
             raise ValueError("its noise does not match its tables")
         variances = dict(zip(noisy, arrays["variances"].tolist(), strict=True))
         exact = bool(header["exact"])
-        counts = MarginalCounts(schema, arrays["pairs"], triples, exact, singles, variances)
+        # Earlier formats kept no count of rows, and took all sums for rows.
+        counted = _read_counted(header["counted"]) if header["version"] >= 4 else None
+        pairs = arrays["pairs"]
+        counts = MarginalCounts(schema, pairs, triples, exact, singles, variances, counted)
         _check(counts)
         return counts
+
+
+def _read_counted(saved: dict[str, Any] | None) -> CountedRows | None:
+    if saved is None:
+        return None
+    relative = bool(saved["relative"])
+    n_rows = check_integer("n_rows", saved["n_rows"], int(relative))
+    total = check_number("total_weight", saved["total_weight"], n_rows * math.ulp(0), _LARGEST)
+    return CountedRows(n_rows, total, relative)
 
 
 def _joined(tables: Tables) -> Floats:

@@ -13,6 +13,7 @@ from fastpmf._model.match import TableMatch
 from fastpmf._model.model import Counts, Model, Training
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import Weighting
 from fastpmf._schema.design import check_design
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._schema.schema_json import read_label, read_schema, write_label, write_schema
@@ -64,7 +65,7 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
     if "normals" in arrays:
         parameters = _read_binned_normals(schema, parameters, arrays["normals"])
     report = None if header["report"] is None else _read_report(header["report"], arrays)
-    training = None if header["training"] is None else _read_training(header["training"])
+    training = None if header["training"] is None else _read_training(header)
     model = _read_average(Model(schema, parameters, report, training=training), header["average"])
     if "level_counts" in arrays:
         model = replace(model, counts=_read_counts(model, arrays))
@@ -192,9 +193,13 @@ def _read_average(model: Model, saved: dict[str, Any] | None) -> Model:
     return replace(model, n_members=n_members, members=members)
 
 
-def _read_training(saved: dict[str, Any]) -> Training:
+def _read_training(header: dict[str, Any]) -> Training:
+    saved, weighting = header["training"], Weighting()
+    if header["version"] >= 4:  # Earlier fits took their weights as they were given.
+        unit = check_number("unit", saved["weighting"]["unit"], math.ulp(0))
+        weighting = Weighting(bool(saved["weighting"]["relative"]), unit)
     n_rows = check_number("n_rows", saved["n_rows"], math.ulp(0))
-    return Training(n_rows, bool(saved["weighted"]), bool(saved["weights_apart"]))
+    return Training(n_rows, bool(saved["weighted"]), bool(saved["weights_apart"]), weighting)
 
 
 def _read_match(saved: dict[str, Any]) -> TableMatch:

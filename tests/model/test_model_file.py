@@ -4,6 +4,7 @@ import datetime as dt
 import io
 import json
 import uuid
+from dataclasses import asdict
 from decimal import Decimal
 from fractions import Fraction
 
@@ -12,7 +13,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from fastpmf import FastPMFError, JointPMF, Marginals, fit, load
+from fastpmf import FastPMFError, JointPMF, Marginals, fit, load, update
 from fastpmf._io.files.archive import VERSION
 from fastpmf.recommender import Recommender
 from tests import naive
@@ -123,6 +124,29 @@ def test_files_of_every_format_still_open(version):
     assert marginals.counts("Age", "Happy", "Pets?: Cat").tolist() == expected["counts"]
     recommender = Recommender.load(FIXTURES / f"recommender-v{version}.npz")
     assert recommender.predict(["u1"], [30])[0] == pytest.approx(expected["rating"])
+
+
+def test_the_fourth_format_keeps_the_scale_of_relative_weights():
+    model, unit = load(FIXTURES / "model-v4.npz"), 22009.5 / 110
+    assert model._model.weighting.relative
+    more = update(model, {"Happy": model.levels["Happy"][:1]}, sample_weight=[2000])
+    assert more._model.training.n_rows == pytest.approx(110 + 2000 / unit)
+    assert Marginals.load(FIXTURES / "marginals-v4.npz")._counts.unit == pytest.approx(unit)
+    assert load(FIXTURES / "model-v3.npz")._model.weighting.unit == 1
+
+
+@pytest.mark.parametrize("unit", [0, -1, None])
+def test_a_file_with_an_impossible_scale_is_refused(unit):
+    model, marginals = (
+        load(FIXTURES / "model-v4.npz"),
+        Marginals.load(FIXTURES / "marginals-v4.npz"),
+    )
+    training = asdict(model._model.training) | {"weighting": {"relative": True, "unit": unit}}
+    with pytest.raises(FastPMFError, match="inconsistent"):
+        load(io.BytesIO(edited(model, {"training": training})))
+    counted = {"n_rows": 110, "total_weight": unit, "relative": True}
+    with pytest.raises(FastPMFError, match="inconsistent"):
+        Marginals.load(io.BytesIO(edited(marginals, {"counted": counted})))
 
 
 def test_the_third_format_keeps_one_way_tables_and_noise():

@@ -19,7 +19,7 @@ from fastpmf._schema.labels import Array
 
 File: TypeAlias = FilePath | BinaryIO
 
-VERSION = 3
+VERSION = 4
 MAX_HEADER_BYTES = 2**28
 MAX_BYTES = 2**33
 
