@@ -12,6 +12,7 @@ from fastpmf._io.tables.encode import Rules, undeclared
 from fastpmf._marginals.agreement import warn_of_disagreement
 from fastpmf._marginals.marginal_counts import MarginalCounts, Places, Tables, empty_pairs
 from fastpmf._marginals.noise import effective_sizes, level_counts, sample_sizes
+from fastpmf._rows.blocks import are_counts
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable, declare
 
@@ -118,7 +119,7 @@ def _rounding_step(array: Floats) -> float:
 def _as_counts(
     arrays: dict[Names, Floats], n_rows: Any, deviations: dict[Names, float]
 ) -> tuple[dict[Names, Floats], bool]:
-    """Scale probabilities by their sample sizes, or else say that they are exact."""
+    """Scale probabilities and sums of weights to their sample sizes, or say that they are exact."""
     filled = {names for names, array in arrays.items() if array.any()}
     if not filled:
         raise InputError("Every table is all zeros. Give at least one with counts.")
@@ -129,6 +130,8 @@ def _as_counts(
     if isinstance(n_rows, Mapping):
         given = {frozenset(_as_names(key)): size for key, size in n_rows.items()}
         sizes = {names: n_rows.get(names, given.get(frozenset(names))) for names in arrays}
+    # With no noise, fractions come from weights, which may still leave some other table whole.
+    weighted = [n for n in arrays if not (deviations[n] or n in shares or are_counts(arrays[n]))]
     counts = {}
     for names, array in arrays.items():
         size, deviation = sizes[names], deviations[names]
@@ -137,17 +140,24 @@ def _as_counts(
             are_small = np.abs(array).max() <= 1 and array.sum() > 0.5
             if (are_small if deviation else names in shares) and (array != np.round(array)).any():
                 raise InputError(f"The table of {names!r} holds probabilities. Give its n_rows.")
+            if names in weighted:
+                raise InputError(
+                    f"The table of {names!r} has fractional counts, so its sum does not say how "
+                    "many were asked. Give the sample's size as n_rows=. If noise was added to the "
+                    "counts, give its standard deviation as noise=."
+                )
             counts[names] = array
             continue
         size = check_number("n_rows", size, 1)
         slack = _ROUNDING + _NOISE_REACH * deviation * array.size**0.5 / size
-        if abs(array.sum() - 1) > slack and (deviation or array.sum() != size):
+        is_scalable = not deviation and (array.sum() == size or (weighted and array.any()))
+        if abs(array.sum() - 1) > slack and not is_scalable:
             raise InputError(
                 f"The table of {names!r} sums to {array.sum():g}, not 1. With n_rows, give "
-                "probabilities (divide percentages by 100); with counts, leave n_rows out."
+                "probabilities (divide percentages by 100); with whole counts, leave n_rows out."
             )
         # To divide by a noisy sum would add its noise to every cell.
-        counts[names] = array * (size if deviation else size / array.sum())
+        counts[names] = size * (array if deviation else array / array.sum())
     return counts, False
 
 

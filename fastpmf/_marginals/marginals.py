@@ -79,8 +79,8 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         levels : mapping, optional
             The labels of some variables; 0, 1, ... by default.
         n_rows : number or mapping, optional
-            The sample size behind probabilities: one for all, or one for each table.
-            Probabilities without it are taken as exact.
+            The sample size behind probabilities or fractional counts, which are scaled to it: one
+            for all, or one for each table. Probabilities without it are taken as exact.
         noise : number or mapping, optional
             The standard deviation of the noise that was added to each count: one for all, or
             one for each table that has any. Such a table may have negative entries. The unit
@@ -95,8 +95,8 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         ------
         FastPMFError
             If a table has a missing entry, or a negative one and no `noise`; if tables disagree
-            about a variable's levels; or if probabilities have no `n_rows`, and come with counts
-            or with noise.
+            about a variable's levels; if fractional counts have neither `n_rows` nor `noise`; or
+            if probabilities have no `n_rows`, and come with counts or with noise.
 
         Warns
         -----

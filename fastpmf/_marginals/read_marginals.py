@@ -23,6 +23,7 @@ def read_marginals(
     path: Any,
     *,
     count: Name = "count",
+    n_rows: Any = None,
     noise: Any = None,
     columns: Sequence[Name] | None = None,
     drop: Sequence[Name] = (),
@@ -51,6 +52,9 @@ def read_marginals(
         The file, in any format that `read_csv` takes.
     count : name, default "count"
         The whole name of the column of counts, in upper or lower case.
+    n_rows : number or mapping, optional
+        The sample size behind shares or fractional counts, which are scaled to it: one for all, or
+        one for each table, by its names. Fractional counts need it, unless they have `noise`.
     noise : number or mapping, optional
         The standard deviation of the noise that was added to each count: one for all, or one for
         each table that has any, by its names. Such a table may have negative counts, and must have
@@ -120,7 +124,7 @@ def read_marginals(
         fold_case=fold_case,
         parse_numbers=parse_numbers,
     )
-    return read_counts(path, options, count, noise, columns, drop, levels)
+    return read_counts(path, options, count, noise, columns, drop, levels, n_rows)
 
 
 def read_counts(
@@ -131,6 +135,7 @@ def read_counts(
     columns: Sequence[Name] | None,
     drop: Sequence[Name],
     levels: Any,
+    n_rows: Any = None,
 ) -> Marginals:
     """Do the work of `read_marginals`."""
     source = as_source(file, options.encoding)
@@ -140,7 +145,7 @@ def read_counts(
         _refuse_row_numbers(opened, table)
         rows = CountRows(table, table.column(count), levels, opened.first_line, options.decimal)
         tables, notes = rows.tables(noise)
-        counts = crosstabs.stack(tables, rows.schema.levels(), None, noise)
+        counts = crosstabs.stack(tables, rows.schema.levels(), n_rows, noise)
     for note in *notes, *_doubts(table, rows.schema):
         warn(f"{source.name}: {note}")
     # The file's own schema also knows how the labels are spelt, which queries need.

@@ -86,7 +86,7 @@ def test_the_prior_helps_at_the_true_rank():
 
 def test_known_noise_beats_clipping(many_classes):
     released = pairs_of(many_classes, 2000, noise=60)
-    clipped = {key: np.maximum(table, 0) for key, table in released.items()}
+    clipped = {key: np.maximum(table, 0).round() for key, table in released.items()}
     with pytest.warns(FastPMFWarning):
         unaware = fit(Marginals.from_tables(clipped))
     aware = fit(Marginals.from_tables(released, noise=60))
@@ -147,7 +147,6 @@ def test_the_truth_misses_the_tables_by_what_chance_is_said_to(truth, noise):
         {("a",): np.array([1, 0])},
         {("a", "c"): np.eye(2)},
         {("a", "b", "c"): np.eye(2)[:, :, None] * np.eye(2)},
-        {("a", "c"): np.eye(2) * 5e-324},
     ],
 )
 def test_a_table_too_small_to_split_leaves_the_others_their_say(small):

@@ -47,23 +47,10 @@ def test_maximum_likelihood_does_not_depend_on_the_scale_of_tiny_weights(truth, 
     assert_allclose(naive.stacked(tiny), naive.stacked(usual), atol=1e-5)
 
 
-def test_cross_tabs_of_tiny_counts_give_a_model():
+def test_cross_tabs_of_tiny_counts_are_scaled_to_their_rows():
     table = np.array([[3, 1], [1, 3]])
-    marginals = Marginals.from_tables({("a", "b"): table * 1e-320, ("b", "c"): table})
-    assert_allclose(fit(marginals, 2, smoothing=0).marginal("b", "c"), table / 8, atol=1e-3)
-    assert_allclose(fit(marginals).marginal("b", "c"), table / 8, atol=0.13)
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{}, {"rank": 2}, *({"rank": 2, "method": name, "smoothing": 1} for name in ("cnmf", "ctd"))],
-)
-@pytest.mark.parametrize("scale", [1e-320, 5e-324])
-@pytest.mark.filterwarnings("ignore::fastpmf.FastPMFWarning")
-def test_a_prior_outweighs_tables_of_far_less_than_a_row(options, scale):
-    triple = np.array([[[9, 3], [1, 3]], [[3, 1], [3, 9]]]) * scale
-    model = fit(Marginals.from_tables({("a", "b", "c"): triple}), **options)
-    assert_allclose(model.marginal("a", "b"), 0.25, atol=0.03)
+    marginals = Marginals.from_tables({("a", "b"): table * 1e-320}, n_rows=8)
+    assert_allclose(marginals.counts("a", "b"), table)
 
 
 @pytest.fixture(scope="module")

@@ -21,11 +21,11 @@ def test_residuals_pass_over_one_way_tables_and_refuse_noisy_pairs():
 
 
 def test_identifiability_counts_a_noisy_pair_as_fewer_rows():
-    def theorems(tables, noise=None):
-        marginals = Marginals.from_tables(tables, noise=noise)
+    def theorems(tables, noise=None, n_rows=None):
+        marginals = Marginals.from_tables(tables, noise=noise, n_rows=n_rows)
         return diagnostics.identifiability(MODEL, marginals).theorems
 
     drowned = PAIRS | {("a", "b"): -np.ones((2, 2)), "other": [1, 2]}
     # With this noise, 10,000 rows give the error of two.
-    as_two_rows = theorems({key: table / 5e3 for key, table in PAIRS.items()})
+    as_two_rows = theorems({key: table / 1e4 for key, table in PAIRS.items()}, n_rows=2)
     assert theorems(drowned, {("a", "b"): 3535}) == as_two_rows != theorems(PAIRS)

@@ -85,7 +85,7 @@ def test_grouping_sets_in_any_order_give_the_counts_of_their_rows():
 
 def test_nothing_is_binned_left_out_or_taken_for_a_tick_box():
     lines = [f"{18 + n},,,1" for n in range(60)] + [f",id-{n:04},,0.2" for n in range(300)]
-    levels = read("\n".join(["age,code,member,count", *lines, ",,x,60"])).levels
+    levels = read("\n".join(["age,code,member,count", *lines, ",,x,60"]), n_rows=60).levels
     assert levels["age"] == tuple(range(18, 78))
     assert (len(levels["code"]), levels["member"]) == (300, ("x",))
 

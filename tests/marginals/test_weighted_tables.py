@@ -1,11 +1,13 @@
 """Tables whose counts are sums of weights."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from fastpmf import Marginals, count_marginals, diagnostics, fit
+from fastpmf import FastPMFError, Marginals, count_marginals, diagnostics, fit, read_marginals
 from tests import naive
 
 
@@ -54,3 +56,34 @@ def test_weights_are_turned_into_rows_beside_published_counts(people):
 def test_fractional_counts_of_patterns_stay_frequencies():
     table = {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [30.5, 10.5, 20.5, 38.5]}
     assert_allclose(sizes(count_marginals(table, sample_weight="n")), 100)
+
+
+def test_population_cross_tabs_need_the_samples_size_and_then_fit_as_its_own_do(people):
+    train, test = people[:300], people[300:].drop(columns="w")
+
+    def score(weights, rank="auto", **options):
+        tables = {
+            (j, k): pd.crosstab(train[j], train[k], np.asarray(weights), aggfunc="sum").fillna(0)
+            for j, k in combinations(test, 2)
+        }
+        return fit(Marginals.from_tables(tables, **options), rank).log_prob(test).mean()
+
+    with pytest.raises(FastPMFError, match=r"fractional counts.*n_rows"):
+        score(train.w)
+    assert score(train.w, 2, n_rows=300) > score(np.ones(300), 2) - 0.3
+    assert score(train.w, n_rows=300) > score(np.ones(300), 1)
+
+
+def test_a_file_of_fractional_counts_needs_the_samples_size(tmp_path):
+    path = tmp_path / "counts.csv"
+    path.write_text("a,b,count\nx,u,750.5\ny,v,249.5\n,u,750\n,v,250\n")
+    with pytest.raises(FastPMFError, match=r"fractional counts.*n_rows"):
+        read_marginals(path)
+    tables = read_marginals(path, n_rows=100)
+    assert_allclose(tables.counts("a", "b"), [[75.05, 0], [0, 24.95]])
+    assert_allclose(tables.counts("b"), [75, 25])
+
+
+def test_counts_that_are_whole_but_for_rounding_need_no_size():
+    tables = Marginals.from_tables({("a", "b"): np.array([[0.07, 0.29], [0.57, 0.07]]) * 100})
+    assert tables.counts("a", "b").sum() == pytest.approx(100)
