@@ -20,15 +20,16 @@ def check_writable(path: FilePath) -> None:
     folder, code = Path(path).resolve().parent, None
     if Path(path).is_dir() or os.fspath(path).endswith(os.sep):
         code = errno.EISDIR
-    elif not _is_stream(path) and not os.access(folder, os.W_OK | os.X_OK):
+    elif not is_stream(path) and not os.access(folder, os.W_OK | os.X_OK):
         code = errno.EACCES if folder.is_dir() else errno.ENOENT
-    elif not _is_stream(path) and not folder.is_dir():
+    elif not is_stream(path) and not folder.is_dir():
         code = errno.ENOTDIR
     if code:
         raise OSError(code, os.strerror(code), os.fspath(path))
 
 
-def _is_stream(path: FilePath) -> bool:
+def is_stream(path: FilePath) -> bool:
+    """Return whether a path is a pipe or a device, which is written to and never replaced."""
     """Return whether `path` is a device, a pipe or an open file, which must not be replaced."""
     is_descriptor = Path(path).absolute().as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/"))
     return is_descriptor or (Path(path).exists() and not Path(path).is_file())
@@ -38,7 +39,7 @@ def _is_stream(path: FilePath) -> bool:
 def write_atomically(path: FilePath) -> Iterator[BinaryIO]:
     """Yield a temporary file that replaces `path` once the block has ended without an error."""
     check_writable(path)
-    if _is_stream(path):
+    if is_stream(path):
         with Path(path).open("ab") as stream:
             yield stream
         return

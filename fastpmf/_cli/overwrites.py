@@ -9,7 +9,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import TextIO
 
-from fastpmf._base.atomic import _is_stream as is_stream
+from fastpmf._base.atomic import is_stream
 from fastpmf._base.errors import InputError
 from fastpmf._cli import input_output
 from fastpmf._io.files.parquet import parquet_files
