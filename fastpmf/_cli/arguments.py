@@ -82,6 +82,8 @@ def build_parser() -> argparse.ArgumentParser:
     tables.add_argument("--counts", metavar="COLUMN", help=job)
     job = "the standard deviation of the noise that was added to each count"
     tables.add_argument("--noise", type=float, metavar="SD", help=job)
+    job = "the size of the sample behind weighted counts"
+    tables.add_argument("--n-rows", type=float, metavar="N", help=job)
 
     job, example = "compare numbers of classes", "survey.csv --ranks 1-6"
     select = command("select", job, example, _file, _training, _selection, _json)
@@ -122,7 +124,7 @@ def build_parser() -> argparse.ArgumentParser:
     score = command("score", "give a file's log-likelihood", example, *query, _json)
     job = "also give the accuracy on this column, and if it is binned, rmse and r2"
     score.add_argument("--target", metavar="COLUMN", help=job)
-    score.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
+    score.add_argument("--weight", metavar="COLUMN", help="a column of row weights")
 
     example = "model.npz more.csv -o model.npz"
     update = command("update", "let a model see more rows", example, _model, _file, _json)
@@ -130,7 +132,7 @@ def build_parser() -> argparse.ArgumentParser:
     update.add_argument(
         "--n-rows", type=float, metavar="N", help="the old rows, for a first-format file"
     )
-    update.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
+    update.add_argument("--weight", metavar="COLUMN", help="a column of row weights")
     update.add_argument("-o", "--output", metavar="MODEL", help="where to save the new model")
     _long(update)
 
@@ -231,7 +233,7 @@ def _training(parser: Any) -> None:
     parser.add_argument("--dropout-gaps", action="store_true", help=job)
     job = "levels in their order, as in size=S,M,L. Put one that has a comma in double quotes"
     _list(parser, "--levels", "[COLUMN=]A,B,...", job)
-    parser.add_argument("--weight", metavar="COLUMN", help="a column of row frequencies")
+    parser.add_argument("--weight", metavar="COLUMN", help="a column of row weights")
     job = "only the rows with one of these values, or of the numbers 65..80 or 65.., in a column "
     _list(parser, "--where", "COLUMN=A,B", f"{job}that is then not modelled. A design's domain")
     design = parser.add_argument_group("a survey's design")

@@ -217,7 +217,7 @@ def _score_part(
     schema, weights = model_of(model).schema, np.ones(table.n_rows)
     if weight is not None:
         table.require([weight], "--weight")
-        weights = check_weights(table.column(weight), table.n_rows)
+        weights = check_weights(table.column(weight), table.n_rows, weight)
     rows = Encoded(schema, aligner.table(table))
     log_probs = model.log_prob(rows, n_threads=n_threads) + aligner.penalties
     total = weights[weights > 0] @ log_probs[weights > 0]

@@ -18,8 +18,9 @@ _FOR_ROWS = (
 def check_flags(args: Namespace) -> None:
     """Refuse the flags that do not go with the kind of file."""
     if args.counts is None:
-        if args.noise is not None:
-            raise InputError("--noise is for a file of counts. Name their column with --counts.")
+        if args.noise is not None or args.n_rows is not None:
+            flag = "--n-rows" if args.noise is None else "--noise"
+            raise InputError(f"{flag} is for a file of counts. Name their column with --counts.")
         return
     given = [f"--{name.replace('_', '-')}" for name in _FOR_ROWS if getattr(args, name) is not None]
     given += ["--duplicates"] * (args.duplicates != "error")
@@ -40,4 +41,5 @@ def read(args: Namespace, source: Source) -> Marginals:
     header = 1 if args.header is None else args.header
     options = replace(input_output.file_options(args), header=header)
     count, levels = names.column(args.counts, args), names.levels(args)
-    return read_counts(source, options, count, args.noise, args.columns, args.drop or (), levels)
+    drop = args.drop or ()
+    return read_counts(source, options, count, args.noise, args.columns, drop, levels, args.n_rows)

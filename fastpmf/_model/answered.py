@@ -24,8 +24,8 @@ def n_answered(model: Model) -> Floats | None:
     """Return how many people answered each variable, if that is known."""
     if model.counts is None or model.training is None:
         return None
-    # A frequency stands for so many people, but a design's row is one person.
-    if model.design is not None and model.training.weighted:
+    # A frequency stands for so many people, but a row of relative weight is one person.
+    if model.has_relative_weights and model.training.weighted:
         return model.counts.people
     return model.counts.observed(model.schema.offsets)
 

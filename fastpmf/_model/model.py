@@ -115,6 +115,11 @@ class Model:
         return self.training.weighting if self.training and self.training.weighted else None
 
     @property
+    def has_relative_weights(self) -> bool:
+        """Whether each training row was one person, whatever its weight, as under a design."""
+        return self.design is not None or bool(self.training and self.training.weighting.relative)
+
+    @property
     def n_parameters(self) -> int:
         """The number of free parameters."""
         return Shapes(self.schema).count_parameters(self.rank)

@@ -114,12 +114,12 @@ def check_design(design: Any) -> Design | None:
 
 
 def weight_of(design: Design | None, sample_weight: Any) -> Any:
-    """Return what weighs the rows: the design's column, or else the frequencies."""
+    """Return what weighs the rows: the design's column, or else `sample_weight`."""
     if design is None:
         return sample_weight
     if sample_weight is not None:
         raise InputError(
-            "A design has one row per respondent, so it takes no frequencies. Leave sample_weight "
+            "A design brings its own weights, and takes no others. Leave sample_weight "
             "out, and name any sampling weights in Design(weight=...)."
         )
     return design.weight

@@ -310,7 +310,7 @@ def test_a_design_that_cannot_be_used_is_refused(survey):
             fit(gappy, 2, design=DESIGN), gappy
         ),
         "design names 'wt'": lambda: fit(survey, 2, design=Design("wt")),
-        "takes no frequencies": lambda: fit(survey, 2, design=DESIGN, sample_weight="w"),
+        "takes no others": lambda: fit(survey, 2, design=DESIGN, sample_weight="w"),
         "must be a fastpmf.Design": lambda: fit(survey, 2, design="w"),
         "a column's name": lambda: Design(survey["w"]),
         "not valid under a design": lambda: select_rank(survey, [2], design=DESIGN, n_bootstrap=99),

@@ -110,7 +110,7 @@ def identifiability(
     delta : float, default 0.05
         The chance that a bound may fail, such as that of missing `error`.
     sample_weight : array or name, optional
-        The rows' frequencies, or the column that holds them. A weight column of the fit applies
+        The rows' weights, or the column that holds them. A weight column of the fit applies
         by itself, but an array must be given again.
     design : Design, optional
         The survey's sampling weights, strata, clusters and domain; by default those of the fit.

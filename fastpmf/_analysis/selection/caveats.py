@@ -100,11 +100,11 @@ def caveats(
             f"With {n_draws} draws, no p_value can be below {1 / (n_draws + 1):.2g}.",
             f"Use {_FEWEST_DRAWS} or more.",
         )
-    if best.design is not None:
+    if best.has_relative_weights:
         yield Caveat(
-            "Under a design, the criteria count each row once, and ignore that clusters and uneven "
-            "weights make rows tell less, so they lean toward more classes. No test is given, "
-            "since none is valid."
+            f"Under {'a design' if best.design else 'relative weights'}, the criteria count each "
+            "row once, and ignore that clusters and uneven weights make rows tell less, so they "
+            "lean toward more classes. No test is given, since none is valid."
         )
     if best.has_densities:
         yield Caveat(DENSITY_NOTE)

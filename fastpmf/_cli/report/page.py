@@ -86,6 +86,8 @@ def _sample(findings: Findings) -> Iterator[str]:
             f"All figures follow the survey's design: {', '.join(parts)}. Counts of people are "
             "not weighted."
         )
+    elif sample.is_relative:
+        texts.append("Weights are relative, so each row counts as one person.")
     elif sample.block.weights is not None:
         texts.append(f"Weights are frequencies, so the rows count as {sample.weights.sum():,.0f}.")
     used = {*model.schema.names, *findings.study.columns, *columns_of(sample.design)}
