@@ -19,6 +19,7 @@ from fastpmf._rows.blocks import (
     weights_of,
 )
 from fastpmf._rows.chunks import Chunks, MemoryChunks
+from fastpmf._rows.patterns import row_keys
 from fastpmf._rows.rows import Rows
 
 # A mean weight this near 1 is 1 but for rounding, so that scaling twice changes nothing.
@@ -124,11 +125,5 @@ def _count_codes(block: Block) -> Floats:
 
 def _keys(block: Block, share: float) -> NDArray[np.uint64]:
     """Hash the rows, and keep a share of the hashes, so that equal rows stay or go together."""
-    by_level = np.random.default_rng(0).integers(2**64, size=block.offsets[-1], dtype=np.uint64)
-    if isinstance(block, Dense):
-        keys = np.zeros(len(block), np.uint64)
-        for codes, own in zip(block.codes, np.split(by_level, block.offsets[1:-1]), strict=True):
-            keys += np.insert(own, 0, 0)[codes]
-    else:
-        keys = np.diff(np.insert(by_level[block.cells].cumsum(), 0, 0)[block.bounds])
+    keys = row_keys(replace(block, numbers={}))
     return np.asarray(keys[_counted(block) & (keys <= share * 2.0**64)])
