@@ -1,4 +1,4 @@
-"""Every tuned constant of fitting, with its unit and its reason.
+"""Tuned constants of fitting, each with its unit and its reason. Others stand beside their user.
 
 None is a promise: each may change with the next benchmark. *Work* is counted in table look-ups
 of the E-step. Sizes that follow from the CPU's caches stay beside the kernels that they shape.
@@ -40,10 +40,8 @@ SMALL_CELLS, SMALL_VARIABLES = 2**15, 128
 SMALL_WORK, PYTHON_WORK = 2**20, 2**14
 # Work and cycles of one call, so that Ctrl-C is heard and the record of objectives stays short.
 SMALL_CALL_WORK, SMALL_CALL_CYCLES = 2**26, 64
-# Starts on each fold, where the smoothing is searched for. Three fill two vectors.
-SMALL_SEARCH_STARTS = 3
-# Parameters of all the starts in one call, and tables in one task of `fit_many`.
-NUMBERS_TOGETHER, TABLES_TOGETHER = 2**19, 256
+# Tables in one task of `fit_many`.
+TABLES_TOGETHER = 256
 # Random starts that are added to a few, and the passes of their race. It costs less than SPA.
 RACE_STARTS, RACE_PASSES = 7, 12
 
@@ -136,9 +134,6 @@ TOKEN_SMOOTHING = 0.01
 
 # Levels. A longer list of labels is no rating scale.
 SCALE_MOST_LEVELS = 32
-# A small table at a given rank tries the shared scale, which takes most of its search, only if its
-# rows' agreement adds this share to their variance, or stands out by so many standard errors.
-STYLE_SHARE, STYLE_ERRORS = 0.2, 2.0
 # Passes in which the shared scale is learnt. It is then held, so that the objective is fixed.
 SCALE_LEARNING_PASSES = 6
 # Pseudo-rows that pull a class's tilt toward none, so that a tiny class has no extreme one.
@@ -163,15 +158,6 @@ SVD_VECTORS = 16
 SVD_MOST_CLASSES, SVD_ENTRIES = 1024, 2**21
 # Ratings that pull a user's variance toward the overall one, and the most times that it may differ.
 SVD_SPREAD_RATINGS, SVD_MOST_VARIANCE = 10, 4.0
-# Share of their gain that a costly fit by EM must reach at its first try, for the search to go on.
-SVD_CANDIDATE_SHARE = 0.75
-# The same for the gain in squared error, to which more classes and a tuned prior add only about 5%.
-SVD_ERROR_SHARE = 0.95
-# Doublings of the rank that such a fit is credited with, each gaining as much as its last one did.
-# Users of many distinct kinds need more classes than the first try has.
-SVD_CREDITED_DOUBLINGS = 2
-# Standard errors from which a lead in squared error overrules the likelihood, which is less noisy.
-SVD_LEAD_ERRORS = 2.0
 # Share of the marginal in a class of purchases, since the vectors may predict none at all.
 SVD_PURCHASE_MIX = 0.1
 
@@ -205,109 +191,29 @@ MOST_BLOCK_NUMBERS = 20
 DETERMINED_SHARE = 0.9
 # Labels in one automatic group, and their combinations with gaps.
 MOST_JOINED, MOST_JOINED_STATES = 4, 2**14
-# Classes that are tried with groups of numbers, and the pseudo-rows that they start from.
-GROUPED_RANKS, GROUPED_SMOOTHING = (4, 16, 64), 0.5
-# Share of all that classes have gained which the last step must bring, for twice as many to be had.
-RISING_SHARE = 0.1
-# Times the ungrouped model's gain that groups must bring. It is quicker, and averages more fits.
-LEAST_LEAD = 1.1
-# Times the gain of the ungrouped model at one rank from which groups win with no further search.
-CLEAR_LEAD = 1.25
-# Rows from which that one rank is a fair test. Fewer depend too much on their prior, and are cheap.
-CLEAR_LEAD_ROWS = 2000
-# Work per pass of the final average with groups of numbers.
-GROUPED_WORK = 2**25
-
-# --- Held-out data ---
-
-# Parts, of which one is held out at a time.
-HOLDOUT_PARTS = 5
-# Folds are added until they hold out so many rows, or cells of ratings: enough to rank models.
-ENOUGH_HELD_ROWS, ENOUGH_HELD_CELLS = 1500, 8000
-# Stored cells that the search sees, for a rank and for a prior alone, which needs fewer.
-RANK_SEARCH_CELLS, PRIOR_SEARCH_CELLS = 4_000_000, 500_000
-# The least that it sees, in rows and in cells per stacked level, or rare levels go unseen.
-SEARCH_FEWEST_ROWS, SEARCH_CELLS_PER_LEVEL = 5000, 50
 
 # --- The search ---
 
-# Pseudo-rows per class. The score is flat enough for steps of about three.
-SMOOTHINGS = 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0
-# Classes. An average forgives too high a rank, and a single fit to marginals does not.
-EM_RANKS = 2, 4, 8, 16, 32, 64, 128, 256, 512
+# Stored cells that the search for a rank sees, and the fewest rows that any search does.
+RANK_SEARCH_CELLS, SEARCH_FEWEST_ROWS = 4_000_000, 5000
+# Classes. An average forgives too high a rank, and a single fit to marginals does not. Groups of
+# numbers have slow passes, and take longer steps.
+EM_RANKS, GROUPED_RANKS = (2, 4, 8, 16, 32, 64, 128, 256, 512), (1, 4, 16, 64)
 MARGINAL_RANKS = 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
-# Work per pass of one fit, which bounds the rank on large data, though never below this rank.
-SEARCH_MOST_WORK, ALWAYS_TRIED_RANK = 2**24, 16
-# Ranks in a row that do not pay before the search ends, since one may fail by chance.
-PATIENCE = 2
-# A move must gain this share of all that was gained over one class, and so many nats in total.
-WORTHWHILE_SHARE, NOISE_NATS = 0.002, 0.5
-# Nats. The shared scale assumes more, so it must gain more.
-OTHER_PRIOR_NATS = 3.0
-# Fits that a candidate averages: enough to show what averaging gains, or fewer where even the
-# rank that is always tried takes half of the most work.
-SEARCH_AVERAGE, LEAST_SEARCH_AVERAGE = 4, 2
-# Passes of a candidate: as many as this work pays for, within the bounds. A candidate is *costly*
-# if even the fewest passes take more work.
-SEARCH_TOTAL_WORK, SEARCH_PASSES = 2**24, (9, 45)
-# Times the usual gain that a costly rank must bring, since it slows the final fit and every query.
-COSTLY_GAIN = 2
-# Share of the leading prior's gain that another must reach at its first costly try, or be dropped.
-OTHER_PRIOR_SHARE = 0.5
-# A fit has settled when three passes gain so many nats per parameter. Less is lost in the
-# sampling noise of the parameters.
-SETTLED_NATS = 0.003
-
-# --- The search for a fit to tables ---
-
-# Folds of counts are added until they hold so many cells.
-ENOUGH_TABLE_CELLS = 8000
-# Rows that probabilities with no sample size stand for, when a gain is weighed against noise.
-EXACT_ROWS = 1e6
-# Share of the held-out divergence, and at most of the gain over one class, within which thinned
-# counts cannot tell fits apart. Both parts come from the same rows, which flatters a weak prior.
-TABLE_SLACK, MOST_SLACK = 0.005, 0.1
-# Times that slack which a prior must gain for the walk to go on, and which few classes must lead
-# by. They are a bolder claim about all that the tables do not show.
-WALK_LEAD, FEW_CLASSES_LEAD = 0.2, 5.0
-# Doublings or halvings of the prior.
-MOST_DOUBLINGS = 10
-# Classes of each fit of the smooth average. So many match any pairs, and stay near the marginals.
-SMOOTH_RANK = 64
-# Its fits: as many as these cells times classes pay for in a step, within the bounds.
-SMOOTH_WORK, SMOOTH_FITS = 2**26, (4, 8)
-# Its passes, over the cube root of the prior's pull, and their bounds. Run on, its classes would
-# gather into a few sharp kinds that no table calls for.
-SMOOTH_PASSES_AT_FULL_PULL, SMOOTH_PASSES = 20, (39, 150)
-# The most classes of a single fit that challenges it, and the budget of such a candidate.
-MOST_FEW_CLASSES, FEW_CLASSES_BUDGET = 16, (300, 1e-4)
-
-# --- The final average ---
-
-# Share of the gain over one class below which one fit is kept, and that an average may forgo.
-SINGLE_FIT_SHARE, FORGONE_SHARE = 0.0005, 0.004
-# Fits that are wanted, as the search's disagreement suggests, and the fewest worth averaging.
-WANTED_FITS, FEWEST_FITS = (10, 64), 4
-# Work per pass, and classes, of the whole average: these bound the fit's time and a query's.
-AVERAGE_WORK, AVERAGE_MOST_CLASSES = 2**27, 4096
-# Passes of each fit: as many as this work pays for, within the bounds. An average gains nothing
-# from convergence.
-AVERAGE_TOTAL_WORK, AVERAGE_PASSES = 2**27, (24, 150)
+# The rank up to which the search may go whatever that costs.
+ALWAYS_TRIED_RANK = 16
+# Fits that a slow candidate averages.
+LEAST_SEARCH_AVERAGE = 2
 
 # --- The finish for a target ---
 
 # Penalties that are passed on the way down, and the steps at each.
 FINISH_PENALTIES = 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01
 FINISH_STEPS = 12
-# Nats that a step must promise, and that a lower penalty must gain on the held-out data.
-FINISH_NATS, FINISH_PATH_NATS = 0.01, 0.1
+# Nats that a step must promise.
+FINISH_NATS = 0.01
 # Stored cells that a finish sees, and its most work per pass, since it takes hundreds.
 FINISH_CELLS, FINISH_WORK = 2_000_000, 2**23
-# Further steps that a costly search is credited with, each gaining as much as its last one did. It
-# goes on only if these would catch up with one class per label. Gains shrink from step to step.
-CREDITED_STEPS = 2
-# Fits that are finished and averaged.
-FINISH_FITS = 8
 # Lengths of a number's directions, beside the 1 of its straight line and of a label.
 FINISH_SCORE, FINISH_CURVE, FINISH_BUMP = 0.7, 0.25, 0.45
 # Its bumps, and their width in normal scores.

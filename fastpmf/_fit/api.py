@@ -21,10 +21,9 @@ from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.plans.starts import match_start
 from fastpmf._fit.prepare import open_problem
+from fastpmf._fit.search.choose import choose
 from fastpmf._fit.settings import request_in
 from fastpmf._fit.table_checks import check_links, table_match
-from fastpmf._fit.tuning.choose import choose
-from fastpmf._fit.tuning.folds import SearchInputs
 from fastpmf._io.tables.encode import is_column_name
 from fastpmf._model.answered import count_people
 from fastpmf._model.model import Counts, Model, Training, average_of
@@ -94,9 +93,10 @@ def fit(
         The prior's strength in pseudo-rows per class. 0 is maximum likelihood. With an
         integer rank and 30 or more observed cells per parameter, "auto" is a token 0.01.
         With an integer rank and "spa", "cnmf" or "ctd", it is 0, as those were published.
-    prior : {"auto", "marginal", "shared"}, default "auto"
+    prior : {"auto", "marginal", "levels", "shared"}, default "auto"
         The prior's mean: each variable's marginal, or for ratings that marginal times a
-        tilt per class that all variables share.
+        tilt per class that all variables share. "levels" is the marginal too, and multiplies
+        `smoothing` by (L / 2 - 2)² for a free variable of L > 6 levels.
     n_average : int or "auto", default "auto"
         Fits averaged into one model of `rank * n_average` classes; 1 with an integer rank.
         Such fits by EM stop early, unless `max_iter` and `tol` say otherwise.
@@ -242,7 +242,7 @@ def fit_request(
             check_target(given, asked.target)
         if not given.has_rows:
             check_links(given.marginals)
-        decision = choose(given, asked, SearchInputs(table, validation, asked.target), monitor)
+        decision = choose(given, asked, table, validation, monitor)
         problem, request = decision.problem, decision.request
         if isinstance(request.init, Model):
             # The report keeps the start under the model's schema, which is how it is saved.
@@ -275,7 +275,7 @@ def _measure(problem: Problem, model: Model, members: Parameters) -> tuple[float
     people = rows.blocks.sums(count_people)[0] if rows.weighted and model.n_members == 1 else None
     # Only classes to interpret are worth counting.
     if model.n_members > 1 or model.rank > policy.COUNTED_CLASSES:
-        return float(rows.log_likelihoods(members)[0]), Counts(problem.level_counts, None, people)
+        return rows.log_likelihood(members), Counts(problem.level_counts, None, people)
     counts, totals = rows.expected_counts(model.parameters.as_start(), np.arange(1))
     by_class = np.add.reduceat(counts.factors[0], counts.offsets[:-1])
     return float(totals[0]), Counts(problem.level_counts, by_class, people)

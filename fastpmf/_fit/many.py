@@ -20,8 +20,7 @@ from fastpmf._fit.non_answers import NonAnswer, in_table, warn_of
 from fastpmf._fit.plans.monitor import Monitor
 from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
-from fastpmf._fit.together import fit_together
-from fastpmf._fit.tuning.small_search import is_plain
+from fastpmf._fit.together import fit_together, is_plain
 from fastpmf._io.files.reader import open_table
 from fastpmf._io.inputs.training import encode_weighted, is_past_memory
 from fastpmf._io.tables.encode import check_weights, is_column_name

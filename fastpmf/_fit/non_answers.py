@@ -8,7 +8,7 @@ import numpy as np
 
 from fastpmf._base.errors import listing, warn
 from fastpmf._fit.plans.request import Request
-from fastpmf._fit.tuning.groups import is_small_group
+from fastpmf._fit.search.groups import is_small_group
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._rows.blocks import Dense

@@ -17,6 +17,7 @@ from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import check_names
 from fastpmf._shapes.assign import check_shapes
 from fastpmf._shapes.groups.assign import check_dependent
+from fastpmf._solvers.em.m_step import MarginalPrior
 
 
 def request_in(options: Mapping[str, Any]) -> Request:
@@ -59,6 +60,13 @@ def request_in(options: Mapping[str, Any]) -> Request:
 def request_of(model: Model) -> Request:
     """Recover the request that made a model; maximum likelihood if it has no report."""
     return request_in(model.settings or {"rank": model.rank, "smoothing": 0})
+
+
+def prior_of(model: Model) -> MarginalPrior:
+    """Return a model's prior, with the marginals standing in for any mean that was learnt."""
+    kind = PRIORS.get(model.settings.get("prior", ""), PRIORS["marginal"])
+    prior = kind.build(model.smoothing)
+    return prior if isinstance(prior, MarginalPrior) else MarginalPrior(model.smoothing)
 
 
 def _continuing(request: Request, start: Model) -> Request:

@@ -2,9 +2,10 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,20 +13,25 @@ from fastpmf._base import policy
 from fastpmf._base.threads import Pool
 from fastpmf._fit.health import check_classes
 from fastpmf._fit.outcome import report_of, settings_of
-from fastpmf._fit.plans.plan import Plan, random_stream
+from fastpmf._fit.plans.monitor import Monitor
+from fastpmf._fit.plans.plan import run
 from fastpmf._fit.plans.planner import make_plan
-from fastpmf._fit.plans.request import Request
-from fastpmf._fit.plans.stages import Iterate, KeepBest, to_probabilities
-from fastpmf._fit.plans.starts import RandomStarts, scatter
-from fastpmf._fit.tuning.small_search import Chosen, choose_smoothings
+from fastpmf._fit.plans.request import Choices, Request
+from fastpmf._fit.search import candidates
+from fastpmf._fit.search.choose import needs_search, without_search
+from fastpmf._fit.search.held_out import split_small_tables
+from fastpmf._fit.search.loop import Loop
+from fastpmf._fit.search.space import Space, priors_for
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._model.model import Counts, Model, Training, average_of
-from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Dense, without_empty_rows
+from fastpmf._rows.patterns import find_patterns
 from fastpmf._rows.small import SmallTables, size_class
 from fastpmf._schema.schema import Schema
-from fastpmf._solvers.em.small_loop import Runs, iterate_small
-from fastpmf._solvers.problem import Problem, shares_of
+from fastpmf._solvers.batch import AloneError, Batch
+
+# Parameters of one start of each table in a batch. More would fall out of the cache.
+_BATCH_PARAMETERS = 2**15
 
 
 class _Table(NamedTuple):
@@ -34,6 +40,22 @@ class _Table(NamedTuple):
     number: int
     schema: Schema
     block: Dense
+
+
+class _Choice(NamedTuple):
+    """What was chosen for a table, and the trials behind it."""
+
+    choices: Choices
+    trials: tuple[Mapping[str, Any], ...] = ()
+
+
+def is_plain(request: Request) -> bool:
+    """Return whether a request is for one model of a given rank, by EM, and for nothing special."""
+    usual = "rank", "smoothing", "method", "init", "n_init", "max_iter", "tol", "seed"
+    if request.method not in ("auto", "em") or request.init not in ("auto", "random"):
+        return False
+    plain = Request(**{name: getattr(request, name) for name in usual})
+    return request.rank is not None and replace(request, finish="auto") == plain
 
 
 def fit_together(tables: Sequence[Encoded], request: Request) -> dict[int, Model]:
@@ -49,7 +71,11 @@ def fit_together(tables: Sequence[Encoded], request: Request) -> dict[int, Model
                 alike[size, table.schema.sizes.tobytes()].append(table)
     models: dict[int, Model] = {}
     for (size, _), group in alike.items():
-        models.update(_fit_alike(group, size, request))
+        step = max(
+            1, _BATCH_PARAMETERS // (request.choices.rank * int(group[0].schema.offsets[-1]))
+        )
+        for first in range(0, len(group), step):
+            models.update(_fit_alike(group[first : first + step], size, request))
     return models
 
 
@@ -65,85 +91,73 @@ def _is_plain(table: Encoded) -> bool:
 
 
 def _fit_alike(tables: list[_Table], size: int, request: Request) -> Iterator[tuple[int, Model]]:
-    """Choose each table's smoothing, and fit those that got the same one together."""
-    began, by_smoothing = time.perf_counter(), defaultdict(list)
-    # A given smoothing has nothing to choose, and so no need of the rows.
-    choices: list[Chosen | None] = [Chosen(request.smoothing or 0.0)] * len(tables)
-    if request.smoothing is None:
-        choices = []
-        for some in _batches(
-            tables, policy.HOLDOUT_PARTS * len(policy.SMOOTHINGS), request.choices.rank
-        ):
-            rows = SmallTables.of([table.block for table in some], size)
-            choices += choose_smoothings(rows, [table.schema for table in some], request)
-    chosen = {table.number: found for table, found in zip(tables, choices, strict=True) if found}
-    for table in tables:
-        if table.number in chosen:
-            by_smoothing[chosen[table.number].smoothing].append(table)
+    """Make each table's choices, and fit those that got the same ones together."""
+    began, request = time.perf_counter(), replace(request, finish=None)
+    rows = SmallTables.of([table.block for table in tables], size)
+    batch = Batch([table.schema for table in tables], rows, Pool(1))
+    if request.choices.rank > policy.COUNTED_CLASSES or not rows.suit(1, request.choices.rank):
+        return
+    chosen, alike = _choose(batch, tables, request), defaultdict(list)
+    for n, choice in chosen.items():
+        alike[choice.choices].append(n)
     spent = (time.perf_counter() - began) / len(tables)
-
-    for smoothing, group in by_smoothing.items():
-        decided = replace(request, finish=None).deciding(
-            request.choices._replace(smoothing=smoothing)
-        )
-        plan = make_plan(decided, Problem.in_memory(group[0].schema, group[0].block, Pool(1)))
-        if isinstance(starts := plan.stages[0], RandomStarts):
-            for some in _batches(group, starts.count, starts.rank):
-                yield from _fit(some, size, decided, plan, chosen, spent)
+    for choices, numbers in alike.items():
+        numbers.sort()
+        trials = [chosen[n].trials for n in numbers]
+        models = _fit(batch, numbers, request.deciding(choices), trials, spent)
+        yield from ((tables[n].number, model) for n, model in models.items())
 
 
-def _batches(tables: list[_Table], n_starts: int, rank: int) -> list[list[_Table]]:
-    step = max(1, policy.NUMBERS_TOGETHER // (n_starts * rank * int(tables[0].schema.offsets[-1])))
-    return [tables[first : first + step] for first in range(0, len(tables), step)]
+def _choose(batch: Batch, tables: list[_Table], request: Request) -> dict[int, _Choice]:
+    """Do as `choose` does, for each table by its place."""
+    chosen, searched, generators = {}, [], []
+    usual = cache(lambda n_cells: without_search(batch, request, n_cells).choices)
+    for n, (table, counts) in enumerate(zip(tables, batch.small.level_counts, strict=True)):
+        if not needs_search(batch, request, n_cells=counts.sum()):
+            chosen[n] = _Choice(usual(counts.sum()))
+        elif len(table.block) > 1:
+            space = Space(priors_for(request, table.schema, counts, table.block))
+            searched.append(n)
+            generators.append(partial(candidates.models, space))
+    schemas = [tables[n].schema for n in searched]
+    patterns = [find_patterns(tables[n].block, is_relative=False) for n in searched]
+    if searched and (held_out := split_small_tables(batch, schemas, patterns, request)):
+        loop = Loop(held_out, request, Monitor())
+        for n, search, best in zip(searched, loop.searches, loop.run(generators), strict=True):
+            chosen[n] = _Choice(best.candidate.choices, search.describe(best))
+    return chosen
 
 
 def _fit(
-    tables: list[_Table],
-    size: int,
+    batch: Batch,
+    numbers: list[int],
     request: Request,
-    plan: Plan,
-    chosen: dict[int, Chosen],
+    trials: list[tuple[Mapping[str, Any], ...]],
     spent: float,
-) -> Iterator[tuple[int, Model]]:
-    """Do as the rest of `fit` does. Each table's search has `spent` so many seconds."""
-    began, rank = time.perf_counter(), request.choices.rank
-    rows = SmallTables.of([table.block for table in tables], size)
-    is_counted = rank <= policy.COUNTED_CLASSES and rows.suit(1, rank)
-    if not is_counted or (runs := _run(plan, rows, tables[0].schema)) is None:
-        return
-    results = [runs.run(n, n_kept=1) for n in range(len(tables))]
-    models = [average_of(t.schema, r.parameters) for t, r in zip(tables, results, strict=True)]
-    if not (sums := rows.e_step(np.array([model.parameters.array for model in models]))):
-        return
-    by_class = np.add.reduceat(sums.counts[:, :-1], rows.offsets[:-1], axis=1)
+) -> dict[int, Model]:
+    """Do as the rest of `fit` does, for some tables. Each one's search has `spent` so long."""
+    began, some = time.perf_counter(), batch.take(numbers)
+    try:
+        result = run(make_plan(request, some), some)
+    except AloneError:
+        pairs = zip(numbers, trials, strict=True)
+        alone = (_fit(batch, [n], request, [own], spent) for n, own in pairs)
+        return {n: model for found in alone for n, model in found.items()}
+    results = [result.tables.run(n, 1) if result.tables else result for n in range(len(numbers))]
+    models = [average_of(s, r.parameters) for s, r in zip(some.schemas, results, strict=True)]
+    if not (sums := some.small.e_step(np.array([model.parameters.array for model in models]))):
+        return {}
+    by_class = np.add.reduceat(sums.counts[:, :-1], some.small.offsets[:-1], axis=1)
+    sizes = np.add.reduceat(some.small.weights[0], some.small.bounds[:-1]).tolist()
     settings = settings_of(request, models[0])
-    seconds = spent + (time.perf_counter() - began) / len(tables)
+    seconds = spent + (time.perf_counter() - began) / len(numbers)
 
-    for n, (table, result, model) in enumerate(zip(tables, results, models, strict=True)):
-        training = Training(float(len(table.block)), weighted=False)
+    for n, (result, model, size) in enumerate(zip(results, models, sizes, strict=True)):
         if result.n_iter:
-            check_classes(model, len(table.block), training.n_rows)
-        log_likelihood, trials = float(sums.log_likelihoods[n]), chosen[table.number].trials
-        report = report_of("em", result, seconds, log_likelihood, settings, trials)
-        counts = Counts(rows.level_counts[n].copy(), by_class[n].copy())
-        yield table.number, replace(model, report=report, training=training, counts=counts)
-
-
-def _run(plan: Plan, rows: SmallTables, schema: Schema) -> Runs | None:
-    """Do as `run` does for each table, or return None at a stage that needs a table alone."""
-    shares, runs = shares_of(rows.level_counts, schema), None
-    starts = Parameters(np.empty((0, 0, 0, 0)), schema.offsets)
-    for stage in plan.stages:
-        if isinstance(stage, RandomStarts):
-            starts = scatter(random_stream(plan.seed), shares, schema, stage.rank, stage.count)
-        elif isinstance(stage, Iterate) and stage.plain_smoothing is not None:
-            if not rows.suit(starts.array.shape[1], starts.rank):
-                return None
-            runs = iterate_small(rows, shares[:, None], stage.plain_smoothing, starts, stage.budget)
-            if runs is None:
-                return None
-        elif isinstance(stage, KeepBest) and runs is not None:
-            starts = runs.take(runs.order[:, : stage.count])
-        elif stage is not to_probabilities:  # Free tables are probabilities already.
-            return None
-    return runs
+            check_classes(model, int(size), size)
+        log_likelihood = float(sums.log_likelihoods[n])
+        report = report_of("em", result, seconds, log_likelihood, settings, trials[n])
+        counts = Counts(some.small.level_counts[n].copy(), by_class[n].copy())
+        training = Training(size, weighted=False)
+        models[n] = replace(model, report=report, training=training, counts=counts)
+    return dict(zip(numbers, models, strict=True))

@@ -14,6 +14,7 @@ from fastpmf._base.threads import Pool
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.stages import em
 from fastpmf._fit.plans.starts import GivenStarts
+from fastpmf._fit.settings import prior_of
 from fastpmf._io.inputs.growing import new_options, read_growing
 from fastpmf._io.tables.choices import NO
 from fastpmf._model.model import Counts, Model, Training, implied_counts
@@ -27,7 +28,7 @@ from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._shapes.shapes import SHAPES
 from fastpmf._solvers.em.m_step import MStep, PriorEstimator
 from fastpmf._solvers.iterate import Budget, Run
-from fastpmf._solvers.problem import Problem
+from fastpmf._solvers.problem import Problem, shares_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -257,7 +258,8 @@ def _counts_so_far(
     schema = problem.schema
     # Each member of an average has seen all the rows.
     share = decay * (1 if old.members is None else old.n_members)
-    totals = share * old.counts.answered(old.parameters) + old.smoothing
+    strengths = prior_of(old).strengths(old.schema)
+    totals = share * old.counts.answered(old.parameters) + strengths[:, None]
     # A new label has no count, but for its share of the prior.
     marginals = levels / np.maximum(np.add.reduceat(levels, schema.offsets[:-1]), 1e-300).repeat(
         schema.sizes
@@ -265,7 +267,12 @@ def _counts_so_far(
     factors = np.outer(old.smoothing * marginals, np.ones(old.rank))
     factors[places] = 0
     # Old levels may now share a bin.
-    np.add.at(factors, places, old.parameters.factors * totals.repeat(old.schema.sizes, axis=0))
+    seen = old.parameters.factors * totals.repeat(old.schema.sizes, axis=0)
+    # A sparse variable's further pseudo-rows may outnumber its rows, so they follow its marginal.
+    further = strengths - old.smoothing
+    before = further.repeat(old.schema.sizes) * shares_of(old.counts.levels, old.schema)
+    np.add.at(factors, places, np.maximum(seen - before[:, None], 0))
+    factors += (further.repeat(schema.sizes) * shares_of(levels, schema))[:, None]
     sizes = (share * old.training.n_rows + old.smoothing * old.rank) * old.weights
     counts = Parameters.of(factors, sizes, schema.offsets)
     points = counts.copy()

@@ -11,7 +11,7 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._fit.plans.finishing import one_class_per_label
 from fastpmf._fit.plans.request import Request
-from fastpmf._fit.tuning.search import quick_fits
+from fastpmf._fit.search.effort import quick_fits
 from fastpmf._imputation.cells import Cells
 from fastpmf._imputation.column_models import (
     ColumnModel,
@@ -24,9 +24,13 @@ from fastpmf._imputation.column_models import (
 )
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Dense, reweight, weights_of
+from fastpmf._rows.patterns import find_patterns
 from fastpmf._schema.labels import Name
 from fastpmf._shapes.groups.assign import assign_groups
 from fastpmf._solvers.problem import Problem
+
+# Held-out nats that a lower penalty must gain, and a freer kind of model at the least.
+_NOISE_NATS, _LEAST_LEAD_NATS = 0.5, 3.0
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,15 @@ def _ungrouped(problem: Problem) -> Problem:
     return problem.shaped(assign_groups(schema, labels, is_equal))
 
 
+def _held_shares(rows: Dense, is_relative: bool, seed: int) -> Floats:
+    """Say what share of each row is held out: all or none, unless its pattern recurs by nature."""
+    counted, shares = np.flatnonzero(weights_of(rows)), np.zeros(len(rows))
+    patterns = find_patterns(rows.take(counted), is_relative)
+    dealt = patterns.deal(policy.IMPUTATION_PARTS, np.random.default_rng([seed, 1]))
+    shares[counted] = dealt[patterns.owners, 0]
+    return shares
+
+
 def is_affordable(problem: Problem, names: list[Name], rank: int) -> bool:
     """Return whether each of these columns can have a model of its own."""
     schema, rows = problem.schema, _ungrouped(problem).rows
@@ -77,22 +90,26 @@ class ChainedEquations:
         gaps: dict[Name, Ints],
         request: Request,
         penalty: float | None,
+        is_relative: bool,
     ) -> None:
         self._problem, self._gaps, self._terms = _ungrouped(problem), gaps, predictors(problem)
         self._can_finish = not problem.schema.has_grouped_numbers
         self._penalties = policy.IMPUTATION_PENALTIES if penalty is None else (penalty,)
-        places = np.random.default_rng([request.seed, 1]).permutation(len(filled))
-        is_held, weights = places % policy.IMPUTATION_PARTS == 0, weights_of(filled)
-        training = replace(filled, weights=weights * ~is_held)
-        held = replace(filled, weights=weights * is_held)
+        # The first draws came from a model that has seen the held rows, and they hide copies.
+        codes = filled.codes.copy()
+        numbers = {n: values.copy() for n, values in filled.numbers.items()}
+        for name, rows in gaps.items():
+            codes[n := problem.schema.index(name), rows] = 0
+            if n in numbers:
+                numbers[n][rows] = np.nan
+        unfilled, weights = replace(filled, codes=codes, numbers=numbers), weights_of(filled)
+        held_shares = _held_shares(unfilled, is_relative, request.seed)
+        training = replace(filled, weights=weights * (1 - held_shares))
+        held = replace(filled, weights=weights * held_shares)
         joint = self._problem.independent(1)
         if weights_of(training).any():
-            # The first draws came from a model that has seen the held rows, so they are left out.
-            codes = filled.codes.copy()
-            for name, rows in gaps.items():
-                codes[problem.schema.index(name), rows] = 0
-            unfilled = reweight(replace(filled, codes=codes), weights_of(training))
-            joint = quick_fits(problem.on(unfilled), 0, request)[0]
+            rest = problem.on(reweight(unfilled, weights_of(training)))
+            joint = quick_fits(rest, 0, request, request)[0]
 
         def equation(name: Name) -> Equation:
             fit, chosen = self._choose(name, joint, training, held)
@@ -149,7 +166,7 @@ class ChainedEquations:
         for other in others:
             leads, weights = other.scores - best.scores, weights_of(held)
             noise = policy.IMPUTATION_ERRORS * math.sqrt(weights @ leads**2)
-            if weights @ leads > max(noise, policy.OTHER_PRIOR_NATS):
+            if weights @ leads > max(noise, _LEAST_LEAD_NATS):
                 best = other
         return None if best is others[-1] else best.fit, best.penalty
 
@@ -159,7 +176,7 @@ class ChainedEquations:
         for penalty in self._penalties:
             fit = (start if best is None else best.fit).refit(training, penalty)
             scores = self._scores(name, fit, held)
-            if best and weights_of(held) @ (scores - best.scores) < policy.NOISE_NATS:
+            if best and weights_of(held) @ (scores - best.scores) < _NOISE_NATS:
                 break
             best = _Candidate(fit, penalty, scores)
         assert best is not None

@@ -159,9 +159,8 @@ def impute_many(
         chain = None
         if finish is not None and gaps and is_affordable(problem, list(gaps), request.choices.rank):
             first = filled(model.queried, weights_of(block), np.random.default_rng([seed, 0, 1]))
-            chain = ChainedEquations(
-                problem, first, gaps, request, None if finish == "auto" else finish
-            )
+            penalty = None if finish == "auto" else finish
+            chain = ChainedEquations(problem, first, gaps, request, penalty, weighting.relative)
         elif finish is not None and gaps:
             warn(
                 f"The table is too large to give each of its {len(gaps):,} incomplete columns a "

@@ -153,7 +153,7 @@ def small_em(
                     passes[start] = first + done + n_steps
                     _out_of_lane(tried, kept * size, lane, points, start)
                     _out_of_lane(path, (kept + 1) * size, lane, counts, start)
-                    for row in range(log_probs.shape[1] if done < 0 else 0):
+                    for row in range(min(end - begin, log_probs.shape[1]) if done < 0 else 0):
                         log_probs[start, row] = row_logs[np.uint64(row * LANES + lane)]
 
             if n_moving and n_steps == CYCLE:

@@ -69,34 +69,29 @@ def on_some_tiles(share: slice, task: Callable[[Prepared], Statistics], rows: Ti
     return task(rows._replace(tiles=rows.tiles[share]))
 
 
-def average_log_likelihoods(rows: Prepared, params: Floats) -> Floats:
-    """Return the log-likelihood of the average of fits, and their mean log-likelihood.
-
-    With several sets of weights, fit `s` is for set `s % n_sets`, and the sets' results are summed.
-    """
-    n_sets = max(rows.weights.shape[1], 1)
-    log_probs = np.empty((len(params), rows.n_rows)) if len(params) > n_sets else _NO_ROWS
-    alone = _run(rows, params, np.arange(len(params)) % n_sets, False, log_probs=log_probs).sum()
-    weights = rows.weights.T if rows.weights.size else np.ones((1, rows.n_rows))
-    return with_average(alone, log_probs, weights)
+def log_probs_of(fits: Parameters, rows: Prepared) -> Floats:
+    """Return each row's log-probability under each fit, of shape (fits, rows)."""
+    found = np.empty((fits.n_starts, rows.n_rows))
+    _run(rows, stack(fits), np.zeros(fits.n_starts, np.int64), False, log_probs=found)
+    return found
 
 
-def with_average(alone: float, log_probs: Floats, weights: Floats) -> Floats:
-    """Do as `average_log_likelihoods` does, from the fits' total and each one's rows' logarithms.
-
-    `weights` are sets by rows. With one fit for each set, `log_probs` may be empty.
-    """
-    n_members = len(log_probs) // len(weights)
-    if n_members <= 1:
-        return np.array([alone, alone])
-
-    by_member = log_probs.reshape(n_members, *weights.shape)
-    # The floor leaves a row that no member allows at minus infinity, and not at NaN.
-    best = np.maximum(by_member.max(axis=0), -np.finfo(np.float64).max)
-    by_member -= best
+def of_average(log_probs: Floats) -> Floats:
+    """Turn the fits' log-probabilities, which it overwrites, into those of their average."""
+    if len(log_probs) == 1:
+        return np.asarray(log_probs[0])
+    # The floor leaves a row that no fit allows at minus infinity, and not at NaN.
+    best = np.maximum(log_probs.max(axis=0), -np.finfo(np.float64).max)
+    log_probs -= best
     with np.errstate(divide="ignore"):
-        together = best + np.log(np.exp(by_member, out=by_member).mean(axis=0))
-    return np.array([(weights * np.where(weights > 0, together, 0)).sum(), alone / n_members])
+        return np.asarray(best + np.log(np.exp(log_probs, out=log_probs).mean(axis=0)))
+
+
+def log_likelihood_of_average(fits: Parameters, rows: Prepared) -> float:
+    """Return the weighted log-likelihood of the average of `fits`."""
+    found = of_average(log_probs_of(fits, rows))
+    weights = rows.weights[:, 0] if rows.weights.size else np.ones(rows.n_rows)
+    return float((weights * np.where(weights > 0, found, 0)).sum())
 
 
 def prepare(block: Block, parameters: Parameters) -> Prepared:

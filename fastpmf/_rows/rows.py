@@ -61,6 +61,13 @@ class Rows:
         """Cut a block into chunks."""
         return cls(schema, MemoryChunks([block.take(s) for s in chunk_slices(block)], pool), pool)
 
+    @classmethod
+    def of_small(cls, schema: Schema, table: SmallTables, pool: Pool) -> "Rows":
+        """Take one table that is already in the form of the kernel for small tables."""
+        rows = cls(schema, MemoryChunks([table.block], pool), pool)
+        rows._as_small = table
+        return rows
+
     def shaped(self, schema: Schema) -> "Rows":
         """Move to a schema that differs only in its shapes and groups."""
         rows = copy.copy(self)
@@ -154,12 +161,12 @@ class Rows:
             last = batch
         return passes.unstack(starts, counts), log_likelihoods
 
-    def log_likelihoods(self, fits: Parameters) -> Floats:
-        """Return the weighted log-likelihood of the average of `fits`, and their mean one."""
+    def log_likelihood(self, fits: Parameters) -> float:
+        """Return the weighted log-likelihood of the average of `fits`."""
         if (small := self.small_for(fits)) and (found := small.e_step(fits.array)):
-            return passes.with_average(found.log_likelihoods.sum(), found.log_probs, small.weights)
-        task = partial(passes.average_log_likelihoods, params=passes.stack(fits))
-        return np.asarray(self._prepared(groups_in(fits))[0].sums(task)[0])
+            return float(small.weights[0] @ passes.of_average(found.log_probs))
+        task = partial(passes.log_likelihood_of_average, fits)
+        return float(self._prepared(groups_in(fits))[0].sums(task)[0])
 
     def pair_counts(self) -> Floats:
         """Count every pair of stacked levels. The diagonal counts each level."""
@@ -198,7 +205,9 @@ class Rows:
     def without_spare_values(self) -> "Rows":
         """Keep only the bins of the numbers whose values no shape or group reads."""
         needed = {self.schema.index(name) for name in self.schema.exact_bins}
-        return Rows(self.schema, self.blocks.map(partial(_keep_values, kept=needed)), self.pool)
+        rows = Rows(self.schema, self.blocks.map(partial(_keep_values, kept=needed)), self.pool)
+        rows.weighting = self.weighting
+        return rows
 
     def recode(self, schema: Schema) -> "Rows":
         """Move to another schema by name and label; the levels that it lacks become gaps."""

@@ -15,7 +15,7 @@ from fastpmf._base.threads import out_of_turn
 from fastpmf._kernels.jit import Space
 from fastpmf._kernels.small_em import make_space, small_em
 from fastpmf._kernels.vector import LANES
-from fastpmf._rows.blocks import Dense, merge_duplicates, weights_of
+from fastpmf._rows.blocks import Dense, concatenate, merge_duplicates, weights_of
 from fastpmf._rows.cost import PassCost
 from fastpmf._rows.fused import GROUP_STATES, Cells, plan_groups
 
@@ -58,7 +58,7 @@ class Sums(NamedTuple):
 
     counts: Floats
     log_likelihoods: Floats
-    # Each row's own, if there is only one table.
+    # Each row's own, in as many columns as the longest table has rows.
     log_probs: Floats
 
 
@@ -115,7 +115,7 @@ class SmallTables(NamedTuple):
         lengths = np.diff(self.bounds)
         if len(numbers) == len(lengths):
             return self
-        rows = np.flatnonzero(np.isin(np.arange(len(lengths)), numbers).repeat(lengths))
+        rows = np.concatenate([np.arange(self.bounds[n], self.bounds[n + 1]) for n in numbers])
         return self._replace(
             cells=self.cells[rows],
             bounds=np.append(0, lengths[numbers].cumsum()),
@@ -146,7 +146,7 @@ class SmallTables(NamedTuple):
         """Run the E-step, or return None on underflow. Start `numbers` take the sets in turns."""
         sets = (np.arange(len(params)) if numbers is None else numbers) % len(self.weights)
         starts, objectives = Starts.at(params), np.empty((1, len(params)))
-        log_probs = np.empty((len(params), len(self.cells) if len(self.bounds) == 2 else 0))
+        log_probs = np.empty((len(params), np.diff(self.bounds).max()))
         inputs = *self[:6], sets, np.zeros(params.shape[:2]), 0, *Rules()
         if not small_em(*inputs, *starts, objectives, log_probs, *self._space(starts)):
             return None
@@ -161,13 +161,14 @@ class SmallTables(NamedTuple):
 def _distinct_rows(blocks: Sequence[Dense]) -> tuple[Dense, Ints]:
     """Merge each table's equal rows into weights. Return all the rows, and each one's table."""
     first = blocks[0]
+    numbers = np.arange(len(blocks), dtype=np.uint16).repeat(list(map(len, blocks)))
+    # Sets of weights are given to rows that have been merged already.
+    if first.weights is not None and first.weights.ndim == 2:
+        return concatenate(blocks).dense(), numbers.astype(np.int64)
     if len(blocks) == 1:
-        # Several sets of weights are given to rows that have been merged already.
-        is_merged = first.weights is not None and first.weights.ndim == 2
-        block = first if is_merged else merge_duplicates(replace(first, numbers={}))
+        block = merge_duplicates(replace(first, numbers={}))
         return block, np.zeros(len(block), np.int64)
     # The table's number is one more variable, which comes first.
-    numbers = np.arange(len(blocks), dtype=np.uint16).repeat(list(map(len, blocks)))
     codes = np.vstack([numbers, np.concatenate([block.codes for block in blocks], axis=1)])
     weights = np.concatenate(list(map(weights_of, blocks)))
     merged = merge_duplicates(Dense(np.append(-len(blocks), first.offsets), codes, weights))

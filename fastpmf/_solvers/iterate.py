@@ -14,6 +14,7 @@ from fastpmf._kernels.simplex import CYCLE, extrapolate
 from fastpmf._parameters import Parameters
 
 if TYPE_CHECKING:
+    from fastpmf._solvers.em.small_loop import Runs
     from fastpmf._solvers.finish.finisher import Finisher
 
 # Called with the pass, the best objective and its parameters; true stops the loop.
@@ -67,6 +68,8 @@ class Budget:
     max_iter: int
     tol: float
     finalists: int | None = None
+    # A start has also converged once three passes gain less than this.
+    nats: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,8 @@ class Run:
     collapsed_share: float = 0.0
     # The finish that moved them, from which a later one goes on.
     finisher: "Finisher | None" = None
+    # In a batch, each table's own course, of which the fields above say nothing.
+    tables: "Runs | None" = None
 
     @property
     def n_best(self) -> int:
@@ -205,7 +210,8 @@ def iterate(solver: Solver, starts: Parameters, budget: Budget, watch: Watch | N
             continue
 
         gain = history[-1 - CYCLE][moving] - descent.objectives
-        done = (gain <= budget.tol * np.abs(descent.objectives)) & (budget.tol > 0)
+        least = np.maximum(budget.tol * np.abs(descent.objectives), budget.nats)
+        done = (gain <= least) & (budget.tol + budget.nats > 0)
         if np.count_nonzero(done):
             converged[moving] = done & ~descent.stalled()
         if budget.finalists and iteration == next_cull:

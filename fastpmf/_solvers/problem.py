@@ -21,6 +21,7 @@ from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block
 from fastpmf._rows.cost import PassCost
 from fastpmf._rows.rows import Rows
+from fastpmf._rows.small import SmallTables
 from fastpmf._schema.scales import scale_places, widen_to_scale
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.groups.group import Group
@@ -40,6 +41,8 @@ def _variable_sums(stacked: Floats, schema: Schema) -> Floats:
 
 class Problem:
     """Rows, or marginals alone."""
+
+    n_tables = 1
 
     def __init__(self, data: Rows | MarginalCounts, pool: Pool) -> None:
         self._data, self.pool = data, pool
@@ -83,6 +86,11 @@ class Problem:
         return self._data
 
     @property
+    def small(self) -> SmallTables | None:
+        """The rows as the kernel for small tables reads them, if it can."""
+        return self._data.small if isinstance(self._data, Rows) else None
+
+    @property
     def pass_cost(self) -> PassCost:
         """The size of one pass over the rows, or else over the tables."""
         if isinstance(self._data, Rows):
@@ -110,6 +118,11 @@ class Problem:
     def set_shares(self) -> Floats:
         """The variables' marginals, stacked, with half a count added to every level, by set."""
         return shares_of(self.set_counts, self.schema, 1e-9 if self.exact else 0.5)
+
+    @cached_property
+    def table_shares(self) -> Floats:
+        """`set_shares`, with a leading axis of tables, of which only a `Batch` has several."""
+        return self.set_shares[None]
 
     @cached_property
     def level_counts(self) -> Floats:

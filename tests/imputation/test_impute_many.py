@@ -11,7 +11,7 @@ from fastpmf import FastPMFError, FastPMFWarning, diagnostics, impute_many
 from fastpmf._base import policy
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.prepare import open_problem
-from fastpmf._fit.tuning import dependence
+from fastpmf._fit.search import space
 from fastpmf._imputation.column_models import OrdinalRegression, predictors
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
@@ -118,9 +118,9 @@ def test_a_heap_of_zeros_is_kept():
 
 
 def test_groups_are_chosen_once_and_by_default(monkeypatch):
-    proposals, propose = [], dependence.groups_of_numbers
+    proposals, propose = [], space.groups_of_numbers
     monkeypatch.setattr(
-        dependence, "groups_of_numbers", lambda *given: proposals.append(1) or propose(*given)
+        space, "groups_of_numbers", lambda *given: proposals.append(1) or propose(*given)
     )
     full = linear_rows(0, 500, noise=0.05)
     rows = hide(full, "y", 0.4)

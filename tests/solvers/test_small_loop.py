@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastpmf import JointPMF, Observations, datasets, fit
 from fastpmf._base import policy
 from fastpmf._fit.plans import stages
-from fastpmf._fit.plans.starts import scatter
+from fastpmf._fit.plans.plan import Plan, run
+from fastpmf._fit.plans.starts import RandomStarts
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import merge_duplicates
 from fastpmf._solvers.em.m_step import MarginalPrior, MStep
@@ -43,19 +44,22 @@ def test_its_e_step_is_numpys(n_rows, sizes, rank):
 
 
 def both_loops(problem, smoothing, n_starts, budget):
-    shares = problem.level_shares[None]
-    starts = scatter(np.random.default_rng(0), shares, problem.schema, 3, n_starts)
-    runs = iterate_small(problem.rows.small, problem.set_shares[None], smoothing, starts, budget)
+    starts = run(Plan((RandomStarts(3, n_starts),)), problem).parameters
+    runs = iterate_small(problem.small, smoothing * problem.table_shares, smoothing, starts, budget)
     # With this, `iterate` cannot lean on the same E-step.
     problem.rows.small = None
     solver = EM(problem, MStep(MarginalPrior(smoothing) if smoothing else None))
-    return runs.run(0), iterate(solver, starts[0], budget)
+    return runs.run(0), iterate(solver, starts, budget)
 
 
 @pytest.mark.parametrize("smoothing", [0, 2.5])
 @pytest.mark.parametrize(
     "budget",
-    [*(Budget(n, 0) for n in (0, 1, 2, 3, 4, 8)), Budget(5000, 1e-9), Budget(5000, 1e-9, 4)],
+    [
+        *(Budget(n, 0) for n in (0, 1, 2, 3, 4, 8)),
+        *(Budget(5000, 1e-9, n) for n in (None, 4)),
+        Budget(5000, 0, nats=0.01),
+    ],
 )
 def test_it_takes_the_steps_of_iterate_and_reaches_its_optima(few, smoothing, budget):
     ours, theirs = both_loops(problem_of(few), smoothing, 21, budget)
@@ -107,9 +111,8 @@ def test_rows_that_underflow_go_to_iterate():
     start = JointPMF([0.5, 0.5], [[[1e-20, 2e-20], [1, 1]]] * 100)
     data = Observations.from_codes(codes, 2)
     problem, stacked = problem_of(data), naive.stacked(start)
-    points = Parameters(stacked[None, None], problem.schema.offsets)
-    shares = problem.set_shares[None]
-    assert iterate_small(problem.rows.small, shares, 0, points, Budget(3, 0)) is None
+    points = Parameters(stacked[None], problem.schema.offsets)
+    assert iterate_small(problem.small, 0 * problem.table_shares, 0, points, Budget(3, 0)) is None
     model = fit(data, init=start, smoothing=0)
     assert model.report.log_likelihood == pytest.approx(model.log_prob(data).sum())
     assert model.report.log_likelihood > 50 * 100 * np.log(0.5)

@@ -6,6 +6,7 @@ classes' logit's. The first are called the factors', and the others the rest.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from fastpmf._analysis.errors.logit import Logit, intercepts
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, listing, warn
+from fastpmf._fit.settings import prior_of
 from fastpmf._model.answered import never_asked
 from fastpmf._model.model import Model
 from fastpmf._model.moments import collapse_note
@@ -248,6 +250,7 @@ def information_of(
             "Use fewer classes or variables, or diagnostics.bootstrap."
         )
     pseudo_rows = model.smoothing if smoothing is None else smoothing
+    strengths = replace(prior_of(model), smoothing=pseudo_rows).strengths(model.schema)
 
     def differentiate(counts: Parameters) -> tuple[list[Derivatives], list[GroupDerivatives]]:
         groups = _differentiate_groups(model, counts, pseudo_rows)
@@ -258,7 +261,7 @@ def information_of(
                 found.append(Derivatives.empty(factor))
                 continue
             # The prior bends the objective as so many more rows would.
-            seen = counts.factor(n) + pseudo_rows * factor
+            seen = counts.factor(n) + strengths[n] * factor
             found.append(shape_of(variable).derivatives(factor, seen))
         return found, groups
 

@@ -10,7 +10,7 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, check_seed
 from fastpmf._fit.api import refit
-from fastpmf._fit.plans.methods import plain_smoothing
+from fastpmf._fit.plans.methods import plain_prior
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.starts import RandomStarts
@@ -100,7 +100,7 @@ def _search_further(
     Return None if enough agree already, or the fit is of a kind that this does not help.
     """
     report, request = model.report, replace(request_of(model), n_init=None)
-    is_plain = plain_smoothing(request, problem) is not None and request.finish is None
+    is_plain = plain_prior(request, problem) is not None and request.finish is None
     if report is None or not (is_plain and report.n_iter and model.rank > 1):
         return None
     # With free variances the likelihood has no maximum, and a harder search only finds spikes.

@@ -24,14 +24,15 @@ from fastpmf._fit.non_answers import warn_of
 from fastpmf._fit.plans.plan import run
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.prepare import open_problem
+from fastpmf._fit.search.held_out import Fold, split_rows
 from fastpmf._fit.settings import request_in, request_of
-from fastpmf._fit.tuning import holdout
 from fastpmf._model import queries
 from fastpmf._model.criteria import all_criteria
 from fastpmf._model.model import Model
 from fastpmf._model.moments import collapse_note
 from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._rows.blocks import Block, weights_of, without_empty_rows
+from fastpmf._rows.patterns import find_patterns
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import ReadOnly
@@ -132,7 +133,7 @@ def select_rank(
         rank, from this many draws. Rank 1 has no such test, and gets NaN. Use 99 or more.
     design : Design, optional
         A survey's weights, strata, clusters and domain. The tests assume simple random sampling,
-        so it rules out `n_bootstrap`, `g2` and `chi2`.
+        so it rules out `n_bootstrap`, `g2` and `chi2`, as weights that are not whole do.
     seed : int, Generator or None, default 0
         Fixes the starts, the folds and the draws. None gives new ones at each call.
     n_threads : int, optional
@@ -180,12 +181,13 @@ def select_rank(
         raise InputError("select_rank needs at least one rank, and compares no averaged models.")
     n_folds = None if n_folds is None else check_integer("n_folds", n_folds, 2)
     n_bootstrap = None if n_bootstrap is None else check_integer("n_bootstrap", n_bootstrap, 1)
-    if design is not None and n_bootstrap:
-        raise InputError(
-            "The bootstrap likelihood-ratio test is not valid under a design, since it draws "
-            "independent rows of equal weight. Leave n_bootstrap out, and compare by BIC."
-        )
     observations, options = encode_once(data, {"smoothing": 0, "design": design, **fit_options})
+    if n_bootstrap and observations.weighting and observations.weighting.relative:
+        raise InputError(
+            "The bootstrap likelihood-ratio test is not valid under a design or relative weights, "
+            "since it draws independent rows of equal weight. Leave n_bootstrap out, and compare "
+            "by BIC."
+        )
     # This settles the schema, so that any warning about it is given once.
     asked = request_in(options)
     with open_problem(observations, asked, None, n_threads, warn_of) as (given, _):
@@ -218,9 +220,7 @@ def select_rank(
             models[rank] = wrap(weighted_by(model, fit_options.get("sample_weight")))
             rows.append(_indices(model, block, n_tried))
             if n_folds:
-                rows[-1]["cv"] = _cross_validate(
-                    problem, block if design is None else each_row, model, n_folds, asked.init
-                )
+                rows[-1]["cv"] = _cross_validate(problem, each_row, model, n_folds, asked.init)
             if n_bootstrap:
                 rows[-1]["p_value"] = bootstrap_p_value(
                     problem, block, model, n_bootstrap, progress
@@ -231,7 +231,7 @@ def select_rank(
     best = np.lexsort((losses, table.get("collapsed", np.zeros(len(ranks)))))[0]
     fitted = [model_of(model) for model in models.values()]
     held_out = partial(_cross_validate, n_folds=n_folds or 0, init=asked.init)
-    units = replace(encoded, block=block if design is None else each_row)
+    units = replace(encoded, block=each_row)
     if decided := decided_by_few(
         fitted[best], fitted, units, request_in(options), criterion, held_out, n_threads
     ):
@@ -254,7 +254,8 @@ def _indices(model: Model, block: Block, n_starts: int | str) -> dict[str, Any]:
         **all_criteria(log_likelihood, n_parameters, size),
         "entropy": 1 - entropy / (size * math.log(rank)) if rank > 1 else 1.0,
     }
-    if not has_gaps(block) and not any(v.exact for v in model.schema) and model.design is None:
+    is_counted = not (model.has_relative_weights or any(v.exact for v in model.schema))
+    if is_counted and not has_gaps(block):
         log_ratios = np.log(weights / size) - log_probs
         indices["g2"] = 2 * weights @ log_ratios
         indices["chi2"] = weights @ np.exp(np.minimum(log_ratios, 600)) - size
@@ -283,15 +284,17 @@ def _cross_validate(
 ) -> float:
     # A start that has seen all the rows would flatter the held-out ones.
     request = replace(request_of(model), n_init=None, init=init)
-    rng, whole_rows = np.random.default_rng(request.seed), request.design is not None
-    folds = holdout.split_rows(problem, block, None, rng, n_folds, whole_rows=whole_rows)
-    if not folds:
+    patterns = find_patterns(block, model.has_relative_weights)
+    held_out = split_rows(problem, patterns, replace(request, target=None), n_folds)
+    if held_out is None:
         raise InputError("There are too few rows to hold any out. Leave n_folds out.")
 
-    def score(fold: holdout.Fold) -> float:
-        return float(fold.score(run(make_plan(request, fold.problem), fold.problem).parameters)[0])
+    def score(fold: Fold) -> Floats:
+        fits = run(make_plan(request, fold.problem), fold.problem).parameters
+        return fold.score(fold.problem.near(fits, policy.ZERO_MIX))
 
-    return sum(problem.pool.map(score, folds))
+    scores = np.concatenate(list(problem.pool.map(score, held_out.folds)))
+    return float(held_out.units[0].weights @ scores)
 
 
 def _format(name: str, value: float) -> str:

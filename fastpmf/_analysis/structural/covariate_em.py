@@ -1,6 +1,6 @@
 """EM with class weights that depend on covariates (Dayton and Macready 1988)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from fastpmf._base.threads import Pool
 from fastpmf._fit.plans.plan import Context, Plan, run
 from fastpmf._fit.plans.stages import Iterate, KeepBest
 from fastpmf._fit.plans.starts import GivenStarts, RandomStarts
+from fastpmf._fit.settings import prior_of
 from fastpmf._model.model import Model, average_of
 from fastpmf._parameters import Parameters, Signed
 from fastpmf._rows import passes
@@ -86,9 +87,8 @@ class _Rows:
 class _CovariateEM(EM):
     """Fits the tables and the coefficients, which stand in for the class weights."""
 
-    def __init__(self, rows: _Rows, smoothing: float, problem: Problem) -> None:
-        prior = MarginalPrior(smoothing) if smoothing else None
-        super().__init__(problem, MStep(prior, (_equal_weights,)))
+    def __init__(self, rows: _Rows, prior: MarginalPrior, problem: Problem) -> None:
+        super().__init__(problem, MStep(prior if prior.smoothing else None, (_equal_weights,)))
         self._with_covariates = rows
 
     def step(self, points: Parameters, numbers: Ints) -> tuple[Floats, Parameters]:
@@ -116,7 +116,7 @@ def fit_together(
     """
     problem = Problem.in_memory(model.schema, block, Pool(1))
     rows, shapes = _Rows(block, logit, model.parameters), problem.shapes
-    solver = partial(_CovariateEM, rows, smoothing)
+    solver = partial(_CovariateEM, rows, replace(prior_of(model), smoothing=smoothing))
 
     def add_intercepts(context: Context, before: Run) -> Run:
         return Run(_with_intercepts(before.parameters, before.parameters.weights, logit))

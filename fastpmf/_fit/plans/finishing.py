@@ -1,7 +1,6 @@
 """The stages for a target: a start with one class per label, and the finish."""
 
 import copy
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,25 +53,18 @@ class Finish:
     n_steps: int = policy.FINISH_STEPS
 
     def __call__(self, context: Context, before: Run) -> Run:
-        watch = context.monitor.watch("finish", context.problem.schema)
-        result, path = before, self.path(context.problem, before)
-        for number in range(1, len(self.penalties) + 1):
+        problem, fits = context.problem, before.parameters
+        finisher = copy.copy(before.finisher) or Finisher(
+            problem, problem.schema.index(self.target), fits, self.by_label, self.main
+        )
+        finisher.n_passes, watch = before.n_iter, context.monitor.watch("finish", problem.schema)
+        for number, penalty in enumerate(self.penalties, 1):
             if context.monitor.stopped:
                 break
-            result = next(path)
+            fits = finisher.descend(self.labelled, penalty, self.n_steps)
             if watch:
-                watch(number, before.objectives[0], result.parameters.average())
-        return result
-
-    def path(self, problem: Problem, before: Run) -> Iterator[Run]:
-        """Yield the result at each penalty, which is not worked out until it is asked for."""
-        target = problem.schema.index(self.target)
-        finisher = copy.copy(before.finisher) or Finisher(
-            problem, target, before.parameters, self.by_label, self.main
-        )
-        finisher.n_passes = before.n_iter
-        for fits in finisher.descend(self.labelled, self.penalties, self.n_steps):
-            yield replace(before, parameters=fits, n_iter=finisher.n_passes, finisher=finisher)
+                watch(number, before.objectives[0], fits.average())
+        return replace(before, parameters=fits, n_iter=finisher.n_passes, finisher=finisher)
 
 
 def labelled_rows(problem: Problem, target: Name) -> Problem:

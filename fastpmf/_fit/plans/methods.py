@@ -29,13 +29,19 @@ class PriorKind:
     usual_smoothing: float
     # The smoothing where there is so much data that it is not searched for.
     ample_smoothing: float
-    # Whether it lends strength between variables on one scale, which only EM can do.
+    needs_em: bool = True
+    # Whether it lends strength between variables on one scale.
     shares_scale: bool = False
     start_stages: tuple[Stage, ...] = ()
 
 
 PRIORS = {
-    "marginal": PriorKind(MarginalPrior, policy.MARGINAL_SMOOTHING, policy.TOKEN_SMOOTHING),
+    "marginal": PriorKind(
+        MarginalPrior, policy.MARGINAL_SMOOTHING, policy.TOKEN_SMOOTHING, needs_em=False
+    ),
+    "levels": PriorKind(
+        partial(MarginalPrior, by_levels=True), policy.MARGINAL_SMOOTHING, policy.TOKEN_SMOOTHING
+    ),
     "shared": PriorKind(
         SharedScalePrior,
         usual_smoothing=policy.SHARED_SMOOTHING,
@@ -97,24 +103,25 @@ def is_large_average(request: Request, problem: Problem) -> bool:
     return not is_small or plan_batches(problem.rows, choices.rank) is not None
 
 
-def plain_smoothing(request: Request, problem: Problem) -> float | None:
-    """Return the smoothing if the request is for EM with no other prior than the marginal."""
+def plain_prior(request: Request, problem: Problem) -> MarginalPrior | None:
+    """Return the prior if the request is for EM, and all classes get the same pseudo-counts."""
     choices = request.choices
-    is_plain = not (choices.smoothing and PRIORS[choices.prior].shares_scale)
-    return choices.smoothing if is_plain and method_for(request, problem).fits_rows else None
+    prior = PRIORS[choices.prior if choices.smoothing else "marginal"].build(choices.smoothing)
+    is_plain = method_for(request, problem).fits_rows
+    return prior if is_plain and isinstance(prior, MarginalPrior) else None
 
 
 def is_small_fit(request: Request, problem: Problem, n_starts: int) -> bool:
     """Return whether the kernel for small tables suits so many starts of this request."""
-    if plain_smoothing(request, problem) is None or problem.rows.small is None:
+    if plain_prior(request, problem) is None or problem.small is None:
         return False
-    return problem.rows.small.suit(n_starts, request.choices.rank)
+    return problem.small.suit(n_starts, request.choices.rank)
 
 
 def iterate_stage(name: str, request: Request, problem: Problem, budget: Budget) -> Iterate:
     """Plan some passes of a request's method, which must be an iterative one."""
     solver = partial(iteration_for(request, problem).solver, request)
-    return Iterate(name, solver, budget, plain_smoothing(request, problem))
+    return Iterate(name, solver, budget, plain_prior(request, problem))
 
 
 def divergence_for(request: Request, problem: Problem) -> Divergence:

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastpmf._fit.plans.monitor import Monitor
 from fastpmf._parameters import Parameters
+from fastpmf._solvers.batch import AloneError
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
 
@@ -27,7 +28,8 @@ class Context:
         return random_stream(self.seed)
 
 
-# A stage takes the starts from the stage before it, and makes, moves or drops some.
+# A stage takes the starts from the stage before it, and makes, moves or drops some. One that can
+# do so for a batch of tables has the attribute `takes_batch`.
 Stage: TypeAlias = Callable[[Context, Run], Run]
 
 
@@ -54,6 +56,8 @@ def run(
     """Fit `problem` as `plan` says: from no starts, or going on `after` an earlier run."""
     context = Context(problem, plan.seed, monitor or Monitor())
     result = after or Run(Parameters(np.empty((0, 0, 0)), problem.schema.offsets))
+    if problem.n_tables > 1 and not all(hasattr(stage, "takes_batch") for stage in plan.stages):
+        raise AloneError
     for stage in plan.stages:
         result = stage(context, result)
     return result

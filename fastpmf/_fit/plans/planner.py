@@ -12,7 +12,7 @@ from fastpmf._fit.plans.methods import (
 )
 from fastpmf._fit.plans.plan import Plan, Stage
 from fastpmf._fit.plans.request import Request
-from fastpmf._fit.plans.stages import AddPseudoRows, Iterate, KeepBest, SolveBySpa, to_probabilities
+from fastpmf._fit.plans.stages import AddPseudoRows, Iterate, KeepBest, SolveBySpa, ToProbabilities
 from fastpmf._fit.plans.start_plans import random_starts, warm_up, warmed_starts
 from fastpmf._fit.plans.starts import (
     GivenStarts,
@@ -24,8 +24,16 @@ from fastpmf._solvers.moments.splits import Splits
 from fastpmf._solvers.problem import Problem
 
 
-def make_plan(request: Request, problem: Problem, starts: Parameters | None = None) -> Plan:
-    """Plan the fit of `problem`. With `starts`, an iterative method begins from just those."""
+def make_plan(
+    request: Request,
+    problem: Problem,
+    starts: Parameters | None = None,
+    budget: Budget | None = None,
+) -> Plan:
+    """Plan the fit of `problem`. With `starts`, an iterative method begins from just those.
+
+    A `budget` takes the place of the request's.
+    """
     method, choices = method_for(request, problem), request.choices
     # One class needs only one-way tables.
     has_enough = request.method == "auto" and choices.rank == 1
@@ -36,10 +44,10 @@ def make_plan(request: Request, problem: Problem, starts: Parameters | None = No
     if method.iteration is None:
         stages = [SolveBySpa(choices.rank, Splits(request.split, (request.n_init or 1) - 1))]
     elif starts is None:
-        stages = [*init_of(request).stages(request, problem), _solve(request, problem)]
+        stages = [*init_of(request).stages(request, problem), _solve(request, problem, budget)]
     else:
-        stages = [GivenStarts(problem.shapes.points(starts)), _solve(request, problem)]
-    stages += [KeepBest(choices.n_average), to_probabilities]
+        stages = [GivenStarts(problem.shapes.points(starts)), _solve(request, problem, budget)]
+    stages += [KeepBest(choices.n_average), ToProbabilities()]
     if not method.fits_rows and not problem.exact:
         stages.append(AddPseudoRows(choices.smoothing if method.leaves_zeros else 0))
     if isinstance(request.finish, float):
@@ -49,30 +57,32 @@ def make_plan(request: Request, problem: Problem, starts: Parameters | None = No
     return Plan(tuple(stages), request.seed)
 
 
-def make_trial_plan(request: Request, problem: Problem, starts: Parameters | None = None) -> Plan:
+def make_trial_plan(
+    request: Request, problem: Problem, budget: Budget, starts: Parameters | None = None
+) -> Plan:
     """Plan a candidate of the search. Nobody watches its passes, or reads its objective."""
     if starts is not None or not (
         init_of(request).is_random and is_large_average(request, problem)
     ):
-        return make_plan(request, problem, starts)
+        return make_plan(request, problem, starts, budget)
     count = request.choices.n_average
     if batches := warm_up(request, problem, policy.SEARCH_WARM_UP_STEPS):
         fits = warmed_starts(request, problem, batches, count)
     else:
         stages = random_starts(request, problem, 1)
-        stages += [_solve(request, problem), KeepBest(1)]
+        stages += [_solve(request, problem, budget), KeepBest(1)]
         fits = InParallel((tuple(stages),) * count)
-    return Plan((fits, to_probabilities), request.seed)
+    return Plan((fits, ToProbabilities()), request.seed)
 
 
-def _solve(request: Request, problem: Problem) -> Iterate:
+def _solve(request: Request, problem: Problem, budget: Budget | None) -> Iterate:
     """Plan the passes of an iterative method."""
-    iteration = iteration_for(request, problem)
+    usual = iteration_for(request, problem).budget
     # Starts under different sets of weights do not compete.
     competing = request.n_init is None and problem.n_sets == 1
-    budget = Budget(
-        iteration.budget.max_iter if request.max_iter is None else request.max_iter,
-        iteration.budget.tol if request.tol is None else request.tol,
+    budget = budget or Budget(
+        usual.max_iter if request.max_iter is None else request.max_iter,
+        usual.tol if request.tol is None else request.tol,
         max(policy.FINALISTS, request.choices.n_average) if competing else None,
     )
     return iterate_stage(method_for(request, problem).name, request, problem, budget)

@@ -10,7 +10,8 @@ from fastpmf._base import policy
 from fastpmf._base.errors import InputError
 from fastpmf._fit.plans.plan import Context
 from fastpmf._parameters import Parameters
-from fastpmf._solvers.em.m_step import MStep
+from fastpmf._solvers.batch import AloneError
+from fastpmf._solvers.em.m_step import MarginalPrior, MStep
 from fastpmf._solvers.em.small_loop import iterate_small
 from fastpmf._solvers.em.solver import EM
 from fastpmf._solvers.iterate import Budget, Run, Solver, iterate
@@ -26,19 +27,21 @@ class Iterate:
     name: str
     solver: Callable[[Problem], Solver]
     budget: Budget
-    # The smoothing, if the solver is EM with nothing but the marginal prior. A small table then
-    # has a faster loop.
-    plain_smoothing: float | None = None
+    # The prior, if the solver is EM with no other constraint. Small tables then have a faster loop.
+    plain_prior: MarginalPrior | None = None
+    takes_batch = True
 
     def __call__(self, context: Context, before: Run) -> Run:
         problem, monitor = context.problem, context.monitor
         budget = replace(self.budget, max_iter=0) if monitor.stopped else self.budget
-        starts, smoothing = before.parameters, self.plain_smoothing
-        is_plain = smoothing is not None and not monitor.has_callback
-        if is_plain and (small := problem.rows.small_for(starts)):
-            shares = problem.set_shares[None]
-            if runs := iterate_small(small, shares, smoothing or 0, starts[None], budget):
-                return runs.run(0)
+        starts, prior = before.parameters, None if monitor.has_callback else self.plain_prior
+        small = None if starts.signed else problem.small
+        if prior and small and small.suit(starts.n_starts // problem.n_tables, starts.rank):
+            answers = prior.answers(problem.table_shares, problem.schema)
+            if runs := iterate_small(small, answers, prior.smoothing, starts, budget):
+                return runs.together()
+        if problem.n_tables > 1:
+            raise AloneError
         report = monitor.watch(self.name, problem.schema)
 
         def watch(iteration: int, objective: float, points: Parameters) -> bool:
@@ -50,7 +53,8 @@ class Iterate:
 
 def em(budget: Budget, m_step: MStep | None = None) -> Iterate:
     """Make a stage of EM: by maximum likelihood, unless `m_step` has a prior."""
-    return Iterate("em", partial(EM, m_step=m_step or MStep()), budget, None if m_step else 0.0)
+    solver = partial(EM, m_step=m_step or MStep())
+    return Iterate("em", solver, budget, None if m_step else MarginalPrior(0.0))
 
 
 @dataclass(frozen=True)
@@ -85,18 +89,24 @@ class KeepBest:
     """Keep the parameters of the best starts only: `count` for each set of weights, in turns."""
 
     count: int
+    takes_batch = True
 
     def __call__(self, context: Context, before: Run) -> Run:
-        n_sets = context.problem.n_sets
-        if n_sets == 1 or not before.numbers.size:
+        n_tables, n_sets = context.problem.n_tables, context.problem.n_sets
+        if n_tables == n_sets == 1 or not before.numbers.size:
             return replace(before, parameters=before.parameters[: self.count * n_sets])
-        by_set = np.argsort(before.numbers % n_sets, kind="stable").reshape(n_sets, -1)
-        return replace(before, parameters=before.parameters[by_set[:, : self.count].T.ravel()])
+        tables = np.arange(n_tables).repeat(len(before.numbers) // n_tables)
+        by_set = np.lexsort((before.numbers % n_sets, tables)).reshape(n_tables, n_sets, -1)
+        return replace(before, parameters=before.parameters[by_set[..., : self.count].mT.ravel()])
 
 
-def to_probabilities(context: Context, before: Run) -> Run:
+class ToProbabilities:
     """Turn EM's points into the parameters that they stand for."""
-    return replace(before, parameters=context.problem.shapes.probabilities(before.parameters))
+
+    takes_batch = True
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        return replace(before, parameters=context.problem.shapes.probabilities(before.parameters))
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,10 @@ from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.moments.splits import Splits
 from fastpmf._solvers.problem import Problem
 
+# A row's cells times the classes, of which no more than so many count, from which a start from
+# clusters does better than SPA's. And its most classes, since it compares them all in pairs.
+_WIDE, _ENOUGH_CLASSES, _MOST_CLUSTERS = 480, 16, 64
+
 
 def automatic(request: Request, problem: Problem) -> list[Stage]:
     """Plan as many starts as are cheap, which on large data compete on a sample."""
@@ -129,6 +133,8 @@ def _competing(request: Request, problem: Problem, count: int) -> list[Stage]:
     pays = iteration_for(request, problem).spa_start_pays
     if problem.n_sets > 1:
         return stages
+    if request.split is None and _is_wide(request, problem):
+        return [*stages, starts.with_cluster_start]
     if request.split is None and is_small_fit(request, problem, count):
         return stages if count >= policy.MANY_STARTS else _raced(request, problem, count)
     look_ups = problem.rows.pass_cost.look_ups if method_for(request, problem).fits_rows else 0
@@ -143,6 +149,16 @@ def _competing(request: Request, problem: Problem, count: int) -> list[Stage]:
     if len(small) > 2 and request.split is None and pays(cost, count):
         return [*stages, starts.OnSomeVariables(Schema(small), _spa_start(request, problem))]
     return stages
+
+
+def _is_wide(request: Request, problem: Problem) -> bool:
+    """Return whether rows have so many cells, for so many classes, that random starts fail."""
+    rank = request.choices.rank
+    if not method_for(request, problem).fits_rows:
+        return False
+    n_cells = problem.level_counts.sum() / problem.rows.total_weight
+    is_affordable = 1 < rank <= min(_MOST_CLUSTERS, problem.rows.n_rows - 1)
+    return is_affordable and bool(n_cells * min(rank, _ENOUGH_CLASSES) >= _WIDE)
 
 
 def _raced(request: Request, problem: Problem, count: int) -> list[Stage]:

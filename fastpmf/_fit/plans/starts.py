@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._base.checks import Floats, check_memory
+from fastpmf._base.checks import check_memory
 from fastpmf._base.errors import InputError, listing
 from fastpmf._fit.plans.plan import Context, Plan, Stage, run
 from fastpmf._model.model import Model
@@ -16,6 +16,7 @@ from fastpmf._rows.grouped import read_scores
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.groups.labels import LabelGroup
 from fastpmf._shapes.groups.normals import NormalGroup
+from fastpmf._solvers.em.cluster_start import cluster_start
 from fastpmf._solvers.em.shared_scale import SharedScale
 from fastpmf._solvers.em.svd_start import svd_starts
 from fastpmf._solvers.iterate import Run
@@ -30,6 +31,7 @@ class RandomStarts:
 
     rank: int
     count: int
+    takes_batch = True
 
     def __call__(self, context: Context, before: Run) -> Run:
         _check_room(context.problem, self.rank, self.count)
@@ -96,6 +98,7 @@ class GivenStarts:
     """Put `starts` in place of the first ones."""
 
     starts: Parameters
+    takes_batch = True
 
     def __call__(self, context: Context, before: Run) -> Run:
         starts = context.problem.shapes.with_groups(self.starts)
@@ -127,6 +130,12 @@ class SpaStart:
             refined = self.refine(context, Run(start)).parameters
             start = refined.mixed_with(start, policy.SPA_MIX)
         return GivenStarts(start)(context, before)
+
+
+def with_cluster_start(context: Context, before: Run) -> Run:
+    """Put clusters of the rows in place of the first start."""
+    start = cluster_start(context.problem, before.parameters.rank, context.rng)
+    return GivenStarts(context.problem.shapes.points(start.as_start()))(context, before)
 
 
 @dataclass(frozen=True)
@@ -208,21 +217,17 @@ def _check_room(problem: Problem, rank: int, count: int) -> None:
 
 
 def _random_starts(context: Context, rank: int, count: int) -> Parameters:
-    problem = context.problem
-    return scatter(context.rng, problem.level_shares[None], problem.schema, rank, count)[0]
-
-
-def scatter(
-    rng: np.random.Generator, shares: Floats, schema: Schema, rank: int, count: int
-) -> Parameters:
-    """Draw `count` starts around each row of `shares`, from the same random numbers for each."""
-    draws = rng.standard_exponential((count, shares.shape[1] + 1, rank))
-    starts = Parameters(np.empty((len(shares), *draws.shape)), schema.offsets)
-    np.multiply(draws[:, :-1], shares[:, None, :, None], out=starts.factors)
+    """Draw `count` starts for each table, from the same random numbers."""
+    problem, schema = context.problem, context.problem.schema
+    shares = problem.table_shares.sum(axis=1) / problem.n_sets
+    draws = context.rng.standard_exponential((count, shares.shape[1] + 1, rank))
+    array = np.empty((len(shares), *draws.shape))
+    np.multiply(draws[:, :-1], shares[:, None, :, None], out=array[:, :, :-1])
+    starts = Parameters(array.reshape(-1, *draws.shape[1:]), schema.offsets)
     starts.weights[:] = 1 / rank
     if draws.size > policy.M_STEP_TASK:
-        starts.like(starts.array.reshape(-1, *draws.shape[1:])).normalise()
+        starts.normalise()
     else:  # A small table then needs no other kernel than its own.
-        sums = np.add.reduceat(starts.factors, schema.offsets[:-1], axis=2)
-        starts.factors[:] /= sums.repeat(schema.sizes, axis=2)
+        sums = np.add.reduceat(starts.factors, schema.offsets[:-1], axis=1)
+        starts.factors[:] /= sums.repeat(schema.sizes, axis=1)
     return starts

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._parameters import Parameters
+from fastpmf._schema.schema import Schema
 from fastpmf._solvers.problem import Problem
 
 # From the starts' expected counts to pseudo-counts: for each start, or each set of weights.
@@ -38,20 +39,43 @@ class MStep:
 
 @dataclass(frozen=True)
 class MarginalPrior:
-    """`smoothing` pseudo-rows in each class, which answer as the whole data does."""
+    """`smoothing` pseudo-rows in each class, which answer as the whole data does.
+
+    With `by_levels`, a variable of many levels gets more of them, as `level_strengths` says.
+    """
 
     smoothing: float
+    by_levels: bool = False
     n_learning_passes = 0
 
+    def strengths(self, schema: Schema) -> Floats:
+        """Return each variable's pseudo-rows in a class."""
+        return self.smoothing * (
+            level_strengths(schema) if self.by_levels else np.ones(len(schema))
+        )
+
+    def answers(self, shares: Floats, schema: Schema) -> Floats:
+        """Return one class's pseudo-counts of the stacked levels, whose marginals are `shares`."""
+        return np.asarray(shares * self.strengths(schema).repeat(schema.sizes))
+
+    def pseudo_rows(self, problem: Problem, n_starts: int, rank: int) -> Parameters:
+        """Count the pseudo-rows of so many starts, which take the sets of weights in turns."""
+        shares = problem.set_shares[np.arange(n_starts) % problem.n_sets]
+        answers = self.answers(shares, problem.schema)
+        factors = np.broadcast_to(answers[:, :, None], (*answers.shape, rank))
+        return Parameters.of(factors, self.smoothing, problem.schema.offsets)
+
     def estimator(self, problem: Problem) -> PriorEstimator:
-        return lambda counts: pseudo_rows(problem, self.smoothing, problem.n_sets, counts.rank)
+        return lambda counts: self.pseudo_rows(problem, problem.n_sets, counts.rank)
 
 
-def pseudo_rows(problem: Problem, smoothing: float, n_starts: int, rank: int) -> Parameters:
-    """Count `smoothing` rows in each class, spread as each variable's marginal."""
-    answers = smoothing * problem.set_shares[np.arange(n_starts) % problem.n_sets]
-    factors = np.broadcast_to(answers[:, :, None], (*answers.shape, rank))
-    return Parameters.of(factors, smoothing, problem.schema.offsets)
+def level_strengths(schema: Schema) -> Floats:
+    """Weigh each free table by the square of its levels, so that up to six weigh 1.
+
+    More levels both have fewer rows each, and make more parameters that can go wrong.
+    """
+    is_free = [variable.shape == "free" and variable.group is None for variable in schema]
+    return np.where(is_free, np.maximum(schema.sizes / 2 - 2, 1) ** 2, 1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError
 from fastpmf._kernels.prior import write_tilted
 from fastpmf._parameters import Parameters
-from fastpmf._solvers.em.m_step import PriorEstimator, pseudo_rows
+from fastpmf._solvers.em.m_step import MarginalPrior, PriorEstimator
 from fastpmf._solvers.problem import Problem
 
 
@@ -96,7 +96,8 @@ class SharedScale:
         if not self._tilts.size:
             self._profiles = self._first_profiles[sets]
             self._tilts = np.ones((counts.n_starts, self._exists.shape[1], counts.rank))
-            self._prior = pseudo_rows(self._problem, smoothing, counts.n_starts, counts.rank)
+            marginal = MarginalPrior(smoothing)
+            self._prior = marginal.pseudo_rows(self._problem, counts.n_starts, counts.rank)
 
         def work(batch: slice) -> None:
             profiles, tilts = self._profiles[batch], self._tilts[batch]

@@ -38,9 +38,13 @@ class Runs:
         """Each table's starts from the best to the worst."""
         return self.objectives.argsort(kind="stable")
 
-    def take(self, starts: Ints) -> Parameters:
-        """Select some points of each table."""
-        return self.points[np.arange(len(starts))[:, None], starts]
+    def together(self) -> Run:
+        """Return all the tables' starts as one run: one table after the other, best first."""
+        if len(self.order) == 1:
+            return self.run(0)
+        points = self.points[np.arange(len(self.order))[:, None], self.order]
+        flat = points.like(points.array.reshape(-1, *points.array.shape[2:]))
+        return Run(flat, numbers=self.order.ravel(), tables=self)
 
     def run(self, table: int, n_kept: int | None = None) -> Run:
         """Return one table's run, perhaps with the parameters of its best starts only."""
@@ -53,24 +57,19 @@ class Runs:
 
 
 def iterate_small(
-    tables: SmallTables,
-    shares: Floats,
-    smoothing: Floats | float,
-    given: Parameters,
-    budget: Budget,
-    nats: float = 0.0,
+    tables: SmallTables, pseudo_counts: Floats, smoothing: float, given: Parameters, budget: Budget
 ) -> Runs | None:
-    """Do as `iterate` does under the marginal prior, or return None if a product underflows.
+    """Do as `iterate` does under a prior that is the same in each class, or None on underflow.
 
-    `given` is tables by starts, and `shares` has the marginals of each table and set of weights.
-    `smoothing` may differ by start. A start also stops when three passes gain less than `nats`.
+    The tables share the `given` starts equally. `pseudo_counts` are those of the stacked levels,
+    for each table and set of weights, and `smoothing` is that of the class weights.
     """
-    n_tables, n_starts, n_stacked, rank = given.array.shape
-    prior = np.ones((n_tables, n_starts, n_stacked))
-    prior[..., :-1] = shares.take(np.arange(n_starts), axis=1, mode="wrap")
-    prior *= np.reshape(smoothing, (-1, 1))
+    n_tables, (n_stacked, rank) = len(pseudo_counts), given.array.shape[1:]
+    n_starts = given.n_starts // n_tables
+    prior = np.full((n_tables, n_starts, n_stacked), smoothing, np.float64)
+    prior[..., :-1] = pseudo_counts.take(np.arange(n_starts), axis=1, mode="wrap")
     starts = Starts.at(given.array)
-    rules = Rules(budget.tol, nats, budget.finalists or 0, Solver.rounding)
+    rules = Rules(budget.tol, budget.nats, budget.finalists or 0, Solver.rounding)
     affordable = policy.SMALL_CALL_WORK // (CYCLE * n_tables * tables.work(n_starts, rank))
     per_call = CYCLE * min(max(affordable, 1), policy.SMALL_CALL_CYCLES)
 
@@ -86,6 +85,7 @@ def iterate_small(
         if not np.count_nonzero(starts.fates == MOVING):
             break
 
-    shape, points = (n_tables, n_starts), given.like(starts.points.reshape(given.array.shape))
-    history = np.concatenate(pieces).reshape(-1, *shape)
-    return Runs(points, starts.passes.reshape(shape), starts.fates.reshape(shape), history)
+    shape = n_tables, n_starts
+    points = given.like(starts.points.reshape(*shape, n_stacked, rank))
+    whole = np.concatenate(pieces).reshape(-1, *shape)
+    return Runs(points, starts.passes.reshape(shape), starts.fates.reshape(shape), whole)

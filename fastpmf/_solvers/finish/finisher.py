@@ -1,6 +1,5 @@
 """The finish: move the tables to predict one variable, with a penalty on the move."""
 
-from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -51,19 +50,21 @@ class Finisher:
         self._shape = starts.n_starts, self._to_logits.shape[1], width
         self.moves = np.zeros((starts.n_starts, self._shape[1] * width))
         self.n_passes = 0
+        # The rows of the last descent, on which the next need not find its slope again.
+        self._problem: Problem | None = None
 
-    def descend(
-        self, problem: Problem, penalties: Sequence[float], n_steps: int
-    ) -> Iterator[Parameters]:
-        """Go on from the last move, on rows that have the target. Yield each penalty's fits."""
-        curvatures, last = self._curvatures(problem), 0.0
-        position = Position(self.moves, *self._evaluate(problem, last, self.moves))
-        for penalty in penalties:
-            evaluate = partial(self._evaluate, problem, penalty)
-            start = position.penalised(penalty - last)
-            position = minimise(evaluate, start, penalty + curvatures, n_steps, policy.FINISH_NATS)
-            self.moves, last = position.points, penalty
-            yield self._moved(self.moves)
+    def descend(self, problem: Problem, penalty: float, n_steps: int) -> Parameters:
+        """Go on from the last move, on rows that have the target, and return the moved fits."""
+        if problem is not self._problem:
+            self._problem, self._curvature = problem, self._curvatures(problem)
+            self._position = Position(self.moves, *self._evaluate(problem, 0.0, self.moves))
+            self._penalty = 0.0
+        evaluate = partial(self._evaluate, problem, penalty)
+        start = self._position.penalised(penalty - self._penalty)
+        curvatures = penalty + self._curvature
+        self._position = minimise(evaluate, start, curvatures, n_steps, policy.FINISH_NATS)
+        self.moves, self._penalty = self._position.points, penalty
+        return self._moved(self.moves)
 
     def _moved(self, moves: Floats) -> Parameters:
         move = moves.reshape(self._shape)

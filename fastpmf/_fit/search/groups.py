@@ -13,9 +13,24 @@ from fastpmf._rows.blocks import weights_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable
 from fastpmf._shapes.directions import normal_scores
-from fastpmf._shapes.groups.assign import Groups, obstacle
+from fastpmf._shapes.groups.assign import Groups, assign_groups, obstacle
 from fastpmf._shapes.shapes import shape_of
 from fastpmf._solvers.problem import Problem
+
+
+def with_groups(problem: Problem, groups: Groups) -> Problem:
+    """Pose the same rows with these groups, if there are any."""
+    if not groups:
+        return problem
+    is_equal = any(variable.equal_variance for variable in problem.schema)
+    return problem.shaped(assign_groups(problem.schema, groups, is_equal))
+
+
+def with_bins_alone(problem: Problem) -> Problem:
+    """Drop the values that were kept for groups, so that rows merge as in a fit that has none."""
+    if not problem.has_rows or all(variable.edges is None for variable in problem.schema):
+        return problem
+    return Problem(problem.rows.without_spare_values(), problem.pool)
 
 
 def groups_of_numbers(problem: Problem, target: Name | None) -> Groups:

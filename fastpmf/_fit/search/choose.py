@@ -1,0 +1,158 @@
+"""Make every choice that was left to "auto"."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from fastpmf._base import policy
+from fastpmf._base.errors import InputError, warn
+from fastpmf._fit.plans.inits import init_of
+from fastpmf._fit.plans.methods import PRIORS, method_for
+from fastpmf._fit.plans.monitor import Monitor
+from fastpmf._fit.plans.request import Request
+from fastpmf._fit.search import candidates, smooth
+from fastpmf._fit.search.effort import final_request, stopping_early
+from fastpmf._fit.search.groups import with_bins_alone, with_groups
+from fastpmf._fit.search.held_out import hold_out
+from fastpmf._fit.search.loop import Loop
+from fastpmf._fit.search.space import propose
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._model.model import Model
+from fastpmf._parameters import Parameters
+from fastpmf._schema.schema import ReadOnly
+from fastpmf._solvers.problem import Problem
+
+
+class Decision(NamedTuple):
+    """A request with its choices made, the problem that it is for, and the trials behind it."""
+
+    problem: Problem
+    request: Request
+    trials: tuple[Mapping[str, Any], ...] = ()
+    # The best fits so far, if the callback ended the search.
+    starts: Parameters | None = None
+
+
+def choose(
+    problem: Problem, request: Request, table: Encoded | None, validation: Any, monitor: Monitor
+) -> Decision:
+    """Fill in `request`, searching on held-out data where the answer is not plain.
+
+    `table` is the training table, if that is in memory.
+    """
+    request = init_of(request).settle(_checked(problem, request), problem)
+    if isinstance(request.init, Model):
+        request = _as_before(problem, request, request.init)
+    is_listed, space = table is not None and table.listed, None
+    if needs_search(problem, request, validation is not None):
+        space = propose(problem, request, is_listed, validation is not None)
+    if request.finish == "auto":
+        request = replace(request, finish=None)
+    if request.dependent == "auto":
+        request = _without_groups(problem, request)
+        problem = problem if space and space.numbers else with_bins_alone(problem)
+
+    def posed(decided: Request) -> Problem:
+        """Give listed ratings all the levels of their scale, if the request shares that scale."""
+        shares_scale = PRIORS[decided.choices.prior].shares_scale or init_of(decided).shares_scale
+        return problem.on_scale if is_listed and shares_scale else problem
+
+    held_out = None
+    if space is not None:
+        searched = posed(replace(request, prior=space.priors[-1]))
+        by_cells = is_listed and PRIORS[space.priors[-1]].shares_scale
+        held_out = hold_out(searched, request, table, validation, by_cells)
+    if space is None or held_out is None:
+        final, decided = posed(request), without_search(problem, request)
+        is_average = decided.choices.n_average > 1 and method_for(request, problem).fits_rows
+        return Decision(final, stopping_early(final, decided) if is_average else decided)
+
+    loop, is_smooth = Loop(held_out, request, monitor), smooth.applies(request, problem)
+    (best,) = loop.run([smooth.models if is_smooth else partial(candidates.models, space)])
+    search, decided = loop.searches[0], best.candidate.asked(request)
+    final = with_groups(searched if monitor.stopped else posed(decided), best.candidate.dependent)
+    if monitor.stopped:
+        return Decision(final, decided, search.describe(best), loop.first_fits(best))
+    return Decision(final, final_request(search, best, final), search.describe(best))
+
+
+def _without_groups(problem: Problem, request: Request) -> Request:
+    """Ask for no groups. A binned target keeps its bins, which only "auto" may have given it."""
+    if request.target is None or problem.schema[request.target].edges is None:
+        return replace(request, dependent=None)
+    edges = {v.name: v.edges for v in problem.schema if v.edges is not None}
+    return replace(request, dependent=None, bins=ReadOnly(edges))
+
+
+def _checked(problem: Problem, request: Request) -> Request:
+    """Refuse what this data cannot give."""
+    if PRIORS[request.choices.prior].needs_em and not method_for(request, problem).fits_rows:
+        raise InputError(
+            f"prior={request.prior!r} needs EM, and so rows. Leave prior out, or use "
+            "method='em' on the rows."
+        )
+    if problem.exact and request.smoothing:
+        warn(
+            "smoothing is not applied, since probabilities alone have no rows to weigh it "
+            "against. Give Marginals.from_tables their n_rows, or leave smoothing out."
+        )
+    if problem.exact:
+        request = replace(request, smoothing=0.0)
+    needs_rows = isinstance(request.finish, float) or init_of(request).stands_alone
+    if needs_rows and not problem.has_rows:
+        raise InputError(
+            "finish, init='svd' and init='target' need rows. Pass those, not Marginals."
+        )
+    if isinstance(request.finish, float) and problem.schema.has_grouped_numbers:
+        raise InputError(
+            "A finish moves tables, and a group of numbers has none. Leave finish out, or take the "
+            "numbers out of dependent."
+        )
+    return request
+
+
+def _as_before(problem: Problem, request: Request, start: Model) -> Request:
+    """Let a warm start keep its prior, and an average stop early, which regularises it."""
+    method, earlier = start.report and start.report.method, start.settings
+    if not method_for(request, problem).fits_rows:
+        kept = (
+            ("smoothing", "max_iter", "tol") if (request.method, method) == ("auto", "cnmf") else ()
+        )
+        return replace(request, **{n: earlier[n] for n in kept if getattr(request, n) is None})
+    if start.n_members > 1:
+        request = stopping_early(problem, request)
+    if request.finish == "auto" and start.report and start.finished_for == request.target:
+        request = replace(request, finish=earlier.get("finish"))
+    if request.smoothing is None and request.prior is None and method == "em":
+        return replace(request, smoothing=earlier.get("smoothing"), prior=earlier.get("prior"))
+    return request
+
+
+def needs_search(
+    problem: Problem, request: Request, has_validation: bool = False, n_cells: float = 0
+) -> bool:
+    """Return whether the choices need held-out data, for the problem's own cells or so many."""
+    if request.rank is None:
+        return True
+    fits_rows = method_for(request, problem).fits_rows
+    if request.smoothing is not None or not (fits_rows or request.method == "auto"):
+        return False
+    if isinstance(request.init, Model):
+        return False  # It may have been fitted on the very rows that would be held out.
+    return not fits_rows or has_validation or not _is_ample(problem, request, n_cells)
+
+
+def without_search(problem: Problem, request: Request, n_cells: float = 0) -> Request:
+    """Make the usual choices."""
+    choices = request.choices
+    if request.smoothing is None and method_for(request, problem).fits_rows:
+        prior, is_ample = PRIORS[choices.prior], _is_ample(problem, request, n_cells)
+        smoothing = prior.ample_smoothing if is_ample else prior.usual_smoothing
+        choices = choices._replace(smoothing=smoothing)
+    return request.deciding(choices)
+
+
+def _is_ample(problem: Problem, request: Request, n_cells: float) -> bool:
+    n_parameters = problem.shapes.count_parameters(request.choices.rank)
+    return bool((n_cells or problem.level_counts.sum()) >= policy.AMPLE_CELLS * n_parameters)

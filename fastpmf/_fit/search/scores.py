@@ -1,0 +1,112 @@
+"""Score the average of some fits on held-out rows or cells, with one score for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._model import queries
+from fastpmf._parameters import Parameters
+from fastpmf._rows import passes
+from fastpmf._rows.blocks import Block, Sparse, chunk_slices, weights_of, without_variable
+from fastpmf._rows.small import SmallTables, size_class
+from fastpmf._schema.labels import is_number
+from fastpmf._shapes.groups.group import Group, groups_in
+from fastpmf._solvers.batch import AloneError
+from fastpmf._solvers.problem import Problem
+
+# Nats that a rating's squared error counts for, in units of the ratings' variance. Users care for
+# that error, and a model may fit the shape of their ratings better and still predict them worse.
+_ERROR_WEIGHT = 2.0
+
+
+@dataclass(frozen=True)
+class RowScorer:
+    """Scores whole rows, or a target given the rest. A unit is one row in one set of weights."""
+
+    problem: Problem
+    block: Block
+    small: SmallTables | None
+    # Each table's units, as their sets and their rows.
+    units: list[tuple[Ints, ...]]
+    without_target: "RowScorer | None"
+    _prepared: dict[tuple[Group, ...], list[passes.Prepared]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, problem: Problem, tables: Sequence[Block], target: int | None) -> "RowScorer":
+        """Take the held-out rows of each of a problem's tables, with sets of weights."""
+        small = rest = None
+        # A small table then needs no other kernel than its own.
+        n_rows = problem.small and max(problem.small.most_rows, *map(len, tables))
+        if n_rows and all(map(len, tables)) and (size := size_class(n_rows, len(problem.schema))):
+            small = SmallTables.of([table.dense() for table in tables], size)
+        if target is not None:
+            rest = cls.of(problem, [without_variable(table, target) for table in tables], None)
+        return cls(problem, tables[0], small, [np.nonzero(weights_of(t).T) for t in tables], rest)
+
+    def take(self, tables: list[int]) -> "RowScorer":
+        """Select tables of a batch, which has no target, by their rising numbers."""
+        assert self.small is not None
+        small = self.small.take(tables)
+        return RowScorer(self.problem, small.block, small, [self.units[n] for n in tables], None)
+
+    def __call__(self, fits: Parameters) -> Floats:
+        found, n_sets = self._log_probs(fits), weights_of(self.block).shape[1]
+        by_table = found.reshape(len(self.units), -1, n_sets, found.shape[1])
+        pairs = zip(by_table, self.units, strict=True)
+        by_fit = np.concatenate([own[:, sets, rows] for own, (sets, rows) in pairs], axis=1)
+        scores = passes.of_average(by_fit)
+        return scores - self.without_target(fits) if self.without_target else scores
+
+    def _log_probs(self, fits: Parameters) -> Floats:
+        small, n_tables = None if fits.signed else self.small, len(self.units)
+        suits = small and small.suit(fits.n_starts // n_tables, fits.rank)
+        if small and suits and (sums := small.e_step(fits.array)):
+            return sums.log_probs
+        if n_tables > 1:
+            raise AloneError
+        if (groups := tuple(groups_in(fits))) not in self._prepared:
+            rows = replace(self.block, weights=None)
+            chunks = (rows.take(chunk) for chunk in chunk_slices(rows))
+            self._prepared[groups] = [passes.prepare(chunk, fits) for chunk in chunks]
+        score = partial(passes.log_probs_of, fits)
+        return np.hstack(list(self.problem.pool.map(score, self._prepared[groups])))
+
+
+def score_cells(given: Block, held: Sparse, values: Floats | None, fits: Parameters) -> Floats:
+    """Score each `held` cell, given the cells of the same row of `given`.
+
+    Return two rows. The second has the log-likelihoods. In the first, where the stacked levels have
+    `values`, a cell also loses by the squared error of its mean.
+    """
+    model, owners, items = fits.average(), held.rows(), held.variables()
+    by_level = np.zeros(len(model.factors)) if values is None else values
+    means = np.add.reduceat(by_level[:, None] * model.factors, model.offsets[:-1])
+    scores, step = np.empty((2, held.n_cells)), max(1, 2**16 // model.rank)
+
+    def predict(evidence: queries.Evidence) -> None:
+        end = held.bounds[evidence.rows.stop]
+        for first in range(held.bounds[evidence.rows.start], end, step):
+            part = slice(first, min(first + step, end))
+            posterior = evidence.posterior[owners[part] - evidence.rows.start]
+            errors = np.vecdot(posterior, means[items[part]]) - by_level[held.cells[part]]
+            logs = np.log(np.vecdot(posterior, model.factors[held.cells[part]]))
+            scores[:, part] = logs - _ERROR_WEIGHT * errors**2, logs
+
+    queries.for_each_chunk(given, model, 1, predict)
+    return scores
+
+
+def rating_values(problem: Problem) -> Floats | None:
+    """Return each stacked level's number in deviations, if all are numbers on one scale."""
+    # Thousands of items have the same few labels.
+    labels = [label for variable in problem.schema for label in variable.labels]
+    distinct = {label for _, label in set(zip(map(type, labels), labels, strict=True))}
+    is_rated = (problem.scale_places >= 0).all() and len(distinct) > 1
+    if not (is_rated and all(is_number(label) and abs(label) < 1e30 for label in distinct)):
+        return None
+    values, shares = np.array(labels, np.float64), problem.level_shares / len(problem.schema)
+    values -= shares @ values
+    return np.asarray(values / np.sqrt(shares @ values**2))
