@@ -12,6 +12,7 @@ import tempfile
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from bench.measures import main
 from bench.suite import public
 from bench.suite.workloads import best_times, timed
 
-RELEASE = "97b8dcf"
+RELEASE = "ce32aa1"
 ROOT = Path(__file__).parent.parent
 SMALL_TABLES = "small tables", "small tables, smoothing=0", "groups"
 
@@ -93,20 +94,46 @@ def default():
     """The default fit, and its loss on test data."""
     figures = []
     for name in (
-        "mushrooms",
-        "dna",
-        "jester",
-        "baudio",
-        "tmovie",
-        "plants",
-        "survey",
-        "ml-latest-small",
+        *("nltcs", "mushrooms", "dna", "nips", "jester", "baudio", "tmovie", "plants"),
+        *("survey", "tall", "votes", "bfi", "ml-latest-small"),
     ):
-        *both, text = _compare(name, turns=3)
+        *both, text = _compare(name, turns=5)
         figures.append(both)
         yield name, text
     speedups, changes = np.transpose(figures)
     yield "all", f"{np.exp(np.log(speedups).mean()):.2f}x, loss {changes.mean():+.3%}"
+
+
+def tall():
+    """The default fit of 10⁷ complete rows, against one with their rank given."""
+    for name, version in zip(("release", "now"), _versions(), strict=True):
+        turns = [
+            [
+                version.submit(_call, "tall", rank=rank, n_rows=10**7).result()[0]
+                for rank in ("auto", 8)
+            ]
+            for _ in range(3)
+        ]
+        default, given = np.min(turns, axis=0)
+        yield name, f"{default / given:.1f}x as long ({default:.2f} s and {given:.2f} s)"
+
+
+def _find_classes(**options):
+    from bench.suite.calls import clear_classes
+
+    call = clear_classes(**options)
+    seconds, model = timed(call.run)
+    return seconds, call.loss(model)
+
+
+def classes():
+    """Clear classes of wide tables, on five seeds: the time, and how many are missed in all."""
+    for select, n_columns, rank in product((False, True), (100, 300, 1000), (8, 16, 24)):
+        find = partial(_find_classes, n_columns=n_columns, rank=rank, select=select)
+        turns = [[each.submit(find, seed=n).result() for each in _versions()] for n in range(5)]
+        (slow, old), (fast, new) = np.sum(turns, axis=0)
+        name = f"{'select_rank' if select else 'fit'}, {n_columns:,} by {rank}"
+        yield name, f"{slow / fast:.2f}x ({fast / 5:.3g} s), missed {old:.0f} to {new:.0f}"
 
 
 def _likelihood(path, n_columns, rank):
@@ -287,5 +314,17 @@ def first_answer():
 
 
 if __name__ == "__main__":
-    fits = default, optima, passes, wide, small, small_threads, targets, threads, crowd
+    fits = (
+        default,
+        tall,
+        classes,
+        optima,
+        passes,
+        wide,
+        small,
+        small_threads,
+        targets,
+        threads,
+        crowd,
+    )
     main((*fits, analysis, errors, first_fit, queries, first_answer), sys.argv[1:])

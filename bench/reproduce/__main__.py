@@ -22,6 +22,7 @@ from bench.reproduce import (
     shapes,
     tables,
     tastes,
+    weights,
 )
 from bench.reproduce.common import run
 
@@ -29,6 +30,6 @@ if __name__ == "__main__":
     scripts = (
         *(recovery, exact_pairs, tables, classification, recommendation, tastes, density),
         *(defaults, crowd, shapes, imputation, associations, coverage, covariates, designs),
-        *(contrasts, profiles, residuals, mixed, dependence, crosstabs),
+        *(contrasts, profiles, residuals, mixed, dependence, crosstabs, weights),
     )
     run(*(script.main for script in scripts))

@@ -19,7 +19,7 @@ from . import public
 from .cases import SMALL, Timed, sizes
 from .workloads import WORKLOADS, Workload, timed
 
-DENSITY_SETS = "mushrooms", "dna", "jester", "baudio", "tmovie", "plants"
+DENSITY_SETS = "nltcs", "mushrooms", "dna", "nips", "jester", "baudio", "tmovie", "plants"
 
 
 class Call(NamedTuple):
@@ -42,6 +42,41 @@ def survey(n_rows=10**6, n_threads=1):
     return Call(
         partial(fit, train, n_threads=n_threads), lambda model: -model.log_prob(test).mean()
     )
+
+
+def tall(rank="auto", n_rows=10**7):
+    workload = WORKLOADS["complete"]
+    train = Observations.from_codes(workload.codes(n_rows), 4)
+    test = Observations.from_codes(workload.codes(10**5, seed=1), 4)
+    return Call(partial(fit, train, rank, n_threads=1), lambda model: -model.log_prob(test).mean())
+
+
+def held_back(path, n_columns=None):
+    """The default fit of 70% of a small table."""
+    *parts, test = public.split(public.read(path).iloc[:, :n_columns], 0)
+    run = partial(fit, pd.concat(parts), n_threads=1)
+    return Call(run, lambda model: -model.log_prob(test, unknown="ignore").mean())
+
+
+def clear_classes(n_columns=300, rank=16, seed=0, select=False):
+    """Any of 10,000 rows tells its class. The loss is the number of classes that are missed."""
+    rng = np.random.default_rng(seed)
+    classes, factors = rng.integers(rank, size=10_000), rng.dirichlet([1] * 5, (n_columns, rank))
+    codes = [(rng.random((10_000, 1)) > f.cumsum(axis=1)[classes, :4]).sum(axis=1) for f in factors]
+    data = Observations.from_codes(np.transpose(codes), 5)
+
+    def run():
+        if select:
+            return fastpmf.select_rank(data, [rank - 1, rank, rank + 1], n_threads=1).models[rank]
+        return fit(data, rank, n_threads=1)
+
+    def n_missed(model):
+        return (
+            rank
+            - pd.crosstab(classes, model.posterior(data).argmax(axis=1)).idxmax(axis=1).nunique()
+        )
+
+    return Call(run, n_missed)
 
 
 def recommender():
@@ -175,6 +210,10 @@ CALLS = {
     "crowd": crowd_labels,
     **{name: partial(density, name) for name in DENSITY_SETS},
     "survey": survey,
+    "tall": partial(tall, n_rows=10**6),
+    "votes": partial(held_back, "uci/votes.csv"),
+    "bfi": partial(held_back, "survey/bfi.csv", 25),
+    "clear classes": clear_classes,
     "ml-latest-small": recommender,
     "small tables": small_tables,
     "small tables, smoothing=0": partial(small_tables, smoothing=0),
