@@ -78,7 +78,8 @@ def fit(
         `Marginals` is a fifth of each count. What any "auto" chooses may change between releases.
     method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
         "spa" and "cnmf" fit the tables of pairs [1]_, "ctd" those of triples [2]_, and "em" the
-        rows' likelihood [3]_. "auto" is EM, with a start from the pairs unless the table is small.
+        rows' likelihood [3]_. "auto" is EM, with a start from the pairs, or on a wide
+        table from clusters of the rows.
         For `Marginals` it is CNMF on all their tables, of one, two or three variables.
     init : {"auto", "spa", "random", "svd", "target"} or JointPMF, default "auto"
         The first start. A model is matched by name and label, and fixes the rank. Each
@@ -162,7 +163,8 @@ def fit(
         Show a progress bar.
     callback : callable, optional
         Called on this thread after each pass, with an object that has `stage`,
-        `iteration`, `objective` and `model`. True ends the fit with the best model so far.
+        `iteration`, `objective` and `model`. True ends the fit with the best model so far, and
+        nothing else changes it.
 
     Returns
     -------

@@ -34,8 +34,9 @@ class Report:
         Each candidate that was tried: its `rank`, `smoothing`, `prior` and `n_average`, its
         held-out `score` (mean log-likelihood; higher is better), and whether it was `chosen`.
         On held-out counts, the score is minus their divergence from the model, summed over tables.
-        One that is finished, or has a start of its own, also has `init` and `finish`. Where
-        groups of numbers were tried, each has its `dependent`.
+        The best score wins only if it is worth its cost, and ratings are judged by their squared
+        error too. One that is finished, or has a start of its own, also has `init` and `finish`.
+        Where groups were tried, each has its `dependent`.
 
     Examples
     --------
