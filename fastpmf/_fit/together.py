@@ -31,7 +31,7 @@ from fastpmf._schema.schema import Schema
 from fastpmf._solvers.batch import AloneError, Batch
 
 # Parameters of one start of each table in a batch. More would fall out of the cache.
-_BATCH_PARAMETERS = 2**15
+_BATCH_PARAMETERS = 2**13
 
 
 class _Table(NamedTuple):

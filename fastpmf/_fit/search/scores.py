@@ -81,9 +81,11 @@ def score_cells(given: Block, held: Sparse, values: Floats | None, fits: Paramet
     Return two rows. The second has the log-likelihoods. In the first, where the stacked levels have
     `values`, a cell also loses by the squared error of its mean.
     """
+    from scipy.sparse import csr_array
+
     model, owners, items = fits.average(), held.rows(), held.variables()
     by_level = np.zeros(len(model.factors)) if values is None else values
-    means = np.add.reduceat(by_level[:, None] * model.factors, model.offsets[:-1])
+    means = csr_array((by_level, np.arange(len(by_level)), model.offsets)) @ model.factors
     scores, step = np.empty((2, held.n_cells)), max(1, 2**16 // model.rank)
 
     def predict(evidence: queries.Evidence) -> None:

@@ -152,8 +152,10 @@ class Search:
                 trial = yield from self.test(candidate, after)
             except InputError:
                 break  # The method cannot give this many classes, or they need too much memory.
+            # A small gain is kept if it is free, but does not pay for another costly trial.
+            is_small = is_costly and price == FREE and self.better(best, trial, 1) is best
             best, pace, last = self.better(best, trial, price), trial.score - last.score, trial
-            n_misses = 0 if best is trial else n_misses + 1
+            n_misses = 0 if best is trial and not is_small else n_misses + 1
             if n_misses >= (1 if is_costly else patience):
                 break
         return best
