@@ -166,3 +166,9 @@ def test_classes_that_beat_a_regression_are_chosen():
     (chosen,) = (t for t in fit(table, target="y").report.search if t["chosen"])
     assert chosen["rank"] > 16
     assert chosen["score"] > -0.5
+
+
+def test_a_small_table_with_one_fold_can_start_from_its_pairs():
+    truth = datasets.make_model(20, 4, 1, draw="columns", seed=0)
+    model, fresh = fit(truth.sample(1000, seed=100)), truth.sample(2000, seed=1)
+    assert model.log_prob(fresh).mean() > 1.01 * truth.log_prob(fresh).mean()

@@ -116,7 +116,7 @@ def split_rows(
     (held, rest), found = _deal(problem, patterns, request, n_folds), []
     usable = np.flatnonzero(held.any(axis=0) & rest.any(axis=0))
     for sets in [usable] if as_sets and len(usable) else usable[:, None]:
-        training = problem.on(reweight(patterns.block, rest[:, sets if sets[1:].size else sets[0]]))
+        training = problem.on(reweight(patterns.block, _as_sets(rest[:, sets])))
         rows, units = _scored(problem, patterns, held[:, sets], request)
         found.append((Fold(training, _scorer(training, [rows], request)), units))
     return _joined(found)
@@ -131,7 +131,7 @@ def split_small_tables(
     for patterns in tables:
         # With a given rank there are so few starts that all the folds fit into the same vectors.
         held, rest = _deal(problem, patterns, request, _PARTS if request.rank else 0)
-        training.append(replace(patterns.block.dense(), weights=rest))
+        training.append(replace(patterns.block.dense(), weights=_as_sets(rest)))
         scored.append(_scored(problem, patterns, held, request))
     rows, units = map(list, zip(*scored, strict=True))
     if not len(rows[0]) or tables[0].draws.sum() < 2:
@@ -155,6 +155,11 @@ def _deal(
     parts = shares * weights_of(patterns.block)[:, None]
     # The other parts are summed, since a difference could leave a trace of the held weight.
     return parts[:, :n_folds], parts @ (1 - np.eye(n_parts, n_folds))
+
+
+def _as_sets(weights: Floats) -> Floats:
+    """Turn a lone set into plain weights, which every kind of start can take."""
+    return weights if weights.shape[1] > 1 else weights[:, 0]
 
 
 def _n_folds(size: float, enough: int) -> int:
