@@ -85,7 +85,8 @@ def score_cells(given: Block, held: Sparse, values: Floats | None, fits: Paramet
 
     model, owners, items = fits.average(), held.rows(), held.variables()
     by_level = np.zeros(len(model.factors)) if values is None else values
-    means = csr_array((by_level, np.arange(len(by_level)), model.offsets)) @ model.factors
+    by_variable = csr_array((by_level, np.arange(len(by_level)), model.offsets))
+    means = np.asarray(by_variable @ model.factors)
     scores, step = np.empty((2, held.n_cells)), max(1, 2**16 // model.rank)
 
     def predict(evidence: queries.Evidence) -> None:
