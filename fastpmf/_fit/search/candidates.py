@@ -24,7 +24,8 @@ _MOST_WORK = 2**24
 # Fits that a candidate averages where that is cheap: enough to show what averaging gains.
 _USUAL_AVERAGE = 4
 # The price of groups: a tenth of the gain. A model without them is quicker, and averages more fits.
-_GROUPS_PRICE = 50
+# Groups of numbers pay less, since they improve means by more than the likelihood of bins shows.
+_GROUPS_PRICE, _NUMBERS_PRICE = 50, 10
 # Share of their gain that a model without them may hope to make up from its first try, and the rows
 # from which that try is a fair test. Fewer depend too much on their prior, and are cheap.
 _HOPE_APART, _FAIR_ROWS = 0.25, 1600
@@ -78,7 +79,7 @@ def groups(search: Search, first: Candidate, space: Space) -> Steps:
     is_fair = problem.rows.n_rows >= _FAIR_ROWS and not is_for_label
     if is_fair and not search.is_in_reach((yield from search.test(probe)), hope=_HOPE_APART):
         return grouped
-    return search.better((yield from starts(search, first, space)), grouped, _GROUPS_PRICE)
+    return search.better((yield from starts(search, first, space)), grouped, _NUMBERS_PRICE)
 
 
 def starts(search: Search, first: Candidate, space: Space) -> Steps:
