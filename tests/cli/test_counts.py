@@ -58,3 +58,13 @@ def test_advice_names_the_flag(capsys):
     Path("noisy.csv").write_text("a,n\nx,5\ny,-2\n")
     assert main(["fit", "noisy.csv", "--counts", "n"]) == 1
     assert capsys.readouterr().err.endswith("standard deviation as --noise.\n")
+
+
+def test_weighted_counts_get_their_sample_size(capsys):
+    tables = pd.read_csv("tables.csv", keep_default_na=False)
+    tables.assign(people=tables.people * 1000.37).to_csv("weighted.csv", index=False)
+    command = ["fit", "weighted.csv", "--counts", "people", "--rank", "2", "-o", "m.npz"]
+    assert main(command) == 1
+    assert "--n-rows" in capsys.readouterr().err
+    assert main([*command, "--n-rows", "5000"]) == 0
+    assert load("m.npz").marginal("age") == pytest.approx(TRUTH.marginal("age"), abs=0.03)

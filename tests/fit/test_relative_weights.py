@@ -203,3 +203,9 @@ def test_imputations_are_those_of_a_design_of_weights_alone(people):
         for how in ({"sample_weight": "w"}, {"design": Design("w")})
     )
     assert_array_equal(ours, theirs)
+
+
+def test_only_frequencies_get_tests_of_fit():
+    table, weights = answers(400, 4), np.random.default_rng(1).integers(1, 4, 400)
+    assert "g2" in select_rank(table, [1, 2], sample_weight=weights).table
+    assert "g2" not in select_rank(table, [1, 2], sample_weight=weights / 1.7).table
