@@ -61,11 +61,14 @@ def count_fused_pairs(
     Group `g` has `sizes[g]` states, from table row `firsts[g]` on.
     """
     ones = len(counts) + 1
-    largest = 0
-    for size in sizes:
-        largest = max(largest, size)
-    width = n_vectors(largest)
-    histogram, partial = scratch(largest * width), scratch((largest + 1) * width)
+    # Constant variables add levels to a group, and no states.
+    most_states = most_levels = 0
+    for g in range(len(sizes)):
+        lowest, highest = _level_range(firsts[g], sizes[g], left, right, ones)
+        most_states = max(most_states, sizes[g])
+        most_levels = max(most_levels, highest + 1 - lowest)
+    width = n_vectors(most_states)
+    histogram, partial = scratch(most_states * width), scratch(most_levels * width)
     rows, places = np.empty(cells.shape[1] + 1, np.uint32), np.empty(cells.shape[1] + 1, np.uint32)
     for g in range(len(sizes)):
         lowest, highest = _level_range(firsts[g], sizes[g], left, right, ones)

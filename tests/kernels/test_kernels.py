@@ -15,7 +15,7 @@ from fastpmf._base.threads import Pool
 from fastpmf._kernels import prior, simplex
 from fastpmf._kernels.anchors import pick_anchors
 from fastpmf._rows import cooccurrence
-from fastpmf._rows.blocks import reweight
+from fastpmf._rows.blocks import Dense, reweight
 from fastpmf._solvers.moments.cnmf import CoupledNMF
 from fastpmf._solvers.moments.ctd import CoupledTensors
 from fastpmf._solvers.problem import Problem
@@ -193,3 +193,8 @@ def test_write_tilted():
         :, rows >= 0
     ]
     assert_allclose(params, expected)
+
+
+def test_pair_counts_of_many_constant_variables():
+    block = Dense(np.arange(301), np.ones((300, 4), np.uint16))
+    assert (cooccurrence.symmetric(cooccurrence.pair_counts(block)) == 4).all()
