@@ -172,3 +172,8 @@ def test_a_small_table_with_one_fold_can_start_from_its_pairs():
     truth = datasets.make_model(20, 4, 1, draw="columns", seed=0)
     model, fresh = fit(truth.sample(1000, seed=100)), truth.sample(2000, seed=1)
     assert model.log_prob(fresh).mean() > 1.01 * truth.log_prob(fresh).mean()
+
+
+def test_a_method_on_pairs_refuses_a_single_variable():
+    with pytest.raises(ValueError, match="no pairs"):
+        fit({"a": [0, 1, 2] * 100}, method="cnmf")

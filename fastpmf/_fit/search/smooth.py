@@ -36,7 +36,8 @@ def applies(request: Request, problem: Problem) -> bool:
     is_published = request.smoothing == 0 and not problem.exact
     may_average = request.n_average != 1 and init_of(request).is_random and not is_published
     by_cnmf = method_for(request, problem) is METHODS["cnmf"]
-    return by_cnmf and (may_average or request.rank is not None)
+    is_wanted = by_cnmf and (may_average or request.rank is not None)
+    return is_wanted and len(problem.schema) > 1
 
 
 def models(search: Search) -> Steps:
