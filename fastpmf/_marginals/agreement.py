@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import listing, warn
+from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._marginals.marginal_counts import Places, Tables
 from fastpmf._marginals.noise import row_shares
 from fastpmf._schema.schema import Schema
@@ -35,16 +35,18 @@ class _Margins(NamedTuple):
         return _Margins(weights.T @ self.shares, *np.zeros((3, 1, 1)))
 
 
-def warn_of_disagreement(
+def check_agreement(
     schema: Schema,
     tables: Tables,
     variances: dict[Places, float],
     roundings: dict[Places, float],
-    exact: bool,
+    unsampled: set[Places],
+    percentages: set[Places],
 ) -> None:
-    """Warn if two tables give a variable shares that lie far apart.
+    """Warn if two tables give a variable shares that lie far apart, or refuse `percentages`.
 
-    `roundings` holds the step to which each table's probabilities were rounded.
+    `roundings` holds the step to which each table's probabilities were rounded. Chance has no part
+    in those that are `unsampled`.
     """
     holders = defaultdict(list)
     for places in tables:
@@ -54,7 +56,7 @@ def warn_of_disagreement(
     for n, keys in holders.items():
         if len(keys) < 2 or schema.sizes[n] < 2:
             continue
-        margins = _margins(n, keys, tables, variances, roundings, exact)
+        margins = _margins(n, keys, tables, variances, roundings, unsampled)
         # Only the table that is furthest from them all is compared with each.
         odd = int(_distances(margins, margins.pooled()).max(axis=1).argmax())
         distances = _distances(margins, margins.row(odd))
@@ -64,15 +66,21 @@ def warn_of_disagreement(
             found.append((distances[other, level], n, level, keys[odd], keys[other], shares))
     if not found:
         return
-    (_, n, level, *keys, shares), *rest = sorted(found, key=lambda item: -item[0])
+    found.sort(key=lambda item: (percentages.isdisjoint(item[3:5]), -item[0]))
+    (_, n, level, *keys, shares), *rest = found
     first, second = (tuple(schema.names[place] for place in key) for key in keys)
     variable, others = schema.variables[n], [schema.names[item[1]] for item in rest]
     also = f" Tables also disagree about {listing(others)}." if others else ""
+    what = f"The tables of {first!r} and {second!r} disagree about {variable.name!r}"
+    how = f"{variable.labels[level]!r} is {shares[0]:.1%} of one and {shares[1]:.1%} of the other"
+    if not percentages.isdisjoint(keys):
+        raise InputError(
+            f"{what}: {how}. They seem to hold percentages, or shares within rows, so give the "
+            "counts behind them. If they are separate samples, give their size as n_rows=."
+        )
     warn(
-        f"The tables of {first!r} and {second!r} disagree about {variable.name!r}, far beyond "
-        f"chance: {variable.labels[level]!r} is {shares[0]:.1%} of one and {shares[1]:.1%} of the "
-        f"other.{also} Check that they count the same population, with the same labels, and that "
-        "any noise is given as noise=."
+        f"{what}, far beyond chance: {how}.{also} Check that they count the same population, with "
+        "the same labels, and that any noise is given as noise=."
     )
 
 
@@ -82,7 +90,7 @@ def _margins(
     tables: Tables,
     variances: dict[Places, float],
     roundings: dict[Places, float],
-    exact: bool,
+    unsampled: set[Places],
 ) -> _Margins:
     counts = np.array(
         [tables[key].sum(axis=tuple(a for a, m in enumerate(key) if m != n)) for key in keys]
@@ -93,7 +101,7 @@ def _margins(
     ).T[..., None]
     # A noisy sum may be anything, even zero, so its error is the least that it counts for.
     sizes = np.maximum(counts.sum(axis=1, keepdims=True), np.sqrt(variance * cells * n_levels))
-    sampling = np.zeros_like(sizes) if exact else row_shares(sizes)
+    sampling = row_shares(sizes) * [[key not in unsampled] for key in keys]
     # Rounding errors add up along a margin, but mostly cancel in a long one.
     slack = _LEAST_SLACK + step * np.minimum(cells / 2, 2 * np.sqrt(cells))
     return _Margins(counts / sizes, variance * cells / sizes / sizes, sampling, slack)

@@ -5,37 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints, check_memory
-from fastpmf._base.errors import InputError, counted, listing
+from fastpmf._base.checks import Ints, check_memory
+from fastpmf._base.errors import InputError, listing
 from fastpmf._io.files.text import read_number
 from fastpmf._io.tables.columns import Column
-from fastpmf._io.tables.encode import Rules, known_positions, learn_variable
 from fastpmf._io.tables.tables import Table
-from fastpmf._marginals.crosstabs import Names, noise_by_table
+from fastpmf._marginals.crosstabs import noise_by_table
+from fastpmf._marginals.totals import Labelled, Names
 from fastpmf._schema.labels import Label, is_number
 from fastpmf._schema.schema import Schema, Variable
 
-# A sum of weights may miss its total by this share through rounding alone.
-_ROUNDING = 1e-6
-
 
 class CountRows:
-    """Each row's variables, their levels and its count. A row with no variable is the total."""
+    """Each row's variables, their labels and its count. A row with no variable is the total."""
 
     def __init__(
-        self, table: Table, counts: Column, levels: Any, first_line: int | None, decimal: str | None
+        self, table: Table, counts: Column, first_line: int | None, decimal: str | None
     ) -> None:
         self._first_line, self._written = first_line, counts
-        self._counts = np.array([np.nan, *(_count(x, decimal) for x in counts.labels.tolist())])[
-            counts.index
-        ]
+        numbers = (as_number(label, decimal) for label in counts.labels.tolist())
+        self._counts = np.array([np.nan, *numbers])[counts.index]
         # The variables of each row and their levels, filled up with -1.
         self._places, self._codes = np.full((2, table.n_rows, 3), -1)
-        self.schema = Schema(self._read_variables(table, levels))
+        self.schema = Schema(self._read_variables(table))
 
-    def _read_variables(self, table: Table, levels: Any) -> Iterator[Variable]:
-        rules = Rules(levels, bin_numbers=False, drop_identifiers=False)
-        rules.check(table)
+    def _read_variables(self, table: Table) -> Iterator[Variable]:
+        """Yield each with its labels in the file's order: subtotals lie beside their parts."""
         n_filled, place = np.zeros(table.n_rows, np.int64), 0
         for name in table.names:
             column = table.column(name)
@@ -47,42 +42,26 @@ class CountRows:
                     "and three is the most. Sum it over the others, or leave out a column that is "
                     "no variable with drop=. Only an empty cell means summed over: NA is a label."
                 )
-            if rows.size and (variable := learn_variable(name, column, rules, None)):
-                codes = known_positions(variable, column)[column.index[rows] - 1]
-                self._places[rows, n_filled[rows]], self._codes[rows, n_filled[rows]] = place, codes
+            if rows.size:
+                used, firsts, codes = np.unique(
+                    column.index[rows], return_index=True, return_inverse=True
+                )
+                order = np.argsort(firsts)
+                self._places[rows, n_filled[rows]] = place
+                self._codes[rows, n_filled[rows]] = np.argsort(order)[codes]
                 n_filled[rows] += 1
                 place += 1
-                yield variable
+                yield Variable(name, tuple(column.labels[used[order] - 1].tolist()))
 
-    def tables(self, noise: Any) -> tuple[dict[Names, Floats], list[str]]:
-        """Return the tables, and what to warn of."""
+    def tables(self, noise: Any) -> tuple[dict[Names, Labelled], dict[Names, float]]:
+        """Return the tables and their noise. That of no names is the total."""
         groups = dict(self._groups())
-        totals = groups.pop((), None)
-        if not groups:
+        if not any(groups):
             raise InputError("No row has a variable. Give each count the labels of its cell.")
-        deviations = noise_by_table(noise, groups)
-        tables, gapped = {}, {}
-        for names, rows in groups.items():
-            tables[names], absent = self._table(names, rows, deviations[names] > 0)
-            if absent:
-                gapped[names] = absent
-        if totals is not None:
-            total = self._table((), totals, any(deviations.values()))[0].sum()
-            what = f"the total of {total:,.12g}"
-        else:
-            sums = {names: tables[names].sum() for names in tables if not deviations[names]}
-            total = max(sums.values(), default=0)
-            what = f"the {total:,.12g} of the largest table"
-        short = [names for names in gapped if tables[names].sum() < total * (1 - _ROUNDING)]
-        if not short:
-            return tables, []
-        first, *others = short
-        also = f" The same goes for {listing(others)}." if others else ""
-        return tables, [
-            f"The table of {first!r} {gapped[first]}, and sums to {tables[first].sum():,.12g}, "
-            f"short of {what}.{also} An absent cell is read as 0. If it was suppressed, give an "
-            "estimate, or leave out the whole table."
-        ]
+        deviations = noise_by_table(noise, [names for names in groups if names])
+        deviations[()] = max(deviations.values())
+        tables = {n: self._table(n, rows, deviations[n] > 0) for n, rows in groups.items()}
+        return tables, deviations
 
     def _groups(self) -> Iterator[tuple[Names, Ints]]:
         """Yield each table's names and rows."""
@@ -93,8 +72,8 @@ class CountRows:
         for group in np.split(rows, starts)[1:]:
             yield tuple(self.schema.names[n] for n in self._places[group[0]] if n >= 0), group
 
-    def _table(self, names: Names, rows: Ints, is_noisy: bool) -> tuple[Floats, str]:
-        """Fill one table, and say which cells it lacks."""
+    def _table(self, names: Names, rows: Ints, is_noisy: bool) -> Labelled:
+        """Fill one table, with NaN in the cells that it lacks."""
         shape = tuple(len(self.schema[name].labels) for name in names)
         check_memory(32 * np.prod(shape, dtype=float), f"The table of {names!r}", "Group levels.")
         self._check_counts(names, rows, is_noisy)
@@ -108,20 +87,9 @@ class CountRows:
                 "empty cell means summed over, so give a missing answer a label such as NA, and "
                 "leave out no column that is a variable."
             )
-        table = np.zeros(shape)
+        table = np.full(shape, np.nan)
         table.put(cells, self._counts[rows])
-        if n_given.all():
-            return table, ""
-        example = self._labels(names, np.unravel_index(n_given.argmin(), shape))
-        n_absent = len(n_given) - len(rows)
-        absent = f"lacks the cell {example}"
-        absent += f" and {counted(n_absent - 1, 'other')}" * (n_absent > 1)
-        if is_noisy:
-            raise InputError(
-                f"The table of {names!r} {absent}. With noise, an absent cell is not known to be "
-                "zero: give every cell, or leave out the whole table."
-            )
-        return table, absent
+        return Labelled(table, tuple(self.schema[name].labels for name in names))
 
     def _check_counts(self, names: Names, rows: Ints, is_noisy: bool) -> None:
         counts = self._counts[rows]
@@ -157,7 +125,7 @@ class CountRows:
         return f" on line{'s' * (len(rows) > 1)} {lines}"
 
 
-def _count(label: Label, decimal: str | None) -> float:
+def as_number(label: Label, decimal: str | None) -> float:
     """Read a count, or give NaN. One word makes a whole column text, so numbers may be text too."""
     if isinstance(label, str):
         readings = read_number(label.strip())[:: -1 if decimal == "," else 1]

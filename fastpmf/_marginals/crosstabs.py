@@ -2,21 +2,22 @@
 
 import sys
 from collections.abc import Collection, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, check_number
 from fastpmf._base.errors import InputError, InputTypeError, listing, suggestion
 from fastpmf._io.tables.encode import Rules, undeclared
-from fastpmf._marginals.agreement import warn_of_disagreement
+from fastpmf._marginals.agreement import check_agreement
 from fastpmf._marginals.marginal_counts import MarginalCounts, Places, Tables, empty_pairs
 from fastpmf._marginals.noise import effective_sizes, level_counts, sample_sizes
+from fastpmf._marginals.percentages import in_percent, last_digit
+from fastpmf._marginals.published import plain_tables
+from fastpmf._marginals.totals import Labelled, Names
 from fastpmf._rows.blocks import are_counts
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable, declare
-
-Names: TypeAlias = tuple[Name, ...]
 
 # Published shares are rounded, so their sum may miss 1 by this much.
 _ROUNDING = 0.05
@@ -31,21 +32,36 @@ def stack(tables: Any, levels: Any, n_rows: Any, noise: Any) -> MarginalCounts:
     if not isinstance(tables, Mapping) or not tables:
         raise InputError("tables must map pairs of names to tables, as in {('a', 'b'): table}.")
     tables = _by_names(tables, "table")
-    deviations = noise_by_table(noise, tables)
+    rules, deviations = Rules(levels), noise_by_table(noise, tables)
+    frames = {names: _labelled(names, t) for names, t in tables.items() if _is_pandas(t)}
+    plain = plain_tables(frames, deviations, rules).tables
+    tables = {names: plain.get(names, table) for names, table in tables.items()}
+    return stack_plain(tables, rules, n_rows, deviations)
+
+
+def stack_plain(
+    tables: Mapping[Names, Any], rules: Rules, n_rows: Any, deviations: dict[Names, float]
+) -> MarginalCounts:
+    """Stack arrays and `Labelled` tables that hold no totals."""
     arrays = {names: _checked(names, tables[names], deviations[names]) for names in tables}
     steps = {names: _rounding_step(array) for names, array in arrays.items()}
+    percentages = set() if any(deviations.values()) else in_percent(arrays)
+    for names in percentages:
+        steps[names] = min(last_digit(arrays[names]) / arrays[names].sum(), 0.01)
     arrays, exact = _as_counts(arrays, n_rows, deviations)
-    rules = Rules(levels)
     axes = {names: _axes(names, tables[names], arrays[names], rules) for names in arrays}
     schema = _schema(axes, rules)
 
     placed: Tables = {}
     variances: dict[Places, float] = {}
     roundings: dict[Places, float] = {}
+    in_shares: set[Places] = set()
     for names, array in arrays.items():
         places = [schema.index(name) for name in names]
         key = tuple(sorted(places))
         roundings[key] = steps[names]
+        if names in percentages:
+            in_shares.add(key)
         if deviations[names]:
             _check_whole(names, axes[names], schema)
             variances[key] = deviations[names] ** 2
@@ -53,7 +69,9 @@ def stack(tables: Any, levels: Any, n_rows: Any, noise: Any) -> MarginalCounts:
         table[np.ix_(*(schema[axis.name].positions(axis.array) for axis in axes[names]))] = array
         if table.any() or deviations[names]:
             placed[key] = table.transpose(np.argsort(places))
-    warn_of_disagreement(schema, placed, variances, roundings, exact)
+    # Without n_rows, shares have no sample whose chance could excuse them.
+    unsampled = set(placed) if exact else in_shares if n_rows is None else set()
+    check_agreement(schema, placed, variances, roundings, unsampled, in_shares)
     return _stacked(schema, placed, variances, exact)
 
 
@@ -91,13 +109,29 @@ def _by_names(mapping: Mapping[Any, Any], what: str) -> dict[Names, Any]:
     return dict(zip(seen.values(), mapping.values(), strict=True))
 
 
-def _checked(names: Names, table: Any, deviation: float) -> Floats:
+def _is_pandas(table: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(table, pandas.DataFrame | pandas.Series)
+
+
+def _labelled(names: Names, frame: Any) -> Labelled:
+    counts = _as_array(names, frame)
+    axes = (declare(name, labels) for name, labels in zip(names, frame.axes, strict=True))
+    return Labelled(counts, tuple(axis.labels for axis in axes))
+
+
+def _as_array(names: Names, table: Any) -> Floats:
     try:
         array = np.array(table, np.float64)
     except (TypeError, ValueError):
         raise InputTypeError(f"The table of {names!r} must be an array of numbers.") from None
     if array.ndim != len(names) or not array.size:
         raise InputError(f"The table of {names!r} has shape {array.shape}. Give one axis per name.")
+    return array
+
+
+def _checked(names: Names, table: Any, deviation: float) -> Floats:
+    array = _as_array(names, table.counts if isinstance(table, Labelled) else table)
     if not np.isfinite(array).all():
         remedy = "Give every count as it was released." if deviation else "Use 0 for none."
         raise InputError(f"The table of {names!r} has a missing or infinite entry. {remedy}")
@@ -162,8 +196,7 @@ def _as_counts(
 
 
 def _axes(names: Names, table: Any, array: Floats, rules: Rules) -> list[Variable]:
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(table, pandas.DataFrame | pandas.Series):
+    if isinstance(table, Labelled):
         return [declare(name, labels) for name, labels in zip(names, table.axes, strict=True)]
     axes = [
         rules.declared(name) or declare(name, n) for name, n in zip(names, array.shape, strict=True)

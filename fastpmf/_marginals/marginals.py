@@ -75,9 +75,10 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         ----------
         tables : mapping
             From one, two or three names to their table of counts or of probabilities. Any
-            may be absent. A pandas cross-tab or Series brings its own labels.
+            may be absent. A pandas cross-tab or Series brings its own labels, without any that is
+            the sum of others in every cell, and is called a total or has shares that differ.
         levels : mapping, optional
-            The labels of some variables; 0, 1, ... by default.
+            The labels of some variables; 0, 1, ... by default. None of these is a total.
         n_rows : number or mapping, optional
             The sample size behind probabilities or fractional counts, which are scaled to it: one
             for all, or one for each table. Probabilities without it are taken as exact.
@@ -95,8 +96,9 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
         ------
         FastPMFError
             If a table has a missing entry, or a negative one and no `noise`; if tables disagree
-            about a variable's levels; if fractional counts have neither `n_rows` nor `noise`; or
-            if probabilities have no `n_rows`, and come with counts or with noise.
+            about a variable's levels; if fractional counts have neither `n_rows` nor `noise`; if
+            probabilities have no `n_rows`, and come with counts or with noise; or if percentages,
+            or shares within rows, disagree with another table.
 
         Warns
         -----

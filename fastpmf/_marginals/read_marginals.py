@@ -1,22 +1,29 @@
 """Read published tables from a file."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from fastpmf._base.errors import InputError, listing, suggestion, warn
+import numpy as np
+
+from fastpmf._base.errors import InputError, counted, listing, suggestion, warn
 from fastpmf._io.files.count_file import CountFile, open_counts
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.reader import choose_columns
 from fastpmf._io.files.source import as_source
+from fastpmf._io.tables.columns import as_column
+from fastpmf._io.tables.encode import Rules, known_positions, learn_variable
 from fastpmf._io.tables.tables import Table
 from fastpmf._marginals import crosstabs
-from fastpmf._marginals.count_rows import CountRows
+from fastpmf._marginals.count_rows import CountRows, as_number
 from fastpmf._marginals.marginals import Marginals
-from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import Schema, check_names
+from fastpmf._marginals.published import Plain, plain_tables
+from fastpmf._marginals.totals import Labelled, Names
+from fastpmf._schema.labels import Label, Name
+from fastpmf._schema.schema import Schema, Variable, check_names
 
-_TOTALS = frozenset({"total", "totals", "subtotal", "grand total", "(all)"})
+# Share of a total that absent cells may hold and still be read as 0, as suppressed small ones do.
+_MOST_ABSENT = 0.01
 
 
 def read_marginals(
@@ -43,8 +50,9 @@ def read_marginals(
     as SQL's `GROUPING SETS` writes it, and a row with no variable is the total. Anything else is a
     label, even `NA` or -99, and nothing is binned.
 
-    A cell that has no row is 0. There is a warning if its table then falls short of the total, or
-    without one, of the largest table.
+    A label is a total, and no level, if in every cell it is the sum of two or more others, and it
+    is either called a total or their shares differ between cells. A cell that has no row is what
+    its total leaves for it, and otherwise 0.
 
     Parameters
     ----------
@@ -65,7 +73,7 @@ def read_marginals(
         Columns that are no variables, such as notes or a table's title. Their rows stay.
     levels : mapping or sequence, optional
         The labels of some variables by name, or one list for all. It fixes their order and adds
-        those that the file lacks.
+        those that the file lacks. A label that it lists is never a total.
     sep : str, optional
         What lies between cells. This and the other options that default to None are detected.
     encoding : str, optional
@@ -92,7 +100,8 @@ def read_marginals(
     ------
     ValueError
         If a count is blank or no number, such as "<5", or is negative with no `noise`; if a cell
-        is given twice, or is absent from a table with noise; or if a row has over three variables.
+        is given twice, or is absent from a table with noise; if several absent cells hold over 1%
+        of a total; if percentages disagree; or if a row has over three variables.
     OSError
         If the file cannot be opened.
 
@@ -143,13 +152,29 @@ def read_counts(
         count = _count_column(count, opened.table.names)
         table = choose_columns(opened.table, columns, [*check_names(drop), count], ())
         _refuse_row_numbers(opened, table)
-        rows = CountRows(table, table.column(count), levels, opened.first_line, options.decimal)
-        tables, notes = rows.tables(noise)
-        counts = crosstabs.stack(tables, rows.schema.levels(), n_rows, noise)
-    for note in *notes, *_doubts(table, rows.schema):
+        rules = Rules(levels, bin_numbers=False, drop_identifiers=False)
+        rules.check(table)
+        rows = CountRows(table, table.column(count), opened.first_line, options.decimal)
+        published, deviations = rows.tables(noise)
+        plain = plain_tables(published, deviations, rules)
+        learnt = {
+            name: _learn(name, table, plain.totals.get(name, ()), rules, options)
+            for name in rows.schema.names
+        }
+        schema = Schema(variable for variable, _ in learnt.values())
+        # A table that only totals marked off has the noise of the rows that held it.
+        deviations = {names: deviations.get(names, deviations[()]) for names in plain.tables}
+        notes, tables = _check_absent(plain, published.get(()), deviations), {}
+        for names, (counts, axes) in plain.tables.items():
+            levels_of = (map(learnt[n][1].get, axis) for n, axis in zip(names, axes, strict=True))
+            tables[names] = Labelled(np.nan_to_num(counts), tuple(map(tuple, levels_of)))
+        stacked = crosstabs.stack_plain(tables, Rules(schema.levels()), n_rows, deviations)
+    if empty := [name for name in table.names if name not in schema]:
+        notes.append(f"No row has a label for {listing(empty)}, so it is no variable.")
+    for note in notes:
         warn(f"{source.name}: {note}")
     # The file's own schema also knows how the labels are spelt, which queries need.
-    return Marginals(replace(counts, schema=rows.schema))
+    return Marginals(replace(stacked, schema=schema))
 
 
 def _count_column(count: Name, names: Sequence[Name]) -> Name:
@@ -172,14 +197,64 @@ def _refuse_row_numbers(opened: CountFile, table: Table) -> None:
             )
 
 
-def _doubts(table: Table, schema: Schema) -> list[str]:
-    notes = []
-    if empty := [name for name in table.names if name not in schema]:
-        notes.append(f"No row has a label for {listing(empty)}, so it is no variable.")
-    totals = [(x, v.name) for v in schema for x in v.labels if str(x).casefold() in _TOTALS]
-    if totals:
-        notes.append(
-            f"{totals[0][0]!r} is read as a level of {totals[0][1]!r}. If it means summed over, "
-            "empty those cells, or their rows count twice."
-        )
-    return notes
+def _learn(
+    name: Name, table: Table, totals: Collection[Label], rules: Rules, options: FileOptions
+) -> tuple[Variable, dict[Label, Label]]:
+    """Make a column's variable without its totals, and map the file's labels to its levels."""
+    column = table.column(name).without(totals)
+    written = column.labels[column.used()].tolist()
+    if totals and options.parse_numbers and rules.declared(name) is None:
+        # The word "Total" alone may have made text of a column of ages.
+        numbers = [as_number(label, options.decimal) for label in written]
+        if all(x.is_integer() and str(int(x)) == y for x, y in zip(numbers, written, strict=True)):
+            whole = [int(number) for number in numbers]
+            ages = Variable(name, tuple(as_column(whole, name).labels.tolist()))
+            return ages, dict(zip(written, whole, strict=True))
+    variable = learn_variable(name, column, rules, None)
+    assert variable is not None
+    levels = variable.array[known_positions(variable, column)[column.used()]]
+    return variable, dict(zip(written, levels.tolist(), strict=True))
+
+
+def _check_absent(
+    plain: Plain, total: Labelled | None, deviations: dict[Names, float]
+) -> list[str]:
+    """Refuse absent cells that cannot be read as 0, and return a note on any that are in doubt."""
+    sums = {names: np.nansum(table.counts) for names, table in plain.tables.items()}
+    most = max((sums[names] for names in sums if not deviations[names]), default=0)
+    doubts = {}
+    for names, table in plain.tables.items():
+        if not np.isnan(table.counts).any():
+            continue
+        lacks = f"The table of {names!r} lacks {_absent_cells(table)}"
+        if deviations[names]:
+            raise InputError(
+                f"{lacks}. With noise, an absent cell is not known to be zero: give every cell, "
+                "or leave out the whole table."
+            )
+        shortfall = plain.shortfalls.get(names, 0.0)
+        if shortfall > _MOST_ABSENT * (sums[names] + shortfall):
+            raise InputError(
+                f"{lacks}, and its totals leave {shortfall:,.12g} for them without saying which. "
+                "Give each a count, or 0, or leave out the whole table."
+            )
+        whole = sums[names] + shortfall if shortfall else most if total is None else total.counts
+        if sums[names] < whole * (1 - 1e-6):
+            what = "the total" if shortfall or total is not None else "the largest table"
+            doubts[names] = (
+                f"{lacks}, and sums to {sums[names]:,.12g}, short of {what}, {whole:,.12g}."
+            )
+    if not doubts:
+        return []
+    first, *others = doubts
+    also = f" The same goes for {listing(others)}." if others else ""
+    return [
+        f"{doubts[first]}{also} An absent cell is read as 0. If it was suppressed, give an "
+        "estimate, or leave out the whole table."
+    ]
+
+
+def _absent_cells(table: Labelled) -> str:
+    first, *others = np.argwhere(np.isnan(table.counts)).tolist()
+    cell = listing(labels[n] for labels, n in zip(table.axes, first, strict=True))
+    return f"the cell ({cell})" + f" and {counted(len(others), 'other')}" * bool(others)

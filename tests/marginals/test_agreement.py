@@ -63,7 +63,7 @@ def test_one_table_with_its_labels_reversed_is_found_among_many(noise):
 
 
 @pytest.mark.parametrize(
-    ("scale", "noise", "warns"), [(1, 0, True), (100, 0, False), (1e4, 0, True), (1e4, 900, False)]
+    ("scale", "noise", "warns"), [(1, 0, True), (120, 0, False), (1e4, 0, True), (1e4, 900, False)]
 )
 def test_the_same_gap_is_weighed_by_rows_and_noise(scale, noise, warns):
     tables = {"a": np.array([0.5, 0.5]), ("a", "b"): np.array([[0.35, 0.35], [0.15, 0.15]])}

@@ -137,12 +137,9 @@ def test_bad_files(text, options, message):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (
-            TEXT.replace("20,null,1\n", ""),
-            r"\('age', 'region'\) lacks .* 9, short of the total of 10",
-        ),
-        (TEXT.replace("20,null,1\n", "").replace(",,10\n", ""), "the 10 of the largest table"),
-        ("a,count\nTotal,9\nx,5\ny,4", "'Total' is read as a level of 'a'"),
+        ("a,b,count\nx,u,500\ny,v,497\n,,1000", r"\('a', 'b'\) lacks .* 997, short of the total"),
+        ("a,b,count\nx,u,5\ny,v,4\nx,,7\ny,,6", "short of the largest table, 13"),
+        ("a,count\nTotal,12\nx,5\ny,4", "'Total' is read as a level of 'a'"),
         ("a,b,count\nx,,5\ny,,4", "No row has a label for 'b'"),
         ("a,b,count\nx,,900\ny,,100\nx,u,100\ny,u,900", "disagree about 'a'"),
     ],
