@@ -257,10 +257,10 @@ def aggregate(args: Namespace) -> None:
     from fastpmf import crowd
 
     source, gold = input_output.open_source(args.file, args), None
-    cells = read_list(args, source, ("task", "worker", "label"))
+    cells = read_list(args, source, ("task", "worker", "label"), args.long)
     if args.gold:
         tasks, labels = read_list(
-            args, input_output.open_source(args.gold, args), ("task", "label")
+            args, input_output.open_source(args.gold, args), ("task", "truth")
         )
         gold = dict(zip(tasks.values().tolist(), labels.values().tolist(), strict=True))
     with naming(source.name):
@@ -282,8 +282,8 @@ def recommend(args: Namespace) -> None:
         with source.open() as stream:
             recommender = Recommender.load(stream)
     else:
-        cells = read_list(args, source, ("user", "item", "rating"), optional=1)
-        cells = cells[:2] if args.purchases else cells
+        roles = ("user", "item") if args.purchases else ("user", "item", "rating")
+        cells = read_list(args, source, roles, args.long)
         with naming(source.name):
             recommender = Recommender(rank=args.rank, **fitting.common(args)).fit(
                 *cells, duplicates=args.duplicates

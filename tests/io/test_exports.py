@@ -190,8 +190,8 @@ def test_rows_that_disagree_on_their_width_are_refused():
 def test_a_crowd_file_with_other_columns_first(cli):
     rows = [f"H{n // 3},T1,Name it,W{n % 3},{'ab'[n // 3 % 2]}" for n in range(18)]
     content = "\n".join(["HITId,HITTypeId,Title,WorkerId,Answer.label", *rows])
-    said = cli("aggregate t.csv", content=content, status=1)[1]
-    assert "--long, from 'HITId', 'HITTypeId', 'Title', 'WorkerId', 'Answer.label'" in said
+    said = cli("aggregate t.csv", content=content)[1]
+    assert "'HITId' as the task, 'WorkerId' as the worker, 'Answer.label' as the label" in said
     assert b"\nH0,a," in cli("aggregate t.csv --long HITId WorkerId Answer")[0]
 
 
