@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, Self
 
-from sklearn import base
+from sklearn import base, get_config
 
 from fastpmf._io.inputs.align import Aligner
 from fastpmf._io.tables.fill import fill
@@ -20,7 +20,7 @@ class PMFImputer(
 ):
     """Fills each gap, given the rest of its row: by default, with its most probable label.
 
-    A frame comes back as a frame, with its dtypes.
+    A frame comes back as a frame, with its dtypes. One of Dask's is computed first.
 
     Parameters
     ----------
@@ -158,4 +158,16 @@ class PMFImputer(
         options = {"how": self.how, "seed": self._seed(), "aligner": aligner}
         patches = impute.patches(by_position, model, **options, n_threads=self.n_threads)
         aligner.report()
-        return fill(checked, patches)
+        return self._as_output(fill(checked, patches))
+
+    def _as_output(self, filled: Any) -> Any:
+        """Hand a frame over in the form that `set_output` can wrap without losing its types."""
+        asked = getattr(self, "_sklearn_output_config", {})
+        library = asked.get("transform", get_config()["transform_output"])
+        if library == "pandas" and hasattr(filled, "to_pandas"):
+            filled = filled.to_pandas()
+        # Names that the fit never saw give way to those of `get_feature_names_out`.
+        has_names = hasattr(filled, "columns") and all(isinstance(n, str) for n in filled.columns)
+        if has_names and not hasattr(self, "feature_names_in_"):
+            filled.columns = self.get_feature_names_out().tolist()
+        return filled

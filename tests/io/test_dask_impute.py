@@ -19,3 +19,11 @@ def test_medians_keep_whole_numbers_whole(bins):
         assert list(map(str, part.dtypes)) == ["Float64", "Int64"]
     expected = [[1, 1], [1, 1], [1.5, 2], [1, 1]]
     np.testing.assert_array_equal(filled.compute(scheduler="sync").to_numpy(float), expected)
+
+
+def test_observed_objects_are_not_turned_into_text():
+    frame = dd.from_pandas(pd.DataFrame({"n": [1, 0, np.nan, 1]}), 2)
+    frame["x"] = frame["n"].map({1: True, 0: False}, meta=("x", object))
+    filled = fit(frame, 1).impute(frame)
+    assert filled.dtypes.equals(frame.dtypes)
+    assert filled.compute(scheduler="sync")["x"].tolist() == [True, False, True, True]

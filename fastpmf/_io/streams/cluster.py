@@ -113,7 +113,9 @@ def map_tables(data: Any, function: Callable[[Any, int], Any], means: Collection
         parts = [dask.delayed(function)(part, n) for n, part in enumerate(data.to_delayed())]
         divisions = data.divisions if data.known_divisions else None
         meta = clear_known_categories(data._meta)
-        return dd.from_delayed(parts, meta, divisions, verify_meta=False)
+        # Or Dask would turn all that a column of objects holds, even True, into text.
+        with dask.config.set({"dataframe.convert-string": False}):
+            return dd.from_delayed(parts, meta, divisions, verify_meta=False)
     return _whole_rows(data).map_blocks(
         lambda part, block_id=None: function(part, block_id[0]), meta=data._meta
     )

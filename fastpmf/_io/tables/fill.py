@@ -204,26 +204,16 @@ def _fill_polars(series: Any, patch: Patch) -> Any:
 
 
 def _fill_frame(data: Any, patches: Mapping[Name, Patch]) -> Any:
-    if _library(data) not in ("polars", "pyarrow"):
+    if _library(data) == "polars":
+        return data.with_columns(_fill_polars(data[name], own) for name, own in patches.items())
+    if _library(data) != "pyarrow":
         raise InputTypeError(
             f"Cannot fill a {type(data).__name__}. Convert it to a pandas or polars frame."
         )
-    import narwhals as nw
-
-    if type(data).__name__ == "RecordBatch":
-        pa = sys.modules["pyarrow"]
-        table = _fill_frame(pa.Table.from_batches([data]), patches)
-        arrays = [each.combine_chunks() for each in table.columns]
-        return pa.RecordBatch.from_arrays(arrays, schema=table.schema)
-    frame = nw.from_native(data, eager_only=True)
-    columns = {name: _fill_column(data[name], patch) for name, patch in patches.items()}
-    wrapped = (
-        nw.new_series(str(name), values, backend=frame.implementation)
-        for name, values in columns.items()
-    )
-    filled = frame.with_columns(*wrapped).to_native() if patches else frame.to_native()
-    if _library(data) == "polars":
-        return filled
+    filled = data
+    for name, patch in patches.items():
+        place, column = data.schema.get_field_index(name), _fill_arrow(data[name], patch)
+        filled = filled.set_column(place, data.field(place).with_type(column.type), column)
     return filled.replace_schema_metadata(with_pandas_metadata(filled.schema, data.schema).metadata)
 
 
@@ -234,17 +224,13 @@ def _fill_sparse(matrix: Any, patches: Mapping[Name, Patch]) -> Any:
             "be filled. Convert it to CSR."
         )
     entries = matrix.tocoo()
-    dtype = matrix.dtype
-    for patch in patches.values():
-        dtype = _wide_enough(dtype, patch.labels)
-    if dtype.kind == "O":
+    values = _fill_array(entries.toarray(), patches)
+    if values.dtype.kind == "O":
         raise InputTypeError("A sparse matrix cannot hold the model's labels. Pass a data frame.")
     stored = np.zeros(matrix.shape, bool)
     stored[entries.row, entries.col] = True
-    values = np.zeros(matrix.shape, dtype)
-    values[entries.row, entries.col] = entries.data
     for n, patch in patches.items():
-        stored[patch.rows, n], values[patch.rows, n] = True, patch.labels
+        stored[patch.rows, n] = True
     return type(matrix)(type(entries)((values[stored], np.nonzero(stored)), shape=matrix.shape))
 
 
