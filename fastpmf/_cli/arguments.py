@@ -221,7 +221,7 @@ def _long(parser: Any) -> None:
 
 
 def _long_with_defaults(parser: Any, *names: str) -> None:
-    job = "the columns; by default, found by name or the first three"
+    job = "the columns; by default, found by their names and their cells"
     parser.add_argument("--long", nargs=3, metavar=names, help=job)
 
 
@@ -247,7 +247,7 @@ def _training(parser: Any) -> None:
     _list(parser, "--bins", "[COLUMN=]N", job)
     job = "equal: the classes share each normal variable's variance, and each group's covariances"
     parser.add_argument("--variances", choices=["free", "equal"], help=job)
-    job = "groups of columns that depend on each other within a class, as in a,b c,d,e; or auto"
+    job = "groups of columns that depend on each other in a class, as in a,b c,d,e; auto; or none"
     _list(parser, "--dependent", "A,B,...", job)
     _list(parser, "--skipped", "COLUMN", "columns in which a gap means that it was not asked")
     _long(parser)

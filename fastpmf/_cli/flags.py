@@ -14,11 +14,12 @@ _ARGUMENT = re.compile(r"(?<=\s)(\w+)=(?:'(\w+)'|(None))")
 # Where the word is the argument's name, and no adjective.
 _DEPENDENT = re.compile(r"(?<![\w'-])dependent(?:=(?![\w'\[])|(?= names | needs | out\b|: |\.$))")
 # Options of read_marginals, which its messages name with no value.
-_OF_COUNTS = re.compile(r"(?<=\s)(noise|n_rows|count|drop)=(?=\.(?:\s|$))")
+_OF_COUNTS = re.compile(r"(?<=\s)(noise|n_rows|count|drop|levels)=(?=\.(?:\s|$))")
 # Advice on these is for the next fit, whichever command gives it.
 _OF_A_FIT = "dependent", "variances", "shapes"
 # The ways to say that a column is no answer.
 _NOT_AN_ANSWER = {
+    "pass dependent=[]": "add --dependent none",
     "in Design(weight=...)": "in --design-weight",
     "in Design(cluster=...)": "in --cluster",
     "in sample_weight= ": "in --weight ",

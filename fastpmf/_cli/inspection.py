@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base.errors import counted
+from fastpmf._base.errors import counted, listing
 from fastpmf._cli import fitting, input_output
 from fastpmf._fit import non_answers
+from fastpmf._fit.copies import copies_in
 from fastpmf._fit.settings import request_in
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.observations import unwrap_observations
@@ -28,10 +29,12 @@ def inspect(args: Namespace) -> None:
     data = unwrap_observations(fitting.read(args, source, options, quiet=True))
     table, split = data.table(), {choice[0] for choice in data.schema.choices.values()}
     variables, columns = {variable.name: variable for variable in data.schema}, []
+    originals = {name: first for first, *others in copies_in(data, None) for name in others}
     for name in table.names:
         column = table.column(name)
         variable = variables.get(name)
         use = f"part of the {aside[name]}" if name in aside else _use(column, variable)
+        use += f", a copy of {listing([originals[name]])}" if name in originals else ""
         gaps = len(column) - int(np.count_nonzero(column.index))
         columns.append({"name": name, "use": use, "levels": _levels(variable), "gaps": gaps})
     for name in args.column_names():

@@ -61,6 +61,8 @@ def groups(texts: Sequence[str], known: Sequence[Name]) -> list[list[Name]] | st
     """Read --dependent."""
     if list(texts) == ["auto"] and "auto" not in known:
         return "auto"
+    if list(texts) == ["none"] and "none" not in known:
+        return []
     return [find_names(_split(text, ",", known), known) for text in texts]
 
 

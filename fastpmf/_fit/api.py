@@ -10,6 +10,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Seed
+from fastpmf._fit.copies import join_copies, note_copies
 from fastpmf._fit.health import check_classes, check_collapse, check_target
 from fastpmf._fit.inherit import inherit_weights
 from fastpmf._fit.non_answers import Listener, warn_of
@@ -27,7 +28,7 @@ from fastpmf._fit.table_checks import check_links, table_match
 from fastpmf._io.tables.encode import is_column_name
 from fastpmf._model.answered import count_people
 from fastpmf._model.model import Counts, Model, Training, average_of
-from fastpmf._model.pmf import JointPMF, wrap
+from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._parameters import Parameters
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
@@ -138,7 +139,8 @@ def fit(
         their shape is "normal", and else of their normal scores. A warm start keeps its
         model's groups, unless others or `[]` are given. With an automatic rank and method,
         "auto" lets held-out rows decide whether to group the binned numbers, and to join
-        labels that nearly determine each other.
+        labels that nearly determine each other. Unless groups or `[]` are given, a variable that
+        copies another one to one is joined to it, except with `smoothing=0` or without EM.
     skipped : sequence of names, optional
         Columns in which a gap means "not asked". Each gets a yes/no variable, "NAME: asked",
         which queries read from its gaps too. `impute` leaves such gaps, and `sample` makes them.
@@ -209,7 +211,9 @@ def fit(
     """
     request = request_in(locals())
     with Monitor(progress, callback) as monitor:
-        return fit_request(data, request, sample_weight, validation, n_threads, monitor, warn_of)
+        model = fit_request(data, request, sample_weight, validation, n_threads, monitor, warn_of)
+    note_copies([model_of(model)], request.dependent)
+    return model
 
 
 def with_defaults(rank: int | str, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -239,7 +243,8 @@ def fit_request(
     """Do as `fit` does, once its arguments have been checked."""
     began = time.perf_counter()
     asked, sample_weight = inherit_weights(data, request, sample_weight)
-    with open_problem(data, asked, sample_weight, n_threads, tell) as (given, table):
+    with open_problem(data, asked, sample_weight, n_threads, tell) as (opened, table):
+        given, asked, copies = join_copies(opened, asked, table)
         if asked.target is not None and given.has_rows:
             check_target(given, asked.target)
         if not given.has_rows:
@@ -250,7 +255,7 @@ def fit_request(
             # The report keeps the start under the model's schema, which is how it is saved.
             request = replace(request, init=match_start(problem, request.init))
         result = run(make_plan(request, problem, decision.starts), problem, monitor)
-        model = average_of(problem.schema, result.parameters)
+        model = replace(average_of(problem.schema, result.parameters), copies=copies)
         is_optimum = model.n_members == 1 and result.n_iter and request.finish is None
         if is_optimum and not check_collapse(model, result.collapsed_share) and asked.rank:
             size = (problem.rows.n_rows, problem.rows.total_weight) if problem.has_rows else ()

@@ -16,6 +16,7 @@ from fastpmf._base.errors import FastPMFError, InputError, InputTypeError, warn
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool, in_turn
 from fastpmf._fit.api import fit_request, with_defaults
+from fastpmf._fit.copies import note_copies
 from fastpmf._fit.non_answers import NonAnswer, in_table, warn_of
 from fastpmf._fit.plans.monitor import Monitor
 from fastpmf._fit.prepare import rules_for
@@ -30,7 +31,7 @@ from fastpmf._io.tables.subtables import Subtables
 from fastpmf._io.tables.tables import Table, as_table, is_path, is_sparse
 from fastpmf._marginals.marginals import Marginals
 from fastpmf._model.model import Model
-from fastpmf._model.pmf import JointPMF, wrap
+from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._rows.small import size_class
 from fastpmf._schema.design import weight_of
 from fastpmf._schema.labels import Name
@@ -118,6 +119,10 @@ def fit_many(
         models = chain.from_iterable(pool.map(fitter.fit_all, tasks))
         fitted = dict(zip(names, track(models, len(names), "fit", progress), strict=True))
     warn_of(fitter.non_answers(fitted))
+    if with_copies := [
+        m for m in fitted.values() if isinstance(m, JointPMF) and model_of(m).copies
+    ]:
+        note_copies(map(model_of, with_copies), request_in(arguments).dependent)
     return fitted
 
 

@@ -15,6 +15,8 @@ def settings_of(request: Request, model: Model) -> Mapping[str, Any]:
     """Return the arguments that refit a model, from a request whose choices are made."""
     # SPA gives one fit, however many were asked for.
     done = replace(request, n_average=model.n_members, skipped=tuple(model.schema.skipped))
+    # The groups include any copies that were joined unasked.
+    done = replace(done, dependent=model.schema.dependent or request.dependent)
     return ReadOnly(done.as_arguments())
 
 

@@ -68,7 +68,7 @@ def open_problem(
             if tell and table is not None:
                 tell(non_answers.in_table(table, request))
             elif tell:
-                tell(non_answers.in_stream(rows, roles, request))
+                tell(non_answers.in_stream(roles, request))
             yield problem, table
 
 

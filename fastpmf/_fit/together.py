@@ -11,6 +11,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.threads import Pool
+from fastpmf._fit.copies import copies_in
 from fastpmf._fit.health import check_classes
 from fastpmf._fit.outcome import report_of, settings_of
 from fastpmf._fit.plans.monitor import Monitor
@@ -65,7 +66,7 @@ def fit_together(tables: Sequence[Encoded], request: Request) -> dict[int, Model
     """
     alike: dict[tuple[int, Hashable], list[_Table]] = defaultdict(list)
     for number, given in enumerate(tables):
-        if _is_plain(given):
+        if _is_plain(given) and not copies_in(given, None):
             table = _Table(number, given.schema, without_empty_rows(given.block).dense())
             if size := size_class(len(table.block), len(table.schema)):
                 alike[size, table.schema.sizes.tobytes()].append(table)

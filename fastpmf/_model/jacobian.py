@@ -48,7 +48,7 @@ def is_unidentified(model: Model, data: Block | None) -> bool:
         return False
     n_parameters = model.n_parameters
     # More parameters than the joint table has free cells need no Jacobian.
-    if np.log(model.schema.sizes).sum() < np.log(n_parameters + 0.5):
+    if np.log(model.counted_schema.sizes).sum() < np.log(n_parameters + 0.5):
         return True
     is_quick = n_parameters <= policy.QUICK_JACOBIAN
     return is_quick and jacobian_rank(*joined(model, data)) < n_parameters

@@ -14,15 +14,19 @@ from fastpmf._shapes.groups.labels import LabelGroup
 
 def joined(model: Model, block: Block | None) -> tuple[Model, Block | None]:
     """Return such a model and its rows. A group with a gap in any member is a gap."""
-    parameters = model.parameters
-    groups = [group for group in groups_in(parameters) if isinstance(group, LabelGroup)]
-    lone = [n for n, variable in enumerate(model.schema) if variable.group is None]
+    parameters, counted = model.parameters, model.counted_schema
+    groups = [
+        group
+        for group in groups_in(parameters)
+        if isinstance(group, LabelGroup) and group.names in counted.dependent
+    ]
     tables = [parameters.signed[group].reshape(-1, model.rank) for group in groups]
     variables = [
         replace(variable, shape="free", exact=False, equal_variance=False)
-        for variable in model.schema
+        for variable in counted
         if variable.group is None
     ]
+    lone = [model.schema.index(variable.name) for variable in variables]
     variables += [
         Variable(group.names, tuple(range(len(table))))
         for group, table in zip(groups, tables, strict=True)
@@ -30,7 +34,7 @@ def joined(model: Model, block: Block | None) -> tuple[Model, Block | None]:
     schema = Schema(variables)
     factors = np.vstack([*map(parameters.factor, lone), *tables])
     free = Model(schema, Parameters.of(factors, model.weights, schema.offsets))
-    if block is None or not groups:
+    if block is None or not (groups or model.stand_ins):
         return free, block if block is None else replace(block, numbers={})
     codes = block.dense().codes
     columns = list(codes[lone])

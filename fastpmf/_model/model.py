@@ -76,6 +76,8 @@ class Model:
     training: Training | None = None
     counts: Counts | None = None
     match: TableMatch | None = None
+    # The sets of variables that matched one to one in training, whether or not they are joined.
+    copies: tuple[tuple[Name, ...], ...] = ()
 
     @cached_property
     def queried(self) -> Parameters:
@@ -120,9 +122,31 @@ class Model:
         return self.design is not None or bool(self.training and self.training.weighting.relative)
 
     @property
+    def stand_ins(self) -> dict[tuple[Name, ...], Name]:
+        """Map each group of labels that are all copies to the member that tells all the others."""
+        return {
+            group: max(group, key=lambda name: len(self.schema[name].labels))
+            for group in self.schema.dependent
+            if any(set(group) <= set(names) for names in self.copies)
+            if not self.schema[group[0]].exact
+        }
+
+    @property
+    def counted_schema(self) -> Schema:
+        """The schema without joined copies, which add neither parameters nor possible rows."""
+        if not (stand_ins := self.stand_ins):
+            return self.schema
+        joined, kept = {name for group in stand_ins for name in group}, set(stand_ins.values())
+        return Schema(
+            replace(variable, group=None) if variable.name in kept else variable
+            for variable in self.schema
+            if variable.name in kept or variable.name not in joined
+        )
+
+    @property
     def n_parameters(self) -> int:
         """The number of free parameters."""
-        return Shapes(self.schema).count_parameters(self.rank)
+        return Shapes(self.counted_schema).count_parameters(self.rank)
 
     @property
     def finished_for(self) -> Name | None:

@@ -18,7 +18,7 @@ from fastpmf._schema.design import check_design
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._schema.schema_json import read_label, read_schema, write_label, write_schema
 from fastpmf._shapes.assign import suits_its_shape
-from fastpmf._shapes.groups.assign import obstacle, reads_values
+from fastpmf._shapes.groups.assign import Groups, obstacle, reads_values
 from fastpmf._shapes.normal import Normal
 from fastpmf._shapes.shapes import Shapes, groups_of
 
@@ -30,6 +30,8 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
     header["training"] = None if model.training is None else asdict(model.training)
     if model.match is not None:
         header["match"] = _write_mapping(asdict(model.match))
+    if model.copies:
+        header["copies"] = write_label(model.copies)
     if model.counts is not None:
         arrays["level_counts"] = model.counts.levels
         if model.counts.by_class is not None:
@@ -71,6 +73,8 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
         model = replace(model, counts=_read_counts(model, arrays))
     if "match" in header:
         model = replace(model, match=_read_match(header["match"]))
+    if "copies" in header:
+        model = replace(model, copies=_read_copies(header["copies"], schema))
     if "start" not in arrays:
         return model, None
     if arrays["start"].ndim != 2 or len(arrays["start"]) != len(parameters.array):
@@ -207,6 +211,13 @@ def _read_match(saved: dict[str, Any]) -> TableMatch:
     shares = {name: check_number(name, saved[name]) for name in figures}
     names: Any = read_label(saved["names"])
     return TableMatch(check_integer("n_tables", saved["n_tables"], 1), names=tuple(names), **shares)
+
+
+def _read_copies(saved: Any, schema: Schema) -> Groups:
+    copies: Any = read_label(saved)
+    if not all(isinstance(names, tuple) and set(names) <= set(schema.names) for names in copies):
+        raise ValueError("its copies are not sets of its variables")
+    return tuple(copies)
 
 
 def _write_report(report: Report) -> dict[str, Any]:

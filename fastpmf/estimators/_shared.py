@@ -16,7 +16,7 @@ from fastpmf._io.inputs.training import encode_weighted
 from fastpmf._io.tables.columns import Column, as_column
 from fastpmf._io.tables.encode import Rules, check_weights
 from fastpmf._io.tables.tables import Table, as_table
-from fastpmf._model.pmf import JointPMF
+from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Schema
 
@@ -48,6 +48,8 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
         """Return `X` as a frame or an array."""
         if not reset:
             validation.check_is_fitted(self)
+        if hasattr(X, "to_delayed"):  # Dask
+            X = X.compute()
         if isinstance(X, list | tuple):
             # NumPy would turn the numbers and NaNs beside a string into strings.
             array = np.asarray(X)
@@ -82,9 +84,9 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
         warm = self.warm_start and hasattr(self, "model_") and self.method != "spa"
         if warm and self.n_components in ("auto", self.model_.rank):
             options["init"] = self.model_
-            # To `fit`, None would mean the groups of the start.
+            # To `fit`, None would mean the groups of the start, of which only copies are to stay.
             if self.dependent is None and self.model_.dependent:
-                options["dependent"] = []
+                options["dependent"] = list(model_of(self.model_).stand_ins)
         return options
 
     def _fit(self, table: Table, sample_weight: Any, **changes: Any) -> Self:

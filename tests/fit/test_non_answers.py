@@ -1,4 +1,4 @@
-"""Sampling weights, repeated ids and copies stay in a model, and get one warning."""
+"""Sampling weights and repeated ids stay in a model, and get one warning."""
 
 import json
 import warnings
@@ -14,7 +14,6 @@ from fastpmf._fit.non_answers import in_table
 from fastpmf._fit.settings import request_in
 from fastpmf._io.streams import parts
 from fastpmf._io.tables.observations import unwrap_observations
-from fastpmf._rows.copies import find_copies
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastpmf.FastPMFWarning")
 
@@ -106,46 +105,10 @@ def test_a_name_tells_ids_from_other_values_in_any_order():
     assert list(found(table)) == ["personID", "participant", "firm_id"]
 
 
-def test_a_copy_may_have_other_labels():
-    rng = np.random.default_rng(1)
-    code, income = rng.integers(50, size=N), rng.lognormal(9, 1, N)
-    table = answers(code=code, state=[f"s{7 * n % 50}" for n in code], pay=income, log=income**0.5)
-    table["q2"] = table["q2"].where(rng.random(N) < 0.9)
-    table = table.assign(
-        same=table["q0"],
-        opposite=~table["q0"],
-        q5=table["q2"].map(["n", "y"].__getitem__, "ignore"),
-    )
-    originals = {"state": "code", "log": "pay", "same": "q0", "opposite": "q0", "q5": "q2"}
-    assert found(table) == {name: f"a copy of {first!r}" for name, first in originals.items()}
-
-
-@pytest.mark.parametrize("row", [0, 255, 256, 4096, 4999])
-def test_one_row_that_differs_is_no_copy(row):
-    codes = np.random.default_rng(1).integers(1, 4, 5000)
-    other = codes.copy()
-    other[row] = codes[row] % 3 + 1
-    assert find_copies([codes, other, 4 - codes]) == [[0, 2]]
-
-
-def test_chance_is_no_copy():
-    rare, few = np.arange(N) % 50 == 0, np.random.default_rng(1).normal(size=(2, 30))
-    assert not found(answers(a=rare, b=rare, c=1, d=2))
-    assert not found(answers(40).assign(same=lambda table: table["q0"]))
-    sparse = {name: pd.Series(values) for name, values in zip("ab", few, strict=True)}
-    assert not found(pd.DataFrame(sparse).reindex(range(100)).join(answers(100)))
-
-
-def test_a_gap_matches_no_label_and_a_table_of_one_answer_has_no_copies():
-    assert not found(answers(a=["x", None, "z", "w"] * 150, b=[None, "y", "z", "w"] * 150))
-    assert not found({"a": [0, 1] * 100, "b": [0, 1] * 100})
-
-
 @pytest.fixture(scope="module")
 def table():
     weights = np.random.default_rng(1).lognormal(0, 0.5, N)
-    table = answers(weight=weights, person=np.arange(N) // 4)
-    return table.assign(twin=table["q0"].map({True: "yes", False: "no"}))
+    return answers(weight=weights, person=np.arange(N) // 4)
 
 
 @pytest.fixture(scope="module")
@@ -188,19 +151,12 @@ DOORS = {
 
 @pytest.mark.parametrize("door", DOORS)
 def test_each_kind_gets_one_warning(door, table, path):
-    weight, person, twin = said(DOORS[door], table, path)
+    weight, person = said(DOORS[door], table, path)
     assert "sampling weight: 'weight'. " in weight
     assert "Design(weight=...)" in weight
     assert "id that repeats: 'person'. " in person
     assert "Design(cluster=...)" in person
-    assert ": 'twin' is a copy of 'q0'. " in twin
-    assert "drop= of read_csv" in twin
-
-
-def test_small_tables_that_are_fitted_together_get_one_warning(table):
-    small = table[["q0", "q1", "q2", "q3", "twin"]]
-    assert len(said(fit_many, [small[:300], small[300:]], 2)) == 1
-    assert len(said(fit_many, small.assign(site=np.arange(N) % 20), 2, by="site")) == 1
+    assert "drop= of read_csv" in person
 
 
 def test_an_id_that_every_group_leaves_out_gets_none():
@@ -216,27 +172,12 @@ def test_an_id_that_every_group_leaves_out_gets_none():
         ("weight", {"target": "weight"}),
         ("weight", {"bins": {"weight": 5}}),
         ("person", {"design": Design(cluster="person")}),
-        ("twin", {"dependent": [["q0", "twin"]]}),
-        ("twin", {"target": "q0"}),
     ],
 )
 def test_what_was_dealt_with_gets_none(column, options, table):
     some = table[["q0", "q1", "q2", "q3", column]]
     assert not said(fit, some, 2, **options, **QUICK)
     assert not said(fit_many, some, 2, by="q3", **options, **QUICK)
-
-
-def test_automatic_groups_take_a_copy_only_in_a_search(table):
-    assert "twin" not in found(table, dependent="auto")
-    assert "twin" in found(table, dependent="auto", rank=2)
-    assert "twin" in found(table, dependent=[["q1", "twin"]])
-
-
-def test_who_was_asked_and_long_data_get_none(table):
-    loans = answers().assign(kind=table["q1"].where(table["q0"]))
-    assert not said(fit, loans, 2, skipped=["kind"], **QUICK)
-    cells = table[["q0", "q1", "twin"]].reset_index().melt("index")
-    assert not found(Observations.from_long(cells["index"], cells["variable"], cells["value"]))
 
 
 @pytest.mark.parametrize(
@@ -246,31 +187,26 @@ def test_commands_name_their_flags(command, path, capsys):
     name, *flags = command.split()
     flags += ["-o", str(path.with_suffix(".html"))] * (name == "report")
     assert main([name, str(path), *flags]) == 0
-    weight, person, twin = (x for x in capsys.readouterr().err.splitlines() if "Modelled" in x)
+    weight, person = (x for x in capsys.readouterr().err.splitlines() if "Modelled" in x)
     assert "in --design-weight, or in --weight if" in weight
     assert "name it in --cluster." in person
-    assert twin.endswith("To leave a column out, name it in --drop.")
-    flags += ["--design-weight", "weight", "--cluster", "person", "--drop", "twin"]
+    assert person.endswith("To leave a column out, name it in --drop.")
+    flags += ["--design-weight", "weight", "--cluster", "person"]
     assert main([name, str(path), *flags]) == 0
     assert "Modelled" not in capsys.readouterr().err
 
 
 def test_inspect_says_so_beside_the_column(path, capsys):
     main(["inspect", str(path)])
-    assert (
-        "twin\n  2 levels; no gaps\n  warning: looks like a copy of 'q0'\n"
-        in capsys.readouterr().out
-    )
+    assert "  warning: looks like a sampling weight\n" in capsys.readouterr().out
     main(["inspect", str(path), "--json"])
     notes = [column["warning"] for column in json.loads(capsys.readouterr().out)["columns"]]
-    kinds = "a sampling weight", "an id that repeats", "a copy of 'q0'"
+    kinds = "a sampling weight", "an id that repeats"
     assert notes == [None] * 4 + [f"looks like {kind}" for kind in kinds]
 
 
-def test_public_tables_get_only_true_warnings(public_data):
+def test_public_tables_get_no_warnings(public_data):
     files = [*public_data("uci").glob("*.csv"), *public_data("lca").glob("*.csv")]
     files += [public_data(f"density/{x}.valid.data.gz") for x in ("mushrooms", "plants", "tmovie")]
     warned = {file.name: each for file in files if (each := found(read_csv(file)))}
-    # A yes/no question that is written as one column for each answer.
-    twins = {n: f"a copy of {n - 1}" for n in (21, 34, 36, 50)}
-    assert warned == {"mushrooms.valid.data.gz": twins}
+    assert not warned

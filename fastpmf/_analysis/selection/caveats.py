@@ -83,7 +83,7 @@ def caveats(
             "other classes fit as well, so do not interpret those.",
             "Take a lower rank, or add variables." if best.rank in unidentified else "",
         )
-    n_rows, n_cells = weights_of(block).sum(), math.prod(best.schema.sizes.tolist())
+    n_rows, n_cells = weights_of(block).sum(), math.prod(best.counted_schema.sizes.tolist())
     if "chi2" in shown and n_cells > n_rows / _ROWS_PER_CELL:
         cells = f"{n_cells:,}" if n_cells < 10**12 else f"about 10^{round(math.log10(n_cells))}"
         yield Caveat(

@@ -44,15 +44,17 @@ def decided_by_few(
     n_threads: int | None,
 ) -> Caveat | None:
     """Fit each rank again without any such columns, and say so if another is then preferred."""
-    if len(models) == 1 or not (names := _costly_columns(best.schema, rows, asked)):
+    if len(models) == 1 or not (names := _costly_columns(best.counted_schema, rows, asked)):
         return None
+    names = [name for own in names for name in _with_copies(best, own)]
     schema = _without(best.schema, names)
     block = without_empty_rows(rows.recode(schema).block)
     weights = weights_of(block)
 
     def loss(rest: Problem, model: Model) -> tuple[bool, float]:
         request = replace(request_of(model), init=asked.init, n_init=asked.n_init)
-        refitted = Model(schema, run(make_plan(request, rest), rest).parameters[0])
+        parameters = run(make_plan(request, rest), rest).parameters[0]
+        refitted = Model(schema, parameters, copies=model.copies)
         is_collapsed = collapse_note(refitted) is not None
         if criterion == "cv":
             return is_collapsed, -cross_validate(rest, block, model)
@@ -88,6 +90,10 @@ def _costly_columns(schema: Schema, rows: Encoded, asked: Request) -> list[Name]
     if not 0 < len(names) < len(schema) / 2:
         return []
     return names if _class_cost(_without(schema, names)) < _class_cost(schema) / 2 else []
+
+
+def _with_copies(model: Model, name: Name) -> tuple[Name, ...]:
+    return next((group for group in model.stand_ins if name in group), (name,))
 
 
 def _is_mostly_rare(rows: Encoded, name: Name) -> bool:

@@ -20,6 +20,7 @@ from fastpmf._base.errors import InputError, InputTypeError, warn
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.api import weighted_by
+from fastpmf._fit.copies import join_copies, note_copies
 from fastpmf._fit.non_answers import warn_of
 from fastpmf._fit.plans.plan import run
 from fastpmf._fit.plans.planner import make_plan
@@ -115,6 +116,9 @@ def select_rank(
     likelihood and the criteria use densities, so they do not compare with other shapes'. It
     then has `collapsed`: a fit in which every start left a class on one value is not preferred.
 
+    A variable that copies another one to one is joined to it, and adds no parameters, unless
+    `dependent` lists the groups or is `[]`.
+
     Where a few columns of many rare levels hold most of the parameters, the ranks are compared
     without them too. If that changes the choice, a warning names them.
 
@@ -190,8 +194,14 @@ def select_rank(
         )
     # This settles the schema, so that any warning about it is given once.
     asked = request_in(options)
-    with open_problem(observations, asked, None, n_threads, warn_of) as (given, _):
+    with open_problem(observations, asked, None, n_threads, warn_of) as (opened, rows_read):
+        # A copy would win classes of its own, so here it is joined even with no smoothing.
+        any_fit = replace(asked, rank=ranks[0], smoothing=None)
+        given, joined, _ = join_copies(opened, any_fit, rows_read)
         schema, encoded, entropy = given.schema, observations.recode(given.schema), given.entropy
+    if schema.dependent != opened.schema.dependent:
+        arguments = replace(joined, dependent=schema.dependent).as_arguments()
+        options |= {name: arguments[name] for name in ("dependent", "shapes", "bins")}
     each_row = without_empty_rows(encoded.block)
     block = distinct_rows(each_row)
     n_starts = int(
@@ -230,6 +240,7 @@ def select_rank(
     # A class that has collapsed buys any likelihood, so its fit wins only if all have one.
     best = np.lexsort((losses, table.get("collapsed", np.zeros(len(ranks)))))[0]
     fitted = [model_of(model) for model in models.values()]
+    note_copies(fitted, asked.dependent)
     held_out = partial(_cross_validate, n_folds=n_folds or 0, init=asked.init)
     units = replace(encoded, block=each_row)
     if decided := decided_by_few(
@@ -270,7 +281,7 @@ def _indices(model: Model, block: Block, n_starts: int | str) -> dict[str, Any]:
 
 def degrees_of_freedom(model: Model) -> int | float:
     """Count the joint table's free cells, less the parameters. A huge count is a float."""
-    count = math.prod(model.schema.sizes.tolist()) - 1 - model.n_parameters
+    count = math.prod(model.counted_schema.sizes.tolist()) - 1 - model.n_parameters
     return count if count < 2**53 else float(min(count, 10**308))
 
 

@@ -175,7 +175,7 @@ def invariance(
     logit = Logit(make_terms(Effects((column,), ((0,),)), weights)[1], weights)
     equal = fit_together(fitted, block, logit, smoothing=0)
 
-    rank, listed = fitted.rank, items_of(fitted.schema, equal.model.parameters)
+    rank, listed = fitted.rank, items_of(fitted, equal.model.parameters)
     models, free, gains, informed = {}, 0.0, [], []
     for code, label in enumerate(column.labels or ()):
         members = np.flatnonzero(column.values == code)
@@ -256,4 +256,5 @@ class _Group:
         found = run(Plan((start, em(Budget(*policy.EM_BUDGET)))), problem)
         order = match_parameters(shapes.probabilities(found.parameters[0]), like.parameters)[0]
         point = found.parameters[0].take_classes(order)
-        return wrap(Model(like.schema, shapes.probabilities(point))), -float(found.objectives[0])
+        own = Model(like.schema, shapes.probabilities(point), copies=like.copies)
+        return wrap(own), -float(found.objectives[0])

@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Mask
+from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block
 from fastpmf._schema.labels import Name
@@ -23,6 +24,8 @@ class Item:
     schema: Schema
     place: int
     group: Group | None
+    # Whether the members are copies, and so have the parameters of one variable.
+    is_copied: bool = False
 
     @property
     def name(self) -> Name:
@@ -53,6 +56,8 @@ class Item:
             together = (is_seen @ is_seen.T)[np.triu_indices(len(is_seen))]
             n_spreads = 1 if group.has_equal_variances else rank
             return np.append(rank * is_seen.any(axis=1), n_spreads * together)
+        if isinstance(group, LabelGroup) and self.is_copied:
+            return np.array([rank * (max(group.sizes) - 1) * is_seen.any()])
         if isinstance(group, LabelGroup):
             return rank * _interactions(group, is_seen)
         shape = shape_of(self.schema.variables[self.place])
@@ -69,9 +74,13 @@ def _interactions(group: LabelGroup, is_seen: Mask) -> Ints:
     return np.asarray((terms * (together > 0)).ravel()[1:])
 
 
-def items_of(schema: Schema, parameters: Parameters) -> list[Item]:
-    """List a model's items."""
-    items = (Item(schema, n, group_of(parameters, n)) for n in range(len(schema)))
+def items_of(model: Model, parameters: Parameters) -> list[Item]:
+    """List a model's items, with the groups of these parameters."""
+    schema, copied = model.schema, {name for group in model.stand_ins for name in group}
+    items = (
+        Item(schema, n, group_of(parameters, n), name in copied)
+        for n, name in enumerate(schema.names)
+    )
     return [
         item
         for item in items

@@ -19,10 +19,11 @@ from fastpmf._solvers.problem import Problem
 
 
 def with_groups(problem: Problem, groups: Groups) -> Problem:
-    """Pose the same rows with these groups, if there are any."""
+    """Pose the same rows with these groups too, if there are any."""
     if not groups:
         return problem
     is_equal = any(variable.equal_variance for variable in problem.schema)
+    groups = (*problem.schema.dependent, *groups)
     return problem.shaped(assign_groups(problem.schema, groups, is_equal))
 
 
@@ -66,7 +67,7 @@ def _correlations(problem: Problem, names: list[Name]) -> Floats:
     return np.asarray(products / lengths / lengths[:, None])
 
 
-def is_small_group(members: Sequence[Variable]) -> bool:
+def _is_small_group(members: Sequence[Variable]) -> bool:
     """Return whether variables of labels have few enough combinations to be joined unasked."""
     n_states = math.prod(len(variable.labels) + 1 for variable in members)
     return len(members) <= policy.MOST_JOINED and n_states <= policy.MOST_JOINED_STATES
@@ -74,7 +75,7 @@ def is_small_group(members: Sequence[Variable]) -> bool:
 
 def groups_of_labels(problem: Problem) -> Groups:
     """Join free variables of which one nearly determines another, as a code does its name."""
-    free = [v for v in problem.schema if v.shape == "free" and len(v.labels) > 1]
+    free = [v for v in problem.schema if v.shape == "free" and len(v.labels) > 1 and not v.group]
     schema = Schema(v for v in free if len(v.labels) ** 2 < policy.MOST_JOINED_STATES)
     if len(schema) < 2 or schema.offsets[-1] > policy.SPA_START_LEVELS_FOR_CTD:
         return ()
@@ -86,7 +87,7 @@ def groups_of_labels(problem: Problem) -> Groups:
     for pair in np.argsort(-shared[firsts, seconds], kind="stable"):
         one, other = groups[firsts[pair]], groups[seconds[pair]]
         members = [schema.variables[n] for n in (*one, *other)]
-        if one != other and is_small_group(members) and not obstacle(members):
+        if one != other and _is_small_group(members) and not obstacle(members):
             groups.update(dict.fromkeys((*one, *other), tuple(sorted((*one, *other)))))
     joined = sorted({group for group in groups.values() if len(group) > 1})
     return tuple(tuple(schema.names[n] for n in group) for group in joined)
