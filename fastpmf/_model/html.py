@@ -1,18 +1,18 @@
-"""A model as HTML: its cards and its table of answers, for a notebook, a page or a report."""
+"""What a notebook, a page or a report shows of a model: its classes, and the rows of its tables."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, Mask
-from fastpmf._model import markup, summary
+from fastpmf._model import summary
 from fastpmf._model.answered import answering_rates, n_answered, never_asked, observed_shares
-from fastpmf._model.markup import as_text
 from fastpmf._model.model import Model
 from fastpmf._model.moments import class_moments
 from fastpmf._model.questions import questions
-from fastpmf._model.style import STYLE
+from fastpmf._model.render import render
 from fastpmf._model.traits import Measure, Trait, descriptions, unasked
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
@@ -22,38 +22,68 @@ _MOST_CLASSES, _MOST_LEVELS = 30, 60
 _MOST_CORRELATED = 10
 
 
+class Card(NamedTuple):
+    """A class, what sets it apart, and what it was never asked. Only a report gives it a name."""
+
+    number: int
+    name: str | None
+    weight: float
+    traits: list[Trait | Measure]
+    unasked: list[Name]
+
+
+class Cell(NamedTuple):
+    """A figure, with any interval beside it and any note below. `kind` is its CSS class."""
+
+    text: str
+    interval: str = ""
+    note: str = ""
+    kind: str = ""
+
+
+class Row(NamedTuple):
+    """Cells after their label."""
+
+    label: object
+    cells: Sequence[Cell] = ()
+    kind: str = ""
+
+
+class Heading(NamedTuple):
+    """A row across a table, over a question or a variable. Several names are an interaction."""
+
+    names: Sequence[Name]
+    note: str = ""
+    kind: str = "stem"
+    question: int | None = None
+
+
 def fragment(model: Model, most_variables: int) -> str:
     """Describe the classes, and tabulate the variables that best tell them apart."""
-    parts = f"<h2>{summary.headline(model)}</h2>", *_sections(model, most_variables)
-    return "\n".join([STYLE, '<div class="fastpmf">', *parts, "</div>"])
+    return _render(model, "notebook.html", most_variables, str)
 
 
 def page(model: Model, reword: Callable[[str], str] = str) -> str:
     """Wrap the whole model in a page that loads nothing else."""
-    return markup.document(summary.headline(model), _sections(model, len(model.schema), reword))
+    return _render(model, "page.html", len(model.schema), reword)
 
 
-def _sections(
-    model: Model, most_variables: int, reword: Callable[[str], str] = str
-) -> Iterator[str]:
-    yield markup.paragraphs(*map(reword, summary.fit_notes(model)))
-    if not summary.has_classes_to_show(model):
-        return
-    rank = min(model.rank, _MOST_CLASSES)
-    shown = sorted(summary.telling_variables(model)[:most_variables])
-    yield markup.cards(
-        f"<h3>Class {f}: {model.weights[f]:.1%}</h3>{trait_list(model, f, found)}"
-        for f, found in enumerate(descriptions(model, rank))
-    )
-    if len(shown) < len(model.schema) or rank < model.rank:
-        yield f"<p>Shown: {rank} classes, and the {len(shown)} most telling variables.</p>"
-    numbers, labels = numbers_and_labels([model.schema.variables[n] for n in shown])
-    heads = class_heads(model)[:rank]
-    if numbers:
-        yield means(model, numbers, heads, {})
-        yield from correlations(model, numbers, heads)
-    if labels:
-        yield answers(model, labels, heads, {})
+def _render(model: Model, frame: str, most_variables: int, reword: Callable[[str], str]) -> str:
+    values: dict[str, object] = {"classes": []}
+    if summary.has_classes_to_show(model):
+        rank = min(model.rank, _MOST_CLASSES)
+        shown = sorted(summary.telling_variables(model)[:most_variables])
+        numbers, labels = numbers_and_labels([model.schema.variables[n] for n in shown])
+        values = {
+            "classes": cards(model, descriptions(model, rank)),
+            "is_cut": len(shown) < len(model.schema) or rank < model.rank,
+            "n_shown": len(shown),
+            "means": list(means(model, numbers, rank, {})),
+            "correlations": list(correlations(model, numbers, rank)),
+            "answers": list(answers(model, labels, rank, {})),
+        }
+    notes = list(map(reword, summary.fit_notes(model)))
+    return render("model.html", frame=frame, title=summary.headline(model), notes=notes, **values)
 
 
 def numbers_and_labels(variables: Sequence[Variable]) -> tuple[list[Name], list[Name]]:
@@ -62,28 +92,17 @@ def numbers_and_labels(variables: Sequence[Variable]) -> tuple[list[Name], list[
     return numbers, [variable.name for variable in variables if not summary.is_measure(variable)]
 
 
-def trait_list(
-    model: Model,
-    f: int,
-    found: Sequence[Trait | Measure],
-    write_name: Callable[[Name], str] = as_text,
-) -> str:
-    """List what sets class `f` apart, and what it was never asked."""
-
-    def item(each: Trait | Measure) -> str:
-        name = write_name(each.variable)
-        if isinstance(each, Measure):
-            return f"{name}: {each.text}"
-        level = answer(model, each)
-        joint = summary.beside(each.variable, level, ": ")
-        share = f"{each.within:.0%} <small>({each.comparison})</small>"
-        return f"{name}{joint}<b>{as_text(level)}</b>, {share}"
-
-    items = list(map(item, found))
-    if names := unasked(model, f):
-        more = f" and {len(names) - 2:,} more" if names[2:] else ""
-        items.append(f"Not asked: {'; '.join(map(write_name, names[:2]))}{more}")
-    return f"<ul>{''.join(f'<li>{each}</li>' for each in items)}</ul>"
+def cards(
+    model: Model, described: Sequence[Sequence[Trait | Measure]], names: Sequence[str] = ()
+) -> list[Card]:
+    """Make a card for each class that is described."""
+    made = []
+    for f, found in enumerate(described):
+        traits = [x._replace(level=answer(model, x)) if isinstance(x, Trait) else x for x in found]
+        made.append(
+            Card(f, names[f] if names else None, model.weights[f], traits, unasked(model, f))
+        )
+    return made
 
 
 def answer(model: Model, trait: Trait) -> str:
@@ -94,86 +113,73 @@ def answer(model: Model, trait: Trait) -> str:
     return trait.level
 
 
-def class_heads(model: Model, names: Sequence[str] | None = None) -> list[str]:
-    """Write a header cell for each class, under its name if it has one."""
-    tops = (
-        [f'<small class="note">{as_text(name)}</small> ' for name in names]
-        if names
-        else [""] * model.rank
-    )
-    return [
-        f'<th style="--c: {markup.colour(f)}">{tops[f]}Class {f} <small>{weight:.0%}</small></th>'
-        for f, weight in enumerate(model.weights)
-    ]
+def share_cell(share: float, interval: Iterable[float], note: str = "") -> Cell:
+    """Show a class's share over a bar of that length."""
+    share, *ends = (min(max(x, 0.0), 1.0) for x in (share, *interval))
+    return Cell(f"{share:.0%}", "\u2013".join(f"{100 * end:.0f}" for end in ends), note, "bar")
 
 
 def means(
-    model: Model, shown: Sequence[Name], heads: Sequence[str], intervals: Mapping[Name, Floats]
-) -> str:
-    """Tabulate numbers in the classes that have `heads`. `intervals` have their two ends last."""
-    rows, columns = [], [*range(len(heads)), -1]
+    model: Model, shown: Sequence[Name], rank: int, intervals: Mapping[Name, Floats]
+) -> Iterator[Row]:
+    """Tabulate numbers in the first `rank` classes. `intervals` have their two ends last."""
+    columns = [*range(rank), -1]
     for name in shown:
         centres, deviations = np.array(summary.moments(model, model.schema[name]))[:, columns]
         spread, spans = deviations[-1], [""] * len(columns)
         if name in intervals:
             spans[:-1] = [" to ".join(summary.rounded(ends, spread)) for ends in intervals[name]]
         texts = summary.rounded(centres, spread), summary.rounded(deviations, spread)
-        *cells, last = map(markup.cell, map("{} ({})".format, *texts), spans)
-        rows.append(markup.row(name, [*_if_asked(model, [name], cells), last]))
-    return markup.table([*markup.heads("Mean (deviation)"), *heads, "<th>Everyone</th>"], rows)
+        *cells, last = map(Cell, map("{} ({})".format, *texts), spans)
+        yield Row(name, [*_if_asked(model, [name], cells), last])
 
 
-def correlations(model: Model, shown: Sequence[Name], heads: Sequence[str]) -> Iterator[str]:
+def correlations(model: Model, shown: Sequence[Name], rank: int) -> Iterator[Row]:
     """Tabulate the correlations within each class of the numbers that are in a group, if any."""
-    rows = []
-    for group in model.schema.dependent:
+    for group in model.schema.dependent if shown else ():
         members = [name for name in group if name in shown and model.schema[name].exact]
         names = members[:_MOST_CORRELATED]
-        covariances = class_moments(model, names)[1][: len(heads)]
+        covariances = class_moments(model, names)[1][:rank]
         deviations = np.sqrt(np.maximum(covariances.diagonal(axis1=1, axis2=2), 1e-300))
         for j, k in combinations(range(len(names)), 2):
             found = covariances[:, j, k] / deviations[:, j] / deviations[:, k]
             pair = " and ".join(summary.shorten(names[n], 70) for n in (j, k))
-            cells = [markup.cell(f"{r:z.2f}") for r in found]
-            rows.append(markup.row(pair, _if_asked(model, [names[j], names[k]], cells)))
+            cells = [Cell(f"{r:z.2f}") for r in found]
+            yield Row(pair, _if_asked(model, [names[j], names[k]], cells))
         if len(members) > len(names):
-            rows.append(markup.row(f"and those of {len(members) - len(names):,} more numbers", []))
-    if rows:
-        yield markup.table([*markup.heads("Correlation within the class"), *heads], rows)
+            yield Row(f"and those of {len(members) - len(names):,} more numbers")
 
 
 def answers(
     model: Model,
     shown: Sequence[Name],
-    heads: Sequence[str],
+    rank: int,
     intervals: Mapping[Name, Floats],
     *,
     numbered: bool = False,
-) -> str:
-    """Tabulate the answers of the classes that have `heads`, with each question's stem once.
+) -> Iterator[Row | Heading]:
+    """Tabulate the answers of the first `rank` classes, with each question's stem once.
 
     A variable's `intervals` have their two ends on the last axis.
     """
-    overall, people = observed_shares(model)[0], n_answered(model)
-    rows, rank, rates = [], len(heads), answering_rates(model)
+    overall, people, rates = observed_shares(model)[0], n_answered(model), answering_rates(model)
     for number, question in enumerate(questions(shown), 1):
-        stem = f'<span id="q{number}">Q{number}.</span> ' * numbered + as_text(question.stem)
+        stem = Heading([question.stem], question=number if numbered else None)
         if len(question.parts) > 1:
-            rows.append(markup.heading_row(stem, "", rank + 2))
+            yield stem
         for name, part in question.parts.items():
             variable, n = model.schema[name], model.schema.index(name)
             count = "" if people is None else f"{people[n]:,.0f} answered"
             count += _few_answered(rates[n, :rank], never_asked(model, [n])[0, :rank]) * bool(count)
             shares = overall[model.schema.span(name)]
-            lines = list(_lines(model, variable, rank, shares, intervals.get(name)))
+            rows = list(_levels(model, variable, rank, shares, intervals.get(name)))
             if len(question.parts) == 1:
-                rows.append(markup.heading_row(stem, count, rank + 2))
-            elif len(lines) == 1 and "" in variable.labels:
-                lines = [(part, lines[0][1])]
+                yield stem._replace(note=count)
+            elif len(rows) == 1 and "" in variable.labels:
+                rows = [Row(part, rows[0].cells)]
             else:
-                rows.append(markup.heading_row(as_text(part), count, rank + 2, "part"))
-            rows += [markup.row(*line) for line in lines]
-    return markup.table(["<th></th>", *heads, "<th>Everyone</th>"], rows)
+                yield Heading([part], count, "part")
+            yield from rows
 
 
 def _few_answered(rates: Floats, is_unasked: Mask) -> str:
@@ -183,25 +189,25 @@ def _few_answered(rates: Floats, is_unasked: Mask) -> str:
     return shares and f", but only {shares}"
 
 
-def _lines(
+def _levels(
     model: Model, variable: Variable, rank: int, overall: Floats, ends: Floats | None
-) -> Iterator[tuple[str, list[str]]]:
-    """Yield the label and the cells of each of a variable's rows."""
+) -> Iterator[Row]:
     for level in variable.order[:_MOST_LEVELS]:
         # A box that is not ticked says nothing that the tick does not.
         if variable.labels[level] == "" and len(variable.labels) == 2:
             continue
         cells = [
-            markup.share_cell(f, share, () if ends is None else ends[level, f])
+            share_cell(share, () if ends is None else ends[level, f])
             for f, share in enumerate(model.factor(variable.name)[level, :rank])
         ]
         cells = _if_asked(model, [variable.name], cells)
-        yield summary.level_text(variable, level), [*cells, markup.cell(f"{overall[level]:.0%}")]
+        yield Row(summary.level_text(variable, level), [*cells, Cell(f"{overall[level]:.0%}")])
     if len(variable.labels) > _MOST_LEVELS:
-        yield f"and {len(variable.labels) - _MOST_LEVELS:,} more", []
+        yield Row(f"and {len(variable.labels) - _MOST_LEVELS:,} more")
 
 
-def _if_asked(model: Model, names: Sequence[Name], cells: Sequence[str]) -> list[str]:
+def _if_asked(model: Model, names: Sequence[Name], cells: Sequence[Cell]) -> list[Cell]:
     """Replace the cell of each class that was never asked one of these variables."""
     is_unasked = never_asked(model, [model.schema.index(name) for name in names])
-    return [markup.NOT_ASKED if is_unasked[:, f].any() else cell for f, cell in enumerate(cells)]
+    blank = Cell("", "not asked", kind="unasked")
+    return [blank if is_unasked[:, f].any() else cell for f, cell in enumerate(cells)]

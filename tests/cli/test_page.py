@@ -49,10 +49,15 @@ def report(survey, tmp_path, capsys):
         outputs = f"--output={tmp_path / 'page.html'}", "--save", str(tmp_path / "m.npz")
         if main(["report", str(tmp_path / file), *items, "--ranks", ranks, *words, *outputs]):
             return capsys.readouterr().err
-        return (tmp_path / "page.html").read_text()
+        return squeezed((tmp_path / "page.html").read_text())
 
     run.model = lambda: load(tmp_path / "m.npz")
     return run
+
+
+def squeezed(markup):
+    """Make one space of each run of white space, as a browser does."""
+    return " ".join(markup.split())
 
 
 def text_of(markup):
@@ -62,7 +67,7 @@ def text_of(markup):
 def rows_after(page, heading):
     """Return the cells of the first table after a heading, by each row's label."""
     body = page.split(heading)[1].split("<tbody>")[1].split("</tbody>")[0]
-    rows = (re.findall("<t[hd].*?</t[hd]>", row) for row in body.strip().splitlines())
+    rows = (re.findall("<t[hd].*?</t[hd]>", row) for row in re.findall("<tr.*?</tr>", body))
     return {text_of(label): list(map(text_of, cells)) for label, *cells in rows}
 
 
@@ -97,8 +102,8 @@ def test_adjust_compares_at_equal_covariates(report, survey):
     *cells, _ = rows_after(page, "<h3>trust</h3>")["Mean"]
     assert [float(c.split()[0]) for c in cells] == pytest.approx(found.table["estimate"], abs=0.005)
     assert "\u25b2" not in str(cells)
-    assert "<h3>trust</h3>\n<p>At equal age and town, the classes do not differ" in page
-    assert "<h3>town</h3>\n<p>At equal age, the" in page
+    assert "<h3>trust</h3> <p>At equal age and town, the classes do not differ" in page
+    assert "<h3>town</h3> <p>At equal age, the" in page
 
 
 def test_levels_orders_a_table_by_class(report):
@@ -225,7 +230,7 @@ def test_a_class_of_people_who_skipped_questions_is_flagged(report, survey, skip
     table = {q: np.where(rng.random(1000) < 0.02 + 0.96 * is_user, "y", "n") for q in ITEMS}
     table |= {f"f{n}": np.where(is_user, rng.choice(["a", "b"], 1000), None) for n in range(8)}
     page = report(*skipped, table=pd.DataFrame(table), items=())
-    users, others = re.findall("<section.*</section>", page)
+    users, others = re.findall("<section.*?</section>", page)
     assert "skipped" not in users.lower()
     assert "Class 1. Skipped most questions" in others
     assert "they answered 43% of the items, and the others 100%" in others

@@ -78,7 +78,7 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.tags, self.text = set(), ""
-        self.feed(path.read_text())
+        self.feed(" ".join(path.read_text().split()))
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)

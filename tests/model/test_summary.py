@@ -122,8 +122,9 @@ def test_what_sets_a_class_apart_comes_first():
         lines = part.strip().splitlines()
         assert lines[1].startswith("  score: mean")
         assert lines[-1].startswith("  idle: mean")
-    for card in re.findall("<ul>(.*)</ul>", model._repr_html_()):
-        assert re.fullmatch("<li>score: .*<li>idle: [^<]*</li>", card)
+    first, second = re.findall("<ul>(.*?)</ul>", model._repr_html_(), re.DOTALL)
+    for card in first, second:
+        assert re.fullmatch("<li>score: .*<li>idle: [^<]*</li>", card.strip(), re.DOTALL)
 
 
 def test_a_level_with_a_sign_of_its_own_follows_its_name():

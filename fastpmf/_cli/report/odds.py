@@ -1,6 +1,6 @@
-"""The section of a report that regresses the class on the covariates."""
+"""The values for the section of a report that regresses the class on the covariates."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import product
 
 import numpy as np
@@ -9,52 +9,36 @@ from fastpmf._analysis.structural.auxiliary import Auxiliary
 from fastpmf._analysis.structural.effects import Effect, contains
 from fastpmf._cli.report.findings import Findings, Prediction
 from fastpmf._cli.report.wording import SIGNIFICANT, label_text, p_text, together
-from fastpmf._model import html, markup
-from fastpmf._model.markup import as_text
+from fastpmf._model.html import Cell, Heading, Row
 from fastpmf._model.summary import beside
 
 # Odds ratios beyond this, or its inverse, come from a class that has no rows at some value.
 _MOST_ODDS = 1000
 
 
-def section(
-    findings: Findings, names: Sequence[str], reword: Callable[[str], str]
-) -> Iterator[str]:
+def section(findings: Findings, reword: Callable[[str], str]) -> dict[str, object] | None:
     """Tabulate each covariate's odds ratios, with a number's per a round step."""
     if findings.prediction is None:
-        return
+        return None
     found, notes = findings.prediction
-    yield "<h2>What predicts the class</h2>"
-    yield markup.paragraphs(*map(reword, notes))
-    if found is None:
-        return
-    yield markup.paragraphs(
-        f"Each class is compared with class 0 ({names[0]}). A figure is an odds ratio, with its "
-        "95% interval: 2 means that the change in its row doubles the odds of that class, while "
-        "the other covariates stay the same, and 1 means no effect. Bold figures are significant "
-        f"(p < {SIGNIFICANT}). It is a two-step regression on the "
-        f"{found.regression.n_rows:,.0f} rows that have every covariate."
-    )
-    if any(effect[1:] for effect in found.effects.members):
-        yield markup.paragraphs(
-            "An interaction (\u00d7) multiplies one covariate's odds ratio for each change in the "
-            "other. So a covariate's own row holds at one value of the other, which it states."
-        )
-    heads = html.class_heads(findings.model, names)[1:]
-    yield markup.table([*markup.heads(""), *heads], _rows(found, findings.model.rank))
+    return {
+        "notes": list(map(reword, notes)),
+        "rows": found and list(_rows(found, findings.model.rank)),
+        "n_rows": found and found.regression.n_rows,
+        "has_interaction": found and any(effect[1:] for effect in found.effects.members),
+    }
 
 
-def _rows(found: Prediction, rank: int) -> Iterator[str]:
+def _rows(found: Prediction, rank: int) -> Iterator[Row | Heading]:
     regression, covariates = found.regression, found.effects.columns
     parts = [regression.table[name] for name in ("odds_ratio", "low", "high", "p_value")]
     # By term, without the intercept, and then by class.
     terms = iter(np.column_stack(parts).reshape(rank - 1, -1, 4).swapaxes(0, 1)[1:])
     for effect, p in zip(found.effects.members, regression.tests["p_value"], strict=True):
-        title = " \u00d7 ".join(as_text(covariates[n].name) for n in effect)
-        yield markup.heading_row(title, f"{_where(found, effect)}{p_text(p)} overall", rank)
+        names = [covariates[n].name for n in effect]
+        yield Heading(names, f"{_where(found, effect)}{p_text(p)} overall")
         for changes in product(*(_changes(found, covariates[n]) for n in effect)):
-            label = " \u00d7 ".join(changes)
-            yield markup.row(label, (_cell(*figures) for figures in next(terms)))
+            yield Row(" \u00d7 ".join(changes), [_cell(*figures) for figures in next(terms)])
 
 
 def _changes(found: Prediction, covariate: Auxiliary) -> list[str]:
@@ -80,9 +64,9 @@ def _where(found: Prediction, effect: Effect) -> str:
     return f"where {together(values)}; " if values else ""
 
 
-def _cell(ratio: float, low: float, high: float, p: float) -> str:
+def _cell(ratio: float, low: float, high: float, p: float) -> Cell:
     span = f"{_ratio(low)} to {_ratio(high)}"
-    return markup.cell(_ratio(ratio), span, p_text(p), "significant" * bool(p < SIGNIFICANT))
+    return Cell(_ratio(ratio), span, p_text(p), "significant" * bool(p < SIGNIFICANT))
 
 
 def _ratio(value: float) -> str:

@@ -19,11 +19,6 @@ def together(names: Sequence[object]) -> str:
     return f"{', '.join(first)} and {last}" if first else last
 
 
-def numbered(names: Sequence[str]) -> list[str]:
-    """Put each class's number before its name."""
-    return [f"Class {f}. {name}" for f, name in enumerate(names)]
-
-
 def label_text(label: Label) -> Label:
     """Give words to the blank that is a tick box's other answer."""
     return "Not ticked" if label == "" else label
