@@ -20,6 +20,8 @@ from fastpmf._schema.schema import Variable
 _MOST_CLASSES, _MOST_LEVELS = 30, 60
 # The numbers of one group whose correlations are shown.
 _MOST_CORRELATED = 10
+# The intervals of each variable's figures, with their two ends on the last axis.
+_Intervals = Mapping[Name, Floats]
 
 
 class Card(NamedTuple):
@@ -73,14 +75,11 @@ def _render(model: Model, frame: str, most_variables: int, reword: Callable[[str
     if summary.has_classes_to_show(model):
         rank = min(model.rank, _MOST_CLASSES)
         shown = sorted(summary.telling_variables(model)[:most_variables])
-        numbers, labels = numbers_and_labels([model.schema.variables[n] for n in shown])
         values = {
             "classes": cards(model, descriptions(model, rank)),
             "is_cut": len(shown) < len(model.schema) or rank < model.rank,
             "n_shown": len(shown),
-            "means": list(means(model, numbers, rank, {})),
-            "correlations": list(correlations(model, numbers, rank)),
-            "answers": list(answers(model, labels, rank, {})),
+            **tables(model, [model.schema.variables[n] for n in shown], rank, {}),
         }
     notes = list(map(reword, summary.fit_notes(model)))
     return render("model.html", frame=frame, title=summary.headline(model), notes=notes, **values)
@@ -119,10 +118,19 @@ def share_cell(share: float, interval: Iterable[float], note: str = "") -> Cell:
     return Cell(f"{share:.0%}", "\u2013".join(f"{100 * end:.0f}" for end in ends), note, "bar")
 
 
-def means(
-    model: Model, shown: Sequence[Name], rank: int, intervals: Mapping[Name, Floats]
-) -> Iterator[Row]:
-    """Tabulate numbers in the first `rank` classes. `intervals` have their two ends last."""
+def tables(
+    model: Model, shown: Sequence[Variable], rank: int, intervals: _Intervals
+) -> dict[str, object]:
+    """Tabulate some variables in the first `rank` classes."""
+    numbers, labels = numbers_and_labels(shown)
+    return {
+        "means": list(_means(model, numbers, rank, intervals)),
+        "correlations": list(_correlations(model, numbers, rank)) if numbers else [],
+        "answers": list(_answers(model, labels, rank, intervals)),
+    }
+
+
+def _means(model: Model, shown: list[Name], rank: int, intervals: _Intervals) -> Iterator[Row]:
     columns = [*range(rank), -1]
     for name in shown:
         centres, deviations = np.array(summary.moments(model, model.schema[name]))[:, columns]
@@ -134,9 +142,9 @@ def means(
         yield Row(name, [*_if_asked(model, [name], cells), last])
 
 
-def correlations(model: Model, shown: Sequence[Name], rank: int) -> Iterator[Row]:
+def _correlations(model: Model, shown: list[Name], rank: int) -> Iterator[Row]:
     """Tabulate the correlations within each class of the numbers that are in a group, if any."""
-    for group in model.schema.dependent if shown else ():
+    for group in model.schema.dependent:
         members = [name for name in group if name in shown and model.schema[name].exact]
         names = members[:_MOST_CORRELATED]
         covariances = class_moments(model, names)[1][:rank]
@@ -150,21 +158,13 @@ def correlations(model: Model, shown: Sequence[Name], rank: int) -> Iterator[Row
             yield Row(f"and those of {len(members) - len(names):,} more numbers")
 
 
-def answers(
-    model: Model,
-    shown: Sequence[Name],
-    rank: int,
-    intervals: Mapping[Name, Floats],
-    *,
-    numbered: bool = False,
+def _answers(
+    model: Model, shown: list[Name], rank: int, intervals: _Intervals
 ) -> Iterator[Row | Heading]:
-    """Tabulate the answers of the first `rank` classes, with each question's stem once.
-
-    A variable's `intervals` have their two ends on the last axis.
-    """
+    """Tabulate the answers, with each question's stem once."""
     overall, people, rates = observed_shares(model)[0], n_answered(model), answering_rates(model)
     for number, question in enumerate(questions(shown), 1):
-        stem = Heading([question.stem], question=number if numbered else None)
+        stem = Heading([question.stem], question=number)
         if len(question.parts) > 1:
             yield stem
         for name, part in question.parts.items():

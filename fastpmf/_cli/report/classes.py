@@ -53,10 +53,8 @@ def profiles(findings: Findings, reword: Callable[[str], str]) -> dict[str, obje
         intervals = {name: np.stack([x.low, x.high], axis=-1) for name, x in found.items()}
     return {
         "why_no_intervals": reword(" ".join(notes)) if uncertainty is None else None,
-        "means": list(html.means(model, numbers, model.rank, intervals)),
-        "correlations": list(html.correlations(model, numbers, model.rank)),
         "charts": list(_charts(model, intervals)),
-        "answers": list(html.answers(model, labels, model.rank, intervals, numbered=True)),
+        **html.tables(model, model.schema.variables, model.rank, intervals),
     }
 
 

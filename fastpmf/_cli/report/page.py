@@ -10,10 +10,9 @@ from fastpmf._analysis.residuals.advice import POOR_RESIDUAL, advice, worst_pair
 from fastpmf._analysis.selection.select_rank import caveats_of
 from fastpmf._base.errors import listing
 from fastpmf._cli.flags import dependent_flag
-from fastpmf._cli.report import classes, comparisons, odds
+from fastpmf._cli.report import classes, relations
 from fastpmf._cli.report.findings import Findings
 from fastpmf._cli.report.naming import name_classes
-from fastpmf._cli.report.wording import SIGNIFICANT
 from fastpmf._io.tables.domains import rows_in
 from fastpmf._model import html, summary
 from fastpmf._model.html import Cell, Row
@@ -48,15 +47,15 @@ def write_page(
         "report.html",
         title=f"Latent classes in {file}" + (f", where {where}" if where else ""),
         where=where and str(where),
-        significant=SIGNIFICANT,
+        significant=relations.SIGNIFICANT,
         sample=_sample(findings),
         classes=cards,
         names=[f"Class {card.number}. {card.name}" for card in cards],
         given_names=given_names,
         collapse=reword(collapse_note(model) or ""),
         about=classes.about(findings, cards),
-        by=comparisons.section(findings, reword),
-        odds=odds.section(findings, reword),
+        by=relations.comparisons(findings, reword),
+        odds=relations.odds(findings, reword),
         profiles=classes.profiles(findings, reword),
         choice=_choice(findings),
         caveats=[reword(caveat.finding) for caveat in caveats],
