@@ -18,8 +18,8 @@ import pandas as pd
 import pyreadstat
 
 import fastpmf
+from fastpmf._io.files.file import File
 from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.sheet import Sheet
 from fastpmf._io.files.source import Source
 from fastpmf._io.files.writer import Changes, rewrite
 from fastpmf._io.inputs.align import Aligner, ready
@@ -93,11 +93,11 @@ def damage_inside(data, rng):
 
 def fill(model, data):
     sheet, schema = (
-        Sheet(Source(io.BytesIO(data)), FileOptions(), model._model.schema),
+        File(Source(io.BytesIO(data)), FileOptions(), model._model.schema),
         model._model.schema,
     )
     options = {"how": "mode", "seed": 0, "aligner": Aligner(schema, "warn"), "n_threads": 1}
-    tables = (ready(part.table, schema) for part in sheet.parts())
+    tables = (ready(table, schema) for _, table in sheet.parts())
     changes = (Changes(t.n_rows, impute.patches(t, model._model, **options), {}) for t in tables)
     rewrite(io.BytesIO(), sheet, schema, changes)
 

@@ -176,7 +176,7 @@ def test_importing_and_fitting_load_no_extras_and_change_no_state(expected):
     [
         ("sklearn", "import fastpmf.estimators", "sklearn"),
         ("matplotlib", "import fastpmf.plot", "plot"),
-        ("openpyxl", "import fastpmf; fastpmf.read_csv(book)", "excel"),
+        ("python_calamine", "import fastpmf; fastpmf.read_csv(book)", "excel"),
     ],
 )
 def test_an_absent_extra_says_how_to_install_it(absent, code, extra):

@@ -76,16 +76,12 @@ def count_threads(n_threads: int | None) -> int:
     setting = os.environ.get("NUMBA_NUM_THREADS", "").strip()
     if setting.isdecimal() and int(setting):
         return int(setting)
-    return (
-        min(_quota(), len(os.sched_getaffinity(0)))
-        if hasattr(os, "sched_getaffinity")
-        else _quota()
-    )
+    return _usable_cores()
 
 
 @functools.cache
-def _quota() -> int:
-    """Count the cores that a container's quota pays for."""
+def _usable_cores() -> int:
+    """Count the cores that this process may run on, and that a container's quota pays for."""
     import joblib
 
     return int(joblib.cpu_count())

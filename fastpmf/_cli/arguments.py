@@ -188,9 +188,12 @@ def _output(parser: Any) -> None:
 
 
 def _file(parser: Any) -> None:
-    formats = "CSV or other delimited text, .xlsx, SPSS, Stata, SAS, or Parquet (or its folder)"
+    formats = (
+        "CSV or other delimited text, a workbook, SPSS, Stata, SAS, or Parquet (or its folder)"
+    )
     parser.add_argument("file", metavar="FILE", help=formats)
     group = parser.add_argument_group("reading (detected by default)")
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook; default: the first visible")
     group.add_argument(
         "--sep",
         type=lambda text: "\t" if text in ("tab", r"\t") else text,

@@ -19,11 +19,11 @@ import numpy as np
 from fastpmf._base.atomic import check_writable, write_atomically
 from fastpmf._base.errors import InputError
 from fastpmf._cli import names, where
+from fastpmf._io.files.file import File
 from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.parquet import parquet_files
-from fastpmf._io.files.reader import column_names, read_observations
+from fastpmf._io.files.reader import naming, read_observations
 from fastpmf._io.files.source import Source
-from fastpmf._io.files.writer import write_table
+from fastpmf._io.files.writer import write_tables
 from fastpmf._io.streams.parts import StreamedFile, is_in_parts, is_large
 from fastpmf._io.tables.encode import Rules
 from fastpmf._io.tables.observations import Observations
@@ -55,18 +55,20 @@ def is_folder(path: str) -> bool:
 
 def is_archive(source: Source) -> bool:
     """Return whether a file is one that we saved. Like a workbook, that is a zip file."""
-    if source.format != "xlsx":
-        return False
-    with source.open() as stream:
-        return b"header.npy" in stream.read(64)
+    return source.format == "workbook" and b"header.npy" in source.start[:64]
 
 
 def open_input(args: Namespace) -> Source:
-    """Open FILE, or a folder's first part, and let `names` look up its columns."""
-    path = str(parquet_files(Path(args.file))[0]) if is_folder(args.file) else args.file
-    source = open_source(path, args)
-    args.column_names = cache(lambda: column_names(source, file_options(args)))
-    args.domain = cache(lambda: where.read(args, source, file_options(args)))
+    """Open FILE, and let `names` look up its columns."""
+    source = open_source(args.file, args)
+
+    def opened() -> File:
+        with naming(source.name):
+            return File(source, file_options(args))
+
+    args.opened = cache(opened)
+    args.column_names = cache(lambda: args.opened().names)
+    args.domain = cache(lambda: where.read(args))
     return source
 
 
@@ -85,16 +87,15 @@ def read_rows(
     only: Where | None = None,
 ) -> Observations:
     """Read a file to train on, or a long one to query."""
-    if is_folder(args.file):
-        raise InputError(
-            f"{args.file} is a folder, which this cannot stream. Give one file, or join the parts."
-        )
     rules = replace(
         rules or Rules(), bin_numbers=args.bin_numbers, drop_identifiers=args.drop_identifiers
     )
     columns, drop = getattr(args, "columns", None), getattr(args, "drop", None) or ()
     chosen = columns, drop, weight, args.long, args.duplicates, only
-    return read_observations(source, file_options(args), rules, *chosen)
+    # --where has read the rows already. They are not kept during the fit.
+    file = args.opened() if getattr(args, "where", None) else source
+    args.opened.cache_clear()
+    return read_observations(file, file_options(args), rules, *chosen)
 
 
 def streamed(args: Namespace) -> StreamedFile | None:
@@ -138,7 +139,7 @@ def check_outputs(args: Namespace) -> None:
         if option == "save" or (option == "output" and args.command in ("fit", "select", "update")):
             continue
         is_table = option == "output" and args.command != "report" and not getattr(args, "json", 0)
-        if path.lower().endswith(".xlsx") or (is_parquet(path) and not is_table):
+        if path.lower().endswith((".xlsx", ".xls", ".ods")) or (is_parquet(path) and not is_table):
             endings = ".csv, .csv.gz or .parquet" if is_table else ".html or .json"
             raise InputError(f"{path}: this output cannot have that format. Name it {endings}.")
 
@@ -151,7 +152,7 @@ def write_columns(path: str, columns: Mapping[Name, Any], schema: Schema | None 
 
             write_parquet(stream, [arrow_table(columns)])
         else:
-            write_table(stream, columns, schema)
+            write_tables(stream, [columns], schema, "\n")
 
 
 def save(thing: Any, path: str) -> None:

@@ -3,15 +3,14 @@
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastpmf._cli import input_output, names
-from fastpmf._io.files.reader import naming, open_file
-from fastpmf._io.files.sheet import Sheet
+from fastpmf._io.files.file import File
+from fastpmf._io.files.format import Batch
+from fastpmf._io.files.reader import naming
 from fastpmf._io.files.ticks import BLANK
-from fastpmf._io.files.typed import TypedFile
-from fastpmf._io.files.writer import Changes, rewrite
+from fastpmf._io.files.writer import Changes, rewrite, write_tables
 from fastpmf._io.inputs.align import match_columns, query_table, ready
 from fastpmf._io.tables.choices import with_choices
 from fastpmf._io.tables.fill import Patch, fill
@@ -34,14 +33,11 @@ class QueryFile:
     def __init__(self, args: Namespace, schema: Schema) -> None:
         self._args, self._schema = args, schema
         self._source, options = input_output.open_input(args), input_output.file_options(args)
-        self._file: Sheet | TypedFile | None = None
+        self._file: File | None = None
         if args.long:
             return
         with naming(self._source.name):
-            if input_output.is_folder(args.file):
-                self._file = TypedFile(Path(args.file), options, schema)
-            else:
-                self._file = open_file(self._source, options, schema)
+            self._file = File(self._source, options, schema)
             args.column_names = partial(tuple, self._file.names)
 
     def parts(self) -> Iterator[Part]:
@@ -49,12 +45,8 @@ class QueryFile:
         if self._file is None:
             yield self._long_part()
             return
-        if isinstance(self._file, Sheet):
-            for name, table, as_written in self._file.parts():
-                yield Part(name, table, partial(self._text_as_arrow, table, as_written))
-        else:
-            for name, table, stored in self._file.parts():
-                yield Part(name, table, partial(_typed_as_arrow, self._file, stored))
+        for batch, table in self._file.parts():
+            yield Part(batch.name, table, partial(self._as_arrow, self._file, batch, table))
         self._file.report()
 
     def write(self, change: Callable[[Table], Changes], at_the_end: Callable[[], None]) -> None:
@@ -71,16 +63,18 @@ class QueryFile:
         if args.long:
             ((part, changes),) = changed()
             input_output.write_columns(args.output, self._long_columns(part.table, changes), schema)
-        elif isinstance(self._file, Sheet) and not input_output.is_parquet(args.output):
+        elif self._file and self._file.format.layout and not input_output.is_parquet(args.output):
             with input_output.output(args.output) as stream:
                 rewrite(stream, self._file, schema, (changes for _, changes in changed()))
         else:
             from fastpmf._io.files import arrow_output
 
-            is_parquet = input_output.is_parquet(args.output)
-            write = arrow_output.write_parquet if is_parquet else arrow_output.write_csv
+            tables = (_apply(part.to_arrow(), each, schema) for part, each in changed())
             with input_output.output(args.output) as stream:
-                write(stream, (_apply(part.to_arrow(), each, schema) for part, each in changed()))
+                if input_output.is_parquet(args.output):
+                    arrow_output.write_parquet(stream, tables)
+                else:
+                    write_tables(stream, map(arrow_output.as_columns, tables), None, "\r\n")
 
     def _long_part(self) -> Part:
         weight = names.column(getattr(self._args, "weight", None), self._args)
@@ -95,24 +89,23 @@ class QueryFile:
         )
         return {self._args.long[0]: table.row_ids, **columns}
 
-    def _text_as_arrow(self, table: Table, as_written: Callable[[Name], Any]) -> Any:
-        """Give the model's columns their labels, and keep every other as it is written."""
-        from fastpmf._io.files.arrow_output import arrow_table, typed
+    def _as_arrow(self, file: File, batch: Batch, table: Table) -> Any:
+        """Keep the types of a file that has them. In text, label the model's columns."""
+        from fastpmf._io.files.arrow_output import arrow_table, categories, typed
 
-        columns = with_choices(table, self._schema).names
-        modelled = set(match_columns(columns, table.named, self._schema).values())
-        return arrow_table(
-            {n: table.column(n) if n in modelled else typed(as_written(n)) for n in table.names}
-        )
+        if batch.stored is not None:
+            return batch.stored
+        names = with_choices(table, self._schema).names
+        modelled = set(match_columns(names, table.named, self._schema).values())
 
+        def column(name: Name) -> Any:
+            raw = batch.table.column(name)
+            if file.format.layout:
+                return table.column(name) if name in modelled else typed(raw)
+            spelt = file.cleaner.for_output(name, self._schema.reader_of(name), raw)
+            return categories(spelt.take(raw.index)) if spelt.categorical else spelt.take(raw.index)
 
-def _typed_as_arrow(file: TypedFile, stored: Any) -> Any:
-    from fastpmf._io.files.arrow_output import arrow_table, categories
-
-    if stored is not None:
-        return stored
-    columns = file.for_output()
-    return arrow_table({n: categories(x) if x.categorical else x for n, x in columns.items()})
+        return arrow_table({name: column(name) for name in table.names})
 
 
 def _apply(batch: Any, changes: Changes, schema: Schema) -> Any:
@@ -121,6 +114,9 @@ def _apply(batch: Any, changes: Changes, schema: Schema) -> Any:
     patches = {
         str(name): _as_stored(name, patch, schema) for name, patch in changes.patches.items()
     }
+    for name, (rows, labels) in patches.items():
+        if hasattr(batch[name].type, "value_field"):  # A multiple choice that is kept as lists.
+            patches[name] = Patch(rows, object_array(cell.split(";") for cell in labels))
     batch = fill(batch, patches)
     for name, (values, _) in changes.added.items():
         batch = batch.append_column(name, to_arrow(values))

@@ -2,30 +2,24 @@
 
 import csv
 import math
-import warnings
 from argparse import Namespace
 
 from fastpmf._base.errors import InputError, suggestion
 from fastpmf._cli import names
-from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.reader import open_table
-from fastpmf._io.files.source import Source
+from fastpmf._io.files.reader import naming
 from fastpmf._io.files.text import clean, read_number
 from fastpmf._io.tables.columns import Column
 from fastpmf._schema.design import Condition, Where
 from fastpmf._schema.labels import Label, Name, is_number
 
 
-def read(args: Namespace, source: Source, options: FileOptions) -> Where | None:
+def read(args: Namespace) -> Where | None:
     """Find the labels and the spans of numbers that --where names, among those of a file."""
     if not (entries := _entries(args)):
         return None
     wanted = [name for name, _ in entries]
-    # The reader has its say when the rows are read for the fit.
-    with (
-        warnings.catch_warnings(action="ignore"),
-        open_table(source, options, plain=wanted) as table,
-    ):
+    with naming(args.opened().source.name):
+        table = args.opened().table(plain=wanted)
         table.require(wanted, "--where")
         return Where(tuple(_condition(name, text, table.column(name)) for name, text in entries))
 

@@ -21,7 +21,7 @@ from scipy import sparse
 
 from fastpmf import FastPMFError, JointPMF, Observations, fit, load
 from fastpmf._cli.main import main
-from fastpmf._io.files import cells, sheet
+from fastpmf._io.files import delimited, file
 from fastpmf._io.files import parquet as reading
 from fastpmf._io.streams import parts
 from tests import naive
@@ -180,9 +180,9 @@ def run(tmp_path, monkeypatch, capsys):
     """Run a command, in small parts, in a folder with rows.parquet and its model, m.npz."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(reading, "_BATCH_CELLS", 1)
-    monkeypatch.setattr(cells, "_CHUNK_BYTES", 1)
-    monkeypatch.setattr(cells, "_BYTES_PER_COLUMN", 500)
-    monkeypatch.setattr(sheet, "_CHUNKS_PER_PART", 1)
+    monkeypatch.setattr(delimited, "_CHUNK_BYTES", 1)
+    monkeypatch.setattr(delimited, "_BYTES_PER_COLUMN", 500)
+    monkeypatch.setattr(delimited, "_CHUNKS_PER_PART", 1)
     table = random_table(KINDS, 3000, 0)
     fit(table, 3, max_iter=10).save("m.npz")
     parquet.write_table(table.append_column("tags", pa.array([[1, 2]] * 3000)), "rows.parquet")
@@ -272,7 +272,7 @@ def test_a_streamed_csv_takes_the_reading_options(run, tmp_path, monkeypatch):
     flags = "--rank 1 --json --skip-rows 1 --missing 99 --drop id --weight w --no-bin-numbers"
     expected = json.loads(run("fit", "big.csv", *flags.split()))["variables"]
     monkeypatch.setattr(parts, "LARGE_BYTES", 1)
-    monkeypatch.delattr(sheet.Sheet, "table")
+    monkeypatch.delattr(file.File, "table")
     assert json.loads(run("fit", "big.csv", *flags.split()))["variables"] == expected
     assert [len(each["levels"]) for each in expected] == [2, 2, 50]
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastpmf import FastPMFWarning, Observations, fit, read_csv
 from fastpmf._cli.main import main
-from fastpmf._io.files import cells
+from fastpmf._io.files import delimited
 from fastpmf._io.streams import parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastpmf.FastPMFWarning")
@@ -52,8 +52,8 @@ def through(door, frame, folder):
     with pytest.MonkeyPatch.context() as patch:
         if door == "large file":
             patch.setattr(parts, "LARGE_BYTES", 0)
-            patch.setattr(cells, "_CHUNK_BYTES", 4000)
-            patch.setattr(cells, "_BYTES_PER_COLUMN", 1)
+            patch.setattr(delimited, "_CHUNK_BYTES", 4000)
+            patch.setattr(delimited, "_BYTES_PER_COLUMN", 1)
         return fit(folder / "t.csv", 2, n_init=2)
 
 

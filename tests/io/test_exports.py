@@ -213,7 +213,7 @@ def test_zero_or_no_is_never_a_tick(label):
 def test_rows_of_totals_and_units_are_named():
     header, rows = "town,price\n", "Oslo,1\nLyon,2\n" * 4
     assert "line 10 looks like totals" in read(f"{header}{rows}Total,12\n\n")[1]
-    assert "line 2 looks like units" in read(f"{header},$\n{rows}")[1]
+    assert "skipped the units in line 2" in read(f"{header},$\n{rows}")[1]
     assert read(header + rows)[1] == ""
 
 

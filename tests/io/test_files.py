@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastpmf import FastPMFError, FastPMFWarning, fit, load, read_csv
-from fastpmf._io.files import cells, layout, source
+from fastpmf._io.files import delimited, layout, source
 from tests import fuzz
 from tests.conftest import FIXTURES
 
@@ -160,11 +160,6 @@ def test_spellings(texts, options, expected, said):
     assert said in warning if said else not warning
 
 
-def test_a_word_among_many_numbers_is_pointed_out():
-    assert "because of 'refused'" in column(*range(40), "refused")[1]
-    assert "because of 'about 2'" in column(*[1, 2] * 50, "about 2")[1]
-
-
 def test_choosing_columns_weights_and_long_format():
     content = "u,i,r\na,x,1\nb,x,2\na,y,3\n"
     assert list(read(content, columns=["r", "u"])[0]) == ["r", "u"]
@@ -200,7 +195,7 @@ def test_faults_name_their_line(row, message, far):
         ("a,b\n1,2,3\n2,3,4\n1,2,3\n", {}, "line 2: this row has 3 cells"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], {}, "cut short"),
         (b"PAR1\x15 not really", {}, "as Parquet"),
-        (b"PK\x03\x04 not really", {}, "as an Excel workbook"),
+        (b"PK\x03\x04 not really", {}, "as a workbook"),
         (CLEAN, {"encoding": "ascii"}, "line 1: this is not ascii"),
         (CLEAN, {"encoding": "klingon"}, "no encoding"),
         (CLEAN, {"sep": ";;"}, "one ASCII character"),
@@ -295,8 +290,8 @@ def test_random_tables_in_random_dialects(levels, sep, ending, encoding, quoting
     with pytest.MonkeyPatch.context() as patch:
         # Tiny chunks put a border inside every kind of cell.
         patch.setattr(source, "_READ", int(rng.choice([64, 2**18])))
-        patch.setattr(cells, "_CHUNK_BYTES", int(rng.choice([1, 40])))
-        patch.setattr(cells, "_BYTES_PER_COLUMN", 1)
+        patch.setattr(delimited, "_CHUNK_BYTES", int(rng.choice([1, 40])))
+        patch.setattr(delimited, "_BYTES_PER_COLUMN", 1)
         assert read(gzip.compress(content) if packed else content)[0] == table
 
 

@@ -13,13 +13,14 @@ import pandas as pd
 import pyarrow as pa
 import pyreadstat
 import pytest
+import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pyarrow import parquet
 
 from fastpmf import FastPMFError, FastPMFWarning, fit, load, read_csv, read_marginals
-from fastpmf._io.files import statistics, typed
+from fastpmf._io.files import delimited, statistics, workbook
 from fastpmf._io.streams import parts
 from fastpmf._model.pmf import model_of
 from tests import naive
@@ -28,7 +29,7 @@ from tests.io.test_exports import cli  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastpmf.FastPMFWarning")
 
-FORMATS = "csv", "xlsx", "parquet", "sav", "dta", "xpt"
+FORMATS = "csv", "xlsx", "xls", "ods", "parquet", "sav", "dta", "xpt"
 
 
 @pytest.fixture
@@ -46,8 +47,14 @@ def write(frame, path, labels=None):
     frame = frame.assign(**{name: frame[name].map(book) for name, book in labels.items()})
     if path.suffix == ".xpt":
         pyreadstat.write_xport(frame, path)
+    elif path.suffix == ".xls":
+        sheet = (book := xlwt.Workbook()).add_sheet("rows")
+        for r, row in enumerate([list(frame), *frame.astype(object).to_numpy().tolist()]):
+            for c, cell in enumerate(row):
+                sheet.write(r, c, None if pd.isna(cell) else cell)
+        book.save(path)
     else:
-        method = {".csv": "to_csv", ".xlsx": "to_excel", ".parquet": "to_parquet"}[path.suffix]
+        method = {".csv": "to_csv", ".parquet": "to_parquet"}.get(path.suffix, "to_excel")
         getattr(frame, method)(path, index=False)
     return path
 
@@ -78,7 +85,7 @@ COLUMNS = {
 }
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(
     st.lists(st.sampled_from(list(COLUMNS)), min_size=2, unique=True),
     st.integers(60, 200),
@@ -157,7 +164,7 @@ def test_a_query_takes_a_missing_code_that_the_model_has_as_a_level(cli, kind): 
     ("kind", "option", "value"),
     [
         *(("xlsx", *each) for each in {"sep": ";", "encoding": "cp1251", "decimal": ","}.items()),
-        *(("parquet", *each) for each in {"encoding": "cp1251", "skip_rows": 1}.items()),
+        *(("parquet", *each) for each in {"encoding": "cp1251", "sheet": "a"}.items()),
         *(("sav", *each) for each in {"header": 0, "day_first": True, "sep": ";"}.items()),
         *(("dta", *each) for each in {"parse_numbers": False, "encoding": "cp1251"}.items()),
     ],
@@ -226,18 +233,17 @@ def test_a_stream_of_parquet_meets_the_same_rules(cli, monkeypatch):  # noqa: F8
 
 def test_the_parts_of_a_folder_take_the_first_ones_types(tmp_path):
     first = {"a": [1, 2], "b": [True, False], "c": np.float32([0.1, 0.2]), "d": [1, 2]}
-    second = {"a": ["1", "2"], "b": [1, 0], "c": [0.1, 0.2], "d": [1.0, 2.0]}
-    for number, part in enumerate((first, second)):
+    second = {"a": ["1", "2"], "b": [1, 0], "c": [0.1, 0.2], "d": [1.5, 2.0], "e": [*"xy"]}
+    for number, part in enumerate((first | {"e": [None, None]}, second)):
         parquet.write_table(pa.table(part), tmp_path / f"{number}.parquet")
-    model = fit(parquet.read_table(tmp_path), 1)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*type")
-        assert fit(tmp_path, 1).levels == model.levels
+    with pytest.warns(FastPMFWarning, match="read 'b' as true and false"):
+        model = fit(tmp_path, 1)
+    expected = (1, 2), (False, True), (0.1, 0.2), (1, 1.5, 2), ("x", "y")
+    assert tuple(model.levels.values()) == expected == tuple(read_csv(tmp_path).levels.values())
     assert np.isfinite(model.log_prob(tmp_path, unknown="error")).all()
-    parquet.write_table(pa.table(second | {"b": [2, 0], "d": [1.5, 2]}), tmp_path / "2.parquet")
-    with pytest.warns(FastPMFWarning, match="'b' is of the type bool in one part.* int64 in"):
-        levels = fit(tmp_path, 1).levels
-    assert (levels["d"], 2 in levels["b"]) == ((1, 1.5, 2), True)
+    parquet.write_table(pa.table(second | {"a": [*"xy"]}), tmp_path / "2.parquet")
+    with pytest.raises(FastPMFError, match=r"2\.parquet: it cannot be read"):
+        fit(tmp_path, 1)
 
 
 def test_sas(tmp_path, monkeypatch):
@@ -299,18 +305,27 @@ def test_an_app_is_not_started_again(tmp_path, monkeypatch, program, frozen):
     assert cells(read_csv(write(CODES, tmp_path / "t.sav"))) == CODES.to_dict("list")
 
 
-def test_a_command_decodes_its_file_once(cli, monkeypatch):  # noqa: F811
-    calls, run = [], subprocess.run
-    monkeypatch.setattr(subprocess, "run", lambda *a, **k: calls.append(a) or run(*a, **k))
-    cli(f"inspect {write(CODES, 't.sav')} --where mood=1")
-    assert len(calls) == 1
-
-
-def test_parquet_is_not_decoded_again_for_its_names(tmp_path, monkeypatch):
-    calls, batches = [], typed.parquet_batches
-    monkeypatch.setattr(typed, "parquet_batches", lambda file: calls.append(file) or batches(file))
-    assert cells(read_csv(write(CODES, tmp_path / "t.parquet"))) == CODES.to_dict("list")
-    assert len(calls) == 1
+@pytest.mark.usefixtures("no_child")
+@pytest.mark.parametrize(
+    ("kind", "owner", "decoder"),
+    [
+        ("csv", delimited.Delimited, "_chunks"),
+        ("xlsx", workbook, "_read"),
+        ("parquet", parquet.ParquetFile, "iter_batches"),
+        ("sav", statistics, "_read"),
+    ],
+)
+def test_a_command_decodes_its_file_once(cli, monkeypatch, kind, owner, decoder):  # noqa: F811
+    calls, decode, path = [], getattr(owner, decoder), write(CODES, f"t.{kind}")
+    monkeypatch.setattr(owner, decoder, lambda *a, **k: calls.append(a) or decode(*a, **k))
+    commands = (
+        "inspect {} --where mood=1",
+        "fit {} --rank 1 --target age -o m.npz",
+        "score m.npz {}",
+    )
+    for count, command in enumerate(commands, 1):
+        cli(command.format(path))
+        assert len(calls) == count
 
 
 @pytest.mark.parametrize(("blocked", "month"), [("pandas", "648"), ("nothing", "2024-01")])

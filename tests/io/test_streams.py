@@ -21,7 +21,7 @@ from fastpmf import (
     datasets,
     fit,
 )
-from fastpmf._io.files import cells
+from fastpmf._io.files import delimited
 from fastpmf._io.streams import parts, tally
 from fastpmf._rows import blocks
 from tests import naive
@@ -48,7 +48,7 @@ def start(frame):
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch, tmp_path):
     """Stream everything in many chunks, and check that no temporary file is left."""
-    for module, name in (parts, "LARGE_BYTES"), (parts, "LARGE_CELLS"), (cells, "_CHUNK_BYTES"):
+    for module, name in (parts, "LARGE_BYTES"), (parts, "LARGE_CELLS"), (delimited, "_CHUNK_BYTES"):
         monkeypatch.setattr(module, name, 0)
     for module, name in (parts, "_PART_CELLS"), (blocks, "CHUNK_CELLS"):
         monkeypatch.setattr(module, name, 9000)

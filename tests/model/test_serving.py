@@ -14,7 +14,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastpmf import FastPMFError, FastPMFWarning, JointPMF, Observations, datasets, fit
 from fastpmf._base import checks, threads
-from fastpmf._io.files import cells, sheet
+from fastpmf._io.files import delimited
+from fastpmf._io.files.file import File
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.source import Source
 from fastpmf._model.pmf import wrap
@@ -121,8 +122,7 @@ def test_a_containers_limits_are_honoured(monkeypatch):
 
     monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
     monkeypatch.setattr("joblib.cpu_count", lambda: 3)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(threads, "_quota", threads._quota.__wrapped__)
+    monkeypatch.setattr(threads, "_usable_cores", threads._usable_cores.__wrapped__)
     assert threads.count_threads(None) == 3
 
 
@@ -161,14 +161,14 @@ def test_rare_values_cost_half_a_cell(n_copies):
 
 
 def test_a_file_is_scored_in_parts_with_one_warning(rows, tmp_path, monkeypatch):
-    monkeypatch.setattr(cells, "_CHUNK_BYTES", 1)
-    monkeypatch.setattr(cells, "_BYTES_PER_COLUMN", 500)
-    monkeypatch.setattr(sheet, "_CHUNKS_PER_PART", 1)
+    monkeypatch.setattr(delimited, "_CHUNK_BYTES", 1)
+    monkeypatch.setattr(delimited, "_BYTES_PER_COLUMN", 500)
+    monkeypatch.setattr(delimited, "_CHUNKS_PER_PART", 1)
     frame = rows.to_table("pandas").add_prefix("q").assign(extra=1)
     model = fit(frame.drop(columns="extra"), 3)
     frame.loc[[5, 2995], "q0"] = [8, 9]
     frame.to_csv(tmp_path / "rows.csv", index=False)
-    assert len(list(sheet.Sheet(Source(tmp_path / "rows.csv"), FileOptions()).parts())) > 5
+    assert len(list(File(Source(tmp_path / "rows.csv"), FileOptions()).parts())) > 5
     with pytest.warns(FastPMFWarning, match="8, 9 in 'q0'") as caught:
         found = model.posterior(tmp_path / "rows.csv")
     assert len(caught) == 1

@@ -1,4 +1,4 @@
-"""Write pyarrow tables, one after another, as Parquet or as CSV."""
+"""Write pyarrow tables, one after another, as Parquet."""
 
 import shutil
 import tempfile
@@ -10,11 +10,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute, parquet
+from pyarrow import parquet
 
-from fastpmf._base.errors import InputError, listing
-from fastpmf._io.files.writer import quote, spell
-from fastpmf._io.tables.columns import Column, arrow_labels, as_column
+from fastpmf._io.files.parquet import conform
+from fastpmf._io.tables.columns import Column, arrow_labels, as_column, from_distinct
 from fastpmf._io.tables.pandas_metadata import with_pandas_metadata
 from fastpmf._schema.labels import Name
 
@@ -39,12 +38,15 @@ def categories(column: Column) -> Any:
     return pa.DictionaryArray.from_arrays(codes, pa.array(column.labels, pa.string()), ordered=True)
 
 
-def typed(texts: Column) -> Any:
+def typed(cells: Column) -> Any:
     """Make an array of a file's cells: of numbers if those are written back the same, else text."""
-    array = to_arrow(texts).cast(pa.string())
-    for kind in pa.null(), pa.int64(), pa.float64():
+    labels = [None if label == "" else label for label in cells.labels.tolist()]
+    array = to_arrow(from_distinct(labels, cells.index - np.int64(1)))
+    if array.type != pa.string():  # A workbook's cells have their types.
+        return array
+    for kind in pa.int64(), pa.float64():
         try:
-            numbers = pa.nulls(len(array)) if kind == pa.null() else array.cast(kind)
+            numbers = array.cast(kind)
         except pa.ArrowInvalid:
             continue
         if numbers.cast(pa.string()).equals(array):
@@ -71,7 +73,7 @@ def write_parquet(stream: BinaryIO, tables: Iterable[Any]) -> None:
             files = (parquet.ParquetFile(each) for each in pieces)
             groups = (file.read_row_group(n) for file in files for n in range(file.num_row_groups))
             pieces = [Path(folder, "whole")]
-            _write_piece(pieces[0], common, (_conform(group, common) for group in groups))
+            _write_piece(pieces[0], common, (conform(group, common, {}) for group in groups))
         with pieces[-1].open("rb") as whole:
             shutil.copyfileobj(whole, stream)
 
@@ -101,40 +103,12 @@ def _common_schema(schemas: list[Any]) -> Any:
     return pa.schema(fields)
 
 
-def _conform(table: Any, schema: Any) -> Any:
-    absent = pa.nulls(table.num_rows)
-    columns = [table[name] if name in table.column_names else absent for name in schema.names]
-    return pa.table(
-        [each.cast(kind) for each, kind in zip(columns, schema.types, strict=True)], schema=schema
-    )
+def as_columns(table: Any) -> dict[Name, Any]:
+    """Give a table's columns as labels that can be written as text, without pandas' index."""
 
+    def labels(array: Any) -> Any:
+        if pa.types.is_nested(array.type):
+            return [None if cell is None else str(cell) for cell in array.to_pylist()]
+        return array.cast(pa.string()).cast(pa.float64()) if array.type == pa.float32() else array
 
-def write_csv(stream: BinaryIO, tables: Iterable[Any]) -> None:
-    """Write tables as comma-separated UTF-8, under the first one's header."""
-    names = None
-    for table in tables:
-        if names is None:
-            names = [name for name in table.column_names if not name.startswith("__index_level_")]
-            stream.write(b",".join(map(_cell, names)) + b"\r\n")
-        if strays := set(names) ^ {
-            n for n in table.column_names if not n.startswith("__index_level_")
-        }:
-            raise InputError(
-                f"The parts differ in the columns {listing(strays)}, so they make no CSV file. "
-                "Give every part the same columns, or write Parquet."
-            )
-        lines = compute.binary_join_element_wise(*(_cells(table[name]) for name in names), b",")
-        # A row of one empty cell would be taken for a blank line.
-        stream.write(b"".join((line or b'""') + b"\r\n" for line in lines.to_pylist()))
-
-
-def _cells(array: Any) -> Any:
-    if pa.types.is_nested(array.type):
-        return pa.array(map(_cell, array.to_pylist()), pa.binary())
-    column = as_column(array, "output")
-    return pa.array([b"", *map(_cell, column.labels.tolist())], pa.binary()).take(column.index)
-
-
-def _cell(value: object) -> bytes:
-    text = spell(value) if value is None or isinstance(value, str) else str(value)
-    return quote(text.encode(errors="replace"), b",")
+    return {n: labels(table[n]) for n in table.column_names if not n.startswith("__index_level_")}

@@ -1,10 +1,13 @@
-"""A column's value labels and declared missing codes, as SPSS and Stata keep them."""
+"""What a file says of one column: its value labels, its missing codes and its type."""
 
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from fastpmf._base.checks import Ints
+from fastpmf._io.files.text import as_text
 from fastpmf._io.tables.columns import Column, from_distinct
 from fastpmf._schema.labels import Array, Label, is_number, key
 from fastpmf._schema.schema import Variable
@@ -15,17 +18,18 @@ _STRAY_SHARE = 0.05
 
 @dataclass(frozen=True)
 class Codebook:
-    """The label of each code that has one, and the codes that the file declares missing.
-
-    Stata keeps most numbers in `single` precision, in which 2.2 is 2.200000048.
-    """
+    """The label of each code that has one, and the codes that the file declares missing."""
 
     labels: Mapping[Label, str] = field(default_factory=dict)
     missing: tuple[Label, ...] = ()
+    # Whether its numbers only name things, and whether they are kept in single precision.
+    nominal: bool = False
     single: bool = False
+    # What its text may stand for: "numbers" and "dates". Typed formats say that text is text.
+    parsed: tuple[str, ...] = ()
 
-    def as_typed(self, codes: Column, variable: Variable | None) -> Column:
-        """Give numbers the decimals that were typed, unless a model has them as they are stored."""
+    def as_typed(self, codes: Array, variable: Variable | None = None) -> Array:
+        """Make 2.2 of single precision's 2.200000048, unless a model has the stored numbers."""
         if not self.single:
             return codes
         if variable is not None and variable.numeric:
@@ -33,22 +37,21 @@ class Codebook:
             with np.errstate(over="ignore"):
                 if ((known.astype(np.float32) == known) & (_shortest(known) != known)).any():
                     return codes
-        labels = codes.labels.copy()
-        are_floats = np.array([isinstance(code, float) for code in labels.tolist()], bool)
-        labels[are_floats] = _shortest(labels[are_floats]).tolist()
-        return replace(codes, labels=labels)
+        if codes.dtype != object:
+            return _shortest(codes) if codes.dtype.kind == "f" else codes
+        codes, are_floats = codes.copy(), np.array([isinstance(x, float) for x in codes], bool)
+        codes[are_floats] = _shortest(codes[are_floats]).tolist()
+        return codes
 
-    def names_the_levels(self, codes: Column) -> bool:
+    def names_the_levels(self, codes: Array, sizes: Ints) -> bool:
         """Return whether this lists a column's answers, and does not just mark a few numbers.
 
         A scale with labels only at its ends, or an age with one for 99, stays numbers. A stray
         code among labelled ones changes nothing.
         """
-        if not self.labels:
-            return False
-        counts = dict(zip(codes.labels.tolist(), codes.counts().tolist(), strict=True))
+        counts = dict(zip(codes.tolist(), sizes.tolist(), strict=True)) if self.labels else {}
         found = [self.labels[code] for code in counts if code in self.labels]
-        if not found or len(set(found)) < len(found):
+        if not found or (len(set(found)) < len(found) and not self.nominal):
             return False
         if not (strays := [code for code in counts if code not in self.labels]):
             return True
@@ -62,34 +65,32 @@ class Codebook:
         first_two = sorted(filter(is_number, named))[:2]
         return not any(is_number(code) and 0 < code < max(first_two, default=0) for code in strays)
 
-    def is_known_by_label(self, variable: Variable, codes: Column) -> bool:
+    def is_known_by_label(self, variable: Variable, codes: Array, sizes: Ints) -> bool:
         """Return whether a model has this column's labels as its levels, and not its codes."""
         if not self.labels or (variable.labels and variable.numeric):
             return False
         levels = set(map(key, variable.labels))
-        n_by_code = sum(code in levels for code in self.labels)
-        n_by_label = sum(label in levels for label in self.labels.values())
-        return n_by_label > n_by_code if n_by_label != n_by_code else self.names_the_levels(codes)
+        lead = sum((label in levels) - (code in levels) for code, label in self.labels.items())
+        return lead > 0 if lead else self.names_the_levels(codes, sizes)
 
-    def with_strays(self, codes: Column, known: Mapping[Label, Label]) -> "Codebook":
-        """Label every other code: as it is `known` from a model, or else as it is written."""
-        strays = (code for code in codes.labels.tolist() if code not in self.labels)
-        added = {code: str(known.get(code, _as_text(code))) for code in strays}
-        return replace(self, labels={**added, **self.labels})
+    def texts(self, codes: Array, known: Mapping[Label, Label]) -> dict[Label, str]:
+        """Label every code. A stray one is as it is `known` from a model, or as it is written."""
+        strays = {code: str(known.get(code, as_text(code))) for code in codes.tolist()}
+        # Two codes that are both "Other" are still two answers.
+        uses = Counter(self.labels.values() if self.nominal else ())
+        return strays | {c: f"{x} ({c})" if uses[x] > 1 else x for c, x in self.labels.items()}
 
-    def labelled(self, codes: Column) -> Column:
-        """Put each code's label in its place, in the order of the codes."""
-        labels = [self.labels[code] for code in codes.labels.tolist()]
-        return from_distinct(labels, codes.index - np.int64(1), categorical=True, ordered=True)
+    def labelled(self, codes: Array, known: Mapping[Label, Label]) -> Column:
+        """Give a row to each code, with its label. The labels are in the order of the codes."""
+        labels = list(map(self.texts(codes, known).get, codes.tolist()))
+        return from_distinct(labels, np.arange(len(codes)), categorical=True, ordered=True)
 
 
 def _shortest(numbers: Array) -> Array:
-    return numbers.astype(np.float32).astype(str).astype(np.float64)
+    import pyarrow as pa
+
+    return np.array(pa.array(numbers.astype(np.float32)).cast(pa.string()).cast(pa.float64()))
 
 
 def _is_plain(code: Label) -> bool:
     return isinstance(code, int | str) or (isinstance(code, float) and np.isfinite(code))
-
-
-def _as_text(code: Label) -> str:
-    return f"{code:.15g}" if isinstance(code, float) else str(code)

@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
+from fastpmf._io.files.file import File
+from fastpmf._io.files.format import with_whole_numbers
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.reader import naming
-from fastpmf._io.files.sheet import Sheet
+from fastpmf._io.files.records import count_lines
 from fastpmf._io.files.source import Source
 from fastpmf._io.files.text import MARKERS
-from fastpmf._io.files.typed import TypedFile
-from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.tables import Table
-from fastpmf._schema.labels import Name, label_array
+from fastpmf._schema.labels import Name
 
 
 class CountFile(NamedTuple):
@@ -27,24 +27,15 @@ class CountFile(NamedTuple):
 @contextmanager
 def open_counts(source: Source, options: FileOptions) -> Iterator[CountFile]:
     """Do as `open_table` does, but keep as labels all that a file of rows would take for gaps."""
-    options = replace(options, not_missing=MARKERS - {""}, tick_boxes=False)
-    file: Sheet | TypedFile
     with naming(source.name):
-        if source.is_typed:
-            file = TypedFile(source, options, keep_declared=True)
-            typed = file.table()
-            yield CountFile(replace(typed, values=lambda name: _as_whole(typed.column(name))))
-        else:
-            file = Sheet(source, options)
-            table = file.table()
-            unnamed = file.layout.unnamed if table.named else frozenset()
-            yield CountFile(table, file.first_line(table.n_rows), unnamed)
+        file = File(source, replace(options, not_missing=MARKERS - {""}))
+        books, layout = file.format.books, file.format.layout
+        books |= {name: replace(book, missing=()) for name, book in books.items()}
+        read = file.table(plain=file.names)
+        # Gaps force floats on whole numbers.
+        table = replace(read, values=lambda name: with_whole_numbers(read.column(name)))
+        first = 1 + count_lines(layout.top) if layout else 0
+        follow_on = first and file.format.last_line == first + table.n_rows - 1
+        unnamed = layout.unnamed if layout and table.named else frozenset()
+        yield CountFile(table, first if follow_on else None, unnamed)
         file.report(without=("missing", "multi"))
-
-
-def _as_whole(column: Column) -> Column:
-    """Undo the floats that gaps force on whole numbers."""
-    labels = column.labels.tolist()
-    if all(isinstance(label, float) and label.is_integer() for label in labels):
-        return replace(column, labels=label_array([int(label) for label in labels]))
-    return column

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from fastpmf._base.errors import listing, see
 from fastpmf._io.files.text import MARKERS, is_numeral
@@ -57,10 +57,10 @@ def is_surely_data(row: list[str], is_bare: bool) -> bool:
 def looks_like_units(rows: list[list[str]]) -> bool:
     """Return whether the first row has text over columns of numbers, and no answer."""
     kinds = _kinds(rows[0], rows[1:]) if len(rows) > 5 else Counter()
-    return kinds["text over numbers"] > 0 and not kinds["native"] + kinds["only label"]
+    return kinds["text over numbers"] > 0 and set(kinds) <= {"text over numbers", "foreign"}
 
 
-def looks_like_totals(row: list[str]) -> bool:
+def looks_like_totals(row: Iterable[str]) -> bool:
     """Return whether a row begins with a word such as "Total"."""
     return _TOTAL.fullmatch(next(filter(None, row), "")) is not None
 

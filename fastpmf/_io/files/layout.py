@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, permutations
 
 from fastpmf._base.errors import counted, listing, see
@@ -41,8 +41,11 @@ class Layout:
     header_in_doubt: bool = False
 
 
-def find_layout(source: Source, options: FileOptions, known: Collection[str] = ()) -> Layout:
-    """Read a file's head. `known` names, from a model, settle what a few rows cannot."""
+def find_layout(
+    source: Source, options: FileOptions, known: Mapping[str, Name] | None = None
+) -> Layout:
+    """Read a file's head. A model's `known` names, by their text, settle what a few rows cannot."""
+    known = known or {}
     head, final = _read_head(source)
     hint = re.match(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', head, re.IGNORECASE)
     at = hint.end() if hint else 0
@@ -73,6 +76,8 @@ def find_layout(source: Source, options: FileOptions, known: Collection[str] = (
     notes = [f"skipped {counted(first, 'line')} above the header"] if first else []
 
     top, body = rows[first], [row for row in rows[first + 1 :] if len(row) == width]
+    if options.header is None and [*known.values()] == [*range(width)] and top != [*known]:
+        return find_layout(source, replace(options, header=0))  # As the model's file had none.
     is_new = not any(cell in known for cell in top)
     in_doubt = options.header is None and is_new and headers.looks_like_data(top, body)
     is_data = in_doubt and len(top) == width and headers.is_surely_data(top, len(sep) > 1)
@@ -96,7 +101,9 @@ def find_layout(source: Source, options: FileOptions, known: Collection[str] = (
         said.append(f"the first row looks like data, but is read as the header ({see('header')})")
     elif options.header is None and depth == 1 and headers.looks_like_units(body):
         line = 1 + count_lines(head[: records[first + 1].start])
-        said.append(f"line {line} looks like units, but is read as a row ({see('header')})")
+        said.append(f"skipped the units in line {line} ({see('header')})")
+        depth = 2
+    names = tuple(known.get(name, name) for name in names)
     header = tuple(records[first : first + depth])
     everything_above = head[: header[-1].end]
     return Layout(sep, names, unnamed, header, everything_above, (*notes, *said), surplus, in_doubt)
@@ -191,15 +198,15 @@ def _check_one_separator(
         n_marks = top[0].count(inner.decode())
         if not n_marks or any(top[1:]) or any(len(row) != len(top) for row in rows):
             continue
-        counts = ["".join(row).count(inner.decode()) for row in rows]
+        counts = [_QUOTED.sub(b"", "".join(row).encode()).count(inner) for row in rows]
         if min(counts) < n_marks or counts.count(n_marks) < len(rows) / 2:
             continue
         # A row that held none of the wrong separator is whole in its first cell.
         if len(top) > 1:
-            has_whole_rows = any(not any(row[1:]) for row in rows)
+            is_mixed = n_marks > 1 or any(not any(row[1:]) for row in rows)
         else:
-            has_whole_rows = n_marks > 1 and all(_QUOTED.fullmatch(r.cells[0]) for r in records[1:])
-        if has_whole_rows:
+            is_mixed = n_marks > 1 and all(_QUOTED.fullmatch(r.cells[0]) for r in records[1:])
+        if is_mixed:
             raise source.error(
                 f"it mixes two separators. Its columns are parted by {inner.decode()!r}, but a "
                 "spreadsheet seems to have opened it with another, and saved it so. Use the "

@@ -38,10 +38,13 @@ class LevelRules:
         kept = Codes.given(self._options.not_missing, name)
         return {marker for marker in MARKERS if marker not in kept} if kept.texts else MARKERS
 
-    def find_markers(self, name: Name, texts: Iterable[str]) -> list[str]:
+    def find_markers(self, name: Name, texts: Iterable[str], na_is_a_code: bool) -> list[str]:
         """Return the texts that are markers, and note them."""
         markers = self.markers(name)
         found = [text for text in texts if text.casefold() in markers]
+        if na_is_a_code and "NA" in found:
+            self.note("kept 'NA' as one of the codes of", name, f" ({see('missing')})")
+            found = [text for text in found if text != "NA"]
         for text in filter(None, found):
             self._markers[text] = self._marked[name] = None
         return found

@@ -19,7 +19,7 @@ class Codes:
         self._folded = {text.casefold() for text in self.texts}
         found = (float(t) if t.lstrip("-") == "inf" else whole_or_point(t) for t in self._folded)
         self._numbers = {number for number in found if number is not None}
-        # A column of single precision holds -9.9 only roughly.
+        # A model may have single precision's numbers, which hold -9.9 only roughly.
         self._numbers |= {float(np.float32(x)) for x in self._numbers if abs(x) < 1e7}
 
     @classmethod

@@ -31,6 +31,7 @@ class FileOptions:
     dropout_gaps: bool = False
     multi: Sequence[Name] = ()
     n_threads: int | None = field(default=None, compare=False)
+    sheet: str | None = None
 
     def __post_init__(self) -> None:
         sep = self.sep
@@ -45,6 +46,8 @@ class FileOptions:
             )
         if isinstance(self.multi, str):
             raise InputTypeError(f"multi must be a sequence of names, as in [{self.multi!r}].")
+        if not isinstance(self.sheet, str | None):
+            raise InputTypeError(f"sheet must be a sheet's name, not {self.sheet!r}.")
         if self.skip_rows is not None:
             check_integer("skip_rows", self.skip_rows, 0)
         if self.decimal is not None:

@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import Any
 
 from fastpmf._base.errors import FastPMFError, InputError
+from fastpmf._io.files.file import File
 from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.sheet import Sheet
 from fastpmf._io.files.source import Source, as_source
 from fastpmf._io.files.ticks import with_dropout_gaps
-from fastpmf._io.files.typed import TypedFile
 from fastpmf._io.tables.choices import split_choices
 from fastpmf._io.tables.domains import only_rows
 from fastpmf._io.tables.encode import Rules, column_weights
+from fastpmf._io.tables.entries import long_table
 from fastpmf._io.tables.lookup import find_name, find_names
 from fastpmf._io.tables.observations import Observations, observe
 from fastpmf._io.tables.tables import Table
@@ -35,6 +35,7 @@ def read_csv(
     levels: Any = None,
     missing: Any = None,
     not_missing: Any = None,
+    sheet: str | None = None,
     sep: str | None = None,
     encoding: str | None = None,
     header: int | None = None,
@@ -61,7 +62,7 @@ def read_csv(
     Parameters
     ----------
     path : path or open file
-        The file, which may be gzipped.
+        The file, which may be gzipped, or a folder of Parquet.
     columns : sequence of names, optional
         The columns to use; all by default. Here and in `drop`, `weight`, `long` and `multi`, a
         name's beginning will do if it is unique. "Q1..Q5" is a range of columns.
@@ -71,7 +72,7 @@ def read_csv(
         A column of row weights, as `fit` takes them, which is then not a variable.
     long : three names, optional
         For one cell per line: the columns of the row id, the variable and the value. It cannot go
-        with `columns`, `drop`, `weight` or `multi`, and the reader then bins no numbers.
+        with `columns`, `drop`, `weight` or `multi`, and numbers are binned only as `bins` says.
     multi : sequence of names, default ()
         Columns that list several options to a cell. Each becomes one yes/no variable per option.
     duplicates : {"error", "last", "warn"}, default "error"
@@ -83,12 +84,14 @@ def read_csv(
         More codes that mean a gap, such as 99: one list for all columns, or lists by name. In a
         column with value labels, a code or its label will do.
     not_missing : sequence or mapping, optional
-        Markers that are answers and not gaps, such as "NA" or a code that an SPSS file declares
-        missing: one list, or lists by name.
+        Markers that are answers and not gaps, such as "NA", a word among numbers, or a code that
+        an SPSS file declares missing: one list, or lists by name.
+    sheet : str, optional
+        The name of a workbook's sheet; by default, the first visible one.
     sep : str, optional
         What lies between cells: a character, "::" or "spaces".
     encoding : str, optional
-        The file's encoding. UTF-8, UTF-16, UTF-32 and Windows-1252 are detected; name any other.
+        The file's encoding, such as "cp1251".
     header : {0, 1, 2}, optional
         The number of header rows. With 0 or False, the columns are called 0, 1, ...
     skip_rows : int, optional
@@ -175,24 +178,30 @@ def read_observations(
         )
     # A column that only describes the classes may be a tick box, as an item may.
     plain = [weight, *(name for name, use in rules.aside.items() if use in ("design", "domain"))]
-    with open_table(file, options, plain=plain, ticks=long is None) as whole:
+    options = replace(options, tick_boxes=options.tick_boxes and long is None)
+    with open_file(file, options) as opened:
+        whole = opened.table([*plain, *find_names((long or ())[:2], opened.names)])
         table = whole if only is None else only_rows(only, whole)
         weight = find_name(weight, table.names)
         if long is not None:
             long = [find_name(name, table.names) for name in long]
             table.require(long, "long")
-            cells = map(table.column, long)
-            return Observations.from_long(*cells, levels=rules.levels, duplicates=duplicates)
+            cells = list(map(table.column, long))
+            if rules.binning.bins is None:
+                return Observations.from_long(*cells, levels=rules.levels, duplicates=duplicates)
+            rules = replace(rules, bin_numbers=not rules.binning.named, drop_identifiers=False)
+            return Observations(observe(long_table(cells, duplicates), rules))
         table.require([] if weight is None else [weight], "weight")
         rules.check_aside(table)
         dropped = [*check_names(drop), *([] if weight is None else [weight])]
         chosen = choose_columns(table, columns, dropped, list(rules.aside))
-        multi = find_names(options.multi, table.names)
+        multi = dict.fromkeys([*find_names(options.multi, table.names), *opened.format.lists])
         table.require(multi, "multi")
         weights = None if weight is None else column_weights(table, weight)
         chosen = with_dropout_gaps(chosen) if options.dropout_gaps else chosen
         split = split_choices(chosen, [n for n in multi if n in chosen.names])
         data = replace(observe(split, rules, weights), weight_column=weight)
+        opened.rules.note_dropouts(whole)
     # A file without names is matched by position, so its unused columns still count.
     schema = data.schema if table.named else Schema(data.schema, table.names)
     return Observations(replace(data, schema=schema))
@@ -213,14 +222,20 @@ def choose_columns(
 def column_names(source: Source, options: FileOptions) -> tuple[Name, ...]:
     """Read no more of a file than its names take."""
     with naming(source.name):
-        return open_file(source, options).names
+        return File(source, options).names
 
 
-def open_file(
-    source: Source, options: FileOptions, schema: Schema | None = None
-) -> Sheet | TypedFile:
-    """Open a file of any format. With a `schema`, it is read as that model's file was."""
-    return (TypedFile if source.is_typed else Sheet)(source, options, schema)
+@contextmanager
+def open_file(file: Any, options: FileOptions, schema: Schema | None = None) -> Iterator[File]:
+    """Yield a file, open. Errors in the block name it, and the block's end reports the changes."""
+    source = file.source if isinstance(file, File) else as_source(file, options.encoding)
+    with naming(source.name):
+        opened = file if isinstance(file, File) else File(source, options, schema)
+        for what in "missing", "not_missing":
+            if isinstance(option := getattr(options, what), Mapping):
+                Table(opened.names, 0, list).require(option, what)
+        yield opened
+        opened.report()
 
 
 @contextmanager
@@ -231,19 +246,12 @@ def open_table(
     plain: Collection[Name] = (),
     ticks: bool = True,
 ) -> Iterator[Table]:
-    """Yield a file's table. Errors in the block name the file, and its end reports the changes."""
-    options = options or FileOptions()
-    options = replace(options, tick_boxes=options.tick_boxes and ticks)
-    source = as_source(file, options.encoding)
-    with naming(source.name):
-        opened = open_file(source, options, schema)
-        table = opened.table(plain)
-        for what in "missing", "not_missing":
-            if isinstance(option := getattr(options, what), Mapping):
-                table.require(option, what)
-        yield table
+    """Do as `open_file` does, and yield its table. Without `ticks`, every column is `plain`."""
+    with open_file(file, options or FileOptions(), schema) as opened:
+        table = opened.table(plain if ticks else opened.names)
+        # A model splits its own lists.
+        yield split_choices(table, () if schema else opened.format.lists)
         opened.rules.note_dropouts(table)
-        opened.report()
 
 
 @contextmanager

@@ -1,15 +1,12 @@
 """A file's bytes: as they are stored, or unpacked and as UTF-8."""
 
 import codecs
-import gzip
 import io
 import os
 import re
-import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from functools import cached_property
-from itertools import repeat, takewhile
+from contextlib import closing, contextmanager
+from itertools import chain, repeat, takewhile
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
@@ -24,8 +21,9 @@ _READ = 2**18
 # How files of each kind begin. Parquet's own four letters may also begin a header.
 _FORMATS = {
     "parquet": rb"PAR1[\0-\x08\x10-\x1f]",
-    "xlsx": rb"PK\x03\x04",
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "spss": rb"\$FL[23]@",
+    "portable": rb"(?s).{456,480}SPSSPORT",
     "stata": rb"<stata_dta>|[h-s][\x01\x02]\x01",
     "sas": rb"\0{12}\xc2\xea\x81\x60",
     "xport": rb"HEADER RECORD\*{7}LIB",
@@ -35,15 +33,18 @@ Result = TypeVar("Result")
 
 
 class Source:
-    """A path or an open file that can be read again and again."""
+    """A path or an open file that can be read again and again, or a `folder` of Parquet."""
 
     def __init__(self, file: Any, encoding: str | None = None, name: str | None = None) -> None:
         self._path: Path | None = None
+        self.folder: Path | None = None
         self._data = b""
         if isinstance(file, str | os.PathLike):
             self.name = name or os.fspath(file)
             if Path(file).is_file():
                 self._path = Path(file)
+            elif os.fspath(file) and Path(file).is_dir():
+                self.folder = Path(file)
             else:  # A pipe can be read only once, and anything else raises here.
                 with Path(file).open("rb") as stream:
                     self._data = _read_all(stream, self.name)
@@ -54,38 +55,38 @@ class Source:
         else:
             raise InputTypeError(f"Give a path or an open file, not a {type(file).__name__}.")
         self.given_encoding = encoding
-        self._converted: dict[Callable[[Source], Any], Any] = {}
+        self._encoding: Encoding | None = None
+        self._converted: dict[tuple[Any, ...], Any] = {}
         with self._stored() as stream:
             self.compressed = stream.read(2) == b"\x1f\x8b"
         with closing(self._unpacked()) as blocks:
-            start = next(blocks, b"")
-        self.format = next((k for k, how in _FORMATS.items() if re.match(how, start)), "text")
+            self.start = next(blocks, b"")
+        found = (kind for kind, how in _FORMATS.items() if re.match(how, self.start))
+        self.format = "parquet" if self.folder else next(found, "text")
 
     @property
-    def is_typed(self) -> bool:
-        """Whether the file's columns have types of their own, and are not text to be parsed."""
-        return self.format not in ("text", "xlsx")
-
-    @cached_property
     def encoding(self) -> Encoding:
-        """The encoding of a file of text."""
-        found = find_encoding(self._unpacked(), self.given_encoding)
-        if found is None:
-            raise self.error(
-                "this is binary data, or text in neither a UTF nor Windows-1252. Save it as CSV "
-                f"in UTF-8, or {see('encoding')}."
-            )
-        return found
+        """The encoding of a file of text, which is read as far as it takes to tell."""
+        if self._encoding is None:
+            any(self._encoding for _ in self._text())
+        self._encoding = self._encoding or Encoding("utf-8")
+        return self._encoding
+
+    @property
+    def guessed_encoding(self) -> str | None:
+        """The encoding of what has been read, if it was not given and is no UTF."""
+        name = self._encoding.name if self._encoding and not self.given_encoding else "utf"
+        return None if name.lower().startswith("utf") else name
 
     def open(self) -> BinaryIO:
         """Open the file's bytes. A gzipped one is unpacked into memory, so that it can seek."""
         return io.BytesIO(self.converted(Source._whole)) if self.compressed else self._stored()
 
-    def converted(self, convert: Callable[["Source"], Result]) -> Result:
+    def converted(self, convert: Callable[..., Result], *arguments: Any) -> Result:
         """Convert the whole file, once for all that read it."""
-        if convert not in self._converted:
-            self._converted[convert] = convert(self)
-        return cast(Result, self._converted[convert])
+        if (call := (convert, *arguments)) not in self._converted:
+            self._converted[call] = convert(self, *arguments)
+        return cast(Result, self._converted[call])
 
     def _whole(self) -> bytes:
         return _joined(self._unpacked(), self.name, "Unpack it first.")
@@ -100,12 +101,27 @@ class Source:
             skip = max(0, skip - len(block))
 
     def _text(self) -> Iterator[bytes]:
-        name, mark = self.encoding
-        decoder, skip, n_bytes = codecs.getincrementaldecoder(name)(), len(mark), 0
+        blocks, n_bytes = self._unpacked(), 0
+        for first in blocks:
+            # Plain ASCII says nothing of the encoding, and is UTF-8 already.
+            if self.given_encoding or not first.isascii() or b"\0" in first:
+                break
+            n_bytes += len(first)
+            yield first
+        else:
+            return
+        second = next(blocks, b"")
+        found = self._encoding or find_encoding(first + second, not second, self.given_encoding)
+        if found is None:
+            raise self.error(
+                f"this is binary data, not text. Save it as CSV in UTF-8, or {see('encoding')}."
+            )
+        self._encoding = name, mark = found
+        decoder, n_bytes = codecs.getincrementaldecoder(name)(), n_bytes + len(mark)
         try:
-            for block in self._unpacked():
-                yield decoder.decode(block[skip:]).encode()
-                skip, n_bytes = 0, n_bytes + len(block)
+            for block in chain([first[len(mark) :], second], blocks):
+                yield decoder.decode(block).encode()
+                n_bytes += len(block)
             yield decoder.decode(b"", final=True).encode()
         except UnicodeError as error:
             raise self.error(
@@ -138,30 +154,28 @@ class Source:
         """Turn a library's failure to parse this file into our error."""
         try:
             yield
-        except (FastPMFError, Warning):
+        except (FastPMFError, Warning, KeyboardInterrupt, SystemExit, GeneratorExit):
             raise
-        except Exception as error:  # Damage surfaces as errors of every type from these parsers.
+        except BaseException as error:  # Damage surfaces as errors of every type, Rust's panic too.
             cause = " ".join(str(error).split()) or type(error).__name__
             raise self.error(f"it cannot be read as {kind} ({cause}). {remedy}") from None
 
     def _unpacked(self) -> Generator[bytes]:
-        with ExitStack() as stack:
-            stored = stack.enter_context(self._stored())
-            stream = stack.enter_context(gzip.open(stored)) if self.compressed else stored
-            size = 0
-            try:
+        with self._stored() as stored:
+            if not self.compressed:
+                yield from iter(lambda: stored.read(_READ), b"")
+                return
+            import pyarrow as pa
+
+            stream, size = pa.input_stream(pa.PythonFile(stored, "r"), compression="gzip"), 0
+            with self.reading("gzip, and may be cut short", "Copy it again."):
                 while block := stream.read(_READ):
-                    size += len(block)
-                    if size > max(FREE_BYTES, MAX_EXPANSION * stored.tell()):
+                    if (size := size + len(block)) > max(FREE_BYTES, MAX_EXPANSION * stored.tell()):
                         raise self.error(
                             f"it unpacks to over {MAX_EXPANSION} times its size, the limit. "
                             "If it is really a table, unpack it first."
                         )
                     yield block
-            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-                raise self.error(
-                    f"the gzip data is cut short or damaged ({error}). Copy it again."
-                ) from None
 
 
 def as_source(file: Any, encoding: str | None = None) -> Source:

@@ -4,6 +4,7 @@ import datetime as dt
 import math
 import re
 import unicodedata
+from collections.abc import Collection
 from typing import TypeAlias
 
 Number: TypeAlias = int | float
@@ -37,6 +38,12 @@ _NAMED = [
     for first, second in ((_DAY, _MONTH), (_MONTH, _DAY))
 ]
 _MONTHS = "january february march april may june july august september october november december"
+
+
+def as_text(value: object) -> str:
+    """Write a value as a sheet shows it: 3.0 is 3."""
+    is_whole = isinstance(value, float) and value.is_integer()
+    return f"{value:.0f}" if is_whole else str(value)
 
 
 def clean(text: str) -> str:
@@ -110,6 +117,22 @@ def read_date(text: str) -> tuple[dt.date | None, dt.date | None]:
                 if name.startswith(match["month"].lower()):
                     return (_date(match["year"], month, int(match["day"])),) * 2
     return None, None
+
+
+def read_dates(
+    texts: Collection[str], day_first: bool | None, earlier: bool | None = None
+) -> tuple[dict[str, dt.date], bool | None]:
+    """Read the texts that are dates, but for those whose day and month stay ambiguous."""
+    readings = list(map(read_date, texts))
+    orders = {month is None for day, month in readings if (day is None) != (month is None)}
+    if day_first is None and len(orders) < 2:
+        day_first = orders.pop() if orders else earlier
+    dates = {}
+    for text, (day, month) in zip(texts, readings, strict=True):
+        settled = day_first is not None or day == month or None in (day, month)
+        if settled and (date := (day or month) if day_first else (month or day)):
+            dates[text] = date
+    return dates, day_first
 
 
 def _date(year: str, month: int, day: int) -> dt.date | None:

@@ -2,7 +2,6 @@
 
 import itertools
 import mmap
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.errors import FastPMFError, InputError, InputTypeError
+from fastpmf._io.files.file import File
 from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.reader import naming, open_file
-from fastpmf._io.files.sheet import Sheet
+from fastpmf._io.files.reader import open_file
 from fastpmf._io.files.source import Source
-from fastpmf._io.files.typed import TypedFile
 from fastpmf._io.tables.tables import is_path, is_sparse
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
@@ -77,14 +75,7 @@ def read_parts(data: Any) -> Iterator[tuple[str, Any]]:
         return _mapped_parts(data)
     if callable(data):
         return _made_parts(data)
-    return ((part.name, part.table) for part in TypedFile(Path(data), FileOptions()).raw_parts())
-
-
-def open_path(path: Any, options: FileOptions, schema: Schema | None = None) -> Sheet | TypedFile:
-    """Open a file or a folder."""
-    if Path(path).is_dir():
-        return TypedFile(Path(path), options, schema)
-    return open_file(Source(path, options.encoding), options, schema)
+    return (batch[:2] for batch in File(Source(data), FileOptions()).batches())
 
 
 def is_streamed(data: Any) -> bool:
@@ -97,10 +88,8 @@ def query_parts(data: Any, schema: Schema) -> Iterator[tuple[str, Any]]:
     if not is_path(data):
         yield from read_parts(data)
         return
-    with naming(os.fspath(data)):
-        file = open_path(data, FileOptions(), schema)
-        yield from ((part.name, part.table) for part in file.parts())
-    file.report()
+    with open_file(data, FileOptions(), schema) as file:
+        yield from ((batch.name, table) for batch, table in file.parts())
 
 
 def _mapped_parts(array: Any) -> Iterator[tuple[str, Any]]:

@@ -265,6 +265,12 @@ def from_arrow(array: Any, name: Name) -> Column:
     if getattr(array.type, "extension_name", "").startswith("pandas."):
         return from_pandas(array.to_pandas(), name)
     if pa.types.is_dictionary(array.type):
+        if isinstance(array, pa.ChunkedArray) and any(
+            x.dictionary.null_count for x in array.chunks
+        ):
+            # Arrow cannot join dictionaries that hold a null.
+            plain_array = array.cast(array.type.value_type)
+            return replace(from_arrow(plain_array, name), categorical=True)
         # Each chunk's labels may fill narrow indices, which all of them together would overflow.
         array = array.cast(pa.dictionary(pa.int32(), array.type.value_type, array.type.ordered))
     if isinstance(array, pa.ChunkedArray):
@@ -273,9 +279,10 @@ def from_arrow(array: Any, name: Name) -> Column:
         if not array.null_count:
             return from_array(array.to_numpy(), name)
         gaps = array.is_null().to_numpy(zero_copy_only=False)
+        if pa.types.is_floating(array.type):  # Old Arrow cannot fill the nulls of float16.
+            return from_array(array.to_numpy(zero_copy_only=False), name, gaps)
         return from_array(array.fill_null(0).to_numpy(), name, gaps)
-    if pa.types.is_struct(array.type) and [each.name for each in array.type] == ["left", "right"]:
-        # These are pandas' intervals, where pandas is absent.
+    if is_interval(array.type):
         return from_objects((ends and (*ends.values(),) for ends in array.to_pylist()), name)
     categorical = pa.types.is_dictionary(array.type)
     try:
@@ -286,6 +293,11 @@ def from_arrow(array: Any, name: Name) -> Column:
     codes = codes.fill_null(-1) if codes.null_count else codes
     labels, ordered = _to_python(encoded.dictionary), encoded.type.ordered
     return from_distinct(labels, codes.to_numpy(), categorical=categorical, ordered=ordered)
+
+
+def is_interval(kind: Any) -> bool:
+    """Return whether an Arrow type holds pandas' intervals, as it does where pandas is absent."""
+    return [kind.field(n).name for n in range(kind.num_fields)] == ["left", "right"]
 
 
 def _to_python(array: Any) -> Any:
@@ -305,10 +317,16 @@ def arrow_labels(labels: Array) -> Any:
     """Make an Arrow array of labels, of the type that they suggest."""
     import pyarrow as pa
 
+    values, kind = labels.tolist(), None
+    # Arrow would cut pandas' nanoseconds.
+    if labels.dtype == object and any(getattr(value, "nanosecond", 0) for value in values):
+        kind = pa.timestamp("ns", values[0].tzinfo)
+    elif labels.dtype == object and any(getattr(value, "nanoseconds", 0) for value in values):
+        kind = pa.duration("ns")
     try:
-        return pa.array(labels.tolist())
+        return pa.array(values, kind)
     except OverflowError:  # Arrow takes all whole numbers to be signed.
-        return pa.array(labels.tolist(), pa.uint64())
+        return pa.array(values, pa.uint64())
 
 
 def as_column(values: Any, name: Name) -> Column:

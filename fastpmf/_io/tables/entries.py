@@ -1,12 +1,13 @@
 """Encode data that lists its observed cells: long tables, sparse matrices and raw codes."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Ints, check_choice
+from fastpmf._base.checks import Ints, check_choice, check_memory
 from fastpmf._base.errors import InputError, InputTypeError, warn
 from fastpmf._io.tables.columns import Column, from_array
 from fastpmf._io.tables.encode import Rules, check_shape, known_positions, undeclared
@@ -20,6 +21,26 @@ def encode_long(
     rows: Any, variables: Any, values: Any, rules: Rules, duplicates: str
 ) -> tuple[Schema, Block, Array]:
     """Encode three parallel sequences. Also return the sorted row ids."""
+    row_ids, names, rows, variables, cells = _entries(rows, variables, values, duplicates)
+    return *_encode(names, len(row_ids), rows, variables, cells, rules), row_ids
+
+
+def long_table(columns: Sequence[Column], duplicates: str) -> Table:
+    """Give each variable of three parallel columns a column of its own, as binning needs."""
+    row_ids, names, rows, variables, cells = _entries(
+        columns[0], columns[1], columns[2], duplicates
+    )
+    check_memory(6 * len(row_ids) * len(names), "Binning this long table", "Bin it beforehand.")
+    index = np.zeros((len(names), len(row_ids)), np.uint32)
+    index[variables, rows] = cells.index
+    made = {name: replace(cells, index=own) for name, own in zip(names, index, strict=True)}
+    return Table(tuple(names), len(row_ids), made.__getitem__, row_ids=row_ids)
+
+
+def _entries(
+    rows: Any, variables: Any, values: Any, duplicates: str
+) -> tuple[Array, list[Name], Ints, Ints, Column]:
+    """Return the row ids and the names, and each cell's places among them and its label."""
     check_choice("duplicates", duplicates, ("error", "last", "warn"))
     table = from_columns({"rows": rows, "variables": variables, "values": values})
     check_shape(table.n_rows, 1)
@@ -39,10 +60,7 @@ def encode_long(
         )
     order = order[np.append(~repeated, True)]
     cells = table.column("values").take(order)
-    schema, block = _encode(
-        names.tolist(), len(row_ids), row_index[order], variable_index[order], cells, rules
-    )
-    return schema, block, row_ids
+    return row_ids, names.tolist(), row_index[order], variable_index[order], cells
 
 
 def identify(column: Column, what: str) -> tuple[Array, Ints]:

@@ -1,14 +1,25 @@
-"""Split a file's rows with pyarrow, a chunk at a time, into distinct cells and indices."""
+"""Delimited text, which pyarrow splits a chunk at a time into distinct cells and indices."""
 
-from collections.abc import Generator, Iterator
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain, count, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastpmf._base.checks import check_memory
 from fastpmf._base.threads import Pool
-from fastpmf._io.files.layout import MAX_RECORD_BYTES, Layout, check_text, open_quote, too_long
-from fastpmf._io.files.options import FileOptions
+from fastpmf._io.files.codebook import Codebook
+from fastpmf._io.files.format import Batch, Format
+from fastpmf._io.files.layout import (
+    MAX_RECORD_BYTES,
+    Layout,
+    check_text,
+    find_layout,
+    open_quote,
+    too_long,
+)
 from fastpmf._io.files.records import (
     SPACES,
     OpenQuoteError,
@@ -17,11 +28,12 @@ from fastpmf._io.files.records import (
     is_blank,
     split_records,
 )
-from fastpmf._io.files.source import Source
-from fastpmf._schema.labels import Array
+from fastpmf._io.tables.columns import Column
+from fastpmf._io.tables.tables import Table
+from fastpmf._schema.labels import Array, Name, object_array
 
 _CHUNK_BYTES, _BYTES_PER_COLUMN = 2**20, 2**12
-_CHUNKS_AT_ONCE = 8
+_CHUNKS_AT_ONCE = _CHUNKS_PER_PART = 8
 # No text holds this. It is not NUL, at which some versions of pyarrow stop seeing separators.
 _END = b"\xf8\x01\xf8"
 # pyarrow takes one byte as a separator, so this stands in for the longer ones.
@@ -29,50 +41,78 @@ _STAND_IN = b"\x1f"
 
 
 class RawColumn(NamedTuple):
-    """Row `r` holds `cells[places[r]]`, and `counts` says how many rows hold each cell."""
+    """Row `r` of a chunk holds `cells[places[r]]`."""
 
     cells: list[bytes]
     places: Array
-    counts: Array
-
-    @classmethod
-    def of(cls, cells: list[bytes], places: Array) -> "RawColumn":
-        """Count the cells, and narrow the places."""
-        counts = np.bincount(places, minlength=len(cells))
-        return cls(cells, places.astype(np.min_scalar_type(len(cells))), counts)
 
 
-class Splitter:
-    """Reads the rows under a file's header, and counts the empty ones that it skips."""
+class Delimited(Format):
+    """Rows of text under a header."""
 
-    def __init__(self, source: Source, layout: Layout, options: FileOptions) -> None:
-        self._source, self._layout, self._options = source, layout, options
-        self._width = len(layout.names)
+    kind, ignores = "a text file", ("sheet",)
+    layout: Layout
+
+    def _open(self, known: Mapping[str, Name]) -> None:
+        self.layout = layout = find_layout(self.source, self.options, known)
+        self.names, self._width = layout.names, len(layout.names)
+        self.books = defaultdict(partial(Codebook, parsed=("numbers", "dates")))
+        # R puts all text in quotes, and so an NA that is an answer too.
+        self.writes_na = layout.top[:1] == b'"' and b'"NA"' not in self.source.start
         self._size = min(max(_CHUNK_BYTES, _BYTES_PER_COLUMN * self._width), MAX_RECORD_BYTES)
-        self._line = 1 + count_lines(layout.top)
         self._sep = layout.sep if len(layout.sep) == 1 else _STAND_IN
-        self.n_skipped = self.last_line = 0
 
-    def chunks(self) -> Iterator[list[RawColumn]]:
-        """Yield each chunk's columns."""
+    def batches(self, whole: bool) -> Iterator[Batch]:
+        """Yield the rows, with each cell as it is written."""
+        chunks = self._chunks()
+        for first in chunks:
+            rest = chunks if whole else islice(chunks, _CHUNKS_PER_PART - 1)
+            yield Batch(self.source.name, self._joined(chain([first], rest)))
+
+    def _joined(self, chunks: Iterable[list[RawColumn]]) -> Table:
+        """Join chunks. Each distinct cell gets a number from 1, which the rows keep narrow."""
+        numbers = {name: defaultdict[bytes, int](count(1).__next__) for name in self.names}
+        pieces: dict[Name, list[Array]] = {name: [] for name in self.names}
+        n_rows = 0
+        for chunk in chunks:
+            for name, (cells, places) in zip(self.names, chunk, strict=True):
+                own = list(map(numbers[name].__getitem__, cells))
+                pieces[name].append(
+                    np.array(own, np.min_scalar_type(len(numbers[name]))).take(places)
+                )
+            n_rows += len(chunk[0].places)
+            remedy = "Pass the path to fit, which streams it."
+            check_memory(4 * n_rows * self._width, f"Reading {self.source.name}", remedy)
+        texts = {name: object_array(map(bytes.decode, numbers.pop(name))) for name in self.names}
+
+        def column(name: Name) -> Column:
+            return Column(texts[name], np.concatenate(pieces[name], dtype=np.uint32))
+
+        # R's row names are no column.
+        return Table(
+            self.names[self.layout.surplus < 0 :], n_rows, column, bool(self.layout.header)
+        )
+
+    def _chunks(self) -> Iterator[list[RawColumn]]:
+        self._line = 1 + count_lines(self.layout.top)
         waiting: list[bytes] = []
         size, enough = 0, min(self._size * _CHUNKS_AT_ONCE, MAX_RECORD_BYTES)
-        with Pool(self._options.n_threads) as pool:
-            for block in self._source.blocks(len(self._layout.top)):
+        with Pool(self.options.n_threads) as pool:
+            for block in self.source.blocks(len(self.layout.top)):
                 waiting.append(block)
                 size += len(block)
                 if size >= enough + len(waiting[0]):
                     rest = yield from self._take(b"".join(waiting), pool, final=False)
                     waiting, size = [rest], len(rest)
                     if size > MAX_RECORD_BYTES:
-                        raise too_long(self._source, self._line)
+                        raise too_long(self.source, self._line)
             yield from self._take(b"".join(waiting), pool, final=True)
 
     def _take(
         self, data: bytes, pool: Pool, final: bool
     ) -> Generator[list[RawColumn], None, bytes]:
         """Yield the whole records at the front of `data`, and return the rest."""
-        check_text(self._source, data, self._line)
+        check_text(self.source, data, self._line)
         if final:
             self.last_line = self._line + count_lines(data.rstrip(b" \t\r\n,;|"))
         # Guess that these line ends are outside quotes; `_split` notices if one is not.
@@ -100,30 +140,30 @@ class Splitter:
         line = self._line
         kept, end = [], 0
         try:
-            for record in split_records(pending, self._layout.sep, final=final):
+            for record in split_records(pending, self.layout.sep, final=final):
                 if record.end - record.start > MAX_RECORD_BYTES:
-                    raise too_long(self._source, line + count_lines(pending[: record.start]))
+                    raise too_long(self.source, line + count_lines(pending[: record.start]))
                 if len(record.cells) == self._width:
                     kept.append(self._sep.join(record.bare_cells()) + b"\n")
                 elif not record.is_empty():
-                    raise self._source.error(
+                    raise self.source.error(
                         f"this row has {len(record.cells):,} cells, but the table has "
                         f"{self._width:,} columns. Add or remove separators "
-                        f"({between(self._layout.sep).decode()!r}), or quote a cell that "
+                        f"({between(self.layout.sep).decode()!r}), or quote a cell that "
                         "holds one.",
                         line + count_lines(pending[: record.start]),
                     )
                 end = record.end
         except OpenQuoteError as error:
-            raise open_quote(self._source, line + count_lines(pending[: error.offset])) from None
+            raise open_quote(self.source, line + count_lines(pending[: error.offset])) from None
         columns = self._split(b"".join(kept))
         if columns is None:
-            raise self._source.error("these rows cannot be split. Check their quotes.", line)
+            raise self.source.error("these rows cannot be split. Check their quotes.", line)
         return end, columns
 
     def _split_lines(self, data: memoryview) -> list[RawColumn] | None:
         """Do as `_split` does, for any separator."""
-        sep = self._layout.sep
+        sep = self.layout.sep
         if sep == self._sep:
             return self._split(data)
         if b'"' in (text := bytes(data)):
@@ -159,16 +199,16 @@ class Splitter:
         ]
         if any(cells[-1:] != [_END] for cells, _ in columns):
             return None
-        return [RawColumn.of(cells[:-1], places[:-1]) for cells, places in columns]
+        return [RawColumn(cells[:-1], places[:-1]) for cells, places in columns]
 
     def _without_empty_rows(self, columns: list[RawColumn]) -> list[RawColumn]:
-        empty = np.arange(len(columns[0].places) if self._options.skip_empty_rows else 0)
+        empty = np.arange(len(columns[0].places) if self.options.skip_empty_rows else 0)
         for column in sorted(columns, key=lambda column: len(column.cells)):
             empty = empty[np.array([*map(is_blank, column.cells)], bool).take(column.places[empty])]
             if not len(empty):
                 return columns
         self.n_skipped += len(empty)
-        return [RawColumn.of(column.cells, np.delete(column.places, empty)) for column in columns]
+        return [RawColumn(column.cells, np.delete(column.places, empty)) for column in columns]
 
 
 def _last_line_end(data: bytes, end: int) -> int:
