@@ -38,7 +38,7 @@ def workbook(change=None, **sheets):
 
 def test_the_first_visible_sheet_is_read_unless_another_has_its_header(cli):  # noqa: F811
     north, south = [[*"ab"], [1, 2]], [["Title"], [*"ab"], [3, 4]]
-    rows, said = read(workbook(Empty=[], North=north, Notes=[["by", "me"]]))
+    rows, said = read(workbook(Empty=[], Cover=[["Our survey"]], North=north, Notes=[["by", "me"]]))
     assert (cells(rows), "read only the sheet 'North'" in said) == ({"a": [1], "b": [2]}, True)
     with pytest.raises(FastPMFError, match=r"same header as 'South'.* the sheet option"):
         read_csv(workbook(North=north, South=south))
@@ -55,6 +55,7 @@ def test_the_first_visible_sheet_is_read_unless_another_has_its_header(cli):  # 
     ("values", "levels"),
     [
         (["10.11.12", "10.11.13"], None),
+        (["13.02.2024", "2024-02-14"], [dt.date(2024, 2, n) for n in (13, 14)]),
         ([dt.time(9), dt.time(10)], None),
         ([dt.timedelta(hours=2), dt.timedelta(hours=30)], None),
         ([dt.date(2024, 1, 2), "NA", dt.date(2024, 1, 3)], [dt.date(2024, 1, n) for n in (2, 3)]),

@@ -25,6 +25,7 @@ Rows: TypeAlias = list[list[Any]]
 
 # So many rows show where the header lies.
 _HEAD_ROWS = 400
+_YEAR = re.compile("[0-9]{4}")
 # A formula that gives text may give an empty one.
 _UNCOMPUTED = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?:<v ?/>|<v></v>)?</c>'
@@ -89,9 +90,11 @@ def _read(source: Source, wanted: str | None) -> tuple[Rows, dict[str, Rows], li
         )
         merges = archive is None or "content.xml" not in archive.namelist()  # Not those of .ods.
         sheets = (book.get_sheet_by_name(name, load_merged_cells=merges) for name in names)
-        filled = (sheet for sheet in sheets if sheet.end)
-        if (sheet := next(filled, None)) is None:
+        # A few lines in one column are a cover, if there is anything else.
+        filled = sorted((x for x in sheets if x.end), key=lambda x: x.width == 1 and x.height < 10)
+        if not filled:
             return [], {}, []
+        sheet = filled.pop(0)
         n_cells = (sheet.end[0] + 1) * (sheet.end[1] + 1)
         check_memory(64 * n_cells, f"Reading {source.name}", "Save it as CSV.")
         rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
@@ -151,9 +154,11 @@ def _column(cells: Sequence[Any]) -> Column:
 
 
 def _may_hold(values: list[Any]) -> tuple[str, ...]:
-    """Say what a column's text may stand for. Text cells alone are text, or plain numbers."""
+    """Say what a column's text may stand for. Text cells alone are text, unless they are plain."""
     if not all(isinstance(value, str) for value in values):
         return "numbers", "dates"
-    # Survey tools store plain numbers as text too.
+    # Survey tools store numbers and dates as text too, but 1.10 and 10.11.12 may be codes.
     readings = ((text, read_number(text)[0]) for text in values)
-    return () if any(n is not None and str(n) != text for text, n in readings) else ("numbers",)
+    if any(number is not None and str(number) != text for text, number in readings):
+        return ()
+    return ("numbers", "dates") if any(map(_YEAR.search, values)) else ("numbers",)
