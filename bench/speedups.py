@@ -20,7 +20,7 @@ import numpy as np
 
 from bench.measures import main
 from bench.suite import public
-from bench.suite.workloads import best_times, timed
+from bench.suite.workloads import best_times, peak_resident, timed
 
 RELEASE = "ce32aa1"
 ROOT = Path(__file__).parent.parent
@@ -233,6 +233,45 @@ def threads():
             yield name, f"{middle:.0%} of the throughput (from {low:.0%} to {high:.0%})"
 
 
+READINGS = (
+    *((".pickle", cells, 10**6) for cells in ("digits", "words", "categories", "numbers")),
+    *((".csv", cells, 10**6) for cells in ("digits", "words")),
+    (".csv", "numbers", 10**5),
+    *((".xlsx", cells, 20_000) for cells in ("digits", "words")),
+)
+
+
+def _read(path):
+    """Return the seconds of reading a table, and the bytes that this adds at its peak."""
+    from bench.suite.reading import reader
+
+    read = reader(path)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = peak_resident()
+    return timed(read)[0], peak_resident() - before
+
+
+def reading():
+    """Frames, CSV and workbooks: the best of three, and the memory of ten times the rows."""
+    from bench.suite.reading import write
+
+    with tempfile.TemporaryDirectory() as folder:
+        for ending, cells, n_rows in READINGS:
+            small, large = (Path(folder, f"{size}{ending}") for size in ("small", "large"))
+            write(cells, n_rows // 10, small)
+            write(cells, n_rows, large)
+            # New processes, since an old one has memory to spare.
+            with _process(_release_folder()) as old, _process(ROOT) as new:
+                turns = [
+                    [version.submit(_read, path).result() for version in (old, new)]
+                    for path in (small, large, large, large)
+                ]
+            slow, fast = np.min(turns[1:], axis=0)[:, 0]
+            was, now = (f"{a:.0f} and {b:.0f}" for a, b in np.array(turns[:2])[..., 1].T / 1e6)
+            name = f"{ending[1:].replace('pickle', 'frame')} of {cells}"
+            yield name, f"{slow / fast:.2f}x ({fast:.3g} s); MB from {was} to {now}"
+
+
 def _against_dawid_skene():
     from crowdkit.aggregation import DawidSkene
 
@@ -327,4 +366,4 @@ if __name__ == "__main__":
         threads,
         crowd,
     )
-    main((*fits, analysis, errors, first_fit, queries, first_answer), sys.argv[1:])
+    main((*fits, reading, analysis, errors, first_fit, queries, first_answer), sys.argv[1:])
