@@ -150,7 +150,7 @@ def _quantile_edges(values: Floats, counts: Array, n_bins: int, stretch: float) 
 def _with_gaps(values: Floats, edges: Edges) -> Edges:
     """Put an edge in the middle of each wide gap, so that new values join the nearer side."""
     # In halves, no difference overflows.
-    halves = np.unique(values[np.isfinite(values)]) / 2
+    halves = values[np.isfinite(values) & np.append(True, values[1:] != values[:-1])] / 2
     if len(halves) < 3:
         return edges
     steps, inner = np.diff(halves), np.clip(np.array(edges) / 2, halves[0], halves[-1])

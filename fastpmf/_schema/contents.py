@@ -97,9 +97,10 @@ def quantile_places(counts: Array, cuts: Ints, chances: Floats) -> Ints:
 
 
 def _decimals(values: Floats) -> int | None:
+    largest = np.abs(values).max()
     for decimals in range(MOST_DECIMALS + 1):
-        if np.abs(values).max() >= _EXACT / 10**decimals:
+        if largest >= _EXACT / 10**decimals:
             break
-        if (values.round(decimals) == values).all():
+        if all((some.round(decimals) == some).all() for some in (values[:100], values)):
             return decimals
     return None
