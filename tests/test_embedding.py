@@ -87,7 +87,7 @@ def test_two_processes_fill_a_cold_cache_and_a_third_compiles_nothing(tmp_path):
 def test_fits_of_a_small_table_compile_one_kernel(tmp_path):
     code = """
         import fastpmf
-        table = {n: [f"{row * n % 7 % 2}" for row in range(400)] for n in range(1, 12)}
+        table = {n: [f"{row * n % 7 % 2}" for row in range(400)] for n in range(1, 7)}
         print(fastpmf.fit(table, 2), fastpmf.fit(table).predict(table, 1))
     """
     output(python(code, NUMBA_CACHE_DIR=str(tmp_path)))

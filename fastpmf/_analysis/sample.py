@@ -17,16 +17,11 @@ from fastpmf._io.inputs.align import align, query_table
 from fastpmf._io.inputs.training import encode_weighted
 from fastpmf._io.inputs.weighting import later_weighting, scaled_table, weighting_of
 from fastpmf._io.tables.domains import design_weights
-from fastpmf._io.tables.encode import (
-    all_zero,
-    check_shape,
-    check_weights,
-    column_weights,
-    is_column_name,
-)
+from fastpmf._io.tables.encode import check_shape
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import unwrap_observations
 from fastpmf._io.tables.tables import Table
+from fastpmf._io.tables.weights import all_zero, check_weights, column_weights, is_column_name
 from fastpmf._marginals.marginal_counts import MarginalCounts, Places
 from fastpmf._marginals.marginals import Marginals, count_marginals, counts_of
 from fastpmf._model import queries

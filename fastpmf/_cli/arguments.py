@@ -16,7 +16,8 @@ RULES = {
     "parse_dates": "keep dates as text",
     "tick_boxes": "read blanks beside a single label as gaps",
     "bin_numbers": "keep every distinct number as a level",
-    "drop_identifiers": "model ids, timestamps and free text too",
+    "drop_identifiers": "model ids, times, free text, weights and timings too, and pool nothing",
+    "drop_totals": "read a last row of totals as a person",
 }
 
 
@@ -232,8 +233,10 @@ def _training(parser: Any) -> None:
     _list(parser, "--columns", "COLUMN", "use only these: names, their beginnings, or Q1..Q5")
     _list(parser, "--drop", "COLUMN", "leave these out")
     _list(parser, "--multi", "COLUMN", "split these into a yes/no variable per option")
+    job = "split no column into options"
+    parser.add_argument("--no-multi", dest="multi", action="store_const", const=False, help=job)
     job = "read as gaps the tick boxes of people who had left"
-    parser.add_argument("--dropout-gaps", action="store_true", help=job)
+    parser.add_argument("--dropout-gaps", action=argparse.BooleanOptionalAction, help=job)
     job = "levels in their order, as in size=S,M,L. Put one that has a comma in double quotes"
     _list(parser, "--levels", "[COLUMN=]A,B,...", job)
     parser.add_argument("--weight", metavar="COLUMN", help="a column of row weights")

@@ -21,10 +21,10 @@ from fastpmf._io.files.reader import naming, open_table
 from fastpmf._io.files.writer import Changes
 from fastpmf._io.inputs.align import Aligner, match_columns, ready
 from fastpmf._io.streams.parts import StreamedFile
-from fastpmf._io.tables.encode import check_weights
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import Observations, unwrap_observations
 from fastpmf._io.tables.tables import Table
+from fastpmf._io.tables.weights import check_weights
 from fastpmf._marginals.marginals import Marginals
 from fastpmf._model import html, queries, summary
 from fastpmf._model.answers import rare_logs_of
@@ -61,7 +61,7 @@ def fit(args: Namespace) -> None:
         and data.options != FileOptions(n_threads=args.n_threads)
     ):
         with open_table(args.validation, data.options) as table:
-            options["validation"] = {name: table.column(name) for name in table.names}
+            options["validation"] = table.with_columns({n: table.column(n) for n in table.names})
     elif args.validation and isinstance(data, Observations):
         source = input_output.open_source(args.validation, args)
         if args.long:

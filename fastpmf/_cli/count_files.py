@@ -10,7 +10,17 @@ from fastpmf._marginals.marginals import Marginals
 from fastpmf._marginals.read_marginals import read_counts
 
 _FOR_ROWS = (
-    *("weight", "design_weight", "strata", "cluster", "bins", "long", "multi", "missing"),
+    *(
+        "weight",
+        "design_weight",
+        "strata",
+        "cluster",
+        "bins",
+        "long",
+        "multi",
+        "dropout_gaps",
+        "missing",
+    ),
     *("skipped", "dependent", "validation", "where"),
 )
 
@@ -24,7 +34,6 @@ def check_flags(args: Namespace) -> None:
         return
     given = [f"--{name.replace('_', '-')}" for name in _FOR_ROWS if getattr(args, name) is not None]
     given += ["--duplicates"] * (args.duplicates != "error")
-    given += ["--dropout-gaps"] * args.dropout_gaps
     given += ["--method em"] * (args.method == "em")
     given += ["--finish"] * isinstance(args.finish, float)
     if given:

@@ -11,7 +11,7 @@ from fastpmf._cli import input_output, names
 from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
 from fastpmf._io.files.source import Source
-from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.lookup import find_names
 from fastpmf._io.tables.observations import Observations
 from fastpmf._schema.design import Design, domain_columns
@@ -70,7 +70,6 @@ def read(
     source: Source,
     options: Mapping[str, Any],
     aside: Mapping[Name, str] | None = None,
-    quiet: bool = False,
 ) -> Observations:
     """Read a file as a fit with these options needs it, with some more columns kept `aside`."""
     asked = rules(options)
@@ -79,7 +78,7 @@ def read(
         raise InputError(
             "Long data has no columns for a design, --where or a report. Give a row per respondent."
         )
-    asked = replace(asked, levels=names.levels(args), aside=aside, quiet=quiet)
+    asked = replace(asked, levels=names.levels(args), aside=aside)
     # A design's errors need the clusters of the other rows too.
     only = args.domain() if options.get("design") is None else None
     return input_output.read_rows(args, source, asked, frequencies(args), only)

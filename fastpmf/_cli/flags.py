@@ -22,19 +22,18 @@ _NOT_AN_ANSWER = {
     "pass dependent=[]": "add --dependent none",
     "in Design(weight=...)": "in --design-weight",
     "in Design(cluster=...)": "in --cluster",
-    "in sample_weight= ": "in --weight ",
-    "drop it from the table, or name it in drop= of read_csv": "name it in --drop",
 }
 
 
 def with_flags(message: str, args: Namespace) -> str:
     """Name this command's flags in place of the Python arguments that they stand for."""
 
-    def flag(name: str) -> str:
-        return f"--{'no-' * (name in RULES)}{name.replace('_', '-')}"
+    def flag(name: str, is_off: bool = False) -> str:
+        return f"--{'no-' * (name in RULES or is_off)}{name.replace('_', '-')}"
 
     def reader_option(match: re.Match[str]) -> str:
-        return f"{'add' if match[1] == 'turn off' else match[1]} {flag(match[2])}"
+        is_off = match[1] == "turn off"
+        return f"{'add' if is_off else match[1]} {flag(match[2], is_off)}"
 
     def argument(match: re.Match[str]) -> str:
         is_flag = hasattr(args, match[1]) or match[1] in _OF_A_FIT

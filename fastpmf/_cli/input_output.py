@@ -9,7 +9,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -25,7 +24,7 @@ from fastpmf._io.files.reader import naming, read_observations
 from fastpmf._io.files.source import Source
 from fastpmf._io.files.writer import write_tables
 from fastpmf._io.streams.parts import StreamedFile, is_in_parts, is_large
-from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.observations import Observations
 from fastpmf._model.load import load
 from fastpmf._model.pmf import JointPMF
@@ -37,8 +36,11 @@ from fastpmf._schema.schema import Schema
 def file_options(args: Namespace) -> FileOptions:
     """Collect the reading options."""
     # A query has neither of these flags, since its model knows them.
-    multi = tuple(getattr(args, "multi", None) or ())
-    given: dict[str, Any] = {"dropout_gaps": False, **vars(args), "multi": multi}
+    multi, gaps = getattr(args, "multi", None), getattr(args, "dropout_gaps", None) is not False
+    given: dict[str, Any] = vars(args) | {
+        "multi": multi is not False and tuple(multi or ()),
+        "dropout_gaps": gaps,
+    }
     return FileOptions(**{name: given[name] for name in vars(FileOptions())})
 
 
@@ -87,27 +89,22 @@ def read_rows(
     only: Where | None = None,
 ) -> Observations:
     """Read a file to train on, or a long one to query."""
-    rules = replace(
-        rules or Rules(), bin_numbers=args.bin_numbers, drop_identifiers=args.drop_identifiers
-    )
     columns, drop = getattr(args, "columns", None), getattr(args, "drop", None) or ()
     chosen = columns, drop, weight, args.long, args.duplicates, only
     # --where has read the rows already. They are not kept during the fit.
     file = args.opened() if getattr(args, "where", None) else source
     args.opened.cache_clear()
-    return read_observations(file, file_options(args), rules, *chosen)
+    return read_observations(file, file_options(args), rules or Rules(pools=False), *chosen)
 
 
 def streamed(args: Namespace) -> StreamedFile | None:
     """Describe the input, if it is a folder or a large file whose columns are its variables."""
-    if args.file == "-" or args.long or args.multi or args.where or args.dropout_gaps:
+    if args.file == "-" or args.long or args.where:
         return None
     if not (is_in_parts(args.file) or is_large(args.file)):
         return None
     chosen = args.columns, args.drop or (), names.levels(args)
-    return StreamedFile(
-        args.file, file_options(args), *chosen, args.bin_numbers, args.drop_identifiers
-    )
+    return StreamedFile(args.file, file_options(args), *chosen)
 
 
 @contextmanager

@@ -8,13 +8,11 @@ import numpy as np
 
 from fastpmf._base.errors import counted, listing
 from fastpmf._cli import fitting, input_output
-from fastpmf._fit import non_answers
 from fastpmf._fit.copies import copies_in
-from fastpmf._fit.settings import request_in
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.observations import unwrap_observations
+from fastpmf._io.tables.roles import BOX, POOLED, Role
 from fastpmf._model.summary import level_text, shorten
-from fastpmf._schema.guesses import why_left_out
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
 
@@ -26,21 +24,22 @@ def inspect(args: Namespace) -> None:
     source = input_output.open_input(args)
     options = fitting.model_options(args)
     aside = fitting.set_aside(args, options)
-    data = unwrap_observations(fitting.read(args, source, options, quiet=True))
+    data = unwrap_observations(fitting.read(args, source, options))
     table, split = data.table(), {choice[0] for choice in data.schema.choices.values()}
     variables, columns = {variable.name: variable for variable in data.schema}, []
     originals = {name: first for first, *others in copies_in(data, None) for name in others}
     for name in table.names:
         column = table.column(name)
         variable = variables.get(name)
-        use = f"part of the {aside[name]}" if name in aside else _use(column, variable)
+        role = data.roles.get(name, Role())
+        use = f"part of the {aside[name]}" if name in aside else _use(column, variable, role)
+        use += f", with {listing(role.codes)} as a gap" if role.codes else ""
         use += f", a copy of {listing([originals[name]])}" if name in originals else ""
         gaps = len(column) - int(np.count_nonzero(column.index))
         columns.append({"name": name, "use": use, "levels": _levels(variable), "gaps": gaps})
     for name in args.column_names():
         if name not in table.names and str(name) not in split and not args.long:
             columns.append({"name": name, "use": _absence(name, args), "levels": [], "gaps": None})
-    _add_warnings(columns, non_answers.in_table(data, request_in(options)))
     found = {"rows": len(data), "columns": columns}
     if args.json:
         input_output.write_json(found)
@@ -48,24 +47,19 @@ def inspect(args: Namespace) -> None:
         input_output.write_text(_as_text(source.name, len(data), columns))
 
 
-def _add_warnings(columns: list[dict[str, Any]], found: list[non_answers.NonAnswer]) -> None:
-    """Warn as a fit would, and say beside each column what it looks like, if no answer."""
-    non_answers.warn_of(found)
-    by_name = {each.name: f"looks like {each}" for each in found}
-    for column in columns:
-        column["warning"] = by_name.get(column["name"])
-
-
-def _use(column: Column, variable: Variable | None) -> str:
+def _use(column: Column, variable: Variable | None, role: Role) -> str:
     if variable is None:
-        return f"left out: {why_left_out(column.census())}"
+        return f"left out: {role.rule.reason if role.rule else 'empty'}"
     if not column.index.any():
         return "left out: empty"
     if variable.edges is not None:
         return f"numbers, in {counted(len(variable.labels), 'bin')}"
-    if variable.spelling is not None and variable.spelling.kind == "tick":
-        return "a tick box"
-    return counted(len(variable.labels), "level")
+    if variable.spelling is not None and variable.spelling.choice:
+        return f"an option of {variable.spelling.choice[0]!r}"
+    levels = counted(len(variable.labels), "level")
+    if role.action == POOLED:
+        return f"{levels}, with {counted(len(role.found), 'typed answer')} pooled"
+    return "a tick box" if role.action == BOX else levels
 
 
 def _absence(name: Name, args: Namespace) -> str:
@@ -86,7 +80,6 @@ def _as_text(file: str, n_rows: int, columns: list[dict[str, Any]]) -> str:
         share = f"; {counted(gaps, 'gap')} ({gaps / n_rows:.0%})" if gaps else "; no gaps"
         use = column["use"] if gaps is None else column["use"] + share
         lines += ["", shorten(column["name"], _WIDTH), f"  {use}"]
-        lines += [f"  warning: {column['warning']}"] * bool(column["warning"])
         texts = [shorten(level, 48) for level in levels[:_MOST_LEVELS]]
         texts += [f"and {len(levels) - _MOST_LEVELS:,} more"] * (len(levels) > _MOST_LEVELS)
         listed = " | ".join(texts)

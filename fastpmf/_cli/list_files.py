@@ -8,7 +8,7 @@ from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._cli import list_columns
 from fastpmf._cli.input_output import file_options
 from fastpmf._io.files.layout import find_layout
-from fastpmf._io.files.reader import open_table
+from fastpmf._io.files.reader import open_file
 from fastpmf._io.files.source import Source
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.lookup import find_name
@@ -25,7 +25,8 @@ def read_list(
     options = file_options(args)
     if source.format == "text" and _starts_with_data(source, args, given):
         options = replace(options, header=0)
-    with open_table(source, options, ticks=False) as table:
+    with open_file(source, replace(options, tick_boxes=False)) as file:
+        table = file.table(plain=file.names)
         if given is not None:
             names = [find_name(text, table.names) for text in given]
             table.require(names, "--long")

@@ -9,14 +9,13 @@ from fastpmf._cli import input_output, names
 from fastpmf._io.files.file import File
 from fastpmf._io.files.format import Batch
 from fastpmf._io.files.reader import naming
-from fastpmf._io.files.ticks import BLANK
 from fastpmf._io.files.writer import Changes, rewrite, write_tables
 from fastpmf._io.inputs.align import match_columns, query_table, ready
 from fastpmf._io.tables.choices import with_choices
 from fastpmf._io.tables.fill import Patch, fill
 from fastpmf._io.tables.tables import Table
 from fastpmf._schema.labels import Name, object_array
-from fastpmf._schema.schema import Schema
+from fastpmf._schema.schema import BLANK, Schema
 
 
 class Part(NamedTuple):

@@ -13,7 +13,6 @@ from fastpmf._base.checks import Seed
 from fastpmf._fit.copies import join_copies, note_copies
 from fastpmf._fit.health import check_classes, check_collapse, check_target
 from fastpmf._fit.inherit import inherit_weights
-from fastpmf._fit.non_answers import Listener, warn_of
 from fastpmf._fit.outcome import report_of, settings_of
 from fastpmf._fit.plans.methods import method_for
 from fastpmf._fit.plans.monitor import Monitor, State
@@ -25,7 +24,7 @@ from fastpmf._fit.prepare import open_problem
 from fastpmf._fit.search.choose import choose
 from fastpmf._fit.settings import request_in
 from fastpmf._fit.table_checks import check_links, table_match
-from fastpmf._io.tables.encode import is_column_name
+from fastpmf._io.tables.weights import is_column_name
 from fastpmf._model.answered import count_people
 from fastpmf._model.model import Counts, Model, Training, average_of
 from fastpmf._model.pmf import JointPMF, model_of, wrap
@@ -211,7 +210,7 @@ def fit(
     """
     request = request_in(locals())
     with Monitor(progress, callback) as monitor:
-        model = fit_request(data, request, sample_weight, validation, n_threads, monitor, warn_of)
+        model = fit_request(data, request, sample_weight, validation, n_threads, monitor)
     note_copies([model_of(model)], request.dependent)
     return model
 
@@ -224,11 +223,11 @@ def with_defaults(rank: int | str, options: Mapping[str, Any]) -> dict[str, Any]
 
 
 def refit(data: Any, rank: int, **options: Any) -> JointPMF:
-    """Do as `fit` does, for rows whose columns have already had their warnings."""
+    """Do as `fit` does, for rows whose copies have already had their note."""
     given = with_defaults(rank, options)
     others = given["sample_weight"], given["validation"], given["n_threads"]
     with Monitor(given["progress"], given["callback"]) as monitor:
-        return fit_request(data, request_in(given), *others, monitor, None)
+        return fit_request(data, request_in(given), *others, monitor)
 
 
 def fit_request(
@@ -238,12 +237,11 @@ def fit_request(
     validation: Any,
     n_threads: int | None,
     monitor: Monitor,
-    tell: Listener | None,
 ) -> JointPMF:
     """Do as `fit` does, once its arguments have been checked."""
     began = time.perf_counter()
     asked, sample_weight = inherit_weights(data, request, sample_weight)
-    with open_problem(data, asked, sample_weight, n_threads, tell) as (opened, table):
+    with open_problem(data, asked, sample_weight, n_threads) as (opened, table):
         given, asked, copies = join_copies(opened, asked, table)
         if asked.target is not None and given.has_rows:
             check_target(given, asked.target)

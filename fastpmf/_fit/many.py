@@ -17,18 +17,20 @@ from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool, in_turn
 from fastpmf._fit.api import fit_request, with_defaults
 from fastpmf._fit.copies import note_copies
-from fastpmf._fit.non_answers import NonAnswer, in_table, warn_of
 from fastpmf._fit.plans.monitor import Monitor
 from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
 from fastpmf._fit.together import fit_together, is_plain
-from fastpmf._io.files.reader import open_table
-from fastpmf._io.inputs.training import encode_weighted, is_past_memory
-from fastpmf._io.tables.encode import check_weights, is_column_name
+from fastpmf._io.files.options import FileOptions
+from fastpmf._io.files.reader import open_file
+from fastpmf._io.inputs.training import encode_weighted, is_past_memory, weighted_table
+from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.encode import decide
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import unwrap_observations
 from fastpmf._io.tables.subtables import Subtables
 from fastpmf._io.tables.tables import Table, as_table, is_path, is_sparse
+from fastpmf._io.tables.weights import check_weights, is_column_name
 from fastpmf._marginals.marginals import Marginals
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of, wrap
@@ -104,13 +106,8 @@ def fit_many(
     # One draw now, so that the order in which threads run cannot matter.
     options = {**fit_options, "seed": check_seed(fit_options.get("seed", 0)), "n_threads": 1}
     arguments, sample_weight = with_defaults(rank, options), options.get("sample_weight")
-    if by is None:
-        jobs, whole = _tables(data, sample_weight), None
-    else:
-        is_weighted = sample_weight is not None or options.get("design") is not None
-        jobs, whole = _groups(data, by, sample_weight, is_weighted)
-
-    fitter, names = _Fitter(jobs, whole, arguments, errors == "raise"), list(jobs)
+    jobs = _tables(data, sample_weight) if by is None else _groups(data, by, arguments)
+    fitter, names = _Fitter(jobs, arguments, errors == "raise"), list(jobs)
     with Pool(n_threads) as pool:
         # Threads need several tasks each, in case the tables differ in size.
         share = len(names) // (8 * pool.n_threads) if pool.n_threads > 1 else len(names)
@@ -118,7 +115,6 @@ def fit_many(
         tasks = [names[first : first + size] for first in range(0, len(names), size)]
         models = chain.from_iterable(pool.map(fitter.fit_all, tasks))
         fitted = dict(zip(names, track(models, len(names), "fit", progress), strict=True))
-    warn_of(fitter.non_answers(fitted))
     if with_copies := [
         m for m in fitted.values() if isinstance(m, JointPMF) and model_of(m).copies
     ]:
@@ -127,16 +123,10 @@ def fit_many(
 
 
 class _Fitter:
-    """Fits tables by the `arguments` of `fit`. A failure is raised, or stands for the model.
+    """Fits tables by the `arguments` of `fit`. A failure is raised, or stands for the model."""
 
-    If the tables are groups, `whole` gives all their rows.
-    """
-
-    def __init__(
-        self, jobs: dict[Any, _Job], whole: _Job | None, arguments: dict[str, Any], raises: bool
-    ) -> None:
-        self._jobs, self._whole, self._arguments, self._raises = jobs, whole, arguments, raises
-        self._non_answers: dict[Any, list[NonAnswer]] = {}
+    def __init__(self, jobs: dict[Any, _Job], arguments: dict[str, Any], raises: bool) -> None:
+        self._jobs, self._arguments, self._raises = jobs, arguments, raises
         # A bad option fails each fit, and good ones are checked only once.
         self._request = cache(partial(request_in, arguments))
         self._rules = cache(lambda: rules_for(self._request()))
@@ -153,20 +143,6 @@ class _Fitter:
                 found = self._fit_small(names)
         return [found[name] if name in found else self._attempt(name, None) for name in names]
 
-    def non_answers(self, fitted: dict[Any, Any]) -> list[NonAnswer]:
-        """List the variables of these models that seem to be no answers."""
-        models = {name: model for name, model in fitted.items() if isinstance(model, JointPMF)}
-        if self._whole is None or not models:
-            return [each for name in models for each in self._non_answers.get(name, ())]
-        # Groups are judged together, which costs less, and leaves less to chance.
-        data, weights = self._whole()
-        request, found = self._request(), []
-        with suppress(FastPMFError):  # Together, they may have too many levels.
-            rules = replace(self._rules(), quiet=True)
-            whole = encode_weighted(data, weight_of(request.design, weights), rules)
-            found = in_table(whole, request)
-        return [each for each in found if any(each.name in m.variables for m in models.values())]
-
     def _fit_small(self, names: list[Any]) -> dict[Any, Any]:
         # Whatever fails here fails again by itself, and then under its own name.
         tables: dict[Any, Encoded] = {}
@@ -176,9 +152,6 @@ class _Fitter:
         models: dict[int, Model] = {}
         with suppress(FastPMFError):
             models = fit_together(list(tables.values()), self._request())
-        if self._whole is None:
-            for name, table in tables.items():
-                self._non_answers[name] = in_table(table, self._request())
         return {
             name: wrap(models[n]) if n in models else self._attempt(name, table)
             for n, (name, table) in enumerate(tables.items())
@@ -202,8 +175,7 @@ class _Fitter:
         data, weights = self._jobs[name]() if encoded is None else (encoded, None)
         with Monitor(callback=self._arguments["callback"]) as monitor:
             validation = self._arguments["validation"]
-            tell = None if self._whole else partial(self._non_answers.__setitem__, name)
-            return fit_request(data, self._request(), weights, validation, 1, monitor, tell)
+            return fit_request(data, self._request(), weights, validation, 1, monitor)
 
     def _attempt(self, name: Any, encoded: Encoded | None) -> Any:
         try:
@@ -233,54 +205,68 @@ def _tables(data: Any, sample_weight: Any) -> dict[Any, _Job]:
 
 
 def _groups(
-    data: Any, by: Any, sample_weight: Any, is_weighted: bool
-) -> tuple[dict[Any, _Job], _Job]:
-    """Return the job of each group, and one for the rows of them all."""
+    data: Any, by: Any, arguments: dict[str, Any], adapt: Callable[[Rules], Rules] = replace
+) -> dict[Any, _Job]:
+    """Return the job of each group."""
+    keys = by if isinstance(by, list) else [by]
     if is_path(data):
-        with open_table(data) as table:
-            return _groups(table, by, sample_weight, is_weighted)
+        with open_file(data, FileOptions()) as file:
+            return _groups(file.table(plain=keys), by, arguments, file.with_options)
     data = unwrap_observations(data)
     table = data.table() if isinstance(data, Encoded) else as_table(data)
-    keys = by if isinstance(by, list) else [by]
     if not keys:
         raise InputError("by is empty. Name the column whose labels make the groups.")
     table.require(keys, "by")
-    weights = None
+    weights, sample_weight = None, arguments["sample_weight"]
     if not (sample_weight is None or is_column_name(sample_weight)):
         weights = check_weights(sample_weight, table.n_rows)
-    take = _rows_without(data if isinstance(data, Encoded) else table, keys, is_weighted)
+    take, totals = _rows_without(
+        data if isinstance(data, Encoded) else table, keys, arguments, adapt
+    )
 
     def job(rows: Ints) -> tuple[Any, Any]:
         return take(rows), sample_weight if weights is None else weights[rows]
 
     columns = [table.column(name) for name in keys]
     indices = np.array([column.index for column in columns])
-    rows = np.flatnonzero(indices.all(axis=0))
-    if len(rows) < table.n_rows:
-        warn(f"Left out {table.n_rows - len(rows):,} rows that have no {by!r}.")
-    whole = partial(job, rows)
+    n_rows = table.n_rows - totals
+    rows = np.flatnonzero(indices[:, :n_rows].all(axis=0))
+    if len(rows) < n_rows:
+        warn(f"Left out {n_rows - len(rows):,} rows that have no {by!r}.")
     if not len(rows):
-        return {}, whole
+        return {}
     rows = rows[np.lexsort(indices[::-1, rows])]
     borders = np.flatnonzero((indices[:, rows[1:]] != indices[:, rows[:-1]]).any(axis=0)) + 1
     labels = [column.take(rows[[0, *borders]]).values().tolist() for column in columns]
     names = zip(*labels, strict=True) if isinstance(by, list) else labels[0]
     groups = zip(names, np.split(rows, borders), strict=True)
-    return {name: partial(job, group) for name, group in groups}, whole
+    return {name: partial(job, group) for name, group in groups}
 
 
 def _rows_without(
-    data: Encoded | Table, keys: list[Name], is_weighted: bool
-) -> Callable[[Ints], Encoded | Table]:
-    """Return a function that selects rows of the other columns.
+    data: Encoded | Table,
+    keys: list[Name],
+    arguments: dict[str, Any],
+    adapt: Callable[[Rules], Rules],
+) -> tuple[Callable[[Ints], Encoded | Table], bool]:
+    """Return a function that selects rows of the other columns, and whether the last is totals.
 
-    Encoded rows keep their levels and bins, and a table's are found anew in each selection.
+    Encoded rows keep their levels and bins. A table's are found anew in each selection, under the
+    roles that its columns have in the whole.
     """
     if isinstance(data, Encoded):
         rest = data.without(keys)
         names = [name for name in rest.schema.columns if name not in keys]
         originals = {name: column for name, column in rest.originals.items() if name not in keys}
-        return replace(rest, schema=Schema(rest.schema, names), originals=originals).take
-    others = Subtables(replace(data, names=tuple(n for n in data.names if n not in keys)))
-    # Rows of weight zero must not count in the guesses about a column.
-    return others.table if is_weighted else others.take
+        return replace(rest, schema=Schema(rest.schema, names), originals=originals).take, False
+    table = replace(data.without(keys), values=cache(data.column), row_ids=None)
+    # What fails here fails again in the groups that it concerns, and then under their names.
+    with suppress(FastPMFError):
+        request = request_in(arguments)
+        weight = weight_of(request.design, arguments["sample_weight"])
+        weighted = weighted_table(table, weight, adapt(rules_for(request)))
+        whole = decide(*weighted).table
+        table, has_totals = replace(table, roles=whole.roles), whole.n_rows < weighted[0].n_rows
+        is_plain = weight is None and request.design is None
+        return Subtables(table).take if is_plain else table.take, has_totals
+    return table.take, False

@@ -9,12 +9,11 @@ import numpy as np
 
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._base.threads import Pool
-from fastpmf._fit import non_answers
 from fastpmf._fit.plans.methods import METHODS, method_for
 from fastpmf._fit.plans.request import Request
 from fastpmf._io.inputs.training import open_rows
 from fastpmf._io.inputs.weighting import scaled_rows
-from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._model.model import Model
@@ -22,7 +21,6 @@ from fastpmf._schema.binning import Binning
 from fastpmf._schema.design import columns_of, weight_of
 from fastpmf._schema.guesses import needs_bins
 from fastpmf._schema.labels import Name
-from fastpmf._schema.roles import Role
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.assign import assign_shapes
 from fastpmf._shapes.groups.assign import assign_groups
@@ -36,12 +34,8 @@ def open_problem(
     request: Request,
     sample_weight: Any = None,
     n_threads: int | None = None,
-    tell: non_answers.Listener | None = None,
 ) -> Iterator[tuple[Problem, Encoded | None]]:
-    """Yield the data without its empty columns, and its table if that is in memory.
-
-    `tell` is given the variables that seem to be no answers. Without it, none are sought.
-    """
+    """Yield the data without its empty columns, and its table if that is in memory."""
     sample_weight = weight_of(request.design, sample_weight)
     if isinstance(data, Marginals):
         if request.design is not None:
@@ -60,16 +54,9 @@ def open_problem(
         with Pool(n_threads) as pool:
             yield _prepared(Problem(counts_of(data).in_rows(), pool), request), None
     else:
-        roles: dict[Name, Role | None] = {}
-        rules = replace(rules_for(request), roles=roles if tell else None)
-        with open_rows(data, sample_weight, rules, n_threads) as opened:
+        with open_rows(data, sample_weight, rules_for(request), n_threads) as opened:
             rows, table = scaled_rows(*opened, is_design=request.design is not None)
-            problem = _prepared(Problem(rows, rows.pool), request)
-            if tell and table is not None:
-                tell(non_answers.in_table(table, request))
-            elif tell:
-                tell(non_answers.in_stream(roles, request))
-            yield problem, table
+            yield _prepared(Problem(rows, rows.pool), request), table
 
 
 def rules_for(request: Request) -> Rules:
@@ -91,7 +78,7 @@ def rules_for(request: Request) -> Rules:
     rules = Rules(
         binning=binning, aside=aside, numbers=kept, skipped=request.skipped, domain=domain
     )
-    return _for_target(rules, request)
+    return _for_target(replace(rules, has_design=request.design is not None), request)
 
 
 def _for_target(rules: Rules, request: Request) -> Rules:

@@ -106,7 +106,8 @@ def update(
     # Old rows that had no weights set the scale too: each weighed 1.
     seen, binnable = check_model(model).training, _binnable(old, decay)
     first = seen.weighting if seen else None
-    schema, block, weighting = read_growing(data, old.schema, sample_weight, binnable, first)
+    given = sample_weight, binnable, first, old.settings.get("target")
+    schema, block, weighting = read_growing(data, old.schema, *given)
     old = _with_options(old, schema)
     assert old.training is not None
     assert old.counts is not None

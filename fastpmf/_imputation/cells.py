@@ -57,7 +57,9 @@ class Cells:
         if n in self._ranges:
             values = self._ranges[n].admit(drawn.labels(variable, rng).astype(np.float64))
             rows.numbers[n][places], levels = values, variable.positions(values)
-        rows.codes[n, places] = 1 + levels
+        # The pool is nobody's answer, so such a cell keeps its last draw.
+        kept = levels != variable.pool
+        rows.codes[n, places[kept]] = 1 + levels[kept]
 
     def read(self, rows: Dense, n: int, places: Ints) -> Array:
         """Return what `write` put there."""

@@ -21,11 +21,11 @@ from fastpmf._fit.plans.request import Request
 from fastpmf._fit.settings import check_finish, request_of
 from fastpmf._imputation.cells import Cells
 from fastpmf._imputation.chained import ChainedEquations, is_affordable
-from fastpmf._io.inputs.align import Aligner, align, match_columns, query_table, ready
+from fastpmf._io.inputs.align import Aligner, align, query_table, ready
 from fastpmf._io.tables.domains import design_weights, rows_in
-from fastpmf._io.tables.fill import Patch, fill
+from fastpmf._io.tables.fill import fill
 from fastpmf._model import draws
-from fastpmf._model.impute import fillable, find_gaps
+from fastpmf._model.impute import as_patches, fillable, find_gaps
 from fastpmf._model.model import Model, as_queried
 from fastpmf._model.pmf import model_of
 from fastpmf._parameters import Parameters
@@ -114,7 +114,6 @@ def impute_many(
         # The model says nothing about the other rows.
         is_inside = rows_in(design.domain, table)
         gaps = {name: rows[is_inside[rows]] for name, rows in gaps.items() if is_inside[rows].any()}
-    sources = match_columns(table.names, table.named, schema)
     block = Aligner(schema, "ignore", all_values=True).table(table)
     to_fill = fillable(data, table, schema)
     # Rows of weight zero are filled too, so the weights are found again for all the rows.
@@ -133,7 +132,7 @@ def impute_many(
     def filled(joint: Parameters, weights: Floats, rng: np.random.Generator) -> Dense:
         codes, numbers = block.dense().codes.copy(), {n: x.copy() for n, x in block.numbers.items()}
         rows = Dense(schema.offsets, codes, weights, numbers)
-        drawn = draws.draw_gaps(block, joint, by_place, rng, 1)
+        drawn = draws.draw_gaps(block, schema, joint, by_place, rng, 1)
         for (n, places), own in zip(by_place.items(), drawn, strict=True):
             cells.write(rows, n, places, own, rng)
         return rows
@@ -148,11 +147,8 @@ def impute_many(
         rows = filled(joint, resampled, rng)
         if chain is not None:
             chain.redraw(rows, joint, cells, rng)
-        patches = {
-            sources[name]: Patch(places, cells.read(rows, schema.index(name), places))
-            for name, places in gaps.items()
-        }
-        return fill(to_fill, patches)
+        labels = {name: cells.read(rows, schema.index(name), gaps[name]) for name in gaps}
+        return fill(to_fill, as_patches(table, schema, gaps, labels))
 
     with Pool(n_threads) as pool:
         problem = Problem.in_memory(schema, reweight(block, weights_of(block)), pool)

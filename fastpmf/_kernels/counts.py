@@ -10,10 +10,10 @@ from fastpmf._kernels.jit import (
     Floats1,
     Ints1,
     Ints2,
-    OutCells1,
     OutCodes1,
     OutFloats1,
     OutFloats2,
+    OutInts1,
     helper,
     kernel,
 )
@@ -21,10 +21,18 @@ from fastpmf._kernels.vector import LANES, add_to, load, n_vectors, scratch, spl
 
 
 @kernel
-def find_rows(index: Cells1, rows: OutCells1) -> None:
-    """Set `rows[value]` to 1 + the last place of `value` in `index`, for each value there."""
+def count_rows(index: Cells1, counts: OutInts1, last_rows: OutInts1) -> None:
+    """Count each value of `index`, and note its last place, counted from 1."""
     for row in range(len(index)):
-        rows[index[row]] = row + 1
+        counts[index[row]] += 1
+    # With few values, all are soon met from the end.
+    row, n_unmet = len(index), 0
+    for count in counts:
+        n_unmet += count > 0
+    while n_unmet:
+        if not last_rows[index[row - 1]]:
+            last_rows[index[row - 1]], n_unmet = row, n_unmet - 1
+        row -= 1
 
 
 @kernel

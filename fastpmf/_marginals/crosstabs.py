@@ -8,7 +8,8 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, check_number
 from fastpmf._base.errors import InputError, InputTypeError, listing, suggestion
-from fastpmf._io.tables.encode import Rules, undeclared
+from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.encode import undeclared
 from fastpmf._marginals.agreement import check_agreement
 from fastpmf._marginals.marginal_counts import MarginalCounts, Places, Tables, empty_pairs
 from fastpmf._marginals.noise import effective_sizes, level_counts, sample_sizes

@@ -14,7 +14,7 @@ from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError, cou
 from fastpmf._io.files.archive import File
 from fastpmf._io.inputs.training import open_rows
 from fastpmf._io.inputs.weighting import weighting_of
-from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._marginals import crosstabs
 from fastpmf._marginals.marginal_counts import (
     CountedRows,

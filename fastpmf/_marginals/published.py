@@ -8,7 +8,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import listing, warn
-from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._marginals.totals import Labelled, Names, Totals, find_totals, without_totals
 from fastpmf._schema.labels import Label, Name
 

@@ -11,9 +11,12 @@ from fastpmf._io.files.count_file import CountFile, open_counts
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.reader import choose_columns
 from fastpmf._io.files.source import as_source
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.columns import as_column
-from fastpmf._io.tables.encode import Rules, known_positions, learn_variable
+from fastpmf._io.tables.encode import known_positions
+from fastpmf._io.tables.roles import Role
 from fastpmf._io.tables.tables import Table
+from fastpmf._io.tables.variables import variable_of
 from fastpmf._marginals import crosstabs
 from fastpmf._marginals.count_rows import CountRows, as_number
 from fastpmf._marginals.marginals import Marginals
@@ -152,7 +155,7 @@ def read_counts(
         count = _count_column(count, opened.table.names)
         table = choose_columns(opened.table, columns, [*check_names(drop), count], ())
         _refuse_row_numbers(opened, table)
-        rules = Rules(levels, bin_numbers=False, drop_identifiers=False)
+        rules = Rules(levels)
         rules.check(table)
         rows = CountRows(table, table.column(count), opened.first_line, options.decimal)
         published, deviations = rows.tables(noise)
@@ -210,8 +213,7 @@ def _learn(
             whole = [int(number) for number in numbers]
             ages = Variable(name, tuple(as_column(whole, name).labels.tolist()))
             return ages, dict(zip(written, whole, strict=True))
-    variable = learn_variable(name, column, rules, None)
-    assert variable is not None
+    variable = variable_of(name, column.tally(), Role(), rules, "exact")
     levels = variable.array[known_positions(variable, column)[column.used()]]
     return variable, dict(zip(written, levels.tolist(), strict=True))
 

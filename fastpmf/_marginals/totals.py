@@ -1,6 +1,5 @@
 """Find the labels of published tables that are totals of other labels, and take them out."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import NamedTuple, TypeAlias
@@ -10,16 +9,10 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._marginals.percentages import has_row_shares, last_digit
-from fastpmf._schema.labels import Label, Name
+from fastpmf._schema.labels import Label, Name, is_named_total
 
 Names: TypeAlias = tuple[Name, ...]
 
-# A total in any other words is found by its counts alone, if they are in two or more cells.
-_WORDS = re.compile(
-    r"\b((sub|sous-)?tota(l|ls|le|li|les|lt|al|ux)|all|sum|summe|summa|both|overall|(ins)?gesamt"
-    r"|zusammen|alle|ensemble|tous|toutes|tod[oa]s|amb[oa]s|tutti|i alt|yhteensä|razem|ogółem"
-    r"|celkem|összesen|toplam|всего|итого|усього|σύνολο|المجموع|合計|合计|総数|總計|总计|계|합계)\b"
-)
 # Share of the largest total by which rounding may have moved one.
 _MOST_ROUNDING = 0.01
 # Standard errors by which noise may have moved one.
@@ -61,7 +54,7 @@ def find_totals(
         false_totals += [
             (name, label, levels.outweighs_all(n))
             for n, label in enumerate(levels.labels)
-            if is_open[n] and label not in found and _is_named(label)
+            if is_open[n] and label not in found and is_named_total(label)
         ]
     for name, label, outweighs_all in false_totals:
         bare = dict(next(without_totals(names, tables[names], totals)) for names in holders[name])
@@ -93,10 +86,6 @@ def without_totals(
             counts = counts.take(levels, place)
             axes.append(tuple(labels[n] for n in levels))
         yield tuple(names[axis] for axis in kept), Labelled(np.asarray(counts), tuple(axes))
-
-
-def _is_named(label: Label) -> bool:
-    return isinstance(label, str) and bool(_WORDS.search(label.casefold()))
 
 
 def _check_false_total(
@@ -174,7 +163,7 @@ class _Levels:
 
     def _is_sum(self, n: int, parts: Ints, is_all: bool = True) -> bool:
         """Return whether a label is the total of `parts`, which may be `is_all` the others."""
-        is_named = _is_named(self.labels[n])
+        is_named = is_named_total(self.labels[n])
         # Without a name to go by, a cell that is absent is 0, and so it may speak against.
         cells = self._is_given[n] if is_named else self._is_listed[n]
         total, counts = self._counts[n, cells], self._counts[np.ix_(parts, cells)]

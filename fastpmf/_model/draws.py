@@ -16,7 +16,7 @@ from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, Dense, Sparse
 from fastpmf._rows.grouped import read_scores
 from fastpmf._schema.labels import Array
-from fastpmf._schema.schema import Variable
+from fastpmf._schema.schema import Schema, Variable
 from fastpmf._shapes.groups.group import draw, groups_in
 from fastpmf._shapes.groups.labels import LabelGroup
 from fastpmf._shapes.groups.normals import Moments, NormalGroup
@@ -55,6 +55,7 @@ def pick(chances: Floats, points: Floats) -> Ints:
 
 def draw_gaps(
     block: Block,
+    schema: Schema,
     parameters: Parameters,
     gaps: Mapping[int, Ints],
     rng: np.random.Generator,
@@ -68,12 +69,14 @@ def draw_gaps(
 
     queries.for_each_chunk(block, parameters, n_threads, pick_classes)
     grouped = _draw_groups(block, parameters, classes, rng)
-    return [
-        grouped[n].take(rows)
-        if n in grouped
-        else Drawn(draw(parameters.factor(n), classes[rows], rng))
-        for n, rows in gaps.items()
-    ]
+    found = []
+    for n, rows in gaps.items():
+        variable, factor = schema.variables[n], parameters.factor(n)
+        drawn = grouped[n].take(rows) if n in grouped else Drawn(draw(factor, classes[rows], rng))
+        if (again := np.flatnonzero(drawn.levels == variable.pool)).size:
+            drawn.levels[again] = draw(variable.without_pool(factor.T).T, classes[rows[again]], rng)
+        found.append(drawn)
+    return found
 
 
 def draw_block(parameters: Parameters, classes: Ints, rng: np.random.Generator) -> Dense:

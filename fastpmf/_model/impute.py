@@ -9,7 +9,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
 from fastpmf._io.inputs.align import Aligner, match_columns, ready
 from fastpmf._io.tables.choices import answers_in, join_choices
-from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.fill import Patch
 from fastpmf._io.tables.observations import Observations, observe
 from fastpmf._io.tables.tables import Table, is_path
@@ -17,7 +17,7 @@ from fastpmf._model import draws, queries
 from fastpmf._model.model import Model
 from fastpmf._rows.blocks import Block
 from fastpmf._schema.labels import Array, Name, label_array
-from fastpmf._schema.schema import Schema, Variable, check_names
+from fastpmf._schema.schema import BLANK, Schema, Variable, check_names
 
 
 def patches(
@@ -34,12 +34,23 @@ def patches(
     schema = model.schema
     table = ready(table, schema)
     block, gaps = aligner.table(table), find_gaps(table, schema, columns)
-    labels = _choose_labels(block, model, gaps, how, seed, n_threads)
+    return as_patches(table, schema, gaps, _choose_labels(block, model, gaps, how, seed, n_threads))
+
+
+def as_patches(
+    table: Table, schema: Schema, gaps: dict[Name, Ints], labels: dict[Name, Array]
+) -> dict[Name, Patch]:
+    """Write the variables' labels as the table writes its columns."""
     sources = match_columns(table.names, table.named, schema)
     found = {
         sources[name]: Patch(rows, _as_spelt(labels[name], schema[name], table, sources[name]))
         for name, rows in gaps.items()
     }
+    for name in found.keys() & schema.boxes.keys() if table.origin == "frame" else ():
+        # In a frame, a box with no tick stays empty.
+        is_ticked = found[name].labels != BLANK
+        ticks = label_array(found[name].labels[is_ticked].tolist())
+        found[name] = Patch(found[name].rows[is_ticked], ticks)
     for answers in answers_in(table, schema):
         # A multiple choice is filled as it was written: in one cell.
         if options := [name for name in answers.options if name in found]:
@@ -69,9 +80,8 @@ def _choose_labels(
     schema, parameters = model.schema, model.queried
     if how == "sample":
         rng = np.random.default_rng(check_seed(seed))
-        drawn = draws.draw_gaps(
-            block, parameters, {schema.index(n): gaps[n] for n in gaps}, rng, n_threads
-        )
+        by_place = {schema.index(name): rows for name, rows in gaps.items()}
+        drawn = draws.draw_gaps(block, schema, parameters, by_place, rng, n_threads)
         return {
             name: cells.labels(schema[name], rng) for name, cells in zip(gaps, drawn, strict=True)
         }
@@ -92,7 +102,7 @@ def _choose_labels(
             elif name in medians:
                 labels[name][part] = evidence.quantiles(n, variable, np.array([0.5]), among)[:, 0]
             else:
-                labels[name][part] = variable.array[queries.mode(evidence.conditional(n, among))]
+                labels[name][part] = queries.likeliest(variable, evidence.conditional(n, among))
 
     width = max((len(schema[name].labels) for name in gaps), default=1)
     queries.for_each_chunk(block, parameters, n_threads, pick_labels, width)
@@ -116,8 +126,8 @@ def fillable(data: Any, table: Table, schema: Schema) -> Any:
         return data
     unbinned = [variable.name for variable in schema if variable.edges is None]
     made = {option for column in table.names for option in schema.options_of(column)}
-    table = replace(table, names=tuple(name for name in table.names if name not in made))
-    return Observations(observe(table, Rules(exact=unbinned, quiet=True)))
+    table = replace(table.without(made), origin="exact")
+    return Observations(observe(table, Rules(exact=unbinned).as_laid_out()))
 
 
 def find_gaps(table: Table, schema: Schema, columns: Sequence[Name] | None) -> dict[Name, Ints]:

@@ -332,8 +332,8 @@ class JointPMF:
         >>> model.predict({"travel": ["bike", "car"]}, "age").tolist()
         ['young', 'old']
         """
-        labels = self._model.schema[target].array
-        return self._given_rest(data, target, unknown, n_threads, lambda p: labels[queries.mode(p)])
+        likeliest = partial(queries.likeliest, self._model.schema[target])
+        return self._given_rest(data, target, unknown, n_threads, likeliest)
 
     def expect(
         self, data: Any, target: Name, *, unknown: str = "warn", n_threads: int | None = None

@@ -199,6 +199,11 @@ def expect(
     )
 
 
+def likeliest(variable: Variable, probabilities: Floats) -> Array:
+    """Return each row's likeliest label, which is never the pool."""
+    return np.asarray(variable.array[mode(variable.without_pool(probabilities))])
+
+
 def mode(probabilities: Floats) -> Ints:
     """Find each row's most probable level; a tie goes to the first."""
     top = np.maximum.reduce(probabilities, axis=1, keepdims=True)

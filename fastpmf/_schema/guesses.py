@@ -1,79 +1,20 @@
-"""The two guesses about a column: that it says nothing about classes, or that it needs bins."""
-
-import datetime as dt
-import re
-from typing import NamedTuple
+"""Signs in a column of numbers: that it needs bins, and that some of it are codes for a gap."""
 
 import numpy as np
 
 from fastpmf._schema.binning import are_numbers, are_whole
 from fastpmf._schema.labels import Array
+from fastpmf._schema.tally import Case, Tally
 
 MAX_UNBINNED = 32
-# With fewer observed cells, real answers are often distinct too.
-LEAST_CELLS = 20
-# Integers that chance would give this many ties, and that have none, were numbered.
-EXPECTED_TIES = 9
-# So many labels, evenly spaced, tell whether a column holds times. A few may be words.
-_TIMES_TRIED, _TIMES_SHARE = 100, 0.9
-_TIME = re.compile(
-    r"(?:[01]?[0-9]|2[0-4]):([0-5][0-9])(?::([0-5][0-9])(?:[.,][0-9]+)?)?"
-    r"\s?(?:[ap]\.?m\.?|z|\+[0-9]{2}:[0-9]{2})?",
-    re.IGNORECASE,
-)
 
-
-class Census(NamedTuple):
-    """A column's distinct labels in order, with the count or weight and the last row of each.
-
-    `n_distinct` exceeds their number where they are a sample of a stream's labels.
-    """
-
-    labels: Array
-    counts: Array
-    last_rows: Array
-    n_distinct: int
-    n_cells: int
-
-
-def is_mostly_distinct(n_distinct: int, n_cells: int) -> bool:
-    """Return whether enough cells are observed to judge, with at least half as many values."""
-    return LEAST_CELLS <= n_cells <= 2 * n_distinct
-
-
-def why_left_out(census: Census) -> str | None:
-    """Say why a column looks like ids, timestamps, times of day or free text, if it does."""
-    labels, n_cells = census.labels, census.n_cells
-    if _are_clock_times(labels):
-        return "times of day"
-    if not is_mostly_distinct(census.n_distinct, n_cells):
-        return None
-    if not are_numbers(labels):
-        return "text or dates that are mostly distinct"
-    if not are_whole(labels.astype(np.float64)):
-        return None
-    steps = np.diff(census.last_rows.astype(np.int64))
-    if (steps > 0).all() or (steps < 0).all():
-        return "integers that count up or down"
-    if census.n_distinct < n_cells:
-        return None
-    low, high = int(labels[0]), int(labels[-1])
-    if low >= 0 and len(str(low)) == len(str(high)):
-        return "integers that are all distinct and of one length"
-    if n_cells**2 > 2 * EXPECTED_TIES * (high - low + 1):
-        return "integers that count, in another order"
-    return None
-
-
-def _are_clock_times(labels: Array) -> bool:
-    """Return whether labels were read off a clock. A few, or quarter hours, are slots to choose."""
-    if len(labels) <= MAX_UNBINNED or labels.dtype != object:
-        return False
-    tried = labels[np.linspace(0, len(labels) - 1, min(len(labels), _TIMES_TRIED), dtype=int)]
-    texts = (f"{x:%H:%M:%S}" if isinstance(x, dt.time) else str(x) for x in tried.tolist())
-    times = [time for time in map(_TIME.fullmatch, texts) if time]
-    is_exact = any(int(time[1]) % 15 or int(time[2] or 0) for time in times)
-    return is_exact and len(times) >= _TIMES_SHARE * len(tried)
+_CODE_SIZES = 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 9997, 9998, 9999, 99_999, 999_999
+_MISSING_CODES = frozenset((*_CODE_SIZES, *(-size for size in _CODE_SIZES), -7, -8))
+# A code of one digit is also an ordinary number. Beside an unbroken scale, it must recur so often,
+# in at most this share of the cells.
+_FEWEST_SHORT_CODES, _SHORT_SHARE = 3, 0.2
+# So many values, most of them no further apart than this, are a measurement's in a small table.
+_FEWEST_MEASURED, _WIDEST_STEP = 8, 3
 
 
 def needs_bins(labels: Array) -> bool:
@@ -89,7 +30,44 @@ def has_fractions(labels: Array) -> bool:
     return not are_whole(values[np.isfinite(values)])
 
 
-def awaits_bins(census: Census) -> bool:
+def awaits_bins(tally: Tally) -> bool:
     """Return whether a column is a measurement that only lacks the rows to need bins."""
-    is_few = 2 < census.n_distinct <= MAX_UNBINNED
-    return is_few and census.n_cells <= 2 * census.n_distinct and are_numbers(census.labels)
+    is_few = 2 < tally.n_distinct <= MAX_UNBINNED
+    return is_few and tally.n_cells <= 2 * tally.n_distinct and tally.is_numeric
+
+
+def missing_codes(case: Case) -> list[int]:
+    """List the numbers such as -99 and 999 that lie far from a dense run of the other values."""
+    tally = case.tally
+    if tally.labels.dtype.kind not in "iuf" or len(tally.labels) < 3:
+        return []
+    if not _MISSING_CODES.intersection((tally.labels.min(), tally.labels.max())):
+        return []
+    order = tally.labels.argsort(kind="stable")
+    values, counts = tally.labels[order].astype(np.float64), tally.counts[order]
+    # The run is what lies between the codes at either end. A scale may itself reach 9.
+    inner = np.flatnonzero(~np.isin(values, list(_MISSING_CODES)))
+    if len(inner) < 2 or not np.isfinite(values).all():
+        return []
+    run = values[inner[0] : inner[-1] + 1]
+    low, high, widest = run[0], run[-1], np.diff(run).max()
+    is_scale = are_whole(run) and high - low < 2 * len(run)
+    is_close = len(run) >= _FEWEST_MEASURED and np.median(np.diff(run)) <= _WIDEST_STEP
+    if (
+        not (is_scale or is_close or len(run) > MAX_UNBINNED)
+        or 2 * counts[inner].sum() < tally.n_cells
+    ):
+        return []
+
+    def is_far(code: float, count: int) -> bool:
+        is_rare = _FEWEST_SHORT_CODES <= count <= _SHORT_SHARE * tally.n_cells
+        if abs(code) < 10 and not (is_rare and is_scale and widest == 1):
+            return False
+        if code < 0 <= low:
+            return True
+        # Other numbers than a scale's have tails, which may reach further.
+        return bool(max(code - high, low - code) >= (high - low) * (1 if is_scale else 3))
+
+    outer = [*range(inner[0]), *range(inner[-1] + 1, len(values))]
+    found = [int(values[n]) for n in outer if is_far(values[n], counts[n])]
+    return [code for code in found if code < 0 or code > high]

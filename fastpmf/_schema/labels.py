@@ -2,6 +2,7 @@
 
 import datetime as dt
 import numbers
+import re
 import sys
 from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
@@ -15,6 +16,11 @@ Name: TypeAlias = Any
 Array: TypeAlias = NDArray[Any]
 
 _NUMBERS = int, float, Decimal, numbers.Real
+_TOTAL = re.compile(
+    r"\b((sub|sous-)?tota(l|ls|le|li|les|lt|al|ux)|all|sum|summe|summa|both|overall|(ins)?gesamt"
+    r"|zusammen|alle|ensemble|tous|toutes|tod[oa]s|amb[oa]s|tutti|i alt|yhteensä|razem|ogółem"
+    r"|celkem|összesen|toplam|всего|итого|усього|σύνολο|المجموع|合計|合计|総数|總計|总计|계|합계)\b"
+)
 
 
 def plain(label: Label) -> Label:
@@ -43,6 +49,11 @@ def is_number(label: Label) -> bool:
     return isinstance(label, _NUMBERS) and not isinstance(label, bool)
 
 
+def is_named_total(label: Label) -> bool:
+    """Return whether `label` is a common word for a total. Sums alone show one in other words."""
+    return isinstance(label, str) and bool(_TOTAL.search(label.casefold()))
+
+
 def key(label: Label) -> Hashable:
     """Return a dict key under which 1 equals 1.0, but not True."""
     return (bool, label) if isinstance(label, bool) else label
@@ -58,6 +69,8 @@ def retyped(label: Label) -> Label:
     """Return what a change of column type can turn `label` into, or None."""
     if isinstance(label, bool):
         return int(label)
+    if type(label) is float and label % 1 > 0 and np.float32(label).item() == label:
+        return float(str(np.float32(label)))
     if is_number(label):
         return bool(label) if label in (0, 1) else None
     if isinstance(label, dt.time):

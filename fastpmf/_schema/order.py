@@ -66,6 +66,8 @@ class Order(NamedTuple):
 
     levels: list[int]
     whole: bool
+    # The levels that are neither on it, nor a way of not answering.
+    strays: Sequence[int] = ()
 
 
 def natural_order(labels: Sequence[Label]) -> Order | None:
@@ -83,7 +85,7 @@ def natural_order(labels: Sequence[Label]) -> Order | None:
         ranked = sorted(places, key=places.__getitem__)
         strays = [level for level in answers if level not in places]
         if len(set(places.values())) == len(places) and (not strays or _may_follow(strays, ranked)):
-            return Order(ranked + strays + others, whole=not (strays or others))
+            return Order(ranked + strays + others, not (strays or others), strays)
     return None
 
 

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints, check_integer
+from fastpmf._base.checks import Floats, Ints, Mask, check_integer
 from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError, listing, suggestion
 from fastpmf._schema.contents import TIE, Contents
 from fastpmf._schema.labels import (
@@ -29,6 +29,8 @@ from fastpmf._schema.labels import (
 from fastpmf._schema.order import Order, natural_order
 
 MAX_LEVELS = 65_535
+# The level that stands for every text which only one person typed, and that of a box with no tick.
+POOL, BLANK = "(other text)", ""
 
 Value = TypeVar("Value")
 
@@ -48,6 +50,8 @@ class Spelling:
     codebook: tuple[tuple[Label, str], ...] = ()
     # For a tick box: the columns that are all blank for someone who had left, and so has a gap.
     signs_of_staying: tuple[str, ...] = ()
+    # Numbers that were taken for gaps unasked. They are no evidence, but are never overwritten.
+    guessed_gaps: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -156,9 +160,45 @@ class Variable:
         """Find the level of each label, or -1."""
         if self.edges is not None and labels.dtype.kind in "iuf":
             return np.searchsorted(self.edges, labels)
-        if labels.dtype == self.array.dtype != object and np.array_equal(labels, self.array):
+        if self.edges is None and labels.dtype == self.array.dtype and self._has_just(labels):
             return np.arange(len(labels))
         return np.array([self.position(label) for label in labels.tolist()], np.int64)
+
+    def _has_just(self, labels: Array) -> bool:
+        if len(labels) != len(self.labels):
+            return False
+        # Among objects, True would pass for 1.
+        is_plain = labels.dtype != object or set(map(type, self.labels)) == {str}
+        return is_plain and tuple(labels.tolist()) == self.labels
+
+    @cached_property
+    def pool(self) -> int:
+        """The level of typed answers, or -1."""
+        return self.labels.index(POOL) if self.edges is None and POOL in self.labels else -1
+
+    @cached_property
+    def guessed_gaps(self) -> tuple[int, ...]:
+        """The numbers that are read as gaps, although nobody named them."""
+        return self.spelling.guessed_gaps if self.spelling else ()
+
+    def read(self, labels: Array) -> tuple[Ints, Mask]:
+        """Find the level that each label counts as, or -1. Also mark those that are unseen."""
+        positions = self.positions(labels)
+        if self.pool >= 0:
+            is_text = np.array([isinstance(label, str) for label in labels.tolist()], bool)
+            positions = np.where(is_text & (positions < 0), self.pool, positions)
+        if not self.guessed_gaps:
+            return positions, positions < 0
+        are_gaps = np.any([labels == code for code in self.guessed_gaps], axis=0)
+        return np.where(are_gaps, -1, positions), (positions < 0) & ~are_gaps
+
+    def without_pool(self, probabilities: Floats) -> Floats:
+        """Rule out the pool, which is nobody's answer, along the last axis."""
+        if self.pool < 0:
+            return probabilities
+        kept = probabilities + 1e-300
+        kept[..., self.pool] = 0
+        return np.asarray(kept / kept.sum(axis=-1, keepdims=True))
 
     def are_far(self, labels: Array) -> Array:
         """Mark the numbers that lie over one training range outside that of the bins."""
@@ -353,6 +393,12 @@ class Schema:
     def choices(self) -> dict[Name, tuple[str, ...]]:
         """Map each variable that is an option of a multiple choice to its `Spelling.choice`."""
         return {v.name: v.spelling.choice for v in self if v.spelling and v.spelling.choice}
+
+    @cached_property
+    def boxes(self) -> dict[Name, tuple[str, ...]]:
+        """Map each tick box to its `Spelling.signs_of_staying`."""
+        spelt = ((v.name, v.spelling) for v in self if v.spelling)
+        return {name: own.signs_of_staying for name, own in spelt if own.kind == "tick"}
 
     @cached_property
     def skipped(self) -> dict[Name, Name]:

@@ -155,6 +155,8 @@ def _read_variable(saved: dict[str, Any]) -> Variable:
             raise ValueError(f"the spellings of {name!r} are not text")
         if len(spelling.choice) not in (0, 3) or "" in spelling.choice:
             raise ValueError(f"the option that {name!r} stands for is incomplete")
+        if not all(isinstance(code, int) for code in spelling.guessed_gaps):
+            raise ValueError(f"the missing codes of {name!r} are not whole numbers")
         if spelling.decimal not in (None, ".", ","):
             raise ValueError(f"the decimal mark of {name!r} is unknown")
     declared, ranked = (saved.get(field) is True for field in ("declared", "ranked"))

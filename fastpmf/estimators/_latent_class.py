@@ -13,8 +13,8 @@ from fastpmf._fit.plans.methods import PRIORS
 from fastpmf._fit.update import update
 from fastpmf._io.inputs.align import align, ready
 from fastpmf._io.inputs.weighting import later_weighting
-from fastpmf._io.tables.encode import check_weights
 from fastpmf._io.tables.observations import Observations
+from fastpmf._io.tables.weights import check_weights
 from fastpmf._model import criteria, draws
 from fastpmf._model.pmf import model_of
 from fastpmf._rows.blocks import is_observed, weights_of
@@ -196,7 +196,7 @@ class LatentClassModel(
             # Held out, a measurement's values are all unseen, so a search would choose a prior
             # that erases the classes, and every update would keep it.
             is_open = self.smoothing == "auto" and self.method in ("auto", "em")
-            is_early = is_open and any(awaits_bins(table.column(n).census()) for n in table.names)
+            is_early = is_open and any(awaits_bins(table.column(n).tally()) for n in table.names)
             usual = PRIORS["marginal"].usual_smoothing
             self._fit(table, sample_weight, smoothing=usual if is_early else self.smoothing)
             self._n_features_out = self.model_.rank

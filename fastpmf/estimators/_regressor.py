@@ -9,8 +9,8 @@ from sklearn import base, metrics
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
 from fastpmf._io.tables.columns import as_column
-from fastpmf._io.tables.encode import check_weights
 from fastpmf._io.tables.tables import Table
+from fastpmf._io.tables.weights import check_weights
 from fastpmf.estimators._shared import Predictor
 
 
@@ -243,8 +243,8 @@ class PMFRegressor(base.RegressorMixin, Predictor):  # type: ignore[misc]
         """Name the target in `bins`, so that it is cut as a feature is, whatever `dependent` is."""
         target, weights = table.names[-1], self._weights(sample_weight, table.n_rows)
         weights = None if weights is None else check_weights(weights, table.n_rows)
-        census = table.column(target).census(weights)
-        labels, counts = census.labels[census.counts > 0], census.counts[census.counts > 0]
+        tally = table.column(target).tally(weights)
+        labels, counts = tally.labels[tally.masses > 0], tally.masses[tally.masses > 0]
         binning = self._rules().binning
         # Even a few values predict better as bins, which can join a group. Two are just labels.
         if target in binning.named or len(labels) <= 2:

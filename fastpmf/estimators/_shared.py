@@ -13,9 +13,10 @@ from fastpmf._fit.api import fit
 from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
 from fastpmf._io.inputs.training import encode_weighted
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.columns import Column, as_column
-from fastpmf._io.tables.encode import Rules, check_weights
 from fastpmf._io.tables.tables import Table, as_table
+from fastpmf._io.tables.weights import check_weights
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Schema
@@ -65,7 +66,7 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
         table = as_table(checked)
         names = tuple(getattr(self, "feature_names_in_", range(self.n_features_in_)))
         sources = dict(zip(names, table.names, strict=True))
-        return Table(names, table.n_rows, lambda name: table.values(sources[name]))
+        return Table(names, table.n_rows, lambda name: table.values(sources[name]), origin="exact")
 
     def _query(self, X: Any, query: str, *args: Any) -> Any:
         table = self._table(self._check(X, reset=False))
@@ -152,7 +153,7 @@ class Predictor(Estimator):
 
     def _schema(self, table: Table, sample_weight: Any) -> Schema:
         """Find the variables as `fit` would, but with `y` as it is, to name them in an option."""
-        rules = replace(self._rules(), exact=table.names[-1:], quiet=True)
+        rules = replace(self._rules(), exact=table.names[-1:], tell=None)
         return encode_weighted(table, self._weights(sample_weight, table.n_rows), rules).schema
 
     def _ask(self, X: Any, query: str, *args: Any) -> Floats:

@@ -233,7 +233,7 @@ def test_a_design_scales_its_weights_in_every_function(survey, tmp_path):
     sources = (
         survey,
         tmp_path / "s.csv",
-        Observations.from_table(survey),
+        Observations.from_table(survey, drop_identifiers=False),
         lambda: [survey[:500], survey[500:]],
         dd.from_pandas(survey, 2),
     )

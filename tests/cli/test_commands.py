@@ -70,14 +70,14 @@ def test_every_method_on_votes(public_data, run, method):
     assert all(map(all, records(run("impute", "m.npz", votes))))
 
 
-def test_a_survey_export_comes_back_as_it_was_with_no_box_ticked(public_data, run):
+def test_a_survey_export_comes_back_with_boxes_ticked_only_for_those_who_left(public_data, run):
     path = public_data("exports/star-wars.csv")
     run("fit", path, "-o", "m.npz")
     before, after = records(path.read_bytes()), records(run("impute", "m.npz", path))
     assert after[:2] == before[:2]
     for old, new in zip(before[2:], after[2:], strict=True):
         assert [b for a, b in zip(old, new, strict=True) if a] == [a for a in old if a]
-        assert new[3:9] == old[3:9]
+        assert new[3:9] == old[3:9] or not any(old[3:])
         assert all(new[9:])
 
 

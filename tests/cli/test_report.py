@@ -57,7 +57,7 @@ def test_a_summary_compares_with_those_who_answered():
     is_asked = rows[[*"abcde"]].sum(axis=1) > 2
     rows["follow-up"] = pd.Series(np.where(rows["a"] == 1, "yes", "no")).where(is_asked)
     rows["fan"] = rows["b"].mask(rows.index % 10 == 0)
-    first, second = str(fit(rows, 2)).split("Class 1")
+    first, second = str(fit(rows, 2, dependent=[])).split("Class 1")
     assert "follow-up" not in first
     assert f"({rows['fan'].mean():.0%} of the 1,800 who answered)  fan = 1" in second
 

@@ -189,7 +189,7 @@ def test_binned_copies_are_joined_by_their_bins_unless_given_a_shape():
 
 
 def test_too_many_levels_for_one_table_are_named():
-    towns = np.arange(N) * 7 % 150
+    towns = np.random.default_rng(0).integers(150, size=N)
     table = PLAIN.assign(town=[f"t{n}" for n in towns], code=[f"c{n}" for n in towns])
     model, (note,) = said(fit, table, 2, **QUICK)
     assert (model.dependent, note[:14]) == ((), "Modelled twice")

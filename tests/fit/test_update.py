@@ -196,9 +196,9 @@ def test_new_bins_carry_the_old_counts(shape, source, tmp_path):
     assert variable.shape == shape
     counts = np.bincount(np.searchsorted(variable.edges, table["x"]))
     assert_allclose(updated.counts.levels[updated.schema.span("x")], counts)
-    if shape in ("free", "normal"):
+    if shape in ("free", "normal"):  # The two extremes are blurred.
         moments = np.array(summary.moments(updated, variable))[:, 0]
-        assert_allclose(moments, [table["x"].mean(), table["x"].std(ddof=0)], rtol=1e-6)
+        assert_allclose(moments, [table["x"].mean(), table["x"].std(ddof=0)], rtol=2e-3)
 
 
 def test_a_batch_of_more_values_than_a_variable_can_have_is_binned():

@@ -75,7 +75,10 @@ TRAVEL = (
 
 
 def test_several_answers_to_a_cell(cli):
-    assert "'travel' (see --multi)" in cli("fit t.csv --rank 2", content=TRAVEL)[1]
+    assert (
+        "'travel'. To keep them whole, add --no-multi"
+        in cli("fit t.csv --rank 2", content=TRAVEL)[1]
+    )
     assert column("Paris, France", "Lyon, France", "Oslo")[1] == ""
     table, said = read(TRAVEL + ",farm\n", multi=["travel"])
     assert list(table) == [*(f"travel: {x}" for x in ("Bike", "Bus", "Car", "Walk")), "home"]
@@ -103,10 +106,11 @@ def test_a_model_of_options_reads_and_fills_the_column_that_they_came_from(cli):
 def test_missing_codes_and_markers_are_named():
     assert column("1", ".", "0")[0] == [1, None, 0]
     assert "'.', 'NA' as gaps in 'x'" in column("EU", ".", "NA", "APAC")[1]
-    assert "kept -99, which may mean a gap, in 'x'" in column(1, 2, -99)[1]
-    assert "kept 98, 99, which" in column(1, 2, 5, 98, 99)[1]
+    assert "gaps, since -99 lies far out: 'x'" in column(1, 2, -99)[1]
+    assert column(1, 2, 5, 98, 99)[0] == [1, 2, 5, None, None]
+    assert column(*range(20, 50, 3), 999)[0][-1] is None
     assert column(1, 2, -99, missing=[-99]) == ([1, 2, None], "")
-    for values in range(11), [18, 60, 99], [-200, -99, 40]:
+    for values in range(11), [*range(9, 100, 10), 999], [18, 60, 99], [-200, -99, 40]:
         assert column(*values)[1] == ""
 
 
@@ -123,7 +127,7 @@ def test_inspect_and_levels(cli):
     content = "\n".join(["id,q,size,w", *rows])
     n_rows, found = inspected(cli, content, "--levels", "size=S,M,L", "--weight", "w")
     assert n_rows == 40
-    assert found["id"]["use"] == "left out: integers that count up or down"
+    assert found["id"]["use"] == "left out: identifiers, timestamps or free text"
     assert (found["q"]["levels"], found["q"]["gaps"]) == (["Disagree", "Neutral", "Agree"], 10)
     assert (found["size"]["levels"], found["w"]["use"]) == ([*"SML"], "the rows' weights")
     assert b"3 levels; 10 gaps (25%)\n  Disagree | Neutral | Agree" in cli("inspect t.csv")[0]
@@ -212,7 +216,7 @@ def test_zero_or_no_is_never_a_tick(label):
 
 def test_rows_of_totals_and_units_are_named():
     header, rows = "town,price\n", "Oslo,1\nLyon,2\n" * 4
-    assert "line 10 looks like totals" in read(f"{header}{rows}Total,12\n\n")[1]
+    assert "Left out the last row, as totals" in read(f"{header}{rows}Total,12\n\n")[1]
     assert "skipped the units in line 2" in read(f"{header},$\n{rows}")[1]
     assert read(header + rows)[1] == ""
 
@@ -245,7 +249,7 @@ def test_spss_and_stata(cli, kind, monkeypatch):
 def test_a_late_accent_gives_one_encoding(cli, encoding, monkeypatch):
     monkeypatch.setattr(source, "_READ", 256)
     fit({"drink": ["café", "thé"] * 9, "sweet": ["no", "yes"] * 9}, 2).save("m.npz")
-    content = "name,drink,sweet\n" + "Al,,no\n" * 400 + "Zoë,,yes\n"
+    content = "name,drink,sweet\n" + "Al,,no\n" * 400 + "Zoë,,yes\n" * 2
     filled = content.replace(",,no", ",café,no").replace(",,yes", ",thé,yes")
     assert cli("impute m.npz t.csv", content=content.encode(encoding))[0] == filled.encode(encoding)
     monkeypatch.setattr(parts, "LARGE_BYTES", 0)

@@ -254,7 +254,7 @@ def test_imputing_a_path_keeps_identifiers_and_unbinned_values():
 def test_a_survey_export(public_data):
     with pytest.warns(FastPMFWarning) as caught:
         data = read_csv(public_data("exports/star-wars.csv"))
-    assert (len(data), len(data.variables), len(caught)) == (1186, 37, 2)
+    assert (len(data), len(data.variables), len(caught)) == (1186, 37, 1)
     assert "RespondentID" not in data.variables
     assert data.variables[15].endswith("are unfamiliar with him/her.: Luke Skywalker")
 

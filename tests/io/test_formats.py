@@ -140,8 +140,6 @@ def test_missing_codes_on_the_command_line(cli, kind, packed):  # noqa: F811
         write(CODES, path, {"age": {999: "Do not know"}, "mood": {1: "Low", 2: "Up", 9: "Refused"}})
     if packed:
         path.write_bytes(gzip.compress(path.read_bytes()))
-    said = cli(f"inspect {path}")[1]
-    assert "kept 999, which may mean a gap, in 'age' (see --missing); kept 9, which" in said
     assert cli(f"fit {path} --missing 999 9 --rank 1 -o m.npz")[1] == ""
     assert [*map(len, load("m.npz").levels.values())] == [3, 2]
     # The model remembers them.

@@ -22,8 +22,9 @@ from fastpmf import (
     fit,
 )
 from fastpmf._io.files import delimited
-from fastpmf._io.streams import parts, tally
+from fastpmf._io.streams import parts
 from fastpmf._rows import blocks
+from fastpmf._schema import tally
 from tests import naive
 
 
@@ -133,7 +134,7 @@ def test_guesses_hold_in_streams_even_from_a_sample_of_the_labels(monkeypatch, m
     )
     with pytest.warns(FastPMFWarning) as caught:
         model = fit(lambda: slices(table), 1, bins=10)
-    assert (model.variables, len(caught)) == (("x", "a"), 2)
+    assert (model.variables, len(caught)) == (("x", "a"), 1)
     assert_allclose(model.marginal("x"), 0.1, atol=0.02)
 
 

@@ -7,7 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastpmf import Design, Observations, count_marginals, fit, read_csv
-from fastpmf._io.streams import parts, tally
+from fastpmf._io.streams import parts
+from fastpmf._schema import tally
 from fastpmf._schema.binning import Binning, bin_by_quantiles
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
@@ -44,11 +45,13 @@ def test_weights_act_as_repeated_rows(bins, tmp_path):
     expected = binned(repeated, bins=bins)
     for name, (data, options) in sources(table, tmp_path / "x.csv").items():
         found = binned(data, bins=bins, **options)
-        assert (found.edges, found.labels) == (expected.edges, expected.labels), name
+        # Under a design, each row is one person, whose extreme is blurred.
+        inner = slice(1, -1) if "design" in name else slice(None)
+        assert found.edges[inner] == expected.edges[inner], name
+        assert found.labels[inner] == expected.labels[inner], name
         for part in "means", "deviations", "quantiles":
-            assert_allclose(
-                getattr(found.contents, part), getattr(expected.contents, part), atol=1e-12
-            )
+            ours, theirs = (getattr(each.contents, part)[inner] for each in (found, expected))
+            assert_allclose(ours, theirs, atol=1e-12)
 
 
 def test_readers_and_marginals_weigh_their_bins(tmp_path):

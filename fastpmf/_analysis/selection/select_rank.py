@@ -21,7 +21,6 @@ from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool
 from fastpmf._fit.api import weighted_by
 from fastpmf._fit.copies import join_copies, note_copies
-from fastpmf._fit.non_answers import warn_of
 from fastpmf._fit.plans.plan import run
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.prepare import open_problem
@@ -194,7 +193,7 @@ def select_rank(
         )
     # This settles the schema, so that any warning about it is given once.
     asked = request_in(options)
-    with open_problem(observations, asked, None, n_threads, warn_of) as (opened, rows_read):
+    with open_problem(observations, asked, None, n_threads) as (opened, rows_read):
         # A copy would win classes of its own, so here it is joined even with no smoothing.
         any_fit = replace(asked, rank=ranks[0], smoothing=None)
         given, joined, _ = join_copies(opened, any_fit, rows_read)

@@ -15,8 +15,10 @@ from fastpmf._io.tables.encoded import Encoded
 from fastpmf._model.model import Model
 from fastpmf._rows.blocks import Selection
 from fastpmf._schema.binning import are_numbers
+from fastpmf._schema.guesses import missing_codes
 from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema import Variable, check_names
+from fastpmf._schema.tally import Case, Tallies
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,10 @@ def _read(sample: Sample, name: Name, what: str, as_labels: bool) -> Auxiliary:
             f"{what} names {name!r}, which is one of the model's variables, so the classes are "
             "partly made of it. Fit the model without it."
         )
-    column = sample.table.column(name).take(sample.places)
+    column = sample.table.column(name)
+    if sample.table.origin == "file":
+        column = column.without(missing_codes(Case(name, column.tally(), Tallies(), ())))
+    column = column.take(sample.places)
     labels, is_categorical = column.labels[column.used()], column.categorical
     if isinstance(sample.data, Encoded):
         # Observations give all their levels a fixed order, whatever the column was.

@@ -1,5 +1,6 @@
 """The command that writes a whole study as one page."""
 
+import re
 import shlex
 import warnings
 from argparse import Namespace
@@ -8,12 +9,17 @@ from itertools import chain
 from pathlib import Path
 
 from fastpmf._analysis.selection.select_rank import select_rank
-from fastpmf._base.errors import InputError, warn
+from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._cli import fitting, input_output, names
 from fastpmf._cli.flags import with_flags
 from fastpmf._cli.report.findings import Study, analyse
 from fastpmf._cli.report.page import write_page
 from fastpmf._io.files.reader import naming
+from fastpmf._io.files.text import MARKERS
+from fastpmf._schema.labels import Label
+from fastpmf._schema.schema import POOL
+
+_QUOTED = re.compile(r"""(?<![\w=])(['"])(?:\\.|(?!\1).)*\1""")
 
 
 def report(args: Namespace) -> None:
@@ -50,12 +56,24 @@ def report(args: Namespace) -> None:
 
     # The page is for others, to whom the analyst's folders are nothing.
     file = Path(source.name).name
-    notes = list(dict.fromkeys(str(each.message).replace(source.name, file) for each in caught))
+    said = dict.fromkeys(str(each.message).replace(source.name, file) for each in caught)
+    shown = [*args.column_names(), *model.variables, *chain(*model.levels.values()), POOL]
+    notes = [_without_cells(note, shown) for note in said]
     command = shlex.join(["fastpmf", *(_without_folders(word, args) for word in args.words)])
     page = write_page(findings, file, args.names, notes, command, partial(with_flags, args=args))
     input_output.write_text(page, args.output)
     if args.save:
         input_output.save(model, args.save)
+
+
+def _without_cells(note: str, shown: list[Label]) -> str:
+    """Hide what a note quotes, but for names, levels and markers. One person may have typed it."""
+    known = {listing([label]) for label in shown}
+
+    def quoted(match: re.Match[str]) -> str:
+        return match[0] if match[0] in known or match[0][1:-1].casefold() in MARKERS else "(text)"
+
+    return _QUOTED.sub(quoted, note)
 
 
 def _without_folders(word: str, args: Namespace) -> str:

@@ -13,16 +13,25 @@ from fastpmf._base.errors import InputError, listing, option, see
 from fastpmf._io.files import suspects
 from fastpmf._io.files.codebook import Codebook
 from fastpmf._io.files.format import Format
-from fastpmf._io.files.levels import LevelRules
 from fastpmf._io.files.missing import Codes
+from fastpmf._io.files.notes import Notes
 from fastpmf._io.files.numbers import Numbers, is_amount
 from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.text import as_text, caseless, clean, read_date, read_dates, whole_or_point
-from fastpmf._io.files.ticks import as_box
+from fastpmf._io.files.text import (
+    MARKERS,
+    as_text,
+    caseless,
+    clean,
+    read_date,
+    read_dates,
+    whole_or_point,
+)
+from fastpmf._io.tables.boxes import with_blanks
 from fastpmf._io.tables.columns import Column, from_distinct
-from fastpmf._schema.guesses import is_mostly_distinct
+from fastpmf._io.tables.lookup import find_names
+from fastpmf._schema.identifiers import LEAST_CELLS
 from fastpmf._schema.labels import Array, Label, Name, is_number, key, label_array, sort_order
-from fastpmf._schema.schema import Spelling, Variable
+from fastpmf._schema.schema import BLANK, Spelling, Variable
 
 # So many of a column's values show its decimal mark, and whether it has any numbers.
 _SAMPLE = 200
@@ -36,11 +45,13 @@ class Cleaner:
     the raw column's rows.
     """
 
-    def __init__(self, options: FileOptions, format_: Format, rules: LevelRules) -> None:
-        self._options, self._books, self._rules = options, format_.books, rules
+    def __init__(self, options: FileOptions, format_: Format, notes: Notes) -> None:
+        self._options, self._books, self._notes = options, format_.books, notes
+        # The columns that are known to be multiple choices.
+        self.choices = {*find_names(options.multi or (), format_.names), *format_.lists}
         self._na_is_a_gap = format_.writes_na
         usual = "," if format_.layout and format_.layout.sep == b";" else "."
-        self.numbers = Numbers(format_.decimal or options.decimal, usual, rules)
+        self.numbers = Numbers(format_.decimal or options.decimal, usual, notes)
         # For each column that holds codes where its model has labels, the code of each label.
         self.codes: dict[Name, dict[Label, Label]] = {}
 
@@ -54,7 +65,8 @@ class Cleaner:
     def learn(self, name: Name, raw: Column, counts: Ints, guess: bool = True) -> Column:
         """Find a column's labels and their spelling, given the counts of nulls and of each value.
 
-        Unless it may `guess`, the column is no tick box, and loses no word among its numbers.
+        Unless it may `guess`, the column loses no word among its numbers. Beside a lone label, an
+        empty cell is kept as "", since the column may be a tick box.
         """
         book, given = self._books[name], Codes.given(self._options.missing, name)
         values, sizes = self._trimmed(book.as_typed(raw.labels)), counts[1:]
@@ -63,24 +75,32 @@ class Cleaner:
         # A value label such as "NA" is a gap, as it would be in the same table as text.
         shown = values[kept].tolist() if book.labels or values.dtype == object else []
         texts = [text for x in shown if isinstance(text := book.labels.get(x, x), str)]
-        is_a_code = not self._na_is_a_gap and suspects.is_na_a_code(texts)
-        markers = self._rules.find_markers(name, texts, is_a_code)
+        usual = self._markers(name)
+        markers = [text for text in texts if text.casefold() in usual]
+        if "NA" in markers and not self._na_is_a_gap and suspects.is_na_a_code(texts):
+            self._notes.note("kept 'NA' as one of the codes of", name, f" ({see('missing')})")
+            markers = [text for text in markers if text != "NA"]
+        self._notes.note_markers(name, markers)
         gone += [code for code, label in book.labels.items() if label in markers]
         kept &= ~_are_among(values, [*markers, *gone])
         blanks = np.append(True, _are_among(values, [""])) & (counts > 0)
 
         values, sizes = _narrowed(values[kept]), sizes[kept]
-        if is_labelled := book.names_the_levels(values, sizes):
+        if book.names_the_levels(values, sizes):
             column, book = book.labelled(values, {}), replace(book, labels=book.texts(values, {}))
         elif self._is_text(values, book):
             column = self._learn_text(name, values, sizes, raw, guess)
         else:
             # SPSS calls an id nominal too.
-            are_names = book.nominal and not is_mostly_distinct(len(values), int(sizes.sum()))
+            are_names = book.nominal and not LEAST_CELLS <= sizes.sum() <= 2 * len(values)
             column = _as_they_are(values, raw)
             column = replace(column, categorical=raw.categorical or are_names)
-        self._rules.doubt(name, values if is_labelled else column.labels)
-        column = self._rules.settle(name, _spread(column, kept), blanks, guess)
+        column, may_be_a_box = (
+            _spread(column, kept),
+            self._options.tick_boxes and BLANK not in given,
+        )
+        if may_be_a_box and len(column.labels) == 1 and blanks.any():
+            column = with_blanks(column, blanks)
         return _remembering(column, book, given, gone)
 
     def like(self, name: Name, variable: Variable, raw: Column) -> Column:
@@ -90,7 +110,7 @@ class Cleaner:
         values = self._trimmed(book.as_typed(raw.labels, variable), set(variable.labels))
         gaps = Codes([*earlier.texts, *_labelled_as(earlier, book)]).among(values)
         if values.dtype == object:
-            markers = self._rules.markers(name)
+            markers = self._markers(name)
             gaps |= np.array([isinstance(x, str) and x.casefold() in markers for x in values], bool)
         if variable.edges is None:  # The model may have met one as an answer.
             gaps[gaps] = variable.positions(values[gaps]) < 0
@@ -105,7 +125,9 @@ class Cleaner:
             column = _spread(from_distinct(labels, np.arange(len(labels))), kept)
         else:
             column = _spread(_as_they_are(values, raw), kept)
-        return as_box(column, np.arange(len(column)) == 0) if spelling.kind == "tick" else column
+        return (
+            with_blanks(column, np.arange(len(column)) == 0) if spelling.kind == "tick" else column
+        )
 
     def for_output(self, name: Name, variable: Variable | None, raw: Column) -> Column:
         """Spell a column as its model does, or as a fit would. Only declared codes are gaps."""
@@ -119,6 +141,11 @@ class Cleaner:
             by_label, known = book.is_known_by_label(variable, values, sizes), variable.synonyms
         column = book.labelled(values, known) if by_label else _as_they_are(values, raw)
         return _spread(column, kept)
+
+    def _markers(self, name: Name) -> Collection[str]:
+        """Return the usual markers of a gap, in lower case, but for those that are answers here."""
+        kept = Codes.given(self._options.not_missing, name)
+        return {marker for marker in MARKERS if marker not in kept} if kept.texts else MARKERS
 
     def _declared(self, name: Name) -> list[Label]:
         """List the codes that the file declares missing, unless `not_missing` overrules it."""
@@ -146,7 +173,7 @@ class Cleaner:
         labels, spelling = self._interpret(name, tally, guess)
         spelt = {key(labels[x]): x for x, _ in reversed(tally.most_common()) if x in labels}
         if len(spelt) < sum(text in labels for text in texts):
-            self._rules.note("merged different spellings of a value in", name)
+            self._notes.note("merged different spellings of a value in", name)
         # Categories keep their order.
         rows, keeps = np.arange(len(texts)), raw.categorical
         column = from_distinct([*map(labels.get, texts)], rows, categorical=keeps, ordered=keeps)
@@ -159,11 +186,11 @@ class Cleaner:
         """Give each text its label. One that gets none is a gap."""
         options, texts, parsed = self._options, list(tally), self._books[name].parsed
         as_written = dict(zip(texts, texts, strict=True)), Spelling("text")
-        if name in self._rules.choices:
+        if name in self.choices:
             return as_written
         if parsed and options.decimal != "," and suspects.are_code_lists(texts):
             rest = f" as written, since 1,2 may list two codes ({see('multi')})"
-            self._rules.note("kept", name, rest)
+            self._notes.note("kept", name, rest)
             return as_written
         may_parse = options.parse_numbers and "numbers" in parsed
         if may_parse and (numbers := self._as_numbers(name, tally, guess)):
@@ -175,7 +202,7 @@ class Cleaner:
             if len(dates) == len(texts):
                 return dates, Spelling("date", day_first=day_first)
             rest = f" as text, since day and month are ambiguous ({see('day_first')})"
-            self._rules.note("kept", name, rest)
+            self._notes.note("kept", name, rest)
         commonest: dict[Hashable, str] = {}
         labels = {
             text: commonest.setdefault(_fold(text, may_parse, options.fold_case), text)
@@ -188,7 +215,7 @@ class Cleaner:
         if not any(map(is_amount, islice(tally, _SAMPLE))):
             return {}
         if suspects.are_versions(tally) and not self._options.decimal:
-            self._rules.note(
+            self._notes.note(
                 "kept", name, f" as text, since .10 is not .1 there ({see('decimal')})"
             )
             return {}
@@ -198,7 +225,7 @@ class Cleaner:
             if not (guess and suspects.are_slips(words, tally)) or any(x in answers for x in words):
                 return {}
             what = f"read {listing(words)} as gaps among the numbers of"
-            self._rules.note(what, name, f" ({see('not_missing')})")
+            self._notes.note(what, name, f" ({see('not_missing')})")
         return numbers
 
     def _match(self, name: Name, variable: Variable, values: Array) -> list[Label]:

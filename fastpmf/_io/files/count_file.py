@@ -28,7 +28,7 @@ class CountFile(NamedTuple):
 def open_counts(source: Source, options: FileOptions) -> Iterator[CountFile]:
     """Do as `open_table` does, but keep as labels all that a file of rows would take for gaps."""
     with naming(source.name):
-        file = File(source, replace(options, not_missing=MARKERS - {""}))
+        file = File(source, replace(options, not_missing=MARKERS - {""}, tick_boxes=False))
         books, layout = file.format.books, file.format.layout
         books |= {name: replace(book, missing=()) for name, book in books.items()}
         read = file.table(plain=file.names)
@@ -38,4 +38,4 @@ def open_counts(source: Source, options: FileOptions) -> Iterator[CountFile]:
         follow_on = first and file.format.last_line == first + table.n_rows - 1
         unnamed = layout.unnamed if layout and table.named else frozenset()
         yield CountFile(table, first if follow_on else None, unnamed)
-        file.report(without=("missing", "multi"))
+        file.report()

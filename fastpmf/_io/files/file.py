@@ -10,21 +10,24 @@ from fastpmf._base.errors import listing, see
 from fastpmf._io.files.cleaner import Cleaner
 from fastpmf._io.files.delimited import Delimited
 from fastpmf._io.files.format import Batch, Format
-from fastpmf._io.files.headers import looks_like_totals
-from fastpmf._io.files.levels import LevelRules
+from fastpmf._io.files.notes import Notes
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.parquet import Parquet
 from fastpmf._io.files.source import Source
 from fastpmf._io.files.statistics import Statistics
 from fastpmf._io.files.text import clean
-from fastpmf._io.files.ticks import with_known_dropouts
 from fastpmf._io.files.workbook import Workbook
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.tables import Table
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Schema
 
 _FORMATS: dict[str, type[Format]] = {"text": Delimited, "workbook": Workbook, "parquet": Parquet}
+_FOR_ROLES = (
+    *("not_missing", "tick_boxes", "dropout_gaps"),
+    *("bin_numbers", "drop_identifiers", "drop_totals"),
+)
 
 
 class File:
@@ -35,18 +38,24 @@ class File:
         known = {clean(str(name)): name for name in schema.columns} if schema else {}
         self.format = _FORMATS.get(source.format, Statistics)(source, options, known)
         self.names = self.format.names
-        self.rules = LevelRules(options, self.names)
-        self.rules.choices.update(self.format.lists)
-        self.cleaner = Cleaner(options, self.format, self.rules)
+        self.notes = Notes()
+        # A model knows its own tick boxes.
+        cleaning = replace(options, tick_boxes=False) if schema else options
+        self.cleaner = Cleaner(cleaning, self.format, self.notes)
         self._padding: list[Name] | None = None
-        self._last_row = Table((), 0, list)
+
+    def with_options(self, rules: Rules) -> Rules:
+        """Add what is known of this file to a fit's rules, whose note then joins the file's."""
+        own = {name: getattr(self.options, name) for name in _FOR_ROLES}
+        multi = self.options.multi if self.options.multi is False else self.cleaner.choices
+        return replace(rules, **own, multi=multi, tell=self.notes.decided.append)
 
     def batches(self, whole: bool = False) -> Iterator[Batch]:
         """Yield the rows as the format decodes them, before any rule."""
         is_empty, has_header = True, self.format.layout is not None
         for batch in self.format.batches(whole):
             if batch.table.n_rows:
-                is_empty, self._last_row = False, batch.table.take(np.array([-1]))
+                is_empty = False
                 yield batch
         if is_empty:
             remedy = f" under its header. Add some, or {see('header')}"
@@ -87,17 +96,16 @@ class File:
                 learnt[name] = self._clean(name, column, not self._schema and name not in plain)
             return learnt[name].take(column.index)
 
-        table = replace(raw, names=tuple(n for n in raw.names if n not in padding), values=values)
-        return with_known_dropouts(table, self._schema) if self._schema else table
+        return replace(raw.without(padding), values=values, origin="file")
 
     def _clean(self, name: Name, raw: Column, guess: bool) -> Column:
         if self._schema and (variable := self._schema.reader_of(name)):
             return self.cleaner.like(name, variable, raw)
-        counts = np.bincount(raw.index, minlength=len(raw.labels) + 1)
-        return self.cleaner.learn(name, raw, counts, guess)
+        counts = raw.counts()
+        return self.cleaner.learn(name, raw, np.append(len(raw) - counts.sum(), counts), guess)
 
-    def report(self, without: Collection[str] = ()) -> None:
-        """Say, in one warning, what was changed or left out, `without` advice on some options."""
+    def report(self) -> None:
+        """Say, in one warning, what was changed or left out."""
         format_, notes = self.format, list[str]()
         # A query is laid out like the training file, which has been reported on.
         if format_.layout and not self._schema:
@@ -110,12 +118,6 @@ class File:
             notes.append(f"skipped empty rows ({format_.n_skipped:,})")
         # A file that has no layout has one row of names.
         has_no_use = format_.layout is None and self.options.header != 1
-        notes += [*self._totals(), *format_.notes]
+        notes += format_.notes
         notes += self.options.unused([*format_.ignores, *["header"] * has_no_use], format_.kind)
-        self.rules.report(self.source.name, notes, without)
-
-    def _totals(self) -> Iterator[str]:
-        row, line = self._last_row, self.format.last_line
-        cells = (clean(str(row.column(name).values()[0])) for name in row.names)
-        if line and looks_like_totals(cells):
-            yield f"line {line} looks like totals, but is read as a row (if so, delete it)"
+        self.notes.report(self.source.name, notes)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from fastpmf._base.errors import listing, see
 from fastpmf._io.files.text import MARKERS, is_numeral
@@ -11,7 +11,6 @@ from fastpmf._schema.labels import Name
 # What survey tools put in the second row under a question that has no parts.
 _PLACEHOLDERS = frozenset({"Response", "Open-Ended Response"})
 _IMPORT_ID = re.compile(r"""\{["']ImportId["']""")
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|overall):?", re.IGNORECASE)
 
 
 def _kinds(row: list[str], body: list[list[str]]) -> Counter[str]:
@@ -58,11 +57,6 @@ def looks_like_units(rows: list[list[str]]) -> bool:
     """Return whether the first row has text over columns of numbers, and no answer."""
     kinds = _kinds(rows[0], rows[1:]) if len(rows) > 5 else Counter()
     return kinds["text over numbers"] > 0 and set(kinds) <= {"text over numbers", "foreign"}
-
-
-def looks_like_totals(row: Iterable[str]) -> bool:
-    """Return whether a row begins with a word such as "Total"."""
-    return _TOTAL.fullmatch(next(filter(None, row), "")) is not None
 
 
 def fit_to_rows(top: list[str], rows: list[list[str]], width: int) -> tuple[list[str], int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastpmf._base.checks import Mask
 from fastpmf._io.files.text import clean, whole_or_point
-from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.column_options import labels_for
 from fastpmf._schema.labels import Array, Label, Name, is_number
 
 
@@ -25,7 +25,7 @@ class Codes:
     @classmethod
     def given(cls, option: Any, name: Name) -> "Codes":
         """Take those that `missing` or `not_missing` has for one column."""
-        return cls(Rules(missing=option).gaps(name))
+        return cls(labels_for(name, option))
 
     def __contains__(self, value: Label) -> bool:
         if is_number(value):

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 
 from fastpmf._base.errors import see
 from fastpmf._io.files import suspects
-from fastpmf._io.files.levels import LevelRules
+from fastpmf._io.files.notes import Notes
 from fastpmf._io.files.text import MARKERS, Number, as_text, is_number_text, read_number
 from fastpmf._schema.labels import Name
 
@@ -17,8 +17,8 @@ _AMOUNT = re.compile(rf"([-\u2212]?)({_CURRENCY} ?)?(.*[0-9])( ?%| ?{_CURRENCY})
 class Numbers:
     """One file's numbers. Its decimal mark is `given`, or else found, or else the `usual` one."""
 
-    def __init__(self, given: str | None, usual: str, rules: LevelRules) -> None:
-        self._given, self._usual, self._rules = given, usual, rules
+    def __init__(self, given: str | None, usual: str, notes: Notes) -> None:
+        self._given, self._usual, self._notes = given, usual, notes
         self._comma_votes = 0
         self._decimals: dict[Name, str] = {}
         # For a column with a currency or percent sign: one cell's prefix, digits and suffix.
@@ -43,7 +43,7 @@ class Numbers:
             torn = next((t for t, (a, b) in readings.items() if a != b and None not in (a, b)), "")
             if torn and (decimal == "," or "," in torn):
                 value = readings[torn][decimal == ","]
-                self._rules.note(f"read {torn!r} as {value} in", name, f" ({see('decimal')})")
+                self._notes.note(f"read {torn!r} as {value} in", name, f" ({see('decimal')})")
         if any(point != comma for point, comma in readings.values()):
             self._decimals[name] = decimal
         numbers = {}

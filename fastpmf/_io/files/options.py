@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from fastpmf._base.checks import check_choice, check_integer
 from fastpmf._base.errors import InputError, InputTypeError, option
@@ -28,8 +28,11 @@ class FileOptions:
     parse_numbers: bool = True
     parse_dates: bool = True
     tick_boxes: bool = True
-    dropout_gaps: bool = False
-    multi: Sequence[Name] = ()
+    dropout_gaps: bool = True
+    bin_numbers: bool = True
+    drop_identifiers: bool = True
+    drop_totals: bool = True
+    multi: Sequence[Name] | Literal[False] = ()
     n_threads: int | None = field(default=None, compare=False)
     sheet: str | None = None
 

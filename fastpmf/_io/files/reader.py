@@ -1,22 +1,21 @@
 """Read a file of any format as a table, or as observations."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 from fastpmf._base.errors import FastPMFError, InputError
 from fastpmf._io.files.file import File
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.source import Source, as_source
-from fastpmf._io.files.ticks import with_dropout_gaps
-from fastpmf._io.tables.choices import split_choices
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.domains import only_rows
-from fastpmf._io.tables.encode import Rules, column_weights
 from fastpmf._io.tables.entries import long_table
 from fastpmf._io.tables.lookup import find_name, find_names
 from fastpmf._io.tables.observations import Observations, observe
 from fastpmf._io.tables.tables import Table
+from fastpmf._io.tables.weights import column_weights
 from fastpmf._schema.binning import Binning, check_bins
 from fastpmf._schema.design import Where
 from fastpmf._schema.labels import Name
@@ -30,7 +29,7 @@ def read_csv(
     drop: Sequence[Name] = (),
     weight: Name | None = None,
     long: Sequence[Name] | None = None,
-    multi: Sequence[Name] = (),
+    multi: Sequence[Name] | Literal[False] = (),
     duplicates: str = "error",
     levels: Any = None,
     missing: Any = None,
@@ -48,9 +47,10 @@ def read_csv(
     parse_numbers: bool = True,
     parse_dates: bool = True,
     tick_boxes: bool = True,
-    dropout_gaps: bool = False,
+    dropout_gaps: bool = True,
     bin_numbers: bool = True,
     drop_identifiers: bool = True,
+    drop_totals: bool = True,
     bins: Any = "auto",
     n_threads: int | None = None,
 ) -> Observations:
@@ -73,8 +73,9 @@ def read_csv(
     long : three names, optional
         For one cell per line: the columns of the row id, the variable and the value. It cannot go
         with `columns`, `drop`, `weight` or `multi`, and numbers are binned only as `bins` says.
-    multi : sequence of names, default ()
-        Columns that list several options to a cell. Each becomes one yes/no variable per option.
+    multi : sequence of names or False, default ()
+        Columns that list several options to a cell, beside those that are detected. Each becomes
+        one yes/no variable per option. False splits none.
     duplicates : {"error", "last", "warn"}, default "error"
         With `long`, what a cell given twice gets: an error, or its last value, silently or not.
     levels : mapping or sequence, optional
@@ -84,8 +85,8 @@ def read_csv(
         More codes that mean a gap, such as 99: one list for all columns, or lists by name. In a
         column with value labels, a code or its label will do.
     not_missing : sequence or mapping, optional
-        Markers that are answers and not gaps, such as "NA", a word among numbers, or a code that
-        an SPSS file declares missing: one list, or lists by name.
+        Markers that are answers and not gaps, such as "NA", 999, a word among numbers, or a code
+        that an SPSS file declares missing: one list, or lists by name.
     sheet : str, optional
         The name of a workbook's sheet; by default, the first visible one.
     sep : str, optional
@@ -112,13 +113,15 @@ def read_csv(
         Turn columns of dates into values, so that one day's spellings are one level.
     tick_boxes : bool, default True
         In a column with one label and blanks, take blank ("") as a second level.
-    dropout_gaps : bool, default False
-        Read as gaps the tick boxes of people who had left: those who tick none of a run of boxes,
-        and answer none of the next five questions.
+    dropout_gaps : bool, default True
+        Read as gaps the tick boxes of people who had left, or whose form is blank.
     bin_numbers : bool, default True
         Cut a numeric column with over 32 distinct values into bins.
     drop_identifiers : bool, default True
-        Leave out ids, timestamps and free text.
+        Leave out ids, timestamps, free text, sampling weights and page timings, and let a fit pool
+        the texts that one person typed.
+    drop_totals : bool, default True
+        Leave out a last row that holds the sums or means of the others.
     bins : "auto", int or mapping, default "auto"
         The bins of each numeric column with over 32 distinct values. A mapping bins the columns
         that it names, into so many or at the given edges, each of which ends a bin. "auto" is 32,
@@ -155,7 +158,7 @@ def read_csv(
     """
     given = locals()
     options = FileOptions(**{name: given[name] for name in vars(FileOptions())})
-    rules = Rules(levels, None, bin_numbers, drop_identifiers, binning=Binning(check_bins(bins)))
+    rules = Rules(levels, binning=Binning(check_bins(bins)), pools=False)
     return read_observations(path, options, rules, columns, drop, weight, long, duplicates)
 
 
@@ -176,32 +179,27 @@ def read_observations(
         raise InputError(
             "long takes three names (row, variable, value), and no weight, columns, drop or multi."
         )
-    # A column that only describes the classes may be a tick box, as an item may.
     plain = [weight, *(name for name, use in rules.aside.items() if use in ("design", "domain"))]
     options = replace(options, tick_boxes=options.tick_boxes and long is None)
     with open_file(file, options) as opened:
         whole = opened.table([*plain, *find_names((long or ())[:2], opened.names)])
         table = whole if only is None else only_rows(only, whole)
-        weight = find_name(weight, table.names)
+        weight, rules = find_name(weight, table.names), opened.with_options(rules)
         if long is not None:
             long = [find_name(name, table.names) for name in long]
             table.require(long, "long")
             cells = list(map(table.column, long))
             if rules.binning.bins is None:
                 return Observations.from_long(*cells, levels=rules.levels, duplicates=duplicates)
+            rules = rules.as_laid_out()
             rules = replace(rules, bin_numbers=not rules.binning.named, drop_identifiers=False)
             return Observations(observe(long_table(cells, duplicates), rules))
         table.require([] if weight is None else [weight], "weight")
         rules.check_aside(table)
         dropped = [*check_names(drop), *([] if weight is None else [weight])]
         chosen = choose_columns(table, columns, dropped, list(rules.aside))
-        multi = dict.fromkeys([*find_names(options.multi, table.names), *opened.format.lists])
-        table.require(multi, "multi")
         weights = None if weight is None else column_weights(table, weight)
-        chosen = with_dropout_gaps(chosen) if options.dropout_gaps else chosen
-        split = split_choices(chosen, [n for n in multi if n in chosen.names])
-        data = replace(observe(split, rules, weights), weight_column=weight)
-        opened.rules.note_dropouts(whole)
+        data = replace(observe(chosen, rules, weights), weight_column=weight)
     # A file without names is matched by position, so its unused columns still count.
     schema = data.schema if table.named else Schema(data.schema, table.names)
     return Observations(replace(data, schema=schema))
@@ -234,24 +232,18 @@ def open_file(file: Any, options: FileOptions, schema: Schema | None = None) -> 
         for what in "missing", "not_missing":
             if isinstance(option := getattr(options, what), Mapping):
                 Table(opened.names, 0, list).require(option, what)
+        Table(opened.names, 0, list).require(opened.cleaner.choices, "multi")
         yield opened
         opened.report()
 
 
 @contextmanager
 def open_table(
-    file: Any,
-    options: FileOptions | None = None,
-    schema: Schema | None = None,
-    plain: Collection[Name] = (),
-    ticks: bool = True,
+    file: Any, options: FileOptions | None = None, schema: Schema | None = None
 ) -> Iterator[Table]:
-    """Do as `open_file` does, and yield its table. Without `ticks`, every column is `plain`."""
+    """Do as `open_file` does, and yield its table."""
     with open_file(file, options or FileOptions(), schema) as opened:
-        table = opened.table(plain if ticks else opened.names)
-        # A model splits its own lists.
-        yield split_choices(table, () if schema else opened.format.lists)
-        opened.rules.note_dropouts(table)
+        yield opened.table()
 
 
 @contextmanager

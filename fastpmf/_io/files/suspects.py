@@ -5,17 +5,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import pairwise
 
-import numpy as np
-
-from fastpmf._io.files.text import MARKERS, Number
+from fastpmf._io.files.text import MARKERS
 from fastpmf._schema.guesses import MAX_UNBINNED
-from fastpmf._schema.labels import Array
 
 _CODE_LIST = re.compile(r"[1-9][0-9]?(?:,[1-9][0-9]?)*")
 _VERSION = re.compile(r"[0-9]+(?:\.(?:0|[1-9][0-9]?))?")
 _REPEATED_LETTERS = re.compile(r"(?:([a-z])\1++)+", re.IGNORECASE)
-_CODE_SIZES = 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 9997, 9998, 9999, 99_999, 999_999
-_MISSING_CODES = (*_CODE_SIZES, *(-size for size in _CODE_SIZES), -7, -8)
 
 
 def are_code_lists(texts: Collection[str]) -> bool:
@@ -75,16 +70,3 @@ def needs_its_case(merged: Mapping[str, str], tally: Counter[str]) -> bool:
     lost = (text for text, kept in merged.items() if text != kept)
     n_in_codes = sum(tally[text] for text in lost if _REPEATED_LETTERS.fullmatch(text))
     return len(set(merged.values())) == 1 or n_in_codes > 0.02 * tally.total()
-
-
-def likely_missing_codes(values: Array) -> list[Number]:
-    """List the numbers such as -99 and 999 that lie far from all the other distinct values."""
-    if values.dtype.kind not in "iuf":
-        return []
-    is_code = np.isin(values, _MISSING_CODES)
-    codes, rest = np.sort(values[is_code]).astype(int).tolist(), values[~is_code]
-    if not codes or len(rest) < 2:
-        return []
-    low, high = rest.min().item(), rest.max().item()
-    far = (x for x in codes if x < 0 <= low or max(x - high, low - x) >= high - low)
-    return [code for code in far if code < 0 or code > high]

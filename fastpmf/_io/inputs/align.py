@@ -7,28 +7,29 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, check_choice
+from fastpmf._base.checks import Floats, Ints, check_choice
 from fastpmf._base.errors import InputError, InputTypeError, listing, warn
 from fastpmf._io.files.reader import naming, open_table
 from fastpmf._io.streams.parts import is_dask, is_in_parts, is_streamed, query_parts
-from fastpmf._io.tables.choices import answers_in, rejoined, with_choices, with_ticks
-from fastpmf._io.tables.encode import Rules
+from fastpmf._io.tables.boxes import with_boxes
+from fastpmf._io.tables.choices import answers_in, rejoined, with_ticks
+from fastpmf._io.tables.columns import Column
+from fastpmf._io.tables.encode import as_variables, encode
 from fastpmf._io.tables.encoded import Encoded
-from fastpmf._io.tables.observations import observe, unwrap_observations
+from fastpmf._io.tables.observations import as_rows
 from fastpmf._io.tables.skips import asked_codes
-from fastpmf._io.tables.tables import Table, as_table, from_columns, is_one_row, is_path, is_sparse
+from fastpmf._io.tables.tables import Table, as_table, from_columns, is_one_row, is_path
 from fastpmf._rows.blocks import (
     SPARSE_SHARE,
     Block,
     Codes,
-    Dense,
     Sparse,
     concatenate,
     occurring,
     without_variable,
 )
 from fastpmf._schema.labels import Label, Name, is_number, object_array, plain
-from fastpmf._schema.schema import Schema
+from fastpmf._schema.schema import Schema, Variable
 
 _PLAIN = frozenset((str, int, float, bool, type(None)))
 UNKNOWN = "warn", "ignore", "error", "rare"
@@ -77,7 +78,7 @@ class Aligner:
         )
         if is_plain and (row := self._one_row(data)) is not None:
             return row
-        data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
+        data = as_rows(data)
         if not isinstance(data, Encoded):
             return self.table(query_table(data, self._schema))
 
@@ -100,6 +101,7 @@ class Aligner:
     def table(self, table: Table) -> Block:
         """Encode a table."""
         schema, self.penalties = self._schema, 0.0
+        table = with_boxes(table, schema)
         if schema.choices:
             table = self._split(table)
         sources = match_columns(table.names, table.named, schema)
@@ -110,26 +112,26 @@ class Aligner:
         encoded = schema
         if narrow:
             encoded = Schema(schema[n] for n in sorted((*present, *asked), key=schema.index))
-        codes = np.zeros((len(encoded), table.n_rows), np.uint16)
+        binned = (name for name in present if schema[name].edges is not None)
+        with_values = {name for name in binned if schema[name].exact or self._all_values}
+        block = encode(table, encoded, with_values, {n: sources[n] for n in present}, self._locate)
         for name, own in asked.items():
-            codes[encoded.index(name)] = own
-        numbers = {}
-        for name in present:
-            column, variable = table.column(sources[name]), schema[name]
-            positions = variable.positions(column.labels)
-            if self._unknown == "rare" and not self._all_values:
-                positions = np.where(variable.are_far(column.labels), -1, positions)
-            column.write_codes(positions, codes[encoded.index(name)])
-            if (variable.exact or self._all_values) and variable.edges is not None:
-                numbers[encoded.index(name)] = column.floats()
-            if (positions < 0).any():
-                self._note(name, column.labels[column.used() & (positions < 0)].tolist())
-                if self._rare_logs is not None:
-                    is_rare = np.append(False, positions < 0)[column.index]
-                    self.penalties = self.penalties + is_rare * self._rare_logs[schema.index(name)]
+            block.codes[encoded.index(name)] = own
         self._refuse_now()
-        block = Dense(encoded.offsets, codes, numbers=numbers)
         return block.recode(schema.locate(encoded), schema.offsets) if narrow else block
+
+    def _locate(self, variable: Variable, column: Column) -> Ints:
+        """Find each label's level, and note those that are unseen."""
+        positions, unseen = variable.read(column.labels)
+        if self._unknown == "rare" and not self._all_values:
+            are_far = variable.are_far(column.labels) & (positions >= 0)
+            positions, unseen = np.where(are_far, -1, positions), unseen | are_far
+        if unseen.any():
+            self._note(variable.name, column.labels[column.used() & unseen].tolist())
+            if self._rare_logs is not None:
+                rare_log = self._rare_logs[self._schema.index(variable.name)]
+                self.penalties = self.penalties + np.append(0, unseen)[column.index] * rare_log
+        return positions
 
     def _split(self, table: Table) -> Table:
         """Give multiple choices their yes/no columns. An unseen option is an unseen label."""
@@ -187,7 +189,7 @@ class Aligner:
                 return None
             if name in entries and name not in skip and label is not None and label == label:  # noqa: PLR0124
                 variable, first = entries[name]
-                if (position := variable.position(label)) < 0:
+                if (position := variable.position(label)) < 0 or label in variable.guessed_gaps:
                     return None
                 cells.append(first + position)
         if not cells:
@@ -203,11 +205,11 @@ class Aligner:
         found, unseen = np.full(theirs.offsets[-1], -1), {}
         for name, source in sources.items():
             if source in theirs and name not in self._skip:
-                positions = schema[name].positions(theirs[source].array)
+                positions, lost = schema[name].read(theirs[source].array)
                 first = schema.span(name).start
                 found[theirs.span(source)] = np.where(positions < 0, -1, first + positions)
-                if (positions < 0).any():
-                    unseen[source] = positions < 0
+                if lost.any():
+                    unseen[source] = lost
         if unseen and self._unknown != "ignore":
             held = occurring(block)
             for name, lost in unseen.items():
@@ -236,22 +238,20 @@ def query_table(data: Any, schema: Schema) -> Table:
     if pandas is not None and isinstance(data, pandas.Series):
         data = data.to_dict()
     if is_one_row(data):
-        return from_columns({name: object_array([label]) for name, label in data.items()})
+        row = from_columns({name: object_array([label]) for name, label in data.items()})
+        return replace(row, origin="exact")
     if is_path(data):
         with open_table(data, schema=schema) as table:
             return ready(table, schema)
-    data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
+    data = as_rows(data)
     return data.table() if isinstance(data, Encoded) else as_table(data)
 
 
 def ready(table: Table, schema: Schema) -> Table:
     """Factorise now, and once, the columns that a model reads."""
-    table = with_choices(table, schema)
+    table = as_variables(table, schema)
     sources = match_columns(table.names, table.named, schema).values()
-    columns = {source: table.column(source) for source in sources}
-    return replace(
-        table, values=lambda name: columns[name] if name in columns else table.values(name)
-    )
+    return table.with_columns({source: table.column(source) for source in sources})
 
 
 def match_columns(names: tuple[Name, ...], named: bool, schema: Schema) -> dict[Name, Name]:

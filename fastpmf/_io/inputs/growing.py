@@ -15,24 +15,25 @@ from fastpmf._io.inputs.weighting import weighting_of
 from fastpmf._io.streams.parts import is_dask, is_streamed, query_parts
 from fastpmf._io.tables.choices import rejoined, with_new_options
 from fastpmf._io.tables.columns import Column
-from fastpmf._io.tables.encode import (
-    Rules,
+from fastpmf._io.tables.encode import check_shape
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.observations import as_rows
+from fastpmf._io.tables.variables import binned
+from fastpmf._io.tables.weights import (
     all_zero,
-    check_shape,
     check_weights,
     column_weights,
     combined_weights,
     is_column_name,
     without_ignored,
 )
-from fastpmf._io.tables.encoded import Encoded
-from fastpmf._io.tables.observations import observe, unwrap_observations
-from fastpmf._io.tables.tables import is_sparse
 from fastpmf._rows.blocks import Block, Weighting, concatenate, reweight
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.guesses import MAX_UNBINNED, needs_bins
 from fastpmf._schema.labels import Array, Label, Name, label_array, merge_order, sort_order
-from fastpmf._schema.schema import Schema, Variable
+from fastpmf._schema.privacy import lone_texts, typed_answers
+from fastpmf._schema.schema import POOL, Schema, Variable
+from fastpmf._schema.tally import Case, Tallies, Tally
 from fastpmf._shapes.shapes import SHAPES
 
 # A value is well beyond the old range if it lies outside by this share of that range.
@@ -47,6 +48,7 @@ def read_growing(
     sample_weight: Any,
     binnable: Mapping[Name, Floats],
     first: Weighting | None,
+    target: Name | None,
 ) -> tuple[Schema, Block, Weighting]:
     """Return `schema` with the new labels of any source's rows, those rows, and their weighting.
 
@@ -54,7 +56,8 @@ def read_growing(
     The weights are scaled as the `first` were, or if there were none, as a fit's are.
     """
     data = data.compute() if is_dask(data) else data
-    growth, parts = _Growth(schema, sample_weight, binnable, first.unit if first else 1.0), []
+    unit, parts = first.unit if first else 1.0, []
+    growth = _Growth(schema, sample_weight, binnable, unit, target)
     for name, part in query_parts(data, schema) if is_streamed(data) else [("", data)]:
         with naming(name):
             block = growth.read(part)
@@ -74,8 +77,14 @@ class _Growth:
     """Reads parts in turn, and keeps the schema that covers them."""
 
     def __init__(
-        self, schema: Schema, sample_weight: Any, binnable: Mapping[Name, Floats], unit: float
+        self,
+        schema: Schema,
+        sample_weight: Any,
+        binnable: Mapping[Name, Floats],
+        unit: float,
+        target: Name | None,
     ) -> None:
+        self._target = target
         self.schema, self._weight, self._unit, self._n_rows = schema, sample_weight, unit, 0
         self._given = None
         if sample_weight is not None and not is_column_name(sample_weight):
@@ -91,7 +100,7 @@ class _Growth:
     def read(self, data: Any) -> Block:
         """Take in a part's labels, and encode it."""
         schema = self.schema
-        data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
+        data = as_rows(data)
         if isinstance(data, Encoded) and self._keeps_its_codes(data):
             weights = self._weights(data.block.weights, len(data))
             sources = match_columns(data.schema.columns, data.named, schema)
@@ -165,7 +174,9 @@ class _Growth:
         return combined_weights(carried, own, n_rows)
 
     def _take_in(self, variable: Variable, column: Column, weights: Floats | None) -> Variable:
-        name, used = variable.name, column.used()
+        name, column = variable.name, column.without(variable.guessed_gaps)
+        tally = column.tally(None if weights is None else weights / self._unit)
+        tally = tally.only(tally.counts > 0)
         if variable.contents is not None:
             values = column.floats()
             values = values[np.isfinite(values)]
@@ -173,17 +184,21 @@ class _Growth:
             margin = _BEYOND * (high - low)
             self._cells[name] += len(values)
             self._beyond[name] += int(((values < low - margin) | (values > high + margin)).sum())
-        new = _new_labels(variable, column.labels[used])
+        new = _new_labels(variable, tally.labels)
+        if new and not (variable.declared or tally.categorical or name == self._target):
+            find_typed = lone_texts if variable.pool >= 0 else typed_answers
+            typed = set(find_typed(Case(name, tally, Tallies({name: tally}), ()))).intersection(new)
+            needs_pool = bool(typed) and variable.pool < 0 and not variable.numeric
+            new = [x for x in new if x not in typed] + [POOL] * needs_pool
         if name not in self._masses:
             return _grown(variable, new)
         masses = self._masses[name]
-        added = column.masses(None if weights is None else weights / self._unit)
-        found = zip(column.labels[used].tolist(), added[used], strict=True)
-        masses.update(dict(found))
+        masses.update(dict(zip(tally.labels.tolist(), tally.masses, strict=True)))
         labels = label_array([label for label in (*variable.labels, *new) if masses[label] > 0])
         if not needs_bins(labels):
             return _grown(variable, new)
-        bins = Binning().cut(name, labels, np.array([masses[x] for x in labels.tolist()]))
+        sizes = np.array([masses[x] for x in labels.tolist()])
+        bins = binned(name, Tally.of_counts(labels, sizes, 0), Binning())
         del self._masses[name]
         self._binned.append(name)
         spelling = variable.spelling and replace(variable.spelling, texts=())

@@ -10,27 +10,23 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.threads import Pool
 from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.reader import column_names, open_table
+from fastpmf._io.files.reader import column_names, open_file
 from fastpmf._io.files.source import Source
 from fastpmf._io.streams.cluster import dask_rows
 from fastpmf._io.streams.disk import stream_rows
 from fastpmf._io.streams.parts import StreamedFile, is_dask, is_in_parts, is_large, read_parts
-from fastpmf._io.tables.domains import check_not_empty, weights_in
-from fastpmf._io.tables.encode import (
-    Rules,
-    all_zero,
-    check_shape,
-    column_weights,
-    combined_weights,
-    is_column_name,
-    without_ignored,
-)
+from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.domains import check_not_empty, read_weights
+from fastpmf._io.tables.encode import check_shape, encode_table
 from fastpmf._io.tables.encoded import Encoded
-from fastpmf._io.tables.observations import observe, unwrap_observations
-from fastpmf._io.tables.skips import mark_asked
+from fastpmf._io.tables.observations import as_rows, unwrap_observations
+from fastpmf._io.tables.roles import POOLED, tell
+from fastpmf._io.tables.skips import mark_asked, with_asked
 from fastpmf._io.tables.tables import Table, as_table, is_path, is_sparse
+from fastpmf._io.tables.weights import all_zero, combined_weights, is_column_name, without_ignored
 from fastpmf._rows.blocks import occurring, reweight
 from fastpmf._rows.rows import Rows
+from fastpmf._schema.guesses import has_fractions
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 
@@ -76,58 +72,89 @@ def encode_weighted(
 ) -> Encoded:
     """Encode rows held in memory or in a file, without those of weight zero."""
     if is_path(data):
-        with open_table(
-            data,
-            FileOptions(n_threads=n_threads),
-            plain=[*rules.aside, *([sample_weight] if is_column_name(sample_weight) else ())],
-        ) as file:
-            return encode_weighted(file, sample_weight, rules)
-    data = unwrap_observations(data)
-    if isinstance(data, Encoded) or is_sparse(data):
-        encoded = data if isinstance(data, Encoded) else observe(data, Rules())
-        # A fit makes these again. Counting a model's own rows must keep them.
-        if (made := encoded.schema.skipped.values()) and (rules.skipped or rules.binning.earlier):
-            encoded = encoded.without(made)
-        if rules.aside:
-            rules.check_aside(encoded.table())
-        given = sample_weight
-        if is_column_name(sample_weight) or rules.domain is not None:
-            given = _read_weights(encoded.table(), sample_weight, rules)
-        if is_column_name(sample_weight):
-            encoded = encoded.without([sample_weight])
-        if any(name in encoded.schema for name in rules.aside):
-            encoded = encoded.without(rules.aside)
-        check_shape(len(encoded), 1)
-        weights = combined_weights(encoded.block.weights, given, len(encoded))
-        if weights is not None and not weights.any():
-            raise all_zero(encoded.weight_column if sample_weight is None else sample_weight)
-        # The bins have seen the weights that the rows carry, but also the rows of weight zero.
-        is_reweighed = weights is not None and (given is not None or not weights.all())
-        encoded = encoded if weights is None else _weigh(encoded, weights)
-        encoded = _encode_again(encoded, replace(rules, aside={}), is_reweighed)
+        with open_file(data, FileOptions(n_threads=n_threads)) as file:
+            table = file.table([*rules.aside, *[sample_weight] * is_column_name(sample_weight)])
+            return encode_weighted(table, sample_weight, file.with_options(rules))
+    data = as_rows(data)
+    if isinstance(data, Encoded):
+        encoded = _reweighed(data, sample_weight, rules)
     else:
         table = as_table(data)
-        columns = table.names
-        rules.check_aside(table)
-        given = _read_weights(table, sample_weight, rules)
+        encoded = encode_table(*weighted_table(table, sample_weight, rules))
         if is_column_name(sample_weight):
-            table = replace(table, names=tuple(name for name in columns if name != sample_weight))
-            rules = replace(
-                rules, aside={n: rules.aside[n] for n in rules.aside if n != sample_weight}
-            )
-        check_shape(table.n_rows, len(table.names))
-        weights = combined_weights(None, given, table.n_rows)
-        if weights is not None:
-            if not weights.any():
-                raise all_zero(sample_weight)
-            table, weights = without_ignored(table, weights)
-        encoded = observe(table, rules, weights)
-        encoded = replace(encoded, schema=Schema(encoded.schema, columns))
+            # Unnamed rows that are queried still hold the weights.
+            columns = list(encoded.schema.columns)
+            columns.insert(table.names.index(sample_weight), sample_weight)
+            encoded = replace(encoded, schema=Schema(encoded.schema, columns))
     check_shape(len(encoded), len(encoded.schema))
-    if (schema := rules.with_asked(encoded.schema)) is not encoded.schema:
+    if (schema := with_asked(encoded.schema, rules)) is not encoded.schema:
         encoded = encoded.recode(schema)
         encoded = replace(encoded, block=mark_asked(encoded.block, schema))
     return encoded.with_values(rules.with_values(encoded.schema))
+
+
+def weighted_table(
+    table: Table, sample_weight: Any, rules: Rules
+) -> tuple[Table, Rules, Floats | None]:
+    """Take out a table's column of weights, and its rows of weight zero."""
+    rules.check_aside(table)
+    check_shape(table.n_rows, 1)
+    weights = _weights(table, None, sample_weight, rules)
+    if is_column_name(sample_weight):
+        table = table.without([sample_weight])
+        rules = replace(rules, aside={n: rules.aside[n] for n in rules.aside if n != sample_weight})
+    if weights is not None:
+        table, weights = without_ignored(table, weights)
+    return table, rules, weights
+
+
+def _weights(
+    table: Table, encoded: Encoded | None, sample_weight: Any, rules: Rules
+) -> Floats | None:
+    """Multiply any weights that the rows carry by those of the fit, of which some must be left."""
+    given = read_weights(table, sample_weight, rules.domain)
+    if rules.domain is not None:
+        check_not_empty(rules.domain, int(np.count_nonzero(given)))
+    weights = combined_weights(encoded.block.weights if encoded else None, given, table.n_rows)
+    if weights is not None and not weights.any():
+        raise all_zero(
+            encoded.weight_column if encoded and sample_weight is None else sample_weight
+        )
+    return weights
+
+
+def _reweighed(encoded: Encoded, sample_weight: Any, rules: Rules) -> Encoded:
+    """Give rows that are already encoded the weights and the bins of a fit."""
+    # A fit makes these again. Counting a model's own rows must keep them.
+    if (made := encoded.schema.skipped.values()) and (rules.skipped or rules.binning.earlier):
+        encoded = encoded.without(made)
+    table = encoded.table()
+    rules.check_aside(table)
+    check_shape(len(encoded), 1)
+    weights = _weights(table, encoded, sample_weight, rules)
+    unused = [*rules.aside, *[sample_weight] * is_column_name(sample_weight)]
+    if any(name in encoded.schema for name in unused):
+        encoded = encoded.without(unused)
+    # The bins have seen the weights that the rows carry, but also the rows of weight zero.
+    is_reweighed = weights is not None and not (weights is encoded.block.weights and weights.all())
+    encoded = encoded if weights is None else _weigh(encoded, weights)
+    rules = replace(rules, aside={})
+    return _pooled(_encode_again(encoded, rules, is_reweighed), rules)
+
+
+def _pooled(encoded: Encoded, rules: Rules) -> Encoded:
+    """Pool the typed answers that `Observations` have kept, unless the fit needs them."""
+    schema, meant = encoded.schema, (rules.target, *rules.exact, *rules.binning.shaped)
+    roles = {
+        name: role
+        for name, role in encoded.roles.items()
+        if role.action == POOLED and name in schema and schema[name].pool < 0 and name not in meant
+    }
+    if not roles:
+        return encoded
+    tell(roles, rules, had_totals=False)
+    table = replace(encoded.table(), names=tuple(roles), roles=roles)
+    return _with_variables(encoded, encode_table(table, Rules(), encoded.block.weights))
 
 
 def _encode_again(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded:
@@ -139,14 +166,15 @@ def _encode_again(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded
             return True
         if name == rules.target:
             column = encoded.originals[name]
-            is_binned = rules.bin_whole_target or rules.may_bin(name, column.labels[column.used()])
-            if not (is_binned and name in old):
+            is_binned = rules.bin_whole_target or has_fractions(column.labels[column.used()])
+            if not (is_binned and name in old and old[name].edges is not None):
                 return True
         return binning.would_change(old[name]) if name in old else name in binning.shaped
 
     names = {*filter(is_outdated, encoded.originals), *binning.named}
     if is_reweighed:
-        stale = [old[name] for name in encoded.originals if name in old and name not in names]
+        binned = (v for v in old if v.edges is not None and v.name in encoded.originals)
+        stale = [variable for variable in binned if variable.name not in names]
         # Edges that the user chose stay, and only what the bins hold is counted again.
         chosen = {v.name: v.edges for v in stale if v.edges is not None and not v.automatic_bins}
         if chosen:
@@ -157,9 +185,13 @@ def _encode_again(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded
     table = encoded.table()
     rules.check(table)
     table = replace(table, names=tuple(name for name in table.names if name in names))
-    fresh = observe(
-        table, replace(rules, drop_identifiers=False, quiet=True), encoded.block.weights
-    )
+    again = replace(rules.as_laid_out(), drop_identifiers=False)
+    return _with_variables(encoded, encode_table(table, again, encoded.block.weights))
+
+
+def _with_variables(encoded: Encoded, fresh: Encoded) -> Encoded:
+    """Replace some variables by those of another encoding of the same rows."""
+    old = encoded.schema
     kept = {variable.name: variable for variable in (*old, *fresh.schema)}
     schema = Schema((kept[name] for name in old.columns if name in kept), old.columns)
     block = encoded.recode(schema).block.dense()
@@ -167,16 +199,6 @@ def _encode_again(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded
         block.codes[schema.index(name)] = codes
     originals = {**encoded.originals, **fresh.originals}
     return replace(encoded, schema=schema, block=block, originals=originals)
-
-
-def _read_weights(table: Table, sample_weight: Any, rules: Rules) -> Any:
-    """Return the weights that a column or a domain gives the rows, or else those given."""
-    if rules.domain is None:
-        is_named = is_column_name(sample_weight)
-        return column_weights(table, sample_weight) if is_named else sample_weight
-    weights = weights_in(rules.domain, table, sample_weight)
-    check_not_empty(rules.domain, int(np.count_nonzero(weights)))
-    return weights
 
 
 def _weigh(encoded: Encoded, weights: Floats) -> Encoded:

@@ -10,16 +10,15 @@ import numpy as np
 
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
-from fastpmf._io.streams.pieces import Piece, parse
-from fastpmf._io.streams.recount import Found, Recount
-from fastpmf._io.tables.domains import check_not_empty
-from fastpmf._io.tables.encode import Rules, all_zero, check_shape, is_column_name
+from fastpmf._io.streams.pieces import Piece, PieceEncoder, Summary, learn, parse
+from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.weights import is_column_name
 from fastpmf._rows.blocks import Block, chunk_slices
 from fastpmf._rows.chunks import Chunk, Chunks, MemoryChunks, Result
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.binning import are_whole
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import Schema, Variable
+from fastpmf._schema.schema import Variable
 
 
 class DaskChunks(Chunks[Chunk]):
@@ -51,19 +50,11 @@ def dask_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Rows:
     parts = enumerate(_partitions(data))
     parse_part = dask.delayed(partial(_parse, sample_weight=sample_weight, domain=rules.domain))
     pieces = _persist([parse_part(part, number) for number, part in parts])
-    all_summaries = _compute([piece.summary for piece in pieces])
-    summaries = [summary for summary in all_summaries if summary.n_rows]
-    if rules.domain is not None:
-        check_not_empty(rules.domain, len(summaries))
-    if not summaries and sample_weight is not None:
-        raise all_zero(sample_weight)
-    check_shape(len(summaries), 1)
-    total = reduce(operator.add, summaries)
-    recount = Recount.of(total, total.schema(rules), rules.binning)
-    schema = recount.corrected(lambda: _compute(_each(_measure, pieces, recount)))
-    partitions = _persist(_each(_encode, pieces, (schema, rules)))
+    total = sum(_compute([piece.summary for piece in pieces]), Summary())
+    encoder = learn(total, lambda f: _compute(_each(_on, pieces, f)), sample_weight, rules)
+    partitions = _persist(_each(_encode, pieces, encoder))
     n_chunks = sum(_compute([dask.delayed(len)(chunks) for chunks in partitions]))
-    return Rows(schema, DaskChunks(partitions, n_chunks), pool)
+    return Rows(encoder.schema, DaskChunks(partitions, n_chunks), pool)
 
 
 def map_rows(data: Any, query: Callable[[Any], Any]) -> Any:
@@ -165,14 +156,14 @@ def _parse(table: Any, number: int, sample_weight: Any, domain: Name | None) -> 
     return parse(f"partition {number}", table, sample_weight, domain)[0]
 
 
-def _measure(piece: Piece, recount: Recount) -> Found:
-    return recount.measure(piece)
+def _on(piece: Piece, function: Callable[[Piece], Any]) -> Any:
+    return function(piece)
 
 
-def _encode(piece: Piece, how: tuple[Schema, Rules]) -> list[Block]:
+def _encode(piece: Piece, encoder: PieceEncoder) -> list[Block]:
     if not piece.summary.n_rows:
         return []
-    block = piece.encode(*how)
+    block = encoder(piece)
     return [block.take(rows) for rows in chunk_slices(block)]
 
 

@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -15,18 +14,19 @@ from typing import Any
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.reader import choose_columns
+from fastpmf._io.files.reader import choose_columns, open_file
 from fastpmf._io.streams.parts import StreamedFile, read_parts
-from fastpmf._io.streams.pieces import Piece, Summary, parse
-from fastpmf._io.streams.raw_files import raw_file
-from fastpmf._io.streams.recount import Recount
-from fastpmf._io.tables.encode import Rules, all_zero, is_column_name
-from fastpmf._io.tables.tables import Table, is_path
+from fastpmf._io.streams.pieces import Piece, PieceEncoder, Summary, learn, parse
+from fastpmf._io.streams.raw_files import RawFile
+from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.tables import is_path
+from fastpmf._io.tables.weights import is_column_name
 from fastpmf._rows.blocks import Block, chunk_cells, chunk_slices, concatenate
 from fastpmf._rows.chunks import Chunk, Chunks, Result
 from fastpmf._rows.rows import Rows
+from fastpmf._schema.design import domain_columns
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import Schema
+from fastpmf._schema.tally import Tallies
 
 _ALIGNMENT = 64
 
@@ -55,69 +55,60 @@ class DiskChunks(Chunks[Chunk]):
 @contextmanager
 def stream_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Iterator[Rows]:
     """Parse `data` once, and yield its rows, which last as long as the block."""
-    options, choose = FileOptions(n_threads=pool.n_threads), _as_it_is
-    if isinstance(data, StreamedFile):
-        needed = [*rules.aside, *([sample_weight] if is_column_name(sample_weight) else ())]
-        rules = replace(
-            rules,
-            levels=data.levels,
-            bin_numbers=data.bin_numbers,
-            drop_identifiers=data.drop_identifiers,
-        )
-        data, options, choose = data.path, data.options, partial(_chosen, data, needed)
-    file = raw_file(data, options, sample_weight, rules.domain) if is_path(data) else None
+    if is_path(data):
+        data = StreamedFile(data, FileOptions(n_threads=pool.n_threads), None, (), rules.levels)
     with _disk("The first chunk"):
         temporary = tempfile.TemporaryDirectory(prefix="fastpmf-")
     # The pool ends first, so that no task writes to the folder while it is removed.
     with temporary as name, pool:
         folder = Path(name)
-        parts = file.parts() if file else read_parts(data)
-        chosen = ((part, choose(table)) for part, table in parts)
-        summary, files = _spool(chosen, sample_weight, rules.domain, folder)
-        summary, read = (file.labelled(summary), file.read) if file else (summary, None)
-        recount = Recount.of(summary, summary.schema(rules), rules.binning)
-        schema = recount.corrected(
-            lambda: pool.map(lambda each: recount.measure(_load(each), read), files)
-        )
+        if isinstance(data, StreamedFile):
+            encoder, files = _spool_file(data, sample_weight, rules, folder, pool)
+        else:
+            summary, files = _spool(read_parts(data), sample_weight, rules.domain, folder)
+            encoder = learn(summary, DiskChunks(files, pool).apply, sample_weight, rules)
 
         def encode(file: Path) -> Block:
             piece: Piece = _load(file)
             with suppress(PermissionError):  # Windows keeps a mapped file until the end.
                 file.unlink()
             # A copy, since whatever still points into the file keeps it open.
-            return copy.deepcopy(piece.encode(schema, rules, read))
+            return copy.deepcopy(encoder(piece))
 
         chunks = _even_chunks(pool.map(encode, files))
         saved = [_save(chunk, folder, f"chunk {number}") for number, chunk in enumerate(chunks)]
-        yield Rows(schema, DiskChunks(saved, pool), pool)
+        yield Rows(encoder.schema, DiskChunks(saved, pool), pool)
 
 
-def _as_it_is(table: Any) -> Any:
-    return table
-
-
-def _chosen(file: StreamedFile, needed: list[Name], table: Table) -> Table:
-    return choose_columns(table, file.columns, file.drop, needed)
+def _spool_file(
+    data: StreamedFile, sample_weight: Any, rules: Rules, folder: Path, pool: Pool
+) -> tuple[PieceEncoder, list[Path]]:
+    weights = [sample_weight] * is_column_name(sample_weight)
+    with open_file(data.path, data.options) as file:
+        raw = RawFile(file, [*weights, *domain_columns(rules.domain)])
+        chosen = data.columns, data.drop, [*rules.aside, *weights]
+        parts = ((part, choose_columns(table, *chosen)) for part, table in raw.parts())
+        summary, files = _spool(parts, sample_weight, rules.domain, folder)
+        rules = replace(file.with_options(rules), levels=data.levels)
+        on_pieces = DiskChunks[Piece](files, pool).apply
+        return learn(raw.labelled(summary), on_pieces, sample_weight, rules, raw.read), files
 
 
 def _spool(
     parts: Iterable[tuple[str, Any]], sample_weight: Any, domain: Name | None, folder: Path
 ) -> tuple[Summary, list[Path]]:
-    total, files, n_rows = None, [], 0
+    total, files, n_rows = Summary(), [], 0
     for part, table in parts:
         piece, size = parse(part, table, sample_weight, domain, n_rows)
-        n_rows += size
-        if size:
-            total = total + piece.summary if total else piece.summary
-            piece.summary = replace(piece.summary, tallies={})
-            files.append(_save(piece, folder, part))
+        total, n_rows = total + piece.summary, n_rows + size
+        if piece.summary.n_rows:
+            brief = replace(piece.summary, tallies=Tallies())
+            files.append(_save(replace(piece, summary=brief), folder, part))
     if not (sample_weight is None or is_column_name(sample_weight) or len(sample_weight) == n_rows):
         raise InputError(
             f"There are {len(sample_weight)} weights for {n_rows} rows. Give one per row."
         )
-    if total and not total.n_rows and domain is None:
-        raise all_zero(sample_weight)
-    return total or Summary("", (), {}, Schema(()), 0), files
+    return total, files
 
 
 def _even_chunks(blocks: Iterable[Block]) -> Iterator[Block]:

@@ -29,15 +29,13 @@ _GZIP_RATIO = 8
 
 @dataclass(frozen=True)
 class StreamedFile:
-    """A large file or a folder, with how to read it: its options, its columns, and the guesses."""
+    """A large file or a folder, with how to read it: its options, its columns and their levels."""
 
     path: str
     options: FileOptions
     columns: Sequence[Name] | None
     drop: Sequence[Name]
     levels: Any
-    bin_numbers: bool
-    drop_identifiers: bool
 
 
 def is_dask(data: Any) -> bool:

@@ -1,7 +1,8 @@
 """Parts that have been parsed, and wait for the schema of the whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,77 +10,62 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, listing
 from fastpmf._io.files.reader import naming
-from fastpmf._io.streams.tally import Tally
+from fastpmf._io.streams.recount import Recount
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.columns import Column
-from fastpmf._io.tables.domains import check_not_empty, weights_in
-from fastpmf._io.tables.encode import (
-    Rules,
-    check_shape,
-    column_weights,
-    combined_weights,
-    is_column_name,
-    report_guesses,
-)
+from fastpmf._io.tables.domains import check_not_empty, read_weights
+from fastpmf._io.tables.encode import as_variables, check_shape, encode
 from fastpmf._io.tables.encoded import Encoded
-from fastpmf._io.tables.observations import observe, unwrap_observations
-from fastpmf._io.tables.skips import mark_asked
-from fastpmf._io.tables.tables import Table, as_table, is_sparse
-from fastpmf._rows.blocks import Block, Dense, best_layout, reweight
+from fastpmf._io.tables.observations import as_rows
+from fastpmf._io.tables.roles import find_roles, tell
+from fastpmf._io.tables.skips import mark_asked, with_asked
+from fastpmf._io.tables.tables import Origin, Table, as_table
+from fastpmf._io.tables.totals import ends_in_totals
+from fastpmf._io.tables.variables import schema_of
+from fastpmf._io.tables.weights import all_zero, combined_weights, is_column_name, without_ignored
+from fastpmf._rows.blocks import Block, best_layout, reweight
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable
+from fastpmf._schema.tally import Tallies
 
 # Labels a column that holds a file's raw cells.
-Reader: TypeAlias = Callable[[Variable, Column], Column]
+Reader: TypeAlias = Callable[[Name, Variable, Column], Column]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Summary:
     """What some parts hold: tallies of plain columns, and the schema of encoded ones."""
 
-    part: str
-    names: tuple[Name, ...]
-    tallies: dict[Name, Tally]
-    encoded: Schema
-    n_rows: int
+    # The last of the parts, and its last row's weight.
+    part: str = ""
+    last_weight: float = 1.0
+    names: tuple[Name, ...] = ()
+    n_rows: int = 0
+    weight: float = 0.0
+    tallies: Tallies = field(default_factory=Tallies)
+    encoded: Schema = field(default_factory=lambda: Schema(()))
+    origin: Origin = "frame"
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def __add__(self, later: "Summary") -> "Summary":
+        if not (self.n_rows and later.n_rows):
+            return self if self.n_rows else later
         # Observations may list only the variables that they observe, as long data does.
-        plain = self.tallies or other.tallies
-        if plain and (odd := set(self.names) ^ set(other.names)):
+        if (self.tallies or later.tallies) and (odd := set(self.names) ^ set(later.names)):
             raise InputError(
-                f"{other.part} has other columns than {self.part}: they differ in {listing(odd)}. "
+                f"{later.part} has other columns than {self.part}: they differ in {listing(odd)}. "
                 "Give every part the same columns."
             )
-        tallies = dict(self.tallies)
-        for name, tally in other.tallies.items():
+        tallies = Tallies(self.tallies)
+        for name, tally in later.tallies.items():
             tallies[name] = tallies[name] + tally if name in tallies else tally
-        same = self.encoded.variables == other.encoded.variables
-        encoded = self.encoded if same else self.encoded.union(other.encoded)
-        names = tuple(dict.fromkeys(self.names + other.names))
-        return Summary(self.part, names, tallies, encoded, self.n_rows + other.n_rows)
-
-    def schema(self, rules: Rules) -> Schema:
-        """Decide every variable, with the guesses that a table in memory gets."""
-        if rules.domain is not None:
-            check_not_empty(rules.domain, self.n_rows)
-        check_shape(self.n_rows, len(self.tallies) + len(self.encoded))
-        rules.check(Table(self.names, self.n_rows, list))
-        found = {
-            name: tally.variable(name, rules)
-            for name, tally in self.tallies.items()
-            if name not in rules.aside
-        }
-        plain = Schema(variable for variable in found.values() if variable is not None)
-        merged = plain.union(self.encoded)
-        modelled = [name for name in self.names if name in merged and name not in rules.aside]
-        schema = Schema((merged[name] for name in modelled), self.names)
-        if found:
-            left_out = [name for name, variable in found.items() if variable is None]
-            report_guesses(schema, left_out, rules)
-        return rules.with_asked(schema)
+        same = self.encoded.variables == later.encoded.variables
+        encoded = self.encoded if same else self.encoded.union(later.encoded)
+        names = tuple(dict.fromkeys(self.names + later.names))
+        sizes = self.n_rows + later.n_rows, self.weight + later.weight
+        return Summary(later.part, later.last_weight, names, *sizes, tallies, encoded, later.origin)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Piece:
     """One part's rows: as columns with narrow indices, or already encoded."""
 
@@ -88,27 +74,75 @@ class Piece:
     block: Block | None = None
     weights: Floats | None = None
 
-    def column(self, variable: Variable, read: Reader | None) -> Column:
-        """Return a variable's labelled cells."""
-        column = self.columns[variable.name]
-        column = replace(column, index=column.index.astype(np.uint32))
-        return read(variable, column) if read else column
 
-    def encode(self, schema: Schema, rules: Rules, read: Reader | None = None) -> Block:
-        """Turn the rows into codes."""
-        if self.block is not None:
-            block = self.block.recode(schema.locate(self.summary.encoded), schema.offsets)
+@dataclass(frozen=True)
+class PieceEncoder:
+    """Encodes pieces under the schema of the whole. The part with `totals` loses its last row."""
+
+    schema: Schema
+    with_values: list[Name]
+    read: Reader | None
+    totals: str | None
+
+    def table(self, piece: Piece) -> tuple[Table, Floats | None]:
+        """Return a piece's labelled cells, and their weights."""
+        n_rows = piece.summary.n_rows - (piece.summary.part == self.totals)
+
+        def column(name: Name) -> Column:
+            raw, variable = piece.columns[name].take(slice(n_rows)), self.schema.reader_of(name)
+            return self.read(name, variable, raw) if self.read and variable else raw
+
+        table = Table(tuple(piece.columns), n_rows, column, origin=piece.summary.origin)
+        return table, None if piece.weights is None else piece.weights[:n_rows]
+
+    def __call__(self, piece: Piece) -> Block:
+        schema = self.schema
+        if piece.block is not None:
+            block = piece.block.recode(schema.locate(piece.summary.encoded), schema.offsets)
             return mark_asked(block, schema)
-        codes = np.zeros((len(schema), self.summary.n_rows), np.uint16)
-        numbers, with_values = {}, rules.with_values(schema)
-        for variable, column_codes in zip(schema, codes, strict=True):
-            if variable.asked_of is not None:
-                continue
-            column = self.column(variable, read)
-            column.write_codes(variable.positions(column.labels), column_codes)
-            if variable.name in with_values:
-                numbers[schema.index(variable.name)] = column.floats()
-        return best_layout(mark_asked(Dense(schema.offsets, codes, self.weights, numbers), schema))
+        table, weights = self.table(piece)
+        block = encode(as_variables(table, schema), schema, self.with_values)
+        return best_layout(mark_asked(replace(block, weights=weights), schema))
+
+
+def learn(
+    total: Summary,
+    on_pieces: Callable[[Callable[[Piece], Any]], Iterable[Any]],
+    sample_weight: Any,
+    rules: Rules,
+    read: Reader | None = None,
+) -> PieceEncoder:
+    """Decide every variable, as for a table in memory. Only sampled bins go over the pieces."""
+    if rules.domain is not None:
+        check_not_empty(rules.domain, total.n_rows)
+    if total.names and not total.n_rows and sample_weight is not None:
+        raise all_zero(sample_weight)
+    check_shape(total.n_rows, len(total.tallies) + len(total.encoded))
+    rules.check(Table(total.names, total.n_rows, list))
+    tallies, last = total.tallies, total.last_weight
+    has_totals = rules.drop_totals and ends_in_totals(
+        tallies, tallies.__getitem__, total.weight, last
+    )
+    if has_totals:
+        tallies = Tallies({name: tally.without_last_row(last) for name, tally in tallies.items()})
+    roles = find_roles(tallies, tallies.__getitem__, rules, total.origin)
+    tell(roles, rules, has_totals)
+    plain = schema_of(total.names, roles, tallies.__getitem__, rules, total.origin)
+    merged = plain.union(total.encoded)
+    modelled = [name for name in plain.columns if name in merged and name not in rules.aside]
+    schema = with_asked(Schema((merged[name] for name in modelled), plain.columns), rules)
+    encoder = PieceEncoder(
+        schema, rules.with_values(schema), read, total.part if has_totals else None
+    )
+    recount = Recount.of(tallies, schema, rules.binning)
+    if not recount.borders:
+        return encoder
+    found = reduce(recount.add, on_pieces(partial(_measure, encoder, recount)))
+    return replace(encoder, schema=recount.corrected(found, tallies, rules.binning))
+
+
+def _measure(encoder: PieceEncoder, recount: Recount, piece: Piece) -> Any:
+    return recount.measure(*encoder.table(piece))
 
 
 def parse(
@@ -116,47 +150,27 @@ def parse(
 ) -> tuple[Piece, int]:
     """Parse one part, without its rows of weight zero. Also return how many rows it had."""
     with naming(part):
-        data = observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
-        encoded = isinstance(data, Encoded) and not data.originals
-        if encoded and not is_column_name(sample_weight) and domain is None:
-            block = data.block
-            weights = _weights(block.weights, sample_weight, first_row, len(block))
-            block = block if weights is None else reweight(block, weights)
-            summary = Summary(part, data.schema.columns, {}, data.schema, len(block))
-            return Piece(summary, block=block), len(data)
+        data, is_named = as_rows(data), is_column_name(sample_weight)
+        n_rows = len(data) if isinstance(data, Encoded) else (data := as_table(data)).n_rows
         carried = data.block.weights if isinstance(data, Encoded) else None
-        table = data.table() if isinstance(data, Encoded) else as_table(data)
-        return _parse_table(part, table, carried, sample_weight, domain, first_row), table.n_rows
-
-
-def _parse_table(
-    part: str,
-    table: Table,
-    carried: Floats | None,
-    sample_weight: Any,
-    domain: Name | None,
-    first_row: int,
-) -> Piece:
-    names = list(table.names)
-    if is_column_name(sample_weight):
-        names = [name for name in names if name != sample_weight]
-    if domain is not None:
-        sample_weight, first_row = weights_in(domain, table, sample_weight), 0
-    elif is_column_name(sample_weight):
-        sample_weight, first_row = column_weights(table, sample_weight), 0
-    weights = _weights(carried, sample_weight, first_row, table.n_rows)
-    kept = slice(None) if weights is None else np.flatnonzero(weights)
-    tallies, columns = {}, {}
-    for name in names:
-        column = table.column(name).take(kept)
-        tallies[name] = Tally.of(column, None if weights is None else weights[kept])
-        narrowest = np.min_scalar_type(len(column.labels))
-        columns[name] = replace(column, index=column.index.astype(narrowest))
-    n_rows = table.n_rows if weights is None else np.count_nonzero(weights)
-    summary = Summary(part, table.names, tallies, Schema(()), int(n_rows))
-    return Piece(summary, columns, weights=None if weights is None else weights[kept])
-
-
-def _weights(carried: Floats | None, given: Any, first_row: int, n_rows: int) -> Floats | None:
-    own = None if given is None else given[first_row : first_row + n_rows]
-    return combined_weights(carried, own, n_rows)
+        if not (is_named or sample_weight is None):
+            sample_weight = sample_weight[first_row : first_row + n_rows]
+        if isinstance(data, Encoded) and not (data.originals or is_named or domain is not None):
+            weights = combined_weights(carried, sample_weight, n_rows)
+            block = data.block if weights is None else reweight(data.block, weights)
+            summary = Summary(part, 1, data.schema.columns, len(block), encoded=data.schema)
+            return Piece(summary, block=block), n_rows
+        table = data.table() if isinstance(data, Encoded) else data
+        weights = combined_weights(carried, read_weights(table, sample_weight, domain), n_rows)
+        if weights is not None:
+            table, weights = without_ignored(table, weights)
+        tallies, columns = Tallies(), {}
+        for name in table.without([sample_weight] * is_named).names:
+            column = table.column(name)
+            tallies[name], narrowest = column.tally(weights), np.min_scalar_type(len(column.labels))
+            columns[name] = replace(column, index=column.index.astype(narrowest))
+        last, weight = (1, 0) if weights is None else (weights[-1:].sum(), weights.sum())
+        summary = Summary(
+            part, last, table.names, table.n_rows, weight, tallies, origin=table.origin
+        )
+        return Piece(summary, columns, weights=weights), n_rows

@@ -4,27 +4,16 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from fastpmf._io.files.file import File
-from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.source import Source
 from fastpmf._io.streams.pieces import Summary
-from fastpmf._io.streams.tally import Tally
 from fastpmf._io.tables.columns import Column
-from fastpmf._io.tables.encode import is_column_name
 from fastpmf._io.tables.tables import Table
-from fastpmf._schema.design import domain_columns
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
-
-
-def raw_file(path: Any, options: FileOptions, sample_weight: Any, domain: Name | None) -> "RawFile":
-    """Open a file or a folder, to be labelled once it has all been seen."""
-    weighing = [*[sample_weight] * is_column_name(sample_weight), *domain_columns(domain)]
-    return RawFile(File(Source(path, options.encoding), options), weighing)
+from fastpmf._schema.tally import Tallies, Tally
 
 
 class RawFile:
@@ -49,13 +38,12 @@ class RawFile:
         return self._file.cleaner.learn(name, column, counts, guess=False).take(column.index)
 
     def labelled(self, summary: Summary) -> Summary:
-        """Turn the tallies of raw values into tallies of labels, and report."""
+        """Turn the tallies of raw values into tallies of labels."""
         raw = {n: tally for n, tally in summary.tallies.items() if n not in self._weighing}
         padding = self._file.survey((name, tally.labels) for name, tally in raw.items())
         tallies = {n: self._relabelled(n, tally) for n, tally in raw.items() if n not in padding}
-        self._file.report()
         names = tuple(name for name in summary.names if name not in padding)
-        return replace(summary, names=names, tallies=tallies)
+        return replace(summary, names=names, tallies=Tallies(tallies), origin="file")
 
     def _relabelled(self, name: Name, tally: Tally) -> Tally:
         n_nulls = tally.n_rows - tally.n_cells
@@ -70,6 +58,6 @@ class RawFile:
         raw = Column(tally.labels, np.empty(0, np.uint32), tally.categorical, ranked=tally.ranked)
         return with_nulls.relabel(self._file.cleaner.learn(name, raw, with_nulls.counts))
 
-    def read(self, variable: Variable, raw: Column) -> Column:
+    def read(self, name: Name, variable: Variable, raw: Column) -> Column:
         """Label a part's raw column."""
-        return self._file.cleaner.like(variable.name, variable, raw).take(raw.index)
+        return self._file.cleaner.like(name, variable, raw).take(raw.index)

@@ -1,17 +1,18 @@
 """A second pass, for the bins that were cut on a sample of a column's values."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._io.streams.pieces import Piece, Reader, Summary
+from fastpmf._io.tables.tables import Table
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.labels import Name
+from fastpmf._schema.privacy import without_extremes
 from fastpmf._schema.schema import Schema, Variable
+from fastpmf._schema.tally import Tallies
 
 
 class Spread(NamedTuple):
@@ -59,10 +60,10 @@ class Recount:
     borders: Mapping[Name, Floats]
 
     @classmethod
-    def of(cls, summary: Summary, schema: Schema, binning: Binning) -> "Recount":
+    def of(cls, tallies: Tallies, schema: Schema, binning: Binning) -> "Recount":
         """Move each quantile halfway to the sample's next value, where it parts no near ones."""
         borders = {}
-        for name, tally in summary.tallies.items():
+        for name, tally in tallies.items():
             if tally.n_forgotten and name in schema and (given := schema[name].edges) is not None:
                 borders[name] = edges = np.array(given)
                 if binning.given_edges(name) is None:
@@ -72,40 +73,43 @@ class Recount:
                     borders[name] = np.where(np.isin(edges, values), halfway, edges)
         return cls(schema, borders)
 
-    def measure(self, piece: Piece, read: Reader | None = None) -> Found:
+    def measure(self, table: Table, weights: Floats | None) -> Found:
         """Describe one piece's values."""
         found = {}
         for name, borders in self.borders.items():
             values = masses = np.empty(0)
-            if name in piece.columns:
-                values = piece.column(self.schema[name], read).floats()
-                masses = np.ones(len(values)) if piece.weights is None else piece.weights
+            if name in table.names:
+                values = table.column(name).without(self.schema[name].guessed_gaps).floats()
+                masses = np.ones(len(values)) if weights is None else weights
             infinite = np.array([masses[values == end].sum() for end in (-np.inf, np.inf)])
             kept = np.isfinite(values)
             each, bins = Spread.of(values[kept], masses[kept]), borders.searchsorted(values[kept])
             found[name] = each.pooled(bins, len(borders) + 1), infinite
         return found
 
-    def corrected(self, measure_all: Callable[[], Iterable[Found]]) -> Schema:
-        """Return the schema with exact means, deviations and extremes. Pass only if needed."""
-        if not self.borders:
-            return self.schema
-        found = reduce(_add, measure_all())
-        variables = (
-            _corrected(v, self.borders[v.name], *found[v.name]) if v.name in found else v
-            for v in self.schema
-        )
-        return Schema(variables, self.schema.columns)
+    @staticmethod
+    def add(ours: Found, theirs: Found) -> Found:
+        """Describe two pieces together."""
+        return {
+            name: (
+                spread.joined(theirs[name][0], np.arange(len(spread.masses))),
+                infinite + theirs[name][1],
+            )
+            for name, (spread, infinite) in ours.items()
+        }
 
-
-def _add(ours: Found, theirs: Found) -> Found:
-    return {
-        name: (
-            spread.joined(theirs[name][0], np.arange(len(spread.masses))),
-            infinite + theirs[name][1],
-        )
-        for name, (spread, infinite) in ours.items()
-    }
+    def corrected(self, found: Found, tallies: Tallies, binning: Binning) -> Schema:
+        """Return the schema with exact means and deviations, and with its extremes blurred."""
+        variables = {variable.name: variable for variable in self.schema}
+        for name, borders in self.borders.items():
+            exact = _corrected(variables[name], borders, *found[name])
+            tally, is_free = (
+                tallies[name].without(exact.guessed_gaps),
+                not binning.given_edges(name),
+            )
+            ends = np.array([found[name][0].lows.min(), found[name][0].highs.max()])
+            variables[name] = without_extremes(exact, tally, is_free, ends)
+        return Schema(variables.values(), self.schema.columns)
 
 
 def _corrected(variable: Variable, borders: Floats, spread: Spread, infinite: Floats) -> Variable:

@@ -1,5 +1,6 @@
 """Multiple choice: one column that lists options, as one yes/no column for each option."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import chain, compress
@@ -11,42 +12,75 @@ from fastpmf._base.checks import Mask
 from fastpmf._base.errors import InputError
 from fastpmf._io.tables.columns import Column, as_column
 from fastpmf._io.tables.tables import Table
+from fastpmf._schema.identifiers import LEAST_CELLS
 from fastpmf._schema.labels import Array, Name, object_array
+from fastpmf._schema.privacy import typed_answers
 from fastpmf._schema.schema import Schema, Spelling, Variable
+from fastpmf._schema.tally import Case, Tallies, Tally
 
 NO, YES = "no", "yes"
 # Where a column has several of these, the first parts its options and the others lie inside them.
 _MARKS = ";|,"
 _MOST_OPTIONS = 1000
+# So many of a column's commonest texts show whether fewer than so many options recur in them, with
+# at most this share of mentions that do not.
+_TEXTS_TRIED, _MOST_RECURRING, _TYPED_SHARE = 500, 100, 0.2
 
 
-def looks_like_choices(texts: Collection[str]) -> bool:
-    """Return whether distinct texts are combinations of fewer options."""
-    mark = _mark_of(texts)
-    lists = [_options(text, mark) for text in texts]
-    options = set[str]().union(*lists)
-    # "Paris, France" has parts too, but a part is never both first and later.
+def recurring_options(case: Case) -> tuple[str, list[str]] | None:
+    """Find the mark and the options, if a column's texts combine the same few."""
+    tally = case.tally
+    # Options are named after their column.
+    if (
+        tally.labels.dtype != object
+        or tally.n_cells < LEAST_CELLS
+        or not isinstance(case.name, str)
+    ):
+        return None
+    commonest = np.argsort(-tally.counts, kind="stable")[:_TEXTS_TRIED]
+    texts = tally.labels[commonest].tolist()
+    if set(map(type, texts)) != {str} or (mark := _mark_of(texts)) not in "".join(texts):
+        return None
+    lists = [_options(text.casefold(), mark) for text in texts]
+    mentions = _mentions(lists, tally.counts[commonest])
+    options = {option for option, count in mentions.items() if count > 1}
+    # "Paris, France" has parts too, but always two, of which none is both first and later.
     firsts = {each[0] for each in lists if each}
-    return len(options) < len(lists) and any(firsts.intersection(each[1:]) for each in lists)
+    anywhere = options & firsts & {option for each in lists for option in each[1:]}
+    is_few = len(options) < min(len(lists), _MOST_RECURRING) and len(options) <= 3 * len(anywhere)
+    is_listed = len(set(map(len, lists))) > 1 and all(len(set(x)) == len(x) for x in lists)
+    is_typed = len(mentions) - len(options) > _TYPED_SHARE * mentions.total()
+    is_taken = any(str(name).startswith(f"{case.name}: ") for name in case.table)
+    return all_options(case) if is_few and is_listed and not (is_typed or is_taken) else None
 
 
-def split_choices(table: Table, names: Collection[Name]) -> Table:
-    """Replace each of these columns by one for each option that it holds."""
-    if names and not table.named:
-        raise InputError("Options are named after their column, so give the file a header.")
-    made: dict[Name, Column] = {}
-    order = {name: [name] for name in table.names}
-    for name in names:
-        column = table.column(name)
-        texts = _texts(column.labels[column.used()])
-        mark = _mark_of(texts)
-        options = _distinct([option for text in texts for option in _options(text, mark)])
-        _check_count(name, len(options))
-        own = {f"{name}: {option}": _ticks(column, (str(name), mark, option)) for option in options}
-        if taken := [new for new in own if new in order]:
-            raise InputError(f"{name!r} cannot be split, since {taken[0]!r} exists. Rename that.")
-        made, order[name] = made | own, list(own)
-    return _with_columns(table, made, [new for each in order.values() for new in each])
+def all_options(case: Case, mark: str | None = None) -> tuple[str, list[str]]:
+    """Find a multiple choice's mark, and its options but for those that one person typed."""
+    texts = _texts(case.tally.labels)
+    mark = mark or _mark_of(texts)
+    lists = [_options(text, mark) for text in texts]
+    people = _mentions([[x.casefold() for x in each] for each in lists], case.tally.people)
+    options = _distinct(list(chain.from_iterable(lists)))
+    counts = np.array([people[option.casefold()] for option in options])
+    tally = Tally.of_counts(object_array(options), counts, case.tally.n_rows)
+    typed = set(typed_answers(replace(case, tally=tally)))
+    _check_count(case.name, len(options) - len(typed))
+    return mark, [option for option in options if option not in typed]
+
+
+def _mentions(lists: list[list[str]], counts: Array) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for options, count in zip(lists, counts.tolist(), strict=True):
+        found.update(dict.fromkeys(options, count))
+    return found
+
+
+def option_variables(
+    name: Name, mark: str, options: list[str], like: Spelling | None
+) -> list[Variable]:
+    """Make one yes/no variable for each option."""
+    spellings = {option: _spelling(like, (str(name), mark, option)) for option in options}
+    return [Variable(f"{name}: {x}", (NO, YES), spelling=spellings[x]) for x in options]
 
 
 class Answers:
@@ -75,11 +109,13 @@ class Answers:
         return np.array([False, *found])[self._column.index]
 
     def new_options(self) -> list[str]:
-        """List the unseen options, but for those that look like several with another mark."""
+        """List the unseen options, but for typed ones, and several with another mark."""
+        tally = self._column.tally()
+        shared = all_options(Case(self.name, tally, Tallies(), ()), self.mark)[1]
         found = [
             option
             for option in self.unseen()
-            if _mark_of([option, self.mark]) == self.mark
+            if option in shared and _mark_of([option, self.mark]) == self.mark
             if all(self._known.isdisjoint(_options(option.casefold(), mark)) for mark in _MARKS)
         ]
         if found:
@@ -107,11 +143,11 @@ def with_ticks(table: Table, found: list[Answers], schema: Schema) -> Table:
         if wanted := [name for name in answers.options if name not in table.names]:
             column = answers.known()
             made |= {name: _ticks(column, schema.choices[name]) for name in wanted}
-    return _with_columns(table, made, [*table.names, *made]) if made else table
+    return table.with_columns(made) if made else table
 
 
 def rejoined(table: Table, schema: Schema) -> Table:
-    """Undo `split_choices` where it found other options than a model has."""
+    """Join a multiple choice again, where it was split into other options than a model has."""
     marks = {source: mark for source, mark, _ in schema.choices.values()}
     for source, mark in marks.items():
         theirs = _named_after(source, table.names)
@@ -120,18 +156,16 @@ def rejoined(table: Table, schema: Schema) -> Table:
         columns = {option: table.column(name) for option, name in theirs.items()}
         if split := {x: c for x, c in columns.items() if c.spelling and c.spelling.choice}:
             cells = join_choices({(source, mark, x): c.values() for x, c in split.items()})
-            gone = {theirs[option] for option in split}
-            names = [*(name for name in table.names if name not in gone), source]
-            table = _with_columns(table, {source: as_column(cells, source)}, names)
+            table = table.without({theirs[option] for option in split})
+            table = table.with_columns({source: as_column(cells, source)})
     return table
 
 
 def with_new_options(schema: Schema, table: Table) -> Schema:
     """Give a model's multiple choices the options that only this table has, after their own."""
     for answers in answers_in(table, schema):
-        last, source = schema[answers.options[-1]], str(answers.name)
-        spellings = {x: _spelling(last, (source, answers.mark, x)) for x in answers.new_options()}
-        new = [Variable(f"{source}: {x}", (NO, YES), spelling=spellings[x]) for x in spellings]
+        last = schema[answers.options[-1]]
+        new = option_variables(answers.name, answers.mark, answers.new_options(), last.spelling)
         variables, columns = list(schema), list(schema.columns)
         place, column_place = schema.index(last.name) + 1, columns.index(last.name) + 1
         variables[place:place], columns[column_place:column_place] = new, [v.name for v in new]
@@ -147,25 +181,17 @@ def join_choices(answers: Mapping[tuple[str, ...], Array]) -> Array:
     return object_array(mark.join(options[row]) for row in rows)
 
 
-def _with_columns(table: Table, made: Mapping[Name, Column], names: list[Name]) -> Table:
-    def values(name: Name) -> Any:
-        return made[name] if name in made else table.values(name)
-
-    return replace(table, names=tuple(names), values=values)
-
-
 def _ticks(column: Column, choice: tuple[str, ...]) -> Column:
     """Say which rows list an option. A row that lists none has not answered."""
     _, mark, option = choice
     lists = (_options(text.casefold(), mark) for text in _texts(column.labels))
     codes = [0, *(1 + (option.casefold() in each) if each else 0 for each in lists)]
     index = np.array(codes, np.uint32)[column.index]
-    return Column(object_array([NO, YES]), index, spelling=_spelling(column, choice))
+    return Column(object_array([NO, YES]), index, spelling=_spelling(column.spelling, choice))
 
 
-def _spelling(like: Column | Variable, choice: tuple[str, ...]) -> Spelling:
-    missing = like.spelling.missing if like.spelling else ()
-    return Spelling("text", (NO, YES), missing=missing, choice=choice)
+def _spelling(like: Spelling | None, choice: tuple[str, ...]) -> Spelling:
+    return Spelling("text", (NO, YES), missing=like.missing if like else (), choice=choice)
 
 
 def _named_after(source: Name, names: Collection[Name]) -> dict[str, Name]:

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, InputTypeError
-from fastpmf._kernels.counts import find_rows, look_up
+from fastpmf._kernels.counts import count_rows, look_up
 from fastpmf._rows.blocks import Codes, Selection
-from fastpmf._schema.guesses import Census
 from fastpmf._schema.labels import (
     Array,
     Label,
@@ -26,6 +25,7 @@ from fastpmf._schema.labels import (
     unkey,
 )
 from fastpmf._schema.schema import Spelling
+from fastpmf._schema.tally import Tally
 
 # Whole numbers within this range index a table directly, with no sorting or hashing.
 _DIRECT_RANGE = 2**16
@@ -37,7 +37,8 @@ _SHORT = 4096
 class Column:
     """Row `r` is missing if `index[r]` is 0, and otherwise holds `labels[index[r] - 1]`.
 
-    Labels are distinct and in their final order, but some may be unused.
+    Labels are distinct and in their final order, but some may be unused. A column that waits to be
+    encoded may have a narrower index.
     """
 
     labels: Array
@@ -57,42 +58,56 @@ class Column:
 
     def used(self) -> NDArray[np.bool_]:
         """Mark the labels that occur."""
-        if len(self.index) <= _SHORT:
-            return self.counts() > 0
-        return self.last_rows() > 0
-
-    def last_rows(self) -> NDArray[np.uint32]:
-        """Find a row of each label, counted from 1, or 0 if it has none."""
-        rows = np.zeros(len(self.labels) + 1, np.uint32)
-        if len(self.index) <= _SHORT:
-            rows[self.index] = np.arange(1, len(self.index) + 1)
-        else:
-            find_rows(self.index, rows)
-        return rows[1:]
+        return self.counts() > 0
 
     def counts(self) -> Ints:
         """Count each label's rows."""
-        return np.bincount(self.index, minlength=len(self.labels) + 1)[1:]
+        return self._counted()[0]
+
+    def last_rows(self) -> Ints:
+        """Find each label's last row, counted from 1, or 0 if it has none."""
+        return self._counted()[1]
+
+    def _counted(self) -> tuple[Ints, Ints]:
+        counts, rows = np.zeros((2, len(self.labels) + 1), np.int64)
+        if len(self.index) <= _SHORT:
+            counts = np.bincount(self.index, minlength=len(rows))
+            rows[self.index] = np.arange(1, len(self.index) + 1)
+        else:
+            count_rows(self.index.astype(np.uint32, copy=False), counts, rows)
+        return counts[1:], rows[1:]
 
     def masses(self, weights: Floats | None) -> Floats:
         """Sum the weights of each label's rows."""
         return np.bincount(self.index, weights, len(self.labels) + 1)[1:].astype(np.float64)
 
-    def census(self, weights: Floats | None = None) -> Census:
-        """Describe the labels that occur."""
-        counts = self.counts()
-        used = counts > 0
-        sizes = int(np.count_nonzero(used)), int(counts.sum())
-        masses = counts if weights is None else self.masses(weights)
-        return Census(self.labels[used], masses[used], self.last_rows()[used], *sizes)
+    def tally(self, weights: Floats | None = None) -> Tally:
+        """Count the labels that occur, and a categorical column's others."""
+        counts, last_rows = self._counted()
+        masses = counts.astype(np.float64) if weights is None else self.masses(weights)
+        tally = Tally(
+            self.labels,
+            counts,
+            masses,
+            last_rows,
+            len(self),
+            int(counts.sum()),
+            0,
+            self.categorical,
+            self.spelling,
+            self.ranked,
+        )
+        return tally if self.categorical else tally.only(counts > 0)
 
     def write_codes(self, positions: Ints, codes: Codes) -> None:
         """Write the dense code of each row, given each label's level or -1."""
         table = np.concatenate(([0], positions + 1)).astype(np.uint16)
         if len(self.index) <= _SHORT:
             codes[:] = table[self.index]
+        elif np.array_equal(table, np.arange(len(table))):
+            codes[:] = self.index
         else:
-            look_up(self.index, table, codes)
+            look_up(self.index.astype(np.uint32, copy=False), table, codes)
 
     def without(self, missing: Iterable[Label]) -> "Column":
         """Turn some labels into gaps."""
@@ -214,11 +229,13 @@ def from_array(values: Array, name: Name, gaps: NDArray[np.bool_] | None = None)
             index -= np.uint32((int(low) - 1) % 2**32)
             labels = np.arange(int(low), int(high) + 1)
             return Column(labels.astype(np.float64) if kind == "f" else labels, index)
-    distinct, codes = np.unique(values, return_inverse=True)
+    # This is np.unique, without its passes over 64-bit places.
+    order, index = values.argsort(), np.empty(len(values), np.uint32)
+    is_new = np.append(True, (rising := values[order])[1:] != rising[:-1])
+    index[order] = is_new.cumsum(dtype=np.uint32)
     if kind in "if":
-        labels = distinct.astype(np.int64 if kind == "i" else np.float64)
-        return Column(labels, (codes + 1).astype(np.uint32))
-    return from_distinct(list(distinct), codes)
+        return Column(rising[is_new].astype(np.int64 if kind == "i" else np.float64), index)
+    return from_distinct(list(rising[is_new]), index - np.int64(1))
 
 
 def from_pandas(series: Any, name: Name) -> Column:

@@ -1,12 +1,14 @@
 """Find the rows of a subpopulation."""
 
+from typing import Any
+
 import numpy as np
 
 from fastpmf._base.checks import Floats, Mask
 from fastpmf._base.errors import InputError, listing
 from fastpmf._io.tables.columns import Column
-from fastpmf._io.tables.encode import check_weights, column_weights
 from fastpmf._io.tables.tables import Table
+from fastpmf._io.tables.weights import check_weights, column_weights, is_column_name
 from fastpmf._schema.design import Condition, Design, Where, columns_of, describe_part
 from fastpmf._schema.labels import Label, Name, is_number, key, retyped
 
@@ -49,6 +51,13 @@ def weights_in(domain: Name | Where, table: Table, column: Name | None) -> Float
         table.require([column], "design")
         given = table.column(column).numbers(f"The weights in the column {column!r}")
     return check_weights(np.where(rows_in(domain, table), given, 0.0), None, column)
+
+
+def read_weights(table: Table, sample_weight: Any, domain: Name | Where | None) -> Any:
+    """Return the weights that a column or a domain gives the rows, or else those given."""
+    if domain is not None:
+        return weights_in(domain, table, sample_weight)
+    return column_weights(table, sample_weight) if is_column_name(sample_weight) else sample_weight
 
 
 def design_weights(design: Design, table: Table) -> Floats:

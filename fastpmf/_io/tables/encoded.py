@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,8 @@ class Encoded:
     weight_column: Name | None = None
     # How the weights were scaled, once they have been. No user's `Observations` has one.
     weighting: Weighting | None = None
+    # What was decided about the table's columns, for `inspect`.
+    roles: Mapping[Name, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.block)
@@ -68,14 +72,14 @@ class Encoded:
 
     def table(self) -> Table:
         """View the rows as the table that they came from."""
-        schema, codes = self.schema, self.block.dense().codes
+        schema, dense = self.schema, cache(partial(methodcaller("dense"), self.block))
 
         def column(name: Name) -> Column:
             if name in self.originals:
                 return self.originals[name]
             variable = schema[name]
-            index = codes[schema.index(name)].astype(np.uint32)
+            index = dense().codes[schema.index(name)].astype(np.uint32)
             return Column(variable.array, index, True, variable.spelling, variable.ranked)
 
         kept = tuple(name for name in schema.columns if name in schema or name in self.originals)
-        return Table(kept, len(self), column, self.named, self.row_ids)
+        return Table(kept, len(self), column, self.named, self.row_ids, "exact")

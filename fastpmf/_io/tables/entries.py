@@ -9,8 +9,9 @@ import numpy as np
 
 from fastpmf._base.checks import Ints, check_choice, check_memory
 from fastpmf._base.errors import InputError, InputTypeError, warn
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.columns import Column, from_array
-from fastpmf._io.tables.encode import Rules, check_shape, known_positions, undeclared
+from fastpmf._io.tables.encode import check_shape, known_positions, undeclared
 from fastpmf._io.tables.tables import Table, from_columns, is_sparse
 from fastpmf._rows.blocks import Block, Dense, Sparse, best_layout
 from fastpmf._schema.labels import Array, Name

@@ -177,6 +177,8 @@ def _fill_dictionary(array: Any, patch: Patch) -> Any:
     from pyarrow import compute
 
     kind, chunks = array.type, getattr(array, "chunks", [array])
+    if kind.value_type in (pa.string_view(), pa.binary_view()):  # Arrow cannot cast these.
+        return _fill_arrow(pa.array(array.to_pylist(), kind.value_type), patch).dictionary_encode()
     filled = _fill_arrow(array.cast(kind.value_type), patch)
     if filled.type != kind.value_type:
         return filled

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from fastpmf._base.checks import Floats, check_choice
 from fastpmf._base.errors import InputError, InputTypeError, listing
 from fastpmf._io.tables import entries
-from fastpmf._io.tables.encode import Rules, encode_table
+from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.encode import encode_table
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.tables import as_table, is_sparse
 from fastpmf._rows.blocks import Dense, weights_of
@@ -55,6 +56,10 @@ class Observations:
         missing: Any = None,
         bin_numbers: bool = True,
         drop_identifiers: bool = True,
+        drop_totals: bool = True,
+        tick_boxes: bool = True,
+        dropout_gaps: bool = True,
+        multi: Sequence[Name] | Literal[False] = (),
         bins: Any = "auto",
     ) -> "Observations":
         """Encode a table of labels.
@@ -73,9 +78,16 @@ class Observations:
         bin_numbers : bool, default True
             Cut a numeric column with over 32 distinct values into bins.
         drop_identifiers : bool, default True
-            Leave out ids, timestamps and free text: from 20 observed cells, text and dates that
-            are mostly distinct, and integers that count, or are all distinct and of one length.
-            Over 32 times of day are left out too, unless all are quarter hours.
+            Leave out ids, timestamps, free text, sampling weights and page timings, and let a fit
+            pool the texts that one person typed.
+        drop_totals : bool, default True
+            Leave out a last row that holds the sums or means of the others.
+        tick_boxes : bool, default True
+            In neighbouring columns that each have one label, take a gap as the level "".
+        dropout_gaps : bool, default True
+            Keep as gaps the tick boxes of people who had left, or whose form is blank.
+        multi : sequence of names or False, default ()
+            Multiple choices to split, beside those that are detected. False splits none.
         bins : "auto", int or mapping, default "auto"
             The bins of each numeric column with over 32 distinct values. A mapping bins the
             columns that it names, into so many or at the given edges, each of which ends a bin.
@@ -96,8 +108,12 @@ class Observations:
         >>> rows.to_codes().tolist()
         [[2], [0], [-1]]
         """
-        binning = Binning(check_bins(bins))
-        rules = Rules(levels, missing, bin_numbers, drop_identifiers, binning=binning)
+        switches = bin_numbers, drop_identifiers, drop_totals, tick_boxes, dropout_gaps
+        rules = Rules(
+            levels, missing, None, *switches, multi, Binning(check_bins(bins)), pools=False
+        )
+        if rules.split:
+            as_table(table).require(rules.split, "multi")
         return cls(observe(table, rules))
 
     @classmethod
@@ -288,14 +304,18 @@ def unwrap_observations(data: Any) -> Any:
     return data._encoded if isinstance(data, Observations) else data  # noqa: SLF001
 
 
+def as_rows(data: Any) -> Any:
+    """Do as `unwrap_observations` does, and encode a sparse matrix too."""
+    return observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
+
+
 def observe(table: Any, rules: Rules, weights: Floats | None = None) -> Encoded:
     """Encode anything that `Observations.from_table` takes. `weights` are for tables only."""
     if is_sparse(table):
         return Encoded(*entries.encode_sparse(table, rules), named=False, listed=True)
     table = unwrap_observations(table)
     table = table.table() if isinstance(table, Encoded) else as_table(table)
-    schema, block, originals = encode_table(table, rules, weights)
-    return Encoded(schema, block, table.row_ids, originals, table.named)
+    return encode_table(table, rules, weights)
 
 
 def _nullable(name: Name, values: Array) -> list[Any]:

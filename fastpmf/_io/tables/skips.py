@@ -1,22 +1,24 @@
 """Skipped questions: a yes/no variable for each column in which a gap means "not asked"."""
 
-from collections.abc import Collection
-
 import numpy as np
 from numpy.typing import NDArray
 
 from fastpmf._base.errors import InputError
 from fastpmf._io.tables.choices import NO, YES
+from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.tables import Table
 from fastpmf._rows.blocks import Block, Codes, best_layout
-from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable
 
 # The dense codes of the two levels.
 NOT_ASKED, ASKED = 1, 2
 
 
-def with_asked(schema: Schema, names: Collection[Name]) -> Schema:
-    """Add the variable "NAME: asked" for each of these that is modelled. It is not a column."""
+def with_asked(schema: Schema, rules: Rules) -> Schema:
+    """Add "NAME: asked" for each column that is skipped, now or in an earlier model."""
+    Table(schema.columns, 0, list).require(rules.skipped, "skipped")
+    earlier = rules.binning.earlier
+    names = {*rules.skipped, *(earlier.skipped if earlier else ())}
     made = [
         Variable(f"{name}: asked", (NO, YES), declared=True, asked_of=name)
         for name in schema.names

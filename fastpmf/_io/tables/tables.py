@@ -2,9 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from fastpmf._base.errors import InputError, InputTypeError, listing, suggestion
 from fastpmf._io.tables.columns import Column, as_column, is_sequence
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import check_names
+
+# What a gap may be. A file's column of one label keeps its empty cells, as "". A frame's gaps may
+# be such cells, and exact ones are not.
+Origin: TypeAlias = Literal["file", "frame", "exact"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,9 @@ class Table:
     values: Callable[[Name], Any]
     named: bool = True
     row_ids: Any = None
+    origin: Origin = "frame"
+    # The columns' roles, once they have been decided, for these rows or for a greater whole.
+    roles: Any = None
 
     def column(self, name: Name) -> Column:
         """Factorise one column."""
@@ -32,7 +39,18 @@ class Table:
     def take(self, rows: Ints) -> "Table":
         """Select rows, which keep their ids."""
         ids = rows if self.row_ids is None else self.row_ids[rows]
-        return Table(self.names, len(rows), lambda n: self.column(n).take(rows), self.named, ids)
+        return replace(
+            self, n_rows=len(rows), values=lambda name: self.column(name).take(rows), row_ids=ids
+        )
+
+    def with_columns(self, made: Mapping[Name, Column]) -> "Table":
+        """Replace some columns, and add the others."""
+        names = tuple(dict.fromkeys((*self.names, *made)))
+        return replace(self, names=names, values=lambda n: made[n] if n in made else self.values(n))
+
+    def without(self, names: Collection[Name]) -> "Table":
+        """Leave some columns out."""
+        return replace(self, names=tuple(name for name in self.names if name not in names))
 
     def require(self, names: Any, what: str) -> None:
         """Refuse an option that names a column that is not there."""

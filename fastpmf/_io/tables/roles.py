@@ -1,0 +1,180 @@
+"""The one decision: each column's role, from the tallies of the whole table."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from fastpmf._base.errors import InputError, listing, see
+from fastpmf._io.tables import boxes, choices
+from fastpmf._io.tables.column_options import Rules, labels_for
+from fastpmf._io.tables.tables import Origin
+from fastpmf._schema import guesses, identifiers, privacy
+from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import BLANK, POOL
+from fastpmf._schema.tally import Case, Tallies, Tally
+
+# The actions, each as the note words it.
+GAPS = "Read as gaps"
+LEFT_OUT = "Left out as"
+BOX = "Read as tick boxes"
+SPLIT = "Split into one variable for each option"
+POOLED = f"Pooled as {POOL!r}"
+BINNED = "Binned by quantiles"
+
+
+class Rule(NamedTuple):
+    """A sign in a column, which gives what it found; the action; the option that overrules it."""
+
+    sign: Callable[[Case], Any]
+    action: str
+    option: str
+    reason: str
+
+
+def _left_out(sign: Callable[[Case], Any], reason: str) -> Rule:
+    return Rule(sign, LEFT_OUT, "drop_identifiers", reason)
+
+
+_IDS = "identifiers, timestamps or free text"
+CODES = Rule(guesses.missing_codes, GAPS, "not_missing", "far from the other numbers")
+CHOICES = Rule(choices.recurring_options, SPLIT, "multi", "since cells list several")
+NUMBERS = Rule(
+    lambda case: guesses.needs_bins(case.tally.labels),
+    BINNED,
+    "bin_numbers",
+    f"for having over {guesses.MAX_UNBINNED} distinct numbers",
+)
+# The first whose sign is there decides, once the codes are gaps. With none, a column is a label.
+RULES = (
+    CODES,
+    _left_out(identifiers.are_serial_numbers, _IDS),
+    _left_out(privacy.is_sparse_text, _IDS),
+    Rule(lambda case: case.name in case.boxes, BOX, "tick_boxes", "where blank is an answer"),
+    CHOICES,
+    _left_out(identifiers.are_clock_times, "times of day"),
+    _left_out(identifiers.is_free_text, _IDS),
+    _left_out(identifiers.are_repeated_ids, "ids that repeat, as in Design(cluster=...)"),
+    _left_out(identifiers.are_weights, "sampling weights, which belong in Design(weight=...)"),
+    _left_out(identifiers.are_timings, "the timings of a survey's pages"),
+    NUMBERS,
+    Rule(privacy.typed_answers, POOLED, "drop_identifiers", "for what one person typed"),
+)
+
+
+class Role(NamedTuple):
+    """The rule that decided a column, if any, what its sign found, and the codes that are gaps."""
+
+    rule: Rule | None = None
+    found: Any = None
+    codes: tuple[int, ...] = ()
+
+    @property
+    def action(self) -> str | None:
+        """What is done with the column."""
+        return self.rule.action if self.rule else None
+
+
+def find_roles(
+    table: Tallies, in_full: Callable[[Name], Tally], rules: Rules, origin: Origin
+) -> dict[Name, Role]:
+    """Give a role to each column, but for those of a design."""
+    judged = [name for name in table if rules.aside.get(name) not in ("design", "domain")]
+    table = Tallies({name: table[name] for name in table if name not in rules.aside})
+    runs = boxes.find_boxes(table, origin) if rules.tick_boxes and origin != "exact" else []
+    names = {name for run in runs for name in run}
+    roles = {}
+    for name in judged:
+        tally = answers_of(in_full(name), rules, origin, name in names)
+        roles[name] = _role(Case(name, tally, table, names), rules, origin)
+    if runs:
+        kept = {name for name in table if roles[name].action != LEFT_OUT}
+        for name, signs in boxes.signs_of_staying(runs, table, kept).items():
+            if roles[name].action == BOX:
+                roles[name] = roles[name]._replace(found=signs if rules.dropout_gaps else ())
+    return roles
+
+
+def answers_of(tally: Tally, rules: Rules, origin: Origin, is_box: bool) -> Tally:
+    """Keep the labels that somebody gave: no unused category, and no empty cell."""
+    if tally.categorical:
+        tally = tally.only(tally.counts > 0)
+    if is_box or (origin == "file" and tally.n_distinct <= 2):
+        tally = tally.without([BLANK])
+    return replace(tally, has_design=True) if rules.has_design else tally
+
+
+def _role(case: Case, rules: Rules, origin: Origin) -> Role:
+    if case.name in rules.split:
+        return Role(CHOICES, choices.all_options(case))
+    overruled, codes = _overruled(case, rules, origin), ()
+    for rule in RULES:
+        # A column that only describes the classes is no variable, but it may be shown.
+        applies = case.name not in rules.aside or rule.action in (GAPS, POOLED)
+        if not applies or rule.option in overruled or not (found := rule.sign(case)):
+            continue
+        if rule is not CODES:
+            return Role(rule, found, codes)
+        kept = set(map(str, labels_for(case.name, rules.not_missing)))
+        codes = tuple(code for code in found if kept.isdisjoint((str(code), f"{code}.0")))
+        case = replace(case, tally=case.tally.without(codes))
+    return Role(codes=codes)
+
+
+def _overruled(case: Case, rules: Rules, origin: Origin) -> set[str]:
+    """Name the options that are off for a column, or whose rules something else has answered."""
+    name, declared = case.name, rules.declared(case.name)
+    is_given = declared is not None or case.tally.categorical or name in rules.exact
+    is_meant = name == rules.target or name in rules.binning.named or name in rules.binning.shaped
+    # A target's whole numbers may be the codes of classes.
+    is_class = name == rules.target and not (
+        rules.bin_whole_target or guesses.has_fractions(case.tally.labels)
+    )
+    are_off = {
+        "not_missing": origin != "file" or declared is not None,
+        "drop_identifiers": is_given or is_meant or not rules.drop_identifiers,
+        "tick_boxes": BLANK in rules.gaps(name) or (declared and BLANK not in declared.labels),
+        "multi": is_given or is_meant or rules.multi is False or name in rules.skipped,
+        "bin_numbers": is_given or is_class or not rules.bin_numbers,
+    }
+    return {option for option, is_off in are_off.items() if is_off}
+
+
+def tell(roles: Mapping[Name, Role], rules: Rules, had_totals: bool) -> None:
+    """Say in one note what was done. Refuse a table of which nothing is left."""
+    if rules.tell is None:
+        return
+    asked = {*rules.binning.named, *rules.binning.shaped, *rules.split}
+    done: dict[Rule, list[Name]] = defaultdict(list)
+    for name, role in roles.items():
+        if role.codes:
+            done[CODES._replace(reason=f"since {listing(role.codes)} lies far out")].append(name)
+        # Bins lose nothing where the rows keep the values too.
+        is_whole = role.action == BINNED and (rules.numbers is None or name in rules.numbers)
+        is_put_off = role.action == POOLED and not rules.pools
+        if role.rule and not (name in asked or is_whole or is_put_off):
+            done[role.rule._replace(sign=bool)].append(name)
+    notes = [f"Left out the last row, as totals ({see('drop_totals')})."] * had_totals
+    for rule in sorted(done, key=lambda rule: rule.action == BINNED):
+        what = f"{rule.action}{'' if rule.action == LEFT_OUT else ','} {rule.reason}"
+        notes.append(f"{what}: {listing(done[rule])}. {_way_back(rule, roles[done[rule][0]])}")
+    if {role.action for role in roles.values()} == {LEFT_OUT}:
+        raise InputError(f"Nothing is left to model. {' '.join(notes)}")
+    if notes:
+        rules.tell(" ".join(notes))
+
+
+def _way_back(rule: Rule, role: Role) -> str:
+    if rule.action == GAPS:
+        return f"To keep it, {see(rule.option)}."
+    turn_off = f"turn off the {rule.option} option of read_csv or Observations.from_table."
+    if rule.action == BINNED:
+        return (
+            "Numbers that depend on each other are often modelled better by a fit with "
+            f"dependent='auto'. To keep every value, {turn_off}"
+        )
+    if rule.action == BOX and role.found:
+        gaps = f"For people who had left, they are gaps ({see('dropout_gaps')})."
+        return f"{gaps} To read all blanks as gaps, {turn_off}"
+    wish = {BOX: "read blanks as gaps", SPLIT: "keep them whole"}.get(rule.action, "keep them")
+    return f"To {wish}, {turn_off}"

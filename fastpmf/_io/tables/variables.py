@@ -1,0 +1,87 @@
+"""Make the variables that a column's role calls for."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fastpmf._base.errors import InputError
+from fastpmf._io.tables.choices import option_variables
+from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.roles import BINNED, BOX, LEFT_OUT, POOLED, SPLIT, Role, answers_of
+from fastpmf._io.tables.tables import Origin
+from fastpmf._schema.binning import Binning
+from fastpmf._schema.labels import Label, Name, sort_order
+from fastpmf._schema.privacy import without_extremes
+from fastpmf._schema.schema import BLANK, POOL, Schema, Spelling, Variable, check_level_count
+from fastpmf._schema.tally import Tally
+
+
+def schema_of(
+    names: Sequence[Name],
+    roles: Mapping[Name, Role],
+    in_full: Callable[[Name], Tally],
+    rules: Rules,
+    origin: Origin,
+) -> Schema:
+    """Find the levels or bins of a table's columns. A multiple choice gives way to its options."""
+    variables, columns = [], []
+    for name in names:
+        role, own = None if name in rules.aside else roles.get(name), []
+        if role is not None and role.action == SPLIT:
+            mark, options = role.found
+            own = option_variables(name, mark, options, in_full(name).spelling)
+            if taken := [option.name for option in own if option.name in names]:
+                raise InputError(
+                    f"{name!r} cannot be split, since {taken[0]!r} exists. Rename that."
+                )
+        elif role is not None and role.action != LEFT_OUT:
+            own = [variable_of(name, in_full(name), role, rules, origin)]
+        variables += own
+        columns += [variable.name for variable in own] or [name]
+    return Schema(variables, columns)
+
+
+def variable_of(name: Name, tally: Tally, role: Role, rules: Rules, origin: Origin) -> Variable:
+    """Find the levels or bins of a column that is one variable."""
+    spelling, labels = tally.spelling, tally.labels
+    tally = answers_of(tally, rules, origin, role.action == BOX)
+    if role.codes:
+        tally = tally.without(role.codes)
+        spelling = replace(spelling or Spelling("number"), guessed_gaps=role.codes)
+    if role.action == BOX:
+        spelling = replace(spelling or Spelling("text"), kind="tick", signs_of_staying=role.found)
+
+    if len(tally.labels) and (role.action == BINNED or name in rules.binning.named):
+        bins = binned(name, tally, rules.binning)
+        return bins if spelling is None else replace(bins, spelling=replace(spelling, texts=()))
+    if (variable := rules.declared(name)) is None:
+        own = _levels(name, tally, role if rules.pools or role.action != POOLED else Role())
+        variable = Variable(name, tuple(own), ordered=tally.categorical, ranked=tally.ranked)
+    if spelling is None:
+        return variable
+    texts = dict(zip(labels.tolist(), spelling.texts, strict=False))
+    own_texts = tuple(texts.get(label, str(label)) for label in variable.labels)
+    return replace(variable, spelling=replace(spelling, texts=own_texts))
+
+
+def _levels(name: Name, tally: Tally, role: Role) -> list[Label]:
+    common = tally.without(role.found) if role.action == POOLED else tally
+    check_level_count(name, common.n_distinct)
+    labels = common.labels.tolist()
+    if role.action == BOX or (common is not tally and POOL not in labels):
+        labels.append(BLANK if role.action == BOX else POOL)
+        return [labels[n] for n in sort_order(labels)]
+    return list(labels)
+
+
+def binned(name: Name, tally: Tally, binning: Binning) -> Variable:
+    """Cut a column into bins. A sample's extremes are blurred only once they have been found."""
+    # A column that only ignored rows observe still needs bins to hold them.
+    masses = tally.masses if tally.masses.any() else np.ones(len(tally.labels))
+    # What is no number stays, for the error that names it.
+    kept = (masses > 0) | (not tally.is_numeric)
+    variable = binning.cut(name, tally.labels[kept], masses[kept])
+    if tally.n_forgotten:
+        return variable
+    return without_extremes(variable, tally, binning.given_edges(name) is None)
