@@ -15,6 +15,7 @@ from fastpmf._io.inputs.weighting import weighting_of
 from fastpmf._io.streams.parts import is_dask, is_streamed, query_parts
 from fastpmf._io.tables.choices import rejoined, with_new_options
 from fastpmf._io.tables.columns import Column
+from fastpmf._io.tables.domains import read_weights
 from fastpmf._io.tables.encode import check_shape
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import as_rows
@@ -22,7 +23,6 @@ from fastpmf._io.tables.variables import binned
 from fastpmf._io.tables.weights import (
     all_zero,
     check_weights,
-    column_weights,
     combined_weights,
     is_column_name,
     without_ignored,
@@ -111,10 +111,8 @@ class _Growth:
             data = rejoined(query_table(data, schema), schema)
             # Observations that have taken in their weights no longer hold the column.
             if is_column_name(self._weight) and (weights is None or self._weight in data.names):
-                weights = combined_weights(weights, column_weights(data, self._weight), data.n_rows)
-            weights = self._weights(weights, data.n_rows)
-            if weights is not None:
-                data, weights = without_ignored(data, weights)
+                weights = read_weights(data, self._weight, None, weights)
+            data, weights = without_ignored(data, self._weights(weights, data.n_rows))
             schema = with_new_options(schema, data)
             data = ready(data, schema)
             sources = match_columns(data.names, data.named, schema)

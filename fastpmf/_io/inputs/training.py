@@ -23,7 +23,7 @@ from fastpmf._io.tables.observations import as_rows, unwrap_observations
 from fastpmf._io.tables.roles import POOLED, tell
 from fastpmf._io.tables.skips import mark_asked, with_asked
 from fastpmf._io.tables.tables import Table, as_table, is_path, is_sparse
-from fastpmf._io.tables.weights import all_zero, combined_weights, is_column_name, without_ignored
+from fastpmf._io.tables.weights import all_zero, is_column_name, without_ignored
 from fastpmf._rows.blocks import occurring, reweight
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.guesses import has_fractions
@@ -97,14 +97,10 @@ def weighted_table(
     table: Table, sample_weight: Any, rules: Rules
 ) -> tuple[Table, Rules, Floats | None]:
     """Take out a table's column of weights, and its rows of weight zero."""
-    rules.check_aside(table)
-    check_shape(table.n_rows, 1)
-    weights = _weights(table, None, sample_weight, rules)
+    table, weights = without_ignored(table, _weights(table, None, sample_weight, rules))
     if is_column_name(sample_weight):
         table = table.without([sample_weight])
         rules = replace(rules, aside={n: rules.aside[n] for n in rules.aside if n != sample_weight})
-    if weights is not None:
-        table, weights = without_ignored(table, weights)
     return table, rules, weights
 
 
@@ -112,11 +108,12 @@ def _weights(
     table: Table, encoded: Encoded | None, sample_weight: Any, rules: Rules
 ) -> Floats | None:
     """Multiply any weights that the rows carry by those of the fit, of which some must be left."""
-    given = read_weights(table, sample_weight, rules.domain)
-    if rules.domain is not None:
-        check_not_empty(rules.domain, int(np.count_nonzero(given)))
-    weights = combined_weights(encoded.block.weights if encoded else None, given, table.n_rows)
+    rules.check_aside(table)
+    check_shape(table.n_rows, 1)
+    carried = encoded.block.weights if encoded else None
+    weights = read_weights(table, sample_weight, rules.domain, carried)
     if weights is not None and not weights.any():
+        check_not_empty(rules.domain, 0)
         raise all_zero(
             encoded.weight_column if encoded and sample_weight is None else sample_weight
         )
@@ -128,10 +125,7 @@ def _reweighed(encoded: Encoded, sample_weight: Any, rules: Rules) -> Encoded:
     # A fit makes these again. Counting a model's own rows must keep them.
     if (made := encoded.schema.skipped.values()) and (rules.skipped or rules.binning.earlier):
         encoded = encoded.without(made)
-    table = encoded.table()
-    rules.check_aside(table)
-    check_shape(len(encoded), 1)
-    weights = _weights(table, encoded, sample_weight, rules)
+    weights = _weights(encoded.table(), encoded, sample_weight, rules)
     unused = [*rules.aside, *[sample_weight] * is_column_name(sample_weight)]
     if any(name in encoded.schema for name in unused):
         encoded = encoded.without(unused)

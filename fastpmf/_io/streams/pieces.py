@@ -113,8 +113,7 @@ def learn(
     read: Reader | None = None,
 ) -> PieceEncoder:
     """Decide every variable, as for a table in memory. Only sampled bins go over the pieces."""
-    if rules.domain is not None:
-        check_not_empty(rules.domain, total.n_rows)
+    check_not_empty(rules.domain, total.n_rows)
     if total.names and not total.n_rows and sample_weight is not None:
         raise all_zero(sample_weight)
     check_shape(total.n_rows, len(total.tallies) + len(total.encoded))
@@ -161,9 +160,7 @@ def parse(
             summary = Summary(part, 1, data.schema.columns, len(block), encoded=data.schema)
             return Piece(summary, block=block), n_rows
         table = data.table() if isinstance(data, Encoded) else data
-        weights = combined_weights(carried, read_weights(table, sample_weight, domain), n_rows)
-        if weights is not None:
-            table, weights = without_ignored(table, weights)
+        table, weights = without_ignored(table, read_weights(table, sample_weight, domain, carried))
         tallies, columns = Tallies(), {}
         for name in table.without([sample_weight] * is_named).names:
             column = table.column(name)

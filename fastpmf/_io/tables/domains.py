@@ -8,7 +8,12 @@ from fastpmf._base.checks import Floats, Mask
 from fastpmf._base.errors import InputError, listing
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.tables import Table
-from fastpmf._io.tables.weights import check_weights, column_weights, is_column_name
+from fastpmf._io.tables.weights import (
+    check_weights,
+    column_weights,
+    combined_weights,
+    is_column_name,
+)
 from fastpmf._schema.design import Condition, Design, Where, columns_of, describe_part
 from fastpmf._schema.labels import Label, Name, is_number, key, retyped
 
@@ -44,36 +49,34 @@ def only_rows(domain: Where, table: Table) -> Table:
     return table.take(rows)
 
 
-def weights_in(domain: Name | Where, table: Table, column: Name | None) -> Floats:
-    """Weigh the rows outside a domain by zero, whatever their `column` of weights holds."""
-    given: Floats | float = 1.0
-    if column is not None:
-        table.require([column], "design")
-        given = table.column(column).numbers(f"The weights in the column {column!r}")
-    return check_weights(np.where(rows_in(domain, table), given, 0.0), None, column)
-
-
-def read_weights(table: Table, sample_weight: Any, domain: Name | Where | None) -> Any:
-    """Return the weights that a column or a domain gives the rows, or else those given."""
+def read_weights(
+    table: Table, sample_weight: Any, domain: Name | Where | None, carried: Floats | None = None
+) -> Floats | None:
+    """Multiply any `carried` weights by a column's, or those given. Outside a domain they are 0."""
     if domain is not None:
-        return weights_in(domain, table, sample_weight)
-    return column_weights(table, sample_weight) if is_column_name(sample_weight) else sample_weight
+        # Whatever the column holds for the other rows is no error.
+        name, given = sample_weight, np.ones(table.n_rows)
+        if name is not None:
+            table.require([name], "design")
+            given = table.column(name).numbers(f"The weights in the column {name!r}")
+        sample_weight = check_weights(np.where(rows_in(domain, table), given, 0.0), None, name)
+    elif is_column_name(sample_weight):
+        sample_weight = column_weights(table, sample_weight)
+    return combined_weights(carried, sample_weight, table.n_rows)
 
 
 def design_weights(design: Design, table: Table) -> Floats:
     """Return the sampling weights of a table's rows, with zero outside any domain."""
     table.require(columns_of(design), "design")
-    name = design.weight
-    if design.domain is None:
-        return np.ones(table.n_rows) if name is None else column_weights(table, name)
-    weights = weights_in(design.domain, table, name)
+    if (weights := read_weights(table, design.weight, design.domain)) is None:
+        return np.ones(table.n_rows)
     check_not_empty(design.domain, int(np.count_nonzero(weights)))
     return weights
 
 
-def check_not_empty(domain: Name | Where, n_rows: int) -> None:
+def check_not_empty(domain: Name | Where | None, n_rows: int) -> None:
     """Refuse a domain that holds no rows."""
-    if not n_rows:
+    if domain is not None and not n_rows:
         raise InputError(
             f"The domain {describe_part(domain)} is empty: it has no rows with a weight. Widen it."
         )

@@ -56,9 +56,9 @@ def combined_weights(carried: Floats | None, given: Any, n_rows: int) -> Floats 
     return weights if carried is None else weights * carried
 
 
-def without_ignored(table: Table, weights: Floats) -> tuple[Table, Floats]:
+def without_ignored(table: Table, weights: Floats | None) -> tuple[Table, Floats | None]:
     """Leave out the rows of weight zero. The others keep their ids."""
-    if weights.all():
+    if weights is None or weights.all():
         return table, weights
     rows = np.flatnonzero(weights)
     return table.take(rows), weights[rows]
