@@ -265,7 +265,7 @@ def _rows_without(
         request = request_in(arguments)
         weight = weight_of(request.design, arguments["sample_weight"])
         weighted = weighted_table(table, weight, adapt(rules_for(request)))
-        whole = decide(*weighted).table
+        whole = decide(*weighted)[0]
         table, has_totals = replace(table, roles=whole.roles), whole.n_rows < weighted[0].n_rows
         is_plain = weight is None and request.design is None
         return Subtables(table).take if is_plain else table.take, has_totals

@@ -1,6 +1,6 @@
 """One column's labels and their counts: all that is needed to decide what the column is."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -137,6 +137,13 @@ class Tally:
 
 class Tallies(dict[Name, Tally]):
     """A table's tallies, in the order of its columns."""
+
+    # Tallies a column again, where the rows are at hand.
+    count: Callable[[Name], Tally] | None = None
+
+    def in_full(self, name: Name) -> Tally:
+        """Return a tally with all its labels, if they can still be had."""
+        return self.count(name) if self.count and self[name].n_forgotten else self[name]
 
     @cached_property
     def common_texts(self) -> set[str]:

@@ -17,7 +17,7 @@ from fastpmf._io.tables.domains import check_not_empty, read_weights
 from fastpmf._io.tables.encode import as_variables, check_shape, encode
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import as_rows
-from fastpmf._io.tables.roles import find_roles, tell
+from fastpmf._io.tables.roles import find_roles
 from fastpmf._io.tables.skips import mark_asked, with_asked
 from fastpmf._io.tables.tables import Origin, Table, as_table
 from fastpmf._io.tables.totals import ends_in_totals
@@ -117,16 +117,13 @@ def learn(
     if total.names and not total.n_rows and sample_weight is not None:
         raise all_zero(sample_weight)
     check_shape(total.n_rows, len(total.tallies) + len(total.encoded))
-    rules.check(Table(total.names, total.n_rows, list))
+    table = Table(total.names, total.n_rows, list, origin=total.origin)
+    rules.check(table)
     tallies, last = total.tallies, total.last_weight
-    has_totals = rules.drop_totals and ends_in_totals(
-        tallies, tallies.__getitem__, total.weight, last
-    )
-    if has_totals:
+    if has_totals := rules.drop_totals and ends_in_totals(tallies, total.weight, last):
         tallies = Tallies({name: tally.without_last_row(last) for name, tally in tallies.items()})
-    roles = find_roles(tallies, tallies.__getitem__, rules, total.origin)
-    tell(roles, rules, has_totals)
-    plain = schema_of(total.names, roles, tallies.__getitem__, rules, total.origin)
+    table = replace(table, roles=find_roles(tallies, rules, table.origin, has_totals))
+    plain = schema_of(table, tallies, rules)
     merged = plain.union(total.encoded)
     modelled = [name for name in plain.columns if name in merged and name not in rules.aside]
     schema = with_asked(Schema((merged[name] for name in modelled), plain.columns), rules)

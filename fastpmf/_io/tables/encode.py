@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +13,14 @@ from fastpmf._io.tables.choices import with_choices
 from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.columns import Column, from_distinct
 from fastpmf._io.tables.encoded import Encoded
-from fastpmf._io.tables.roles import POOLED, SPLIT, Role, find_roles, tell
+from fastpmf._io.tables.roles import POOLED, SPLIT, Role, find_roles
 from fastpmf._io.tables.tables import Table
 from fastpmf._io.tables.totals import ends_in_totals
 from fastpmf._io.tables.variables import schema_of
 from fastpmf._rows.blocks import Dense, best_layout
 from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema import BLANK, MAX_LEVELS, POOL, Schema, Variable
-from fastpmf._schema.tally import Tallies, Tally
+from fastpmf._schema.tally import Tallies
 
 
 def known_positions(variable: Variable, column: Column) -> Ints:
@@ -65,17 +64,13 @@ def as_variables(table: Table, schema: Schema) -> Table:
     return with_choices(with_boxes(table, schema), schema)
 
 
-class Decided(NamedTuple):
-    """A table that has been factorised into `room`, with its roles, and without any totals."""
+def decide(
+    table: Table, rules: Rules, weights: Floats | None, had_totals: bool = False
+) -> tuple[Table, Tallies, NDArray[np.uint16]]:
+    """Tally a table in memory, and give it roles, unless it has those of a greater whole.
 
-    table: Table
-    weights: Floats | None
-    in_full: Callable[[Name], Tally]
-    room: NDArray[np.uint16]
-
-
-def decide(table: Table, rules: Rules, weights: Floats | None, had_totals: bool = False) -> Decided:
-    """Tally a table in memory, and give it roles, unless it has those of a greater whole."""
+    It comes back without any totals, and factorised into a room that its codes can take over.
+    """
     check_shape(table.n_rows, len(table.names))
     rules.check(table)
     room = np.empty((len(table.names), table.n_rows), np.uint16)
@@ -87,27 +82,21 @@ def decide(table: Table, rules: Rules, weights: Floats | None, had_totals: bool 
             row[:] = column.index
             columns[name] = replace(column, index=np.asarray(row))
     table = replace(table, values=columns.__getitem__)
-
-    def in_full(name: Name) -> Tally:
-        """Count very many labels again, since all columns' counts would outweigh the rows."""
-        return columns[name].tally(weights) if tallies[name].n_forgotten else tallies[name]
-
+    # Very many labels are counted again, since all columns' counts would outweigh the rows.
+    tallies.count = lambda name: columns[name].tally(weights)
     if table.roles is not None:
-        return Decided(table, weights, in_full, room)
+        return table, tallies, room
     masses = (0, 1) if weights is None else (weights.sum(), weights[-1])
-    if rules.drop_totals and not had_totals and ends_in_totals(tallies, in_full, *masses):
+    if rules.drop_totals and not had_totals and ends_in_totals(tallies, *masses):
         rest = table.take(np.arange(table.n_rows - 1))
         return decide(rest, rules, None if weights is None else weights[:-1], had_totals=True)
-    roles = find_roles(tallies, in_full, rules, table.origin)
-    tell(roles, rules, had_totals)
-    return Decided(replace(table, roles=roles), weights, in_full, room)
+    return replace(table, roles=find_roles(tallies, rules, table.origin, had_totals)), tallies, room
 
 
 def encode_table(given: Table, rules: Rules, weights: Floats | None) -> Encoded:
     """Learn a table's schema, and encode it. Columns that the codes lose are kept as they came."""
-    table, weights, in_full, room = decide(given, rules, weights)
-    roles: Mapping[Name, Role] = {n: table.roles[n] for n in table.names if n in table.roles}
-    schema = schema_of(table.names, roles, in_full, rules, table.origin)
+    table, tallies, room = decide(given, rules, weights)
+    schema, roles = schema_of(table, tallies, rules), table.roles
     originals, variables = {}, dict(zip(schema.names, schema, strict=True))
     for name in table.names:
         role, variable = roles.get(name, Role()), variables.get(name)
@@ -115,7 +104,7 @@ def encode_table(given: Table, rules: Rules, weights: Floats | None) -> Encoded:
         if is_lost and role.action != SPLIT:
             originals[name] = _original(table, name, role, variable, name in rules.aside)
     block = encode(as_variables(table, schema), schema, (), room=None if schema.choices else room)
-    rows = best_layout(replace(block, weights=weights))
+    rows = best_layout(replace(block, weights=None if weights is None else weights[: table.n_rows]))
     return Encoded(schema, rows, table.row_ids, originals, table.named, roles=roles)
 
 

@@ -75,23 +75,22 @@ class Role(NamedTuple):
         return self.rule.action if self.rule else None
 
 
-def find_roles(
-    table: Tallies, in_full: Callable[[Name], Tally], rules: Rules, origin: Origin
-) -> dict[Name, Role]:
-    """Give a role to each column, but for those of a design."""
-    judged = [name for name in table if rules.aside.get(name) not in ("design", "domain")]
-    table = Tallies({name: table[name] for name in table if name not in rules.aside})
+def find_roles(whole: Tallies, rules: Rules, origin: Origin, had_totals: bool) -> dict[Name, Role]:
+    """Give a role to each column, but for those of a design, and say what was done."""
+    judged = [name for name in whole if rules.aside.get(name) not in ("design", "domain")]
+    table = Tallies({name: whole[name] for name in whole if name not in rules.aside})
     runs = boxes.find_boxes(table, origin) if rules.tick_boxes and origin != "exact" else []
     names = {name for run in runs for name in run}
     roles = {}
     for name in judged:
-        tally = answers_of(in_full(name), rules, origin, name in names)
+        tally = answers_of(whole.in_full(name), rules, origin, name in names)
         roles[name] = _role(Case(name, tally, table, names), rules, origin)
     if runs:
         kept = {name for name in table if roles[name].action != LEFT_OUT}
         for name, signs in boxes.signs_of_staying(runs, table, kept).items():
             if roles[name].action == BOX:
                 roles[name] = roles[name]._replace(found=signs if rules.dropout_gaps else ())
+    tell(roles, rules, had_totals)
     return roles
 
 

@@ -1,11 +1,10 @@
 """Tell a last row of totals from a person."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from fastpmf._schema.labels import Name, is_named_total
+from fastpmf._schema.labels import is_named_total
 from fastpmf._schema.tally import Tallies, Tally
 
 _MEANS = "mean", "average"
@@ -15,9 +14,7 @@ _FEWEST_UNNAMED, _FEWEST_NAMED = 10, 2
 _ROUNDING, _SAMPLING = 1e-3, 0.02
 
 
-def ends_in_totals(
-    table: Tallies, in_full: Callable[[Name], Tally], weight: float, last_weight: float
-) -> bool:
+def ends_in_totals(table: Tallies, weight: float, last_weight: float) -> bool:
     """Return whether the last row's numbers are the sums of the others. Its weight may be too."""
     n_rows = next(iter(table.values())).n_rows if table else 0
     weighs_all = n_rows > _FEWEST_NAMED and math.isclose(weight, 2 * last_weight)
@@ -25,10 +22,10 @@ def ends_in_totals(
     is_named = any(map(_ends_in_a_name, texts))
     # A total is its column's greatest value, which spares most tables every sum.
     greatest = (name for name, tally in table.items() if _ends_in_its_greatest(tally))
-    if not (weighs_all or is_named or any(_n_summed(in_full(name)) for name in greatest)):
+    if not (weighs_all or is_named or any(_n_summed(table.in_full(name)) for name in greatest)):
         return False
     n_summed, is_ordinary = (n_rows - 1) * weighs_all, False
-    for tally in map(in_full, table):
+    for tally in map(table.in_full, table):
         for place in np.flatnonzero(tally.last_rows == n_rows):
             label, is_lone = tally.labels[place], tally.counts[place] == 1
             if tally.is_numeric:

@@ -1,6 +1,5 @@
 """Make the variables that a column's role calls for."""
 
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,34 +8,28 @@ from fastpmf._base.errors import InputError
 from fastpmf._io.tables.choices import option_variables
 from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.roles import BINNED, BOX, LEFT_OUT, POOLED, SPLIT, Role, answers_of
-from fastpmf._io.tables.tables import Origin
+from fastpmf._io.tables.tables import Origin, Table
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.labels import Label, Name, sort_order
 from fastpmf._schema.privacy import without_extremes
 from fastpmf._schema.schema import BLANK, POOL, Schema, Spelling, Variable, check_level_count
-from fastpmf._schema.tally import Tally
+from fastpmf._schema.tally import Tallies, Tally
 
 
-def schema_of(
-    names: Sequence[Name],
-    roles: Mapping[Name, Role],
-    in_full: Callable[[Name], Tally],
-    rules: Rules,
-    origin: Origin,
-) -> Schema:
+def schema_of(table: Table, tallies: Tallies, rules: Rules) -> Schema:
     """Find the levels or bins of a table's columns. A multiple choice gives way to its options."""
     variables, columns = [], []
-    for name in names:
-        role, own = None if name in rules.aside else roles.get(name), []
+    for name in table.names:
+        role, own = None if name in rules.aside else table.roles.get(name), []
         if role is not None and role.action == SPLIT:
             mark, options = role.found
-            own = option_variables(name, mark, options, in_full(name).spelling)
-            if taken := [option.name for option in own if option.name in names]:
+            own = option_variables(name, mark, options, tallies[name].spelling)
+            if taken := [option.name for option in own if option.name in table.names]:
                 raise InputError(
                     f"{name!r} cannot be split, since {taken[0]!r} exists. Rename that."
                 )
         elif role is not None and role.action != LEFT_OUT:
-            own = [variable_of(name, in_full(name), role, rules, origin)]
+            own = [variable_of(name, tallies.in_full(name), role, rules, table.origin)]
         variables += own
         columns += [variable.name for variable in own] or [name]
     return Schema(variables, columns)
