@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -130,15 +130,18 @@ def learn(
     encoder = PieceEncoder(
         schema, rules.with_values(schema), read, total.part if has_totals else None
     )
-    recount = Recount.of(tallies, schema, rules.binning)
-    if not recount.borders:
-        return encoder
-    found = reduce(recount.add, on_pieces(partial(_measure, encoder, recount)))
-    return replace(encoder, schema=recount.corrected(found, tallies, rules.binning))
+    sampled = (n for n in tallies if tallies[n].n_forgotten and n in schema)
+    binned = [name for name in sampled if schema[name].edges is not None]
+    recounts = {name: Recount(schema[name], tallies[name], rules.binning) for name in binned}
+    for found in on_pieces(partial(_measure, encoder, recounts)) if recounts else ():
+        for name, recount in recounts.items():
+            recount.add(*found[name])
+    exact = {name: recount.corrected(tallies[name]) for name, recount in recounts.items()}
+    return replace(encoder, schema=Schema((exact.get(v.name, v) for v in schema), schema.columns))
 
 
-def _measure(encoder: PieceEncoder, recount: Recount, piece: Piece) -> Any:
-    return recount.measure(*encoder.table(piece))
+def _measure(encoder: PieceEncoder, recounts: dict[Name, Recount], piece: Piece) -> Any:
+    return {name: recount.measure(*encoder.table(piece)) for name, recount in recounts.items()}
 
 
 def parse(

@@ -1,18 +1,17 @@
 """A second pass, for the bins that were cut on a sample of a column's values."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._io.tables.tables import Table
 from fastpmf._schema.binning import Binning
-from fastpmf._schema.labels import Name
+from fastpmf._schema.contents import Contents
 from fastpmf._schema.privacy import without_extremes
-from fastpmf._schema.schema import Schema, Variable
-from fastpmf._schema.tally import Tallies
+from fastpmf._schema.schema import Variable
+from fastpmf._schema.tally import Tally
 
 
 class Spread(NamedTuple):
@@ -48,82 +47,51 @@ class Spread(NamedTuple):
         return Spread(*np.hstack([self, other])).pooled(np.append(np.arange(size), bins), size)
 
 
-# For each column: its bins' finite values, and the weights of minus and plus infinity.
-Found: TypeAlias = Mapping[Name, tuple[Spread, Floats]]
-
-
-@dataclass(frozen=True)
 class Recount:
-    """The `borders` at which to part each sampled column of a schema."""
+    """Adds up, part by part, what the bins of one sampled variable hold."""
 
-    schema: Schema
-    borders: Mapping[Name, Floats]
+    def __init__(self, variable: Variable, tally: Tally, binning: Binning) -> None:
+        self._variable, self._is_free = variable, binning.given_edges(variable.name) is None
+        self._borders = edges = np.array(variable.edges)
+        if self._is_free:
+            # Each quantile moves halfway to the sample's next value, where it parts no near ones.
+            values = np.sort(tally.labels[tally.counts > 0].astype(np.float64))
+            after = values.take(values.searchsorted(edges, side="right"), mode="clip")
+            halfway = np.minimum(edges / 2 + after / 2, np.nextafter(after, -np.inf))
+            self._borders = np.where(np.isin(edges, values), halfway, edges)
+        self._spread, self._infinite = self.measure(Table((), 0, list), None)
 
-    @classmethod
-    def of(cls, tallies: Tallies, schema: Schema, binning: Binning) -> "Recount":
-        """Move each quantile halfway to the sample's next value, where it parts no near ones."""
-        borders = {}
-        for name, tally in tallies.items():
-            if tally.n_forgotten and name in schema and (given := schema[name].edges) is not None:
-                borders[name] = edges = np.array(given)
-                if binning.given_edges(name) is None:
-                    values = np.sort(tally.labels[tally.counts > 0].astype(np.float64))
-                    after = values.take(values.searchsorted(edges, side="right"), mode="clip")
-                    halfway = np.minimum(edges / 2 + after / 2, np.nextafter(after, -np.inf))
-                    borders[name] = np.where(np.isin(edges, values), halfway, edges)
-        return cls(schema, borders)
+    def measure(self, table: Table, weights: Floats | None) -> tuple[Spread, Floats]:
+        """Describe one part's finite values by bin, and weigh minus and plus infinity."""
+        values = masses = np.empty(0)
+        if (name := self._variable.name) in table.names:
+            values = table.column(name).without(self._variable.guessed_gaps).floats()
+            masses = np.ones(len(values)) if weights is None else weights
+        infinite = np.array([masses[values == end].sum() for end in (-np.inf, np.inf)])
+        kept = np.isfinite(values)
+        each, bins = Spread.of(values[kept], masses[kept]), self._borders.searchsorted(values[kept])
+        return each.pooled(bins, len(self._borders) + 1), infinite
 
-    def measure(self, table: Table, weights: Floats | None) -> Found:
-        """Describe one piece's values."""
-        found = {}
-        for name, borders in self.borders.items():
-            values = masses = np.empty(0)
-            if name in table.names:
-                values = table.column(name).without(self.schema[name].guessed_gaps).floats()
-                masses = np.ones(len(values)) if weights is None else weights
-            infinite = np.array([masses[values == end].sum() for end in (-np.inf, np.inf)])
-            kept = np.isfinite(values)
-            each, bins = Spread.of(values[kept], masses[kept]), borders.searchsorted(values[kept])
-            found[name] = each.pooled(bins, len(borders) + 1), infinite
-        return found
+    def add(self, spread: Spread, infinite: Floats) -> None:
+        """Take in what `measure` found in a part."""
+        self._spread = self._spread.joined(spread, np.arange(len(spread.masses)))
+        self._infinite = self._infinite + infinite
 
-    @staticmethod
-    def add(ours: Found, theirs: Found) -> Found:
-        """Describe two pieces together."""
-        return {
-            name: (
-                spread.joined(theirs[name][0], np.arange(len(spread.masses))),
-                infinite + theirs[name][1],
-            )
-            for name, (spread, infinite) in ours.items()
-        }
-
-    def corrected(self, found: Found, tallies: Tallies, binning: Binning) -> Schema:
-        """Return the schema with exact means and deviations, and with its extremes blurred."""
-        variables = {variable.name: variable for variable in self.schema}
-        for name, borders in self.borders.items():
-            exact = _corrected(variables[name], borders, *found[name])
-            tally, is_free = (
-                tallies[name].without(exact.guessed_gaps),
-                not binning.given_edges(name),
-            )
-            ends = np.array([found[name][0].lows.min(), found[name][0].highs.max()])
-            variables[name] = without_extremes(exact, tally, is_free, ends)
-        return Schema(variables.values(), self.schema.columns)
-
-
-def _corrected(variable: Variable, borders: Floats, spread: Spread, infinite: Floats) -> Variable:
-    old = variable.contents
-    assert old is not None
-    # An edge that was moved is its bin's last value again.
-    edges = np.where(borders != np.array(variable.edges), spread.highs[:-1], borders)
-    # An infinite value counts as the nearest finite one, as it does in memory.
-    ends, seen = np.array([spread.lows.min(), spread.highs.max()]), infinite > 0
-    outer = np.array([0, len(borders)])
-    spread = spread.joined(Spread.of(ends[seen], infinite[seen]), outer[seen])
-    held, quantiles = spread.masses > 0, old.quantiles.copy()
-    quantiles[held] = np.clip(quantiles[held], spread.lows[held, None], spread.highs[held, None])
-    quantiles[held, 0], quantiles[held, -1] = spread.lows[held], spread.highs[held]
-    means = np.clip(spread.means, quantiles[:, 0], quantiles[:, -1])
-    contents = replace(old, means=means, deviations=spread.deviations, quantiles=quantiles)
-    return replace(variable, edges=tuple(edges.tolist()), contents=contents)
+    def corrected(self, tally: Tally) -> Variable:
+        """Return the variable with exact means and deviations, and with its extremes blurred."""
+        variable, borders, spread = self._variable, self._borders, self._spread
+        assert variable.contents is not None
+        # An edge that was moved is its bin's last value again.
+        edges = np.where(borders != np.array(variable.edges), spread.highs[:-1], borders)
+        # An infinite value counts as the nearest finite one, as it does in memory.
+        ends, seen = np.array([spread.lows.min(), spread.highs.max()]), self._infinite > 0
+        outer = np.array([0, len(borders)])
+        spread = spread.joined(Spread.of(ends[seen], self._infinite[seen]), outer[seen])
+        held, quantiles = spread.masses > 0, variable.contents.quantiles.copy()
+        lows, highs = spread.lows[held], spread.highs[held]
+        quantiles[held] = np.clip(quantiles[held], lows[:, None], highs[:, None])
+        quantiles[held, 0], quantiles[held, -1] = lows, highs
+        means = np.clip(spread.means, quantiles[:, 0], quantiles[:, -1])
+        contents = Contents(means, spread.deviations, quantiles, variable.contents.decimals)
+        exact = replace(variable, edges=tuple(edges.tolist()), contents=contents)
+        return without_extremes(exact, tally.without(exact.guessed_gaps), self._is_free, ends)
