@@ -12,7 +12,7 @@ from fastpmf._base.errors import InputError, InputTypeError, listing, warn
 from fastpmf._io.files.reader import naming, open_table
 from fastpmf._io.streams.parts import is_dask, is_in_parts, is_streamed, query_parts
 from fastpmf._io.tables.boxes import with_boxes
-from fastpmf._io.tables.choices import answers_in, rejoined, with_ticks
+from fastpmf._io.tables.choices import answers_in, rejoined, with_choices
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.encode import as_variables, encode
 from fastpmf._io.tables.encoded import Encoded
@@ -142,7 +142,7 @@ class Aligner:
             if self._rare_logs is not None:
                 rare_log = self._rare_logs[self._schema.index(answers.options[0])]
                 self.penalties = self.penalties + answers.has_unseen() * rare_log
-        return with_ticks(table, found, self._schema)
+        return with_choices(table, self._schema, found)
 
     def _asked(self, table: Table, sources: Mapping[Name, Name]) -> dict[Name, Codes]:
         """Read who was asked from the gaps, unless the table says so itself."""

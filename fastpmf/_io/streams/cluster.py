@@ -48,10 +48,10 @@ def dask_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Rows:
     if not (sample_weight is None or is_column_name(sample_weight)):
         raise InputError("With Dask, sample_weight must name a column. Add the weights as one.")
     parts = enumerate(_partitions(data))
-    parse_part = dask.delayed(partial(_parse, sample_weight=sample_weight, domain=rules.domain))
-    pieces = _persist([parse_part(part, number) for number, part in parts])
+    parse_part = dask.delayed(partial(parse, sample_weight=sample_weight, domain=rules.domain))
+    pieces = _persist([parse_part(f"partition {number}", part) for number, part in parts])
     total = sum(_compute([piece.summary for piece in pieces]), Summary())
-    encoder = learn(total, lambda f: _compute(_each(_on, pieces, f)), sample_weight, rules)
+    encoder = learn(total, lambda f: _compute(_each(f, pieces)), sample_weight, rules)
     partitions = _persist(_each(_encode, pieces, encoder))
     n_chunks = sum(_compute([dask.delayed(len)(chunks) for chunks in partitions]))
     return Rows(encoder.schema, DaskChunks(partitions, n_chunks), pool)
@@ -124,19 +124,19 @@ def _partitions(data: Any) -> list[Any]:
 
 
 class _Call:
-    """A function and one more argument, which Dask would search for tasks if it could see it."""
+    """A function and its later arguments, which Dask would search for tasks if it saw them."""
 
-    def __init__(self, function: Callable[[Any, Any], Any], argument: Any) -> None:
-        self._function, self._argument = function, argument
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._function, self._arguments = function, arguments
 
     def __call__(self, item: Any) -> Any:
-        return self._function(item, self._argument)
+        return self._function(item, *self._arguments)
 
 
-def _each(function: Callable[[Any, Any], Any], items: list[Any], argument: Any) -> list[Any]:
+def _each(function: Callable[..., Any], items: list[Any], *arguments: Any) -> list[Any]:
     import dask
 
-    call = dask.delayed(_Call(function, argument), pure=False, traverse=False)
+    call = dask.delayed(_Call(function, *arguments), pure=False, traverse=False)
     return [call(item) for item in items]
 
 
@@ -150,14 +150,6 @@ def _compute(tasks: list[Any]) -> list[Any]:
     import dask
 
     return list(dask.compute(*tasks, optimize_graph=False))
-
-
-def _parse(table: Any, number: int, sample_weight: Any, domain: Name | None) -> Piece:
-    return parse(f"partition {number}", table, sample_weight, domain)[0]
-
-
-def _on(piece: Piece, function: Callable[[Piece], Any]) -> Any:
-    return function(piece)
 
 
 def _encode(piece: Piece, encoder: PieceEncoder) -> list[Block]:

@@ -99,8 +99,8 @@ def _spool(
 ) -> tuple[Summary, list[Path]]:
     total, files, n_rows = Summary(), [], 0
     for part, table in parts:
-        piece, size = parse(part, table, sample_weight, domain, n_rows)
-        total, n_rows = total + piece.summary, n_rows + size
+        piece = parse(part, table, sample_weight, domain, n_rows)
+        total, n_rows = total + piece.summary, n_rows + piece.n_given
         if piece.summary.n_rows:
             brief = replace(piece.summary, tallies=Tallies())
             files.append(_save(replace(piece, summary=brief), folder, part))

@@ -70,6 +70,8 @@ class Piece:
     """One part's rows: as columns with narrow indices, or already encoded."""
 
     summary: Summary
+    # With the rows of weight zero, which are gone.
+    n_given: int
     columns: dict[Name, Column] = field(default_factory=dict)
     block: Block | None = None
     weights: Floats | None = None
@@ -146,8 +148,8 @@ def _measure(encoder: PieceEncoder, recounts: dict[Name, Recount], piece: Piece)
 
 def parse(
     part: str, data: Any, sample_weight: Any, domain: Name | None, first_row: int = 0
-) -> tuple[Piece, int]:
-    """Parse one part, without its rows of weight zero. Also return how many rows it had."""
+) -> Piece:
+    """Parse one part, without its rows of weight zero."""
     with naming(part):
         data, is_named = as_rows(data), is_column_name(sample_weight)
         n_rows = len(data) if isinstance(data, Encoded) else (data := as_table(data)).n_rows
@@ -158,7 +160,7 @@ def parse(
             weights = combined_weights(carried, sample_weight, n_rows)
             block = data.block if weights is None else reweight(data.block, weights)
             summary = Summary(part, 1, data.schema.columns, len(block), encoded=data.schema)
-            return Piece(summary, block=block), n_rows
+            return Piece(summary, n_rows, block=block)
         table = data.table() if isinstance(data, Encoded) else data
         table, weights = without_ignored(table, read_weights(table, sample_weight, domain, carried))
         tallies, columns = Tallies(), {}
@@ -170,4 +172,4 @@ def parse(
         summary = Summary(
             part, last, table.names, table.n_rows, weight, tallies, origin=table.origin
         )
-        return Piece(summary, columns, weights=weights), n_rows
+        return Piece(summary, n_rows, columns, weights=weights)

@@ -131,15 +131,10 @@ def answers_in(table: Table, schema: Schema) -> list[Answers]:
     return [Answers(n, table.column(n), schema) for n in table.names if str(n) in sources]
 
 
-def with_choices(table: Table, schema: Schema) -> Table:
-    """Add a model's yes/no columns to a table that has only the columns that they came from."""
-    return with_ticks(table, answers_in(table, schema), schema)
-
-
-def with_ticks(table: Table, found: list[Answers], schema: Schema) -> Table:
-    """Do as `with_choices` does, given the table's `answers_in`."""
+def with_choices(table: Table, schema: Schema, found: list[Answers] | None = None) -> Table:
+    """Add a model's yes/no columns to a table. Its `answers_in` may have been `found` already."""
     made: dict[Name, Column] = {}
-    for answers in found:
+    for answers in found or answers_in(table, schema):
         if wanted := [name for name in answers.options if name not in table.names]:
             column = answers.known()
             made |= {name: _ticks(column, schema.choices[name]) for name in wanted}

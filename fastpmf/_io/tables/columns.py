@@ -62,13 +62,10 @@ class Column:
 
     def counts(self) -> Ints:
         """Count each label's rows."""
-        return self._counted()[0]
+        return self.counted()[0]
 
-    def last_rows(self) -> Ints:
-        """Find each label's last row, counted from 1, or 0 if it has none."""
-        return self._counted()[1]
-
-    def _counted(self) -> tuple[Ints, Ints]:
+    def counted(self) -> tuple[Ints, Ints]:
+        """Count each label's rows, and find the last of them: counted from 1, or 0 for none."""
         counts, rows = np.zeros((2, len(self.labels) + 1), np.int64)
         if len(self.index) <= _SHORT:
             counts = np.bincount(self.index, minlength=len(rows))
@@ -77,26 +74,13 @@ class Column:
             count_rows(self.index.astype(np.uint32, copy=False), counts, rows)
         return counts[1:], rows[1:]
 
-    def masses(self, weights: Floats | None) -> Floats:
-        """Sum the weights of each label's rows."""
-        return np.bincount(self.index, weights, len(self.labels) + 1)[1:].astype(np.float64)
-
     def tally(self, weights: Floats | None = None) -> Tally:
         """Count the labels that occur, and a categorical column's others."""
-        counts, last_rows = self._counted()
-        masses = counts.astype(np.float64) if weights is None else self.masses(weights)
-        tally = Tally(
-            self.labels,
-            counts,
-            masses,
-            last_rows,
-            len(self),
-            int(counts.sum()),
-            0,
-            self.categorical,
-            self.spelling,
-            self.ranked,
-        )
+        counts, last_rows = self.counted()
+        sums = counts if weights is None else np.bincount(self.index, weights, len(counts) + 1)[1:]
+        each = self.labels, counts, sums.astype(np.float64), last_rows
+        kind = self.categorical, self.spelling, self.ranked
+        tally = Tally(*each, len(self), int(counts.sum()), 0, *kind)
         return tally if self.categorical else tally.only(counts > 0)
 
     def write_codes(self, positions: Ints, codes: Codes) -> None:
@@ -149,11 +133,6 @@ def from_distinct(
 ) -> Column:
     """Build from a library's own factorisation, in which -1 is a gap."""
     index = np.add(codes, 1, dtype=np.uint32, casting="unsafe")
-    return _arrange(labels, index, categorical, ordered)
-
-
-def _arrange(labels: Sequence[Label], index: Array, categorical: bool, ordered: bool) -> Column:
-    """Move rows from their places among `labels`, counted from 1, to those in the final order."""
     kept, places = _in_order(labels, ordered)
     if places != list(range(1, len(places) + 1)):
         index = np.array([0, *places], np.uint32).take(index)
@@ -269,10 +248,11 @@ def from_polars(series: Any, name: Name) -> Column:
         return from_arrow(series.to_arrow(), name)
     # The categories may be shared by all columns everywhere, so look only at those in use.
     physical = from_arrow(series.to_physical().to_arrow(), name)
-    rows = physical.last_rows()
+    rows = physical.counted()[1]
     labels = series.gather(np.maximum(rows, 1) - 1).to_list()
     labels = [label if row else None for label, row in zip(labels, rows, strict=True)]
-    return _arrange(labels, physical.index, categorical=True, ordered=kind == "Enum")
+    codes = physical.index - np.int64(1)
+    return from_distinct(labels, codes, categorical=True, ordered=kind == "Enum")
 
 
 def from_arrow(array: Any, name: Name) -> Column:
