@@ -266,6 +266,18 @@ def test_a_name_alone_is_no_total_nor_are_a_few_numbers_that_add_up():
     assert len(Observations.from_table({"a": [1, 2, 3], "b": ["x", "y", "z"]})) == 3
 
 
+@pytest.mark.parametrize("remark", ["not at all", "Average"])
+def test_a_last_person_may_be_near_the_mean(remark):
+    heights = np.append(np.random.default_rng(1).normal(170, 7, N - 1).round(1), 170.5)
+    table = answers(height=heights, remark=[*["fine"] * (N - 1), remark])
+    assert len(Observations.from_table(table)) == N
+
+
+def test_a_last_pattern_of_zeros_may_weigh_half():
+    patterns = pd.DataFrame(np.indices([2] * 4).reshape(4, -1).T[::-1], columns=[*"abcd"])
+    assert fit(patterns, 1, sample_weight=[*[2] * 15, 30])._model.training.n_rows == 60
+
+
 def travel():
     options = np.array(["bike", "bus", "car", "tram", "walk"])
     ticks = np.random.default_rng(1).random((N, 5)) < 0.4

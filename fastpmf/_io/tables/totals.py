@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastpmf._schema.labels import is_named_total
+from fastpmf._schema.labels import Array, is_named_total
 from fastpmf._schema.tally import Tallies, Tally
 
 _MEANS = "mean", "average"
@@ -19,7 +19,9 @@ def ends_in_totals(table: Tallies, weight: float, last_weight: float) -> bool:
     n_rows = next(iter(table.values())).n_rows if table else 0
     weighs_all = n_rows > _FEWEST_NAMED and math.isclose(weight, 2 * last_weight)
     texts = (tally for tally in table.values() if tally.labels.dtype == object)
-    is_named = any(map(_ends_in_a_name, texts))
+    words = [word for tally in texts for word in _lone_last_label(tally)]
+    is_mean = any(str(word).casefold().rstrip(":") in _MEANS for word in words)
+    is_named = is_mean or any(map(is_named_total, words))
     # A total is its column's greatest value, which spares most tables every sum.
     greatest = (name for name, tally in table.items() if _ends_in_its_greatest(tally))
     if not (weighs_all or is_named or any(_n_summed(table.in_full(name)) for name in greatest)):
@@ -29,18 +31,18 @@ def ends_in_totals(table: Tallies, weight: float, last_weight: float) -> bool:
         for place in np.flatnonzero(tally.last_rows == n_rows):
             label, is_lone = tally.labels[place], tally.counts[place] == 1
             if tally.is_numeric:
-                n_summed += (n_own := _n_summed(tally, may_be_a_mean=is_named))
-                is_ordinary |= not n_own and label != 0
+                n_summed += (n_own := _n_summed(tally, may_be_a_mean=is_mean))
+                is_ordinary |= not n_own and bool(tally.labels.any())
             else:
                 is_ordinary |= label != "" and not (isinstance(label, str) and is_lone)
-    if is_named:
+    # A person's "Average" may be a rating, and one of their numbers near its mean.
+    if is_named and not (is_mean and is_ordinary):
         return n_summed >= _FEWEST_NAMED
     return n_summed >= _FEWEST_UNNAMED and not is_ordinary
 
 
-def _ends_in_a_name(tally: Tally) -> bool:
-    lone = tally.labels[(tally.last_rows == tally.n_rows) & (tally.counts == 1)]
-    return any(is_named_total(x) or str(x).casefold().rstrip(":") in _MEANS for x in lone)
+def _lone_last_label(tally: Tally) -> Array:
+    return np.asarray(tally.labels[(tally.last_rows == tally.n_rows) & (tally.counts == 1)])
 
 
 def _ends_in_its_greatest(tally: Tally) -> bool:
