@@ -28,13 +28,18 @@ _TIME = re.compile(
     r"\s?(?:[ap]\.?m\.?|z|\+[0-9]{2}:[0-9]{2})?",
     re.IGNORECASE,
 )
-# What survey tools call the time that a page took. "time" alone may be a race's, or a reaction's.
+# What survey tools call the time that a page took. "time" alone may be a race's, or a reaction's,
+# and with no page's number, "screen time" and "time on page" are measurements.
 _TIMING_NAME = re.compile(
-    r"^time_?(0\d\d|sum|rsi)$|(first|last).?click|page.?submit|click.?count|duration.*in.seconds"
-    r"|(page|screen|question|group|interview|survey|completion)[\W_\d]*"
-    r"(time|timing|timer|duration|secs|seconds)[\W_\d]*$|(time|seconds)[\W_]*(on[\W_]*)?page",
+    r"^time_?(0\d\d|sum|rsi)$|page.?submit|^duration\W*_?in.seconds"
+    r"|((page|screen|question|group)[\W_]*\d+|^page|interview|survey|^completion)[\W_\d]*"
+    r"(time|timing|timer|duration|secs|seconds)[\W_\d]*$"
+    r"|(page|screen|question|group)[\W_]*(time|timing|timer|duration|secs|seconds)[\W_]*\d+$"
+    r"|(time|seconds)[\W_]*(on[\W_]*)?page[\W_]*\d",
     re.IGNORECASE,
 )
+# Clicks are a survey's only beside the time of its page.
+_CLICK_NAME = re.compile(r"(first|last).?click|click.?count", re.IGNORECASE)
 
 # Other names are matched in lower case, with "_" between their words.
 _WEIGHT_HINT = re.compile(r"weight|wgh?t|wt|^w$|gewicht|poids|peso|ponder")
@@ -49,8 +54,11 @@ _WEIGHT_NAME = re.compile(
     r"(weights?|gewicht|poids|peso|ponder[a-z]*)(_(final|w|wave))?"
     r"|w|.*(wgh?t|wt)(?!h|_?(k?g|lbs?|oz)$).*"
 )
+# Beside any of these, a plain "weight" is that of the thing which they measure.
+_SIZE_NAME = re.compile(r"(.*_)?(height|length|width|depth|volume|price)(_.*)?")
+# "resp" alone is as often a rate of breathing.
 _PERSON_NAME = re.compile(
-    r"(person|resp(ondent)?|subj(ect)?|participant|patient|user|customer|student)"
+    r"(person|resp(?!$)(ondent)?|subj(ect)?|participant|patient|user|customer|student)"
     r"(_?(id|no|nr|number|code))?|(p|u|uu|case|hh|household)?_?id"
 )
 _ID_NAME = re.compile(r"(.*_)?id(_.*)?")
@@ -131,7 +139,8 @@ def _are_evenly_spread(values: Floats) -> bool:
 
 def are_timings(case: Case) -> bool:
     """Return whether numbers are named as the seconds that a survey's page took."""
-    is_named = isinstance(case.name, str) and _TIMING_NAME.search(case.name) is not None
+    names = case.table if _CLICK_NAME.search(str(case.name)) else [case.name]
+    is_named = any(_TIMING_NAME.search(str(name)) for name in names)
     return is_named and case.tally.n_rows >= LEAST_CELLS and case.tally.is_numeric
 
 
@@ -160,6 +169,8 @@ def are_weights(case: Case) -> bool:
             and tally.n_distinct > MAX_UNBINNED
             and abs(mean - 1) < _SCALED_EXACTLY * error
         )
+    if words == "weight" and any(_SIZE_NAME.fullmatch(_words(name)) for name in case.table):
+        return abs(mean - 1) < _SCALED_EXACTLY
     if mean > _LEAST_PEOPLE:
         return deviation > _LEAST_SPREAD * mean
     return has_fractions and _is_near_one(mean) and bool(values.min() < 1 < values.max())
@@ -178,7 +189,9 @@ def are_repeated_ids(case: Case) -> bool:
     is_text, words = isinstance(labels[0], str), _words(case.name)
     if not (is_text or (tally.is_numeric and are_whole(labels.astype(np.float64)))):
         return False
-    if _PERSON_NAME.fullmatch(words):
+    # Subjects that are not numbered are those of a school, or of a book.
+    is_topic = words == "subject" and is_text and not re.search(r"\d", labels[0])
+    if _PERSON_NAME.fullmatch(words) and not is_topic:
         return True
     if tally.n_cells > _MOST_ROWS_EACH * n_ids:
         return False

@@ -73,6 +73,8 @@ NO_ANSWERS = {
     "firm_id": lambda rng: rng.integers(100, size=N),
     "TIME001": lambda rng: rng.lognormal(3, 1, N).round(),
     "Q7_Page Submit": lambda rng: rng.lognormal(3, 1, N).round(3),
+    "Q7_Click Count": lambda rng: rng.poisson(4, N),
+    "groupTime12": lambda rng: rng.lognormal(3, 1, N).round(2),
     "Duration (in seconds)": lambda rng: rng.lognormal(6, 1, N).round(),
 }
 NUMBERS = {
@@ -87,10 +89,17 @@ NUMBERS = {
     "wt (kg)": lambda rng: rng.lognormal(0, 0.5, N),
     "time1": lambda rng: rng.lognormal(3, 1, N).round(),
     "duration": lambda rng: rng.integers(4, 72, N),
+    "screen_time": lambda rng: rng.lognormal(1, 0.5, N).round(1),
+    "time on page": lambda rng: rng.lognormal(3, 1, N).round(),
+    "click_count": lambda rng: rng.lognormal(3, 1, N).round(),
+    "call duration in seconds": lambda rng: rng.lognormal(4, 1, N).round(),
+    "task_completion_time": lambda rng: rng.lognormal(4, 1, N).round(),
+    "resp": lambda rng: rng.integers(8, 45, N),
     "percent": lambda rng: rng.integers(0, 100, N),
 }
 LABELS = {
     "product": lambda rng: [f"p{n}" for n in rng.integers(150, size=N)],
+    "subject": lambda rng: rng.choice([a + b for a in "abcde" for b in "vwxyz"], N),
     "region_id": lambda rng: rng.integers(25, size=N),
     "shift": lambda rng: clock(rng.choice([540, 725, 1080], N)).strftime("%H:%M"),
     "bedtime": lambda rng: clock(15 * rng.integers(48, 96, N)).strftime("%H:%M"),
@@ -152,6 +161,13 @@ def test_a_column_that_is_named_is_meant(column, options, stays, door, tmp_path)
         model = through(door, table_of({column: NO_ANSWERS[column]}), tmp_path, **options)
     assert not any("Left out" in str(each.message) for each in caught)
     assert (column in model.variables) == stays
+
+
+@pytest.mark.parametrize("usual", [0.9, 300])
+def test_a_thing_that_has_a_length_has_a_weight(usual):
+    rng = np.random.default_rng(1)
+    fish = answers(Weight=usual * rng.lognormal(0, 0.7, N), Length1=rng.normal(30, 5, N))
+    assert "Weight" in Observations.from_table(fish).variables
 
 
 def test_the_way_back_works(tmp_path):
