@@ -66,7 +66,9 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
         table = as_table(checked)
         names = tuple(getattr(self, "feature_names_in_", range(self.n_features_in_)))
         sources = dict(zip(names, table.names, strict=True))
-        return Table(names, table.n_rows, lambda name: table.values(sources[name]), origin="exact")
+        return Table(
+            names, table.n_rows, lambda name: table.values(sources[name]), origin="features"
+        )
 
     def _query(self, X: Any, query: str, *args: Any) -> Any:
         table = self._table(self._check(X, reset=False))

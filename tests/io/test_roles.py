@@ -21,6 +21,7 @@ from fastpmf import (
     update,
 )
 from fastpmf._cli.main import main
+from fastpmf.estimators import PMFImputer
 from tests import naive
 from tests.io.doors import DOORS, FILES, FRAMES, QUICK, N, answers, through, written
 
@@ -319,6 +320,14 @@ def test_a_multiple_choice_is_filled_whole_and_can_stay_whole():
         assert filled["travel"].notna().sum() > table["travel"].notna().sum()
     assert Observations.from_table(table, multi=False).variables == tuple(table)
     assert "travel" in fit(table, 1, target="travel").variables
+
+
+def test_an_estimator_keeps_its_features():
+    table = table_of({name: NO_ANSWERS[name] for name in ("weight", "TIME001", "participant")})
+    table = table.assign(travel=travel()).mask(np.eye(N, 8, dtype=bool))
+    imputer = PMFImputer(1, **QUICK).fit(table)
+    assert imputer.model_.variables == tuple(table)
+    assert imputer.transform(table).notna().all(axis=None)
 
 
 def survey(n_later=5, share_left=0.3):

@@ -60,6 +60,13 @@ RULES = (
     NUMBERS,
     Rule(privacy.typed_answers, POOLED, "drop_identifiers", "for what one person typed"),
 )
+# An estimator's features were chosen, and it must give back as many, with their gaps filled.
+_NOT_IN_FEATURES = (
+    choices.recurring_options,
+    identifiers.are_repeated_ids,
+    identifiers.are_weights,
+    identifiers.are_timings,
+)
 
 
 class Role(NamedTuple):
@@ -79,7 +86,8 @@ def find_roles(whole: Tallies, rules: Rules, origin: Origin, had_totals: bool) -
     """Give a role to each column, but for those of a design, and say what was done."""
     judged = [name for name in whole if rules.aside.get(name) not in ("design", "domain")]
     table = Tallies({name: whole[name] for name in whole if name not in rules.aside})
-    runs = boxes.find_boxes(table, origin) if rules.tick_boxes and origin != "exact" else []
+    has_boxes = rules.tick_boxes and origin in ("file", "frame")
+    runs = boxes.find_boxes(table, origin) if has_boxes else []
     names = {name for run in runs for name in run}
     roles = {}
     for name in judged:
@@ -110,6 +118,7 @@ def _role(case: Case, rules: Rules, origin: Origin) -> Role:
     for rule in RULES:
         # A column that only describes the classes is no variable, but it may be shown.
         applies = case.name not in rules.aside or rule.action in (GAPS, POOLED)
+        applies &= origin != "features" or rule.sign not in _NOT_IN_FEATURES
         if not applies or rule.option in overruled or not (found := rule.sign(case)):
             continue
         if rule is not CODES:

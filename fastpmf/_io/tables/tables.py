@@ -15,8 +15,8 @@ from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import check_names
 
 # What a gap may be. A file's column of one label keeps its empty cells, as "". A frame's gaps may
-# be such cells, and exact ones are not.
-Origin: TypeAlias = Literal["file", "frame", "exact"]
+# be such cells, and exact ones are not. Nor are those of an estimator's features.
+Origin: TypeAlias = Literal["file", "frame", "exact", "features"]
 
 
 @dataclass(frozen=True)
