@@ -105,6 +105,11 @@ def test_every_source_agrees_with_memory(frame, start, tmp_path, kind):
     assert_allclose(start.log_prob(sources[kind]), start.log_prob(frame))
 
 
+def test_dask_may_have_empty_partitions(frame):
+    lazy = dd.from_pandas(frame, npartitions=3)
+    assert count_marginals(lazy.loc[lazy.index < 1000]) == count_marginals(frame[:1000])
+
+
 def test_a_memory_mapped_array_with_weights(rows, tmp_path):
     np.save(tmp_path / "a.npy", rows.to_codes())
     mapped, weights = np.load(tmp_path / "a.npy", mmap_mode="r"), np.arange(len(rows)) % 3

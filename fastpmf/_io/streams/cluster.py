@@ -164,4 +164,4 @@ def _apply(chunks: list[Any], functions: Any) -> list[Any]:
 
 
 def _sums(chunks: list[Any], functions: Any) -> list[Any]:
-    return MemoryChunks(chunks, Pool(1)).sums(*functions)
+    return MemoryChunks(chunks, Pool(1)).sums(*functions) if chunks else []
