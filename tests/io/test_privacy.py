@@ -51,6 +51,12 @@ def test_a_stream_of_more_values_than_are_kept(door, tmp_path, monkeypatch):
     assert not SECRETS.search(header(through(door, staff(), tmp_path)))
 
 
+@pytest.mark.parametrize("door", ["frame", "observations"])
+def test_a_column_that_is_named_is_still_pooled(door, tmp_path):
+    for options in {"shapes": {"comment": "free"}}, {"dependent": [["comment", "q0"]]}:
+        assert not SECRETS.search(header(through(door, staff(), tmp_path, 2, **options)))
+
+
 def test_counts_updates_and_designs():
     table = staff()
     assert not SECRETS.search(header(count_marginals(table)))

@@ -138,7 +138,7 @@ def _reweighed(encoded: Encoded, sample_weight: Any, rules: Rules) -> Encoded:
 
 def _pooled(encoded: Encoded, rules: Rules) -> Encoded:
     """Pool the typed answers that `Observations` have kept, unless the fit needs them."""
-    schema, meant = encoded.schema, (rules.target, *rules.exact, *rules.binning.shaped)
+    schema, meant = encoded.schema, (rules.target, *rules.exact)
     roles = {
         name: role
         for name, role in encoded.roles.items()

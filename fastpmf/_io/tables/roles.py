@@ -119,7 +119,8 @@ def _role(case: Case, rules: Rules, origin: Origin) -> Role:
         # A column that only describes the classes is no variable, but it may be shown.
         applies = case.name not in rules.aside or rule.action in (GAPS, POOLED)
         applies &= origin != "features" or rule.sign not in _NOT_IN_FEATURES
-        if not applies or rule.option in overruled or not (found := rule.sign(case)):
+        applies &= rule.action not in overruled
+        if not applies or not (found := rule.sign(case)):
             continue
         if rule is not CODES:
             return Role(rule, found, codes)
@@ -130,7 +131,7 @@ def _role(case: Case, rules: Rules, origin: Origin) -> Role:
 
 
 def _overruled(case: Case, rules: Rules, origin: Origin) -> set[str]:
-    """Name the options that are off for a column, or whose rules something else has answered."""
+    """Name the actions that are turned off for a column, or that something else has answered."""
     name, declared = case.name, rules.declared(case.name)
     is_given = declared is not None or case.tally.categorical or name in rules.exact
     is_meant = name == rules.target or name in rules.binning.named or name in rules.binning.shaped
@@ -139,13 +140,14 @@ def _overruled(case: Case, rules: Rules, origin: Origin) -> set[str]:
         rules.bin_whole_target or guesses.has_fractions(case.tally.labels)
     )
     are_off = {
-        "not_missing": origin != "file" or declared is not None,
-        "drop_identifiers": is_given or is_meant or not rules.drop_identifiers,
-        "tick_boxes": BLANK in rules.gaps(name) or (declared and BLANK not in declared.labels),
-        "multi": is_given or is_meant or rules.multi is False or name in rules.skipped,
-        "bin_numbers": is_given or is_class or not rules.bin_numbers,
+        GAPS: origin != "file" or declared is not None,
+        LEFT_OUT: is_given or is_meant or not rules.drop_identifiers,
+        POOLED: is_given or name == rules.target or not rules.drop_identifiers,
+        BOX: BLANK in rules.gaps(name) or (declared and BLANK not in declared.labels),
+        SPLIT: is_given or is_meant or rules.multi is False or name in rules.skipped,
+        BINNED: is_given or is_class or not rules.bin_numbers,
     }
-    return {option for option, is_off in are_off.items() if is_off}
+    return {action for action, is_off in are_off.items() if is_off}
 
 
 def tell(roles: Mapping[Name, Role], rules: Rules, had_totals: bool) -> None:
