@@ -86,11 +86,11 @@ def _blurred(variable: Variable, extreme: float, nearest: float, may_move_edge: 
     assert variable.contents is not None
     assert variable.edges is not None
     contents, edges, labels = variable.contents, list(variable.edges), list(variable.labels)
-    blurred, place = (
-        _rounded_toward(extreme, nearest, contents.decimals),
-        variable.position(extreme),
-    )
-    is_top = extreme > nearest
+    place, is_top = variable.position(extreme), extreme > nearest
+    if not may_move_edge and variable.position(nearest) != place:
+        # The blurred value has to stay in the extreme's own bin.
+        nearest = edges[place - is_top]
+    blurred = _rounded_toward(extreme, nearest, contents.decimals)
     if may_move_edge and variable.position(nearest) != place and blurred != nearest:
         # An edge halfway to the extreme would give it away.
         edges[place - is_top] = blurred / 2 + nearest / 2

@@ -57,6 +57,10 @@ def test_a_column_that_is_named_is_still_pooled(door, tmp_path):
         assert not SECRETS.search(header(through(door, staff(), tmp_path, 2, **options)))
 
 
+def test_an_extreme_just_past_a_given_edge():
+    assert not SECRETS.search(header(fit(staff(), 1, bins={"salary": [780, 50_000, 1_230_000]})))
+
+
 def test_counts_updates_and_designs():
     table = staff()
     assert not SECRETS.search(header(count_marginals(table)))
