@@ -322,6 +322,12 @@ def test_a_multiple_choice_is_filled_whole_and_can_stay_whole():
     assert "travel" in fit(table, 1, target="travel").variables
 
 
+def test_one_row_may_be_given_no_option():
+    table = answers(travel=travel())
+    row = {"q0": "yes", "travel": None}
+    assert fit(table, 1).impute(row) == row
+
+
 def test_an_estimator_keeps_its_features():
     table = table_of({name: NO_ANSWERS[name] for name in ("weight", "TIME001", "participant")})
     table = table.assign(travel=travel()).mask(np.eye(N, 8, dtype=bool))

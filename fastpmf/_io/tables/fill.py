@@ -41,7 +41,7 @@ def fill(data: Any, patches: Mapping[Name, Patch]) -> Any:
     if _library(data) == "pandas":  # A series, which is one row.
         return type(data)(fill(data.to_dict(), patches), name=data.name)
     if is_one_row(data):
-        return {**data, **{name: patch.labels.tolist()[0] for name, patch in patches.items()}}
+        return {**data, **{n: label for n in patches for label in patches[n].labels.tolist()}}
     if isinstance(data, Mapping):
         return {name: _fill_column(values, patches.get(name)) for name, values in data.items()}
     if isinstance(data, np.ndarray):
