@@ -392,6 +392,14 @@ def test_a_blank_form_is_no_answer(door, tmp_path):
     assert model.marginal("half")[1] == pytest.approx(form["half"][is_filled].notna().mean())
 
 
+def test_ticks_that_are_numbers():
+    ticks = np.where(np.random.default_rng(1).random((N, 3)) < 0.5, 1, np.nan)
+    assert not np.isnan(fit(ticks, 1).impute(ticks)).any()
+    rows = Observations.from_table(pd.DataFrame(ticks, columns=[*"abc"]))
+    assert rows.levels["a"] == (1, "")
+    assert rows.to_table("polars")["a"].null_count() == np.isnan(ticks[:, 0]).sum()
+
+
 def test_a_box_that_opens_further_questions_stays_one(tmp_path):
     rng, has_car = np.random.default_rng(1), np.arange(N) % 4 == 0
     own = {"car": "x", "fuel": rng.choice([*"pd"], N), "is_new": rng.choice([*"yn"], N)}

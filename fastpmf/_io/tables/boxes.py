@@ -30,7 +30,9 @@ def find_boxes(table: Tallies, origin: Origin) -> list[list[Name]]:
     names, is_box = list(table), [False]
     for name, tally in table.items():
         is_box.append(False)
-        if tally.n_distinct > 2 or (origin != "file" and tally.categorical):
+        # An array is no form, and so its gaps are gaps.
+        is_exact = origin != "file" and (tally.categorical or not isinstance(name, str))
+        if tally.n_distinct > 2 or is_exact:
             continue
         # A file's other gaps were written as such.
         has_blanks = BLANK in tally.labels.tolist() or (

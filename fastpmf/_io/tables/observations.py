@@ -17,6 +17,7 @@ from fastpmf._io.tables.tables import as_table, is_sparse
 from fastpmf._rows.blocks import Dense, weights_of
 from fastpmf._schema.binning import Binning, check_bins
 from fastpmf._schema.labels import Array, Label, Name
+from fastpmf._schema.schema import BLANK
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -320,6 +321,9 @@ def observe(table: Any, rules: Rules, weights: Floats | None = None) -> Encoded:
 
 def _nullable(name: Name, values: Array) -> list[Any]:
     labels = [None if label != label else label for label in values.tolist()]  # noqa: PLR0124
+    if not all(isinstance(label, str | None) for label in labels):
+        # Beside a tick that is no text, a blank is a null.
+        labels = [None if label == BLANK else label for label in labels]
     kinds = set(map(type, labels)) - {type(None)}
     if kinds == {int, float}:
         return [None if label is None else float(label) for label in labels]
