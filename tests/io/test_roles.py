@@ -336,6 +336,13 @@ def test_an_estimator_keeps_its_features():
     assert imputer.transform(table).notna().all(axis=None)
 
 
+def test_a_warm_start_reads_as_its_model_did(tmp_path):
+    table = coded().assign(travel=travel())
+    first = fit(written(table, tmp_path), 2, **QUICK)
+    assert fit(table[:15], init=first, max_iter=1).variables == first.variables
+    assert -99 not in fit(table, init=first, max_iter=1).levels["mood"]
+
+
 def survey(n_later=5, share_left=0.3):
     """Return boxes that 80% tick, between questions, and who left before the boxes."""
     rng = np.random.default_rng(1)

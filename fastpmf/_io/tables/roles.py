@@ -114,7 +114,13 @@ def answers_of(tally: Tally, rules: Rules, origin: Origin, is_box: bool) -> Tall
 def _role(case: Case, rules: Rules, origin: Origin) -> Role:
     if case.name in rules.split:
         return Role(CHOICES, choices.all_options(case))
-    overruled, codes = _overruled(case, rules, origin), ()
+    overruled, codes = _overruled(case, rules, origin), tuple[int, ...]()
+    # A warm start reads a column as its model did, however few the new rows are.
+    if (earlier := rules.binning.earlier) and origin in ("file", "frame"):
+        if (options := earlier.options_of(case.name)) and SPLIT not in overruled:
+            return Role(CHOICES, choices.all_options(case, earlier.choices[options[0]][1]))
+        if case.name in earlier and (codes := earlier[case.name].guessed_gaps):
+            case = replace(case, tally=case.tally.without(codes))
     for rule in RULES:
         # A column that only describes the classes is no variable, but it may be shown.
         applies = case.name not in rules.aside or rule.action in (GAPS, POOLED)
@@ -125,7 +131,7 @@ def _role(case: Case, rules: Rules, origin: Origin) -> Role:
         if rule is not CODES:
             return Role(rule, found, codes)
         kept = set(map(str, labels_for(case.name, rules.not_missing)))
-        codes = tuple(code for code in found if kept.isdisjoint((str(code), f"{code}.0")))
+        codes += tuple(code for code in found if kept.isdisjoint((str(code), f"{code}.0")))
         case = replace(case, tally=case.tally.without(codes))
     return Role(codes=codes)
 
