@@ -16,11 +16,13 @@ from fastpmf._fit.settings import request_in
 from fastpmf._io.inputs.align import align, query_table
 from fastpmf._io.inputs.training import encode_weighted
 from fastpmf._io.inputs.weighting import later_weighting, scaled_table, weighting_of
+from fastpmf._io.streams.parts import is_in_parts
 from fastpmf._io.tables.domains import design_weights
 from fastpmf._io.tables.encode import check_shape
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import unwrap_observations
 from fastpmf._io.tables.tables import Table
+from fastpmf._io.tables.totals import has_totals
 from fastpmf._io.tables.weights import all_zero, check_weights, column_weights, is_column_name
 from fastpmf._marginals.marginal_counts import MarginalCounts, Places
 from fastpmf._marginals.marginals import Marginals, count_marginals, counts_of
@@ -109,7 +111,7 @@ def sample_of(model: Model, data: Any, sample_weight: Any = None, design: Any = 
     data, design = unwrap_observations(data), check_design(design) or model.design
     sample_weight = weight_of(design, sample_weight)
     if design is None:
-        block = _weighted_rows(model, data, sample_weight)
+        block = _without_totals(_weighted_rows(model, data, sample_weight), model, data)
         rows = np.arange(len(block))
     else:
         block, rows = _sampled_rows(model.schema, data, design)
@@ -125,6 +127,18 @@ def sample_of(model: Model, data: Any, sample_weight: Any = None, design: Any = 
         weighting = weighting_of(block, is_design=True)
     block = weighting.scale(block)
     return Sample(model.schema, data, block, rows[counted], design, weighting.relative)
+
+
+def _without_totals(block: Block, model: Model, data: Any) -> Block:
+    """Leave out a last row of totals, if the other rows are as many as the fit had."""
+    if model.training is None or isinstance(data, Encoded) or is_in_parts(data):
+        return block
+    n_others = (weights_of(block) * is_observed(block))[:-1].sum()
+    if not math.isclose(n_others / model.training.weighting.unit, model.training.n_rows):
+        return block
+    table = query_table(data, model.schema)
+    names = [name for name in table.names if name in model.schema.columns]
+    return block.take(slice(0, -1)) if has_totals(table, names, block.weights) else block
 
 
 def _weighted_rows(model: Model, data: Any, sample_weight: Any) -> Block:

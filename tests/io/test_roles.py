@@ -12,6 +12,7 @@ from fastpmf import (
     Design,
     FastPMFWarning,
     Observations,
+    diagnostics,
     fit,
     fit_many,
     impute_many,
@@ -267,6 +268,14 @@ def test_a_total_of_weights_is_nobody(door, tmp_path):
     assert through(door, totalled, tmp_path, sample_weight="n")._model.training.n_rows == 1200
     assert "Total" not in through(door, totalled, tmp_path, sample_weight="n").levels["q0"]
     assert len(Observations.from_table(table)) == N
+
+
+def test_a_row_of_totals_is_nobody_after_the_fit(tmp_path):
+    table = with_totals("Total")[1]
+    model = fit(table, 1, smoothing=0)
+    for rows in table, written(table, tmp_path):
+        diagnostics.standard_errors(model, rows)
+        assert update(model, rows)._model.training.n_rows == 2 * N
 
 
 def test_a_row_of_means_is_nobody():

@@ -14,11 +14,14 @@ from fastpmf._io.inputs.align import Aligner, match_columns, query_table, ready
 from fastpmf._io.inputs.weighting import weighting_of
 from fastpmf._io.streams.parts import is_dask, is_streamed, query_parts
 from fastpmf._io.tables.choices import rejoined, with_new_options
+from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.domains import read_weights
 from fastpmf._io.tables.encode import check_shape
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import as_rows
+from fastpmf._io.tables.roles import tell
+from fastpmf._io.tables.totals import has_totals
 from fastpmf._io.tables.variables import binned
 from fastpmf._io.tables.weights import (
     all_zero,
@@ -116,6 +119,10 @@ class _Growth:
             schema = with_new_options(schema, data)
             data = ready(data, schema)
             sources = match_columns(data.names, data.named, schema)
+            if has_totals(data, sources.values(), weights):
+                tell({}, Rules(), had_totals=True)
+                data = data.take(np.arange(data.n_rows - 1))
+                weights = None if weights is None else weights[:-1]
             variables = [
                 self._take_in(v, data.column(sources[v.name]), weights) if v.name in sources else v
                 for v in schema

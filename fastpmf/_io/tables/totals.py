@@ -1,10 +1,13 @@
 """Tell a last row of totals from a person."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
-from fastpmf._schema.labels import Array, is_named_total
+from fastpmf._base.checks import Floats
+from fastpmf._io.tables.tables import Table
+from fastpmf._schema.labels import Array, Name, is_named_total
 from fastpmf._schema.tally import Tallies, Tally
 
 _MEANS = "mean", "average"
@@ -39,6 +42,14 @@ def ends_in_totals(table: Tallies, weight: float, last_weight: float) -> bool:
     if is_named and not (is_mean and is_ordinary):
         return n_summed >= _FEWEST_NAMED
     return n_summed >= _FEWEST_UNNAMED and not is_ordinary
+
+
+def has_totals(table: Table, names: Collection[Name], weights: Floats | None) -> bool:
+    """Do as `ends_in_totals` does, for some columns of a table that a model reads."""
+    if table.origin not in ("file", "frame") or table.n_rows <= _FEWEST_NAMED:
+        return False
+    tallies = Tallies({name: table.column(name).tally() for name in names})
+    return ends_in_totals(tallies, *((0, 1) if weights is None else (weights.sum(), weights[-1])))
 
 
 def _lone_last_label(tally: Tally) -> Array:
