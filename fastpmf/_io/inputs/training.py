@@ -133,7 +133,7 @@ def _reweighed(encoded: Encoded, sample_weight: Any, rules: Rules) -> Encoded:
     is_reweighed = weights is not None and not (weights is encoded.block.weights and weights.all())
     encoded = encoded if weights is None else _weigh(encoded, weights)
     rules = replace(rules, aside={})
-    return _pooled(_encode_again(encoded, rules, is_reweighed), rules)
+    return _pooled(_updated(encoded, rules, is_reweighed), rules)
 
 
 def _pooled(encoded: Encoded, rules: Rules) -> Encoded:
@@ -147,11 +147,10 @@ def _pooled(encoded: Encoded, rules: Rules) -> Encoded:
     if not roles:
         return encoded
     tell(roles, rules, had_totals=False)
-    table = replace(encoded.table(), names=tuple(roles), roles=roles)
-    return _with_variables(encoded, encode_table(table, Rules(), encoded.block.weights))
+    return _encode_again(encoded, roles, Rules(), roles)
 
 
-def _encode_again(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded:
+def _updated(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded:
     """Undo the guesses that were made about columns before their part in the fit was known."""
     old, binning = encoded.schema, rules.binning
 
@@ -176,16 +175,15 @@ def _encode_again(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded
         names.update(variable.name for variable in stale)
     if not names:
         return encoded
-    table = encoded.table()
-    rules.check(table)
-    table = replace(table, names=tuple(name for name in table.names if name in names))
-    again = replace(rules.as_laid_out(), drop_identifiers=False)
-    return _with_variables(encoded, encode_table(table, again, encoded.block.weights))
+    rules.check(encoded.table())
+    return _encode_again(encoded, names, replace(rules.as_laid_out(), drop_identifiers=False), None)
 
 
-def _with_variables(encoded: Encoded, fresh: Encoded) -> Encoded:
-    """Replace some variables by those of another encoding of the same rows."""
-    old = encoded.schema
+def _encode_again(encoded: Encoded, names: Collection[Name], rules: Rules, roles: Any) -> Encoded:
+    """Encode some columns anew, under these `roles`, or with None those that the rules give."""
+    old, table = encoded.schema, encoded.table()
+    table = replace(table, names=tuple(name for name in table.names if name in names), roles=roles)
+    fresh = encode_table(table, rules, encoded.block.weights)
     kept = {variable.name: variable for variable in (*old, *fresh.schema)}
     schema = Schema((kept[name] for name in old.columns if name in kept), old.columns)
     block = encoded.recode(schema).block.dense()
