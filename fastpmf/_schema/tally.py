@@ -103,8 +103,8 @@ class Tally:
         return replace(self.only(ends), n_cells=self.n_cells, n_forgotten=n_forgotten)
 
     def __add__(self, later: "Tally") -> "Tally":
-        categorical = self.categorical or later.categorical
-        labels, places = _merge(self.labels, later.labels, categorical)
+        kinds = {part.categorical for part in (self, later) if len(part.labels)}
+        labels, places = _merge(self.labels, later.labels, keep_order=True in kinds)
         all_counts = np.append(self.counts, later.counts)
         all_rows = np.append(self.last_rows, later.last_rows + self.n_rows)
         counts, last_rows = _by_place(places, len(labels), all_counts, all_rows)
@@ -122,7 +122,9 @@ class Tally:
             labels, masses, last_rows = labels[kept], masses[kept], last_rows[kept]
         sizes = self.n_rows + later.n_rows, self.n_cells + later.n_cells, n_forgotten
         ranked = self.ranked or later.ranked
-        return Tally(labels, counts, masses, last_rows, *sizes, categorical, ranked=ranked)
+        both = Tally(labels, counts, masses, last_rows, *sizes, kinds == {True}, ranked=ranked)
+        # `Observations` make categories of a column only where no rule has acted on it.
+        return both.only(counts > 0) if len(kinds) > 1 else both
 
     def relabel(self, column: Any) -> "Tally":
         """Replace raw cells by their labels, which a `Column` gives one to a row."""

@@ -61,6 +61,11 @@ def test_an_extreme_just_past_a_given_edge():
     assert not SECRETS.search(header(fit(staff(), 1, bins={"salary": [780, 50_000, 1_230_000]})))
 
 
+def test_a_stream_of_observations_that_were_read_apart():
+    parts = [Observations.from_table(part) for part in (staff()[:300], staff()[300:])]
+    assert not SECRETS.search(header(fit(lambda: parts, 1, **QUICK)))
+
+
 def test_counts_updates_and_designs():
     table = staff()
     assert not SECRETS.search(header(count_marginals(table)))
