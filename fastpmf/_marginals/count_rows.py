@@ -1,6 +1,6 @@
 """Gather rows that each hold one count into their tables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,11 @@ class CountRows:
     """Each row's variables, their labels and its count. A row with no variable is the total."""
 
     def __init__(
-        self, table: Table, counts: Column, first_line: int | None, decimal: str | None
+        self,
+        table: Table,
+        counts: Column,
+        first_line: Callable[[], int | None],
+        decimal: str | None,
     ) -> None:
         self._first_line, self._written = first_line, counts
         numbers = (as_number(label, decimal) for label in counts.labels.tolist())
@@ -119,9 +123,9 @@ class CountRows:
         return f"({listing(labels)})"
 
     def _lines(self, *rows: int) -> str:
-        if self._first_line is None:
+        if (first := self._first_line()) is None:
             return ""
-        lines = " and ".join(str(self._first_line + row) for row in rows)
+        lines = " and ".join(str(first + row) for row in rows)
         return f" on line{'s' * (len(rows) > 1)} {lines}"
 
 

@@ -1,6 +1,6 @@
 """A file of counts as a table, in which only an empty cell is a gap."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,11 +17,11 @@ from fastpmf._schema.labels import Name
 
 
 class CountFile(NamedTuple):
-    """The table, the line of its first row if the rest follow on, and its nameless columns."""
+    """The table, how to find the line of its first row, and its nameless columns."""
 
     table: Table
-    first_line: int | None = None
-    unnamed: frozenset[Name] = frozenset()
+    first_line: Callable[[], int | None]
+    unnamed: frozenset[Name]
 
 
 @contextmanager
@@ -34,8 +34,14 @@ def open_counts(source: Source, options: FileOptions) -> Iterator[CountFile]:
         read = file.table(plain=file.names)
         # Gaps force floats on whole numbers.
         table = replace(read, values=lambda name: with_whole_numbers(read.column(name)))
-        first = 1 + count_lines(layout.top) if layout else 0
-        follow_on = first and file.format.last_line == first + table.n_rows - 1
         unnamed = layout.unnamed if layout and table.named else frozenset()
-        yield CountFile(table, first if follow_on else None, unnamed)
+        yield CountFile(table, lambda: _first_line(file, table.n_rows), unnamed)
         file.report()
+
+
+def _first_line(file: File, n_rows: int) -> int | None:
+    """Find the line of the first row, if each of the others is on the next."""
+    if (layout := file.format.layout) is None:
+        return None
+    rows = b"".join(file.format.as_text().blocks(len(layout.top))).rstrip(b" \t\r\n,;|")
+    return 1 + count_lines(layout.top) if count_lines(rows) == n_rows - 1 else None

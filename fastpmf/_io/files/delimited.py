@@ -12,14 +12,7 @@ from fastpmf._base.checks import check_memory
 from fastpmf._base.threads import Pool
 from fastpmf._io.files.codebook import Codebook
 from fastpmf._io.files.format import Batch, Format
-from fastpmf._io.files.layout import (
-    MAX_RECORD_BYTES,
-    Layout,
-    check_text,
-    find_layout,
-    open_quote,
-    too_long,
-)
+from fastpmf._io.files.layout import MAX_RECORD_BYTES, Layout, find_layout, open_quote, too_long
 from fastpmf._io.files.records import (
     SPACES,
     OpenQuoteError,
@@ -94,27 +87,25 @@ class Delimited(Format):
         )
 
     def _chunks(self) -> Iterator[list[RawColumn]]:
-        self._line = 1 + count_lines(self.layout.top)
+        self._offset = len(self.layout.top)  # Of the first byte that is not yet split.
         waiting: list[bytes] = []
         size, enough = 0, min(self._size * _CHUNKS_AT_ONCE, MAX_RECORD_BYTES)
         with Pool(self.options.n_threads) as pool:
-            for block in self.source.blocks(len(self.layout.top)):
+            for block in self.source.blocks(self._offset):
                 waiting.append(block)
                 size += len(block)
                 if size >= enough + len(waiting[0]):
                     rest = yield from self._take(b"".join(waiting), pool, final=False)
+                    self._offset += size - len(rest)
                     waiting, size = [rest], len(rest)
                     if size > MAX_RECORD_BYTES:
-                        raise too_long(self.source, self._line)
+                        raise too_long(self.source, self._offset)
             yield from self._take(b"".join(waiting), pool, final=True)
 
     def _take(
         self, data: bytes, pool: Pool, final: bool
     ) -> Generator[list[RawColumn], None, bytes]:
         """Yield the whole records at the front of `data`, and return the rest."""
-        check_text(self.source, data, self._line)
-        if final:
-            self.last_line = self._line + count_lines(data.rstrip(b" \t\r\n,;|"))
         # Guess that these line ends are outside quotes; `_split` notices if one is not.
         ends = [_last_line_end(data, end) for end in range(self._size, len(data), self._size)]
         ends = sorted({0, *ends, len(data) if final else _last_line_end(data, len(data))})
@@ -123,42 +114,39 @@ class Delimited(Format):
         for end, columns in zip(ends[1:], results, strict=True):
             if columns is None or end - at > MAX_RECORD_BYTES + self._size:
                 break
-            if data.find(b'"', at, end) >= 0 and any(
-                count_lines(b"".join(c.cells)) for c in columns
-            ):
+            has_quotes = data.find(b'"', at, end) >= 0
+            if has_quotes and any(count_lines(b"".join(column.cells)) for column in columns):
                 break
             yield self._without_empty_rows(columns)
-            self._line, at = self._line + count_lines(view[at:end]), end
+            at = end
         if at < ends[-1]:
-            size, columns = self._split_with_care(data[at:], final)
+            at, columns = self._split_with_care(data, at, final)
             yield self._without_empty_rows(columns)
-            self._line, at = self._line + count_lines(view[at : at + size]), at + size
         return data[at:]
 
-    def _split_with_care(self, pending: bytes, final: bool) -> tuple[int, list[RawColumn]]:
+    def _split_with_care(self, data: bytes, at: int, final: bool) -> tuple[int, list[RawColumn]]:
         """Go record by record, past quoted line breaks and to any fault. Also say how far."""
-        line = self._line
-        kept, end = [], 0
+        source, kept, end = self.source, [], at
         try:
-            for record in split_records(pending, self.layout.sep, final=final):
+            for record in split_records(data, self.layout.sep, final=final, at=at):
                 if record.end - record.start > MAX_RECORD_BYTES:
-                    raise too_long(self.source, line + count_lines(pending[: record.start]))
+                    raise too_long(source, self._offset + record.start)
                 if len(record.cells) == self._width:
                     kept.append(self._sep.join(record.bare_cells()) + b"\n")
                 elif not record.is_empty():
-                    raise self.source.error(
+                    raise source.error(
                         f"this row has {len(record.cells):,} cells, but the table has "
                         f"{self._width:,} columns. Add or remove separators "
                         f"({between(self.layout.sep).decode()!r}), or quote a cell that "
                         "holds one.",
-                        line + count_lines(pending[: record.start]),
+                        source.line_at(self._offset + record.start),
                     )
                 end = record.end
         except OpenQuoteError as error:
-            raise open_quote(self.source, line + count_lines(pending[: error.offset])) from None
-        columns = self._split(b"".join(kept))
-        if columns is None:
-            raise self.source.error("these rows cannot be split. Check their quotes.", line)
+            raise open_quote(source, self._offset + error.offset) from None
+        if (columns := self._split(b"".join(kept))) is None:
+            line = source.line_at(self._offset + at)
+            raise source.error("these rows cannot be split. Check their quotes.", line)
         return end, columns
 
     def _split_lines(self, data: memoryview) -> list[RawColumn] | None:

@@ -39,9 +39,9 @@ class Format(ABC):
     decimal: str | None = None
     # Whether the writer is known to put NA for a gap, as R does.
     writes_na = False
-    # Only for rows under a header: where that lies, the last line, and the empty rows so far.
+    # Only for rows under a header: where that lies, and the empty rows so far.
     layout: Layout | None = None
-    last_line = n_skipped = 0
+    n_skipped = 0
 
     def __init__(self, source: Source, options: FileOptions, known: Mapping[str, Name]) -> None:
         self.source, self.options = source, options

@@ -109,37 +109,24 @@ def find_layout(
     return Layout(sep, names, unnamed, header, everything_above, (*notes, *said), surplus, in_doubt)
 
 
-def check_text(source: Source, data: bytes, first_line: int) -> None:
-    """Refuse binary data."""
-    if b"\0" in data:
-        line = first_line + count_lines(data[: data.index(b"\0")])
-        raise source.error(
-            "this is binary data, not text. Save it as CSV, Parquet or .xlsx, or if it is UTF-16, "
-            f"{see('encoding')}.",
-            line,
-        )
-
-
-def open_quote(source: Source, line: int) -> Exception:
+def open_quote(source: Source, offset: int) -> Exception:
     """Make the error for a quote that is never closed."""
-    return source.error(
-        'a quote opens here and is never closed. Close it, or write it as "".', line
-    )
+    message = 'a quote opens here and is never closed. Close it, or write it as "".'
+    return source.error(message, source.line_at(offset))
 
 
-def too_long(source: Source, line: int) -> Exception:
+def too_long(source: Source, offset: int) -> Exception:
     """Make the error for a record over the limit."""
     return source.error(
         f"a row runs past {MAX_RECORD_BYTES >> 20} MiB, the limit. "
         "Check its line endings, and look for an unclosed quote.",
-        line,
+        source.line_at(offset),
     )
 
 
 def _read_head(source: Source) -> tuple[bytes, bool]:
     head, n_lines = bytearray(), 0
     for block in source.blocks():
-        check_text(source, block, n_lines + 1)
         head += block
         n_lines += count_lines(block)
         if len(head) > MAX_RECORD_BYTES or (len(head) >= _HEAD_BYTES and n_lines >= _HEAD_LINES):
@@ -168,9 +155,9 @@ def _nothing_found(source: Source, head: bytes, sep: bytes, final: bool, at: int
         for _ in split_records(head, sep, final=True, at=at):
             pass
     except OpenQuoteError as error:
-        return open_quote(source, 1 + count_lines(head[: error.offset]))
+        return open_quote(source, error.offset)
     if not final and not count_lines(head):
-        return too_long(source, 1)
+        return too_long(source, 0)
     return source.error("it has no header and no rows. Give a table.")
 
 

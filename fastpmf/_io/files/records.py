@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 # The separator that stands for any run of spaces. A cell keeps the spaces that align it.
 SPACES = b"spaces"
 
@@ -55,12 +53,9 @@ def is_blank(cell: bytes) -> bool:
     return _BLANK.fullmatch(cell) is not None
 
 
-def count_lines(data: bytes | memoryview) -> int:
+def count_lines(data: bytes) -> int:
     """Count line endings of any kind."""
-    codes = np.frombuffer(data, np.uint8)
-    feeds, returns = codes == ord("\n"), codes == ord("\r")
-    n_pairs = np.count_nonzero(returns[:-1] & feeds[1:])
-    return int(np.count_nonzero(feeds) + np.count_nonzero(returns) - n_pairs)
+    return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
 
 
 def split_records(data: bytes, sep: bytes, *, final: bool, at: int = 0) -> Iterator[Record]:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, TypeVar, cast
 from fastpmf._base.checks import check_memory
 from fastpmf._base.errors import FastPMFError, InputError, InputTypeError, see
 from fastpmf._io.files.encoding import Encoding, find_encoding
+from fastpmf._io.files.records import count_lines
 
 # Past this size, a file may unpack to no more than this many times what was read.
 FREE_BYTES, MAX_EXPANSION = 2**28, 300
@@ -96,9 +97,12 @@ class Source:
 
     def blocks(self, skip: int = 0) -> Iterator[bytes]:
         """Yield the text as UTF-8, without a byte order mark or the first `skip` bytes."""
+        at = 0
         for block in self._text():
-            yield block[skip:]
-            skip = max(0, skip - len(block))
+            if b"\0" in block:
+                raise self._binary(self.line_at(at + block.index(b"\0")))
+            yield block[max(skip - at, 0) :]
+            at += len(block)
 
     def _text(self) -> Iterator[bytes]:
         blocks, n_bytes = self._unpacked(), 0
@@ -113,28 +117,31 @@ class Source:
         second = next(blocks, b"")
         found = self._encoding or find_encoding(first + second, not second, self.given_encoding)
         if found is None:
-            raise self.error(
-                f"this is binary data, not text. Save it as CSV in UTF-8, or {see('encoding')}."
-            )
+            raise self._binary()
         self._encoding = name, mark = found
-        decoder, n_bytes = codecs.getincrementaldecoder(name)(), n_bytes + len(mark)
+        decoder = codecs.getincrementaldecoder(name)()
         try:
             for block in chain([first[len(mark) :], second], blocks):
-                yield decoder.decode(block).encode()
-                n_bytes += len(block)
+                yield (text := decoder.decode(block).encode())
+                n_bytes += len(text)
             yield decoder.decode(b"", final=True).encode()
         except UnicodeError as error:
             raise self.error(
                 f"this is not {name} text. Save all of the file as UTF-8, or {see('encoding')}.",
-                self._line_at(n_bytes + getattr(error, "start", 0)),
+                self.line_at(n_bytes) + block.count(b"\n", 0, getattr(error, "start", 0)),
             ) from None
 
-    def _line_at(self, offset: int) -> int:
-        line = 1
-        for block in self._unpacked():
-            line += block[:offset].count(b"\n")
-            if (offset := offset - len(block)) <= 0:
-                break
+    def _binary(self, line: int | None = None) -> InputError:
+        remedy = f"Save it as CSV, Parquet or .xlsx, or if it is UTF-16, {see('encoding')}."
+        return self.error(f"this is binary data, not text. {remedy}", line)
+
+    def line_at(self, offset: int) -> int:
+        """Find the line of a byte of the text. Only errors need that, so it is read again."""
+        line, block, blocks = 1, b"", self._text()
+        while offset > 0:
+            last, block = block[-1:], next(blocks)  # A CR's LF may be in the next block.
+            line += count_lines(last + block[:offset]) - count_lines(last)
+            offset -= len(block)
         return line
 
     def restore(self, data: bytes) -> bytes:

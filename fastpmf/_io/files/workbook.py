@@ -56,7 +56,7 @@ class Workbook(Format):
         rows = body = self._rows[self._first :]
         if self.options.skip_empty_rows:
             rows = [row for row in body if any(type(x) is not str or clean(x) for x in row)]
-        self.n_skipped, self.last_line = len(body) - len(rows), len(self._rows)
+        self.n_skipped = len(body) - len(rows)
         columns = dict(zip(self.names, map(_column, zip(*rows, strict=True)), strict=False))
         for name, column in columns.items():
             self.books[name] = Codebook(parsed=_may_hold(column.labels.tolist()))
