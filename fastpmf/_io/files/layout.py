@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, permutations
@@ -12,7 +12,7 @@ from fastpmf._io.files import headers
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.records import SPACES, OpenQuoteError, Record, count_lines, split_records
 from fastpmf._io.files.source import Source
-from fastpmf._io.files.text import MARKERS, clean, is_numeral
+from fastpmf._io.files.text import MARKERS, is_numeral
 from fastpmf._schema.labels import Name
 
 MAX_COLUMNS = 100_000
@@ -53,25 +53,22 @@ def find_layout(
     for skipped in islice(line_ends, min(options.skip_rows or 0, len(head) + 1)):
         at = max(at, skipped.end())
 
-    def texts(record: Record) -> list[str]:
-        return [clean(value.decode()) for value in record.values()]
-
     given = options.sep.encode() if options.sep else hint[1] if hint else None
     samples = {sep: _sample(head, sep, final, at) for sep in ([given] if given else _SEPARATORS)}
     if not given:
-        _check_one_separator(source, samples, texts)
-    sep = given or _choose_separator(samples, texts)
+        _check_one_separator(source, samples)
+    sep = given or _choose_separator(samples)
     records = samples[sep]
     if records and not given and len(records[0].cells) == _usual_width(records) == 1:
         spaced = _sample(head, SPACES, final, at)
-        if texts(records[0])[0] not in known and _is_spaced_table(spaced):
+        if records[0].texts()[0] not in known and _is_spaced_table(spaced):
             sep, records = SPACES, spaced
     if not records:
         raise _nothing_found(source, head, sep, final, at)
     width = _usual_width(records)
     if max(width, len(records[0].cells)) > MAX_COLUMNS:
         raise source.error(f"it has over {MAX_COLUMNS:,} columns, the limit. Use long format.")
-    rows = [texts(record) for record in records]
+    rows = [record.texts() for record in records]
     first = _count_titles(records, rows, width, options, known) if options.skip_rows is None else 0
     notes = [f"skipped {counted(first, 'line')} above the header"] if first else []
 
@@ -171,9 +168,7 @@ def _usual_width(records: list[Record]) -> int:
     return usual if not first or (count >= max(2, 0.6 * len(table)) and first <= _HEAD_LINES) else 1
 
 
-def _check_one_separator(
-    source: Source, samples: dict[bytes, list[Record]], texts: Callable[[Record], list[str]]
-) -> None:
+def _check_one_separator(source: Source, samples: dict[bytes, list[Record]]) -> None:
     """Refuse a file that a spreadsheet split at the wrong separator, and then saved.
 
     The whole header is then in its first cell, and every row has as many of the true separator.
@@ -181,7 +176,7 @@ def _check_one_separator(
     for outer, inner in permutations((b"\t", b";", b","), 2):
         if len(records := samples[outer]) < 3:
             continue
-        top, *rows = map(texts, records)
+        top, *rows = map(Record.texts, records)
         n_marks = top[0].count(inner.decode())
         if not n_marks or any(top[1:]) or any(len(row) != len(top) for row in rows):
             continue
@@ -201,18 +196,15 @@ def _check_one_separator(
             )
 
 
-def _choose_separator(
-    samples: dict[bytes, list[Record]], texts: Callable[[Record], list[str]]
-) -> bytes:
+def _choose_separator(samples: dict[bytes, list[Record]]) -> bytes:
     def merit(sep: bytes) -> tuple[float, int]:
         records = samples[sep]
         width = _usual_width(records) if records else 1
         if width == 1:
             return (0.5, 1) if records and len(records[0].cells) > 1 else (0, 0)
         table = [record for record in records if len(record.cells) == width]
-        if len(records[0].cells) == 1 and headers.looks_like_data(
-            texts(table[0]), [*map(texts, table[1:])]
-        ):
+        rows = map(Record.texts, table)
+        if len(records[0].cells) == 1 and headers.looks_like_data(next(rows), list(rows)):
             return 0, 0  # It splits the data but not the header, as a decimal comma does.
         whole = [all(c.strip()[-1:] == b'"' for c in r.cells if c[:1] == b'"') for r in table]
         return (sum(whole) + 1) / (len(records) + 1) + 1, width

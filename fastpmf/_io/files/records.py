@@ -5,9 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fastpmf._io.files.text import clean
+
 # The separator that stands for any run of spaces. A cell keeps the spaces that align it.
 SPACES = b"spaces"
 
+_QUOTED = re.compile(rb'"((?:[^"]++|"")*+)"')
 _SPACED_CELL = re.compile(rb"(?:^|(?<=[^ ]) )( *+[^ ]++(?: ++$)?)")
 _PLAIN_LINE = re.compile(rb'([^"\r\n]*+)(\r\n|\n|\r|\Z)')
 _LINE_END = re.compile(rb"\r\n|\n|\r|\Z")
@@ -23,9 +26,9 @@ class Record(NamedTuple):
     end: int
     aligned: bool = False
 
-    def values(self) -> list[bytes]:
-        """Return the cells without their quoting."""
-        return [_unquote(cell) if cell[:1] == b'"' else cell for cell in self.bare_cells()]
+    def texts(self) -> list[str]:
+        """Return the cells without their quoting, and trimmed."""
+        return [clean(_unquote(cell).decode()) for cell in self.bare_cells()]
 
     def bare_cells(self) -> list[bytes]:
         """Return the cells without the spaces that align them."""
@@ -33,7 +36,7 @@ class Record(NamedTuple):
 
     def is_empty(self) -> bool:
         """Return whether every cell is blank."""
-        return all(is_blank(_unquote(cell) if cell[:1] == b'"' else cell) for cell in self.cells)
+        return all(map(is_blank, map(_unquote, self.cells)))
 
 
 class OpenQuoteError(Exception):
@@ -104,5 +107,5 @@ def _cell_pattern(sep: bytes) -> re.Pattern[bytes]:
 
 
 def _unquote(cell: bytes) -> bytes:
-    inside = re.match(rb'"((?:[^"]++|"")*+)"', cell)
+    inside = _QUOTED.match(cell)
     return inside[1].replace(b'""', b'"') + cell[inside.end() :] if inside else cell

@@ -44,7 +44,7 @@ class Workbook(Format):
         self.layout = layout = find_layout(head, replace(options, sep=","), known)
         self._first = len(list(split_records(layout.top, b",", final=True)))
         self.names, self.notes = layout.names, list(notes)
-        header = [_filled(map(bytes.decode, record.values())) for record in layout.header[:1]]
+        header = [_filled(record.texts()) for record in layout.header[:1]]
         if twins := [name for name, rows in others.items() if header and header[0] in rows]:
             raise source.error(
                 f"the first sheet has the same header as {listing(twins)}. Join their rows in one "
