@@ -1,45 +1,29 @@
-"""Turn a column's distinct raw values into labels, by the same rules in every format."""
+"""Turn a column's distinct raw values into gaps and labels, by the same rules in every format."""
 
-import datetime as dt
-from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
 from fastpmf._base.checks import Ints, Mask
-from fastpmf._base.errors import InputError, listing, option, see
+from fastpmf._base.errors import see
 from fastpmf._io.files import suspects
 from fastpmf._io.files.codebook import Codebook
 from fastpmf._io.files.format import Format
 from fastpmf._io.files.missing import Codes
 from fastpmf._io.files.notes import Notes
-from fastpmf._io.files.numbers import Numbers, is_amount
 from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.text import (
-    MARKERS,
-    as_text,
-    caseless,
-    clean,
-    read_date,
-    read_dates,
-    whole_or_point,
-)
+from fastpmf._io.files.speller import SAMPLE, Speller
+from fastpmf._io.files.text import MARKERS, clean
 from fastpmf._io.tables.boxes import with_blanks
-from fastpmf._io.tables.columns import Column, from_distinct
-from fastpmf._io.tables.lookup import find_names
+from fastpmf._io.tables.columns import Column
 from fastpmf._schema.identifiers import LEAST_CELLS
-from fastpmf._schema.labels import Array, Label, Name, is_number, key, label_array, sort_order
+from fastpmf._schema.labels import Array, Label, Name, is_number, label_array, sort_order
 from fastpmf._schema.schema import BLANK, Spelling, Variable
-
-# So many of a column's values show its decimal mark, and whether it has any numbers.
-_SAMPLE = 200
-_TRUTHS = {"true": True, "false": False}
 
 
 class Cleaner:
-    """Labels one file's columns.
+    """Finds the gaps in one file's columns, and has a codebook or the `speller` label the rest.
 
     A result has a row for a null, and then one for each raw value, so `take(raw.index)` gives it
     the raw column's rows.
@@ -47,18 +31,13 @@ class Cleaner:
 
     def __init__(self, options: FileOptions, format_: Format, notes: Notes) -> None:
         self._options, self._books, self._notes = options, format_.books, notes
-        # The columns that are known to be multiple choices.
-        self.choices = {*find_names(options.multi or (), format_.names), *format_.lists}
         self._na_is_a_gap = format_.writes_na
-        usual = "," if format_.layout and format_.layout.sep == b";" else "."
-        self.numbers = Numbers(format_.decimal or options.decimal, usual, notes)
-        # For each column that holds codes where its model has labels, the code of each label.
-        self.codes: dict[Name, dict[Label, Label]] = {}
+        self.speller = Speller(options, format_, notes)
 
     def survey(self, values: Array) -> None:
         """Note what one column shows of the whole file's habits. Call this before the others."""
-        texts = [clean(value) for value in values[:_SAMPLE].tolist() if isinstance(value, str)]
-        self.numbers.survey(texts)
+        texts = [clean(value) for value in values[:SAMPLE].tolist() if isinstance(value, str)]
+        self.speller.numbers.survey(texts)
         if values.dtype == object and "NA" in values:
             self._na_is_a_gap |= not suspects.is_na_a_code(texts)
 
@@ -89,16 +68,14 @@ class Cleaner:
         if book.names_the_levels(values, sizes):
             column, book = book.labelled(values, {}), replace(book, labels=book.texts(values, {}))
         elif self._is_text(values, book):
-            column = self._learn_text(name, values, sizes, raw, guess)
+            column = self.speller.learn(name, values, sizes, raw, guess)
         else:
             # SPSS calls an id nominal too.
             are_names = book.nominal and not LEAST_CELLS <= sizes.sum() <= 2 * len(values)
             column = _as_they_are(values, raw)
             column = replace(column, categorical=raw.categorical or are_names)
-        column, may_be_a_box = (
-            _spread(column, kept),
-            self._options.tick_boxes and BLANK not in given,
-        )
+        column = _spread(column, kept)
+        may_be_a_box = self._options.tick_boxes and BLANK not in given
         if may_be_a_box and len(column.labels) == 1 and blanks.any():
             column = with_blanks(column, blanks)
         return _remembering(column, book, given, gone)
@@ -121,13 +98,11 @@ class Cleaner:
         if book.labels and book.is_known_by_label(variable, values, raw.counts()[kept]):
             values = book.labelled(values, variable.synonyms).values()
         if self._is_text(values, book) or (book.parsed and str in map(type, variable.labels)):
-            labels = self._match(name, variable, values)
-            column = _spread(from_distinct(labels, np.arange(len(labels))), kept)
+            column = _spread(self.speller.like(name, variable, values), kept)
         else:
             column = _spread(_as_they_are(values, raw), kept)
-        return (
-            with_blanks(column, np.arange(len(column)) == 0) if spelling.kind == "tick" else column
-        )
+        is_a_box = spelling.kind == "tick"
+        return with_blanks(column, np.arange(len(column)) == 0) if is_a_box else column
 
     def for_output(self, name: Name, variable: Variable | None, raw: Column) -> Column:
         """Spell a column as its model does, or as a fit would. Only declared codes are gaps."""
@@ -163,119 +138,6 @@ class Cleaner:
         kinds = set(map(type, values)) if values.dtype == object else {values.dtype.type}
         may_parse = self._options.parse_numbers and self._options.parse_dates
         return kinds == {str} or (bool(book.parsed) and (str in kinds or not may_parse))
-
-    def _learn_text(
-        self, name: Name, values: Array, sizes: Ints, raw: Column, guess: bool
-    ) -> Column:
-        texts, tally = list(map(as_text, values.tolist())), Counter[str]()
-        for text, size in zip(texts, sizes.tolist(), strict=True):
-            tally[text] += size
-        labels, spelling = self._interpret(name, tally, guess)
-        spelt = {key(labels[x]): x for x, _ in reversed(tally.most_common()) if x in labels}
-        if len(spelt) < sum(text in labels for text in texts):
-            self._notes.note("merged different spellings of a value in", name)
-        # Categories keep their order.
-        rows, keeps = np.arange(len(texts)), raw.categorical
-        column = from_distinct([*map(labels.get, texts)], rows, categorical=keeps, ordered=keeps)
-        written = tuple(spelt[key(label)] for label in column.labels.tolist())
-        return replace(column, spelling=replace(spelling, texts=written), ranked=raw.ranked)
-
-    def _interpret(
-        self, name: Name, tally: Counter[str], guess: bool
-    ) -> tuple[dict[str, Label], Spelling]:
-        """Give each text its label. One that gets none is a gap."""
-        options, texts, parsed = self._options, list(tally), self._books[name].parsed
-        as_written = dict(zip(texts, texts, strict=True)), Spelling("text")
-        if name in self.choices:
-            return as_written
-        if parsed and options.decimal != "," and suspects.are_code_lists(texts):
-            rest = f" as written, since 1,2 may list two codes ({see('multi')})"
-            self._notes.note("kept", name, rest)
-            return as_written
-        may_parse = options.parse_numbers and "numbers" in parsed
-        if may_parse and (numbers := self._as_numbers(name, tally, guess)):
-            return numbers, Spelling("number", decimal=self.numbers.own_decimal(name))
-        if may_parse and len(texts) < _SAMPLE and {x.casefold() for x in texts} == set(_TRUTHS):
-            return {text: _TRUTHS[text.casefold()] for text in texts}, Spelling("text")
-        if options.parse_dates and "dates" in parsed and all(map(any, map(read_date, texts))):
-            dates, day_first = read_dates(texts, options.day_first)
-            if len(dates) == len(texts):
-                return dates, Spelling("date", day_first=day_first)
-            rest = f" as text, since day and month are ambiguous ({see('day_first')})"
-            self._notes.note("kept", name, rest)
-        commonest: dict[Hashable, str] = {}
-        labels = {
-            text: commonest.setdefault(_fold(text, may_parse, options.fold_case), text)
-            for text, _ in tally.most_common()
-        }
-        return as_written if suspects.needs_its_case(labels, tally) else (labels, Spelling("text"))
-
-    def _as_numbers(self, name: Name, tally: Counter[str], guess: bool) -> dict[str, Label]:
-        """Read a column of numbers, without its few words. Any other column gives nothing."""
-        if not any(map(is_amount, islice(tally, _SAMPLE))):
-            return {}
-        if suspects.are_versions(tally) and not self._options.decimal:
-            self._notes.note(
-                "kept", name, f" as text, since .10 is not .1 there ({see('decimal')})"
-            )
-            return {}
-        numbers = self.numbers.read(name, tally, None)
-        if words := {text: size for text, size in tally.items() if text not in numbers}:
-            answers = Codes.given(self._options.not_missing, name)
-            if not (guess and suspects.are_slips(words, tally)) or any(x in answers for x in words):
-                return {}
-            what = f"read {listing(words)} as gaps among the numbers of"
-            self._notes.note(what, name, f" ({see('not_missing')})")
-        return numbers
-
-    def _match(self, name: Name, variable: Variable, values: Array) -> list[Label]:
-        """Find the level, the number or the date that each value stands for."""
-        texts, spelling = list(map(as_text, values.tolist())), variable.spelling or Spelling("text")
-        # A level's other spelling stays, so that the column is filled in that one.
-        known = {str(synonym): synonym for synonym in variable.synonyms}
-        if variable.edges is None:
-            known |= dict(zip(map(clean, variable.texts), variable.labels, strict=True))
-            known |= dict(zip(variable.texts, variable.labels, strict=True))
-        known |= self._by_code(name, variable, texts)
-        options = self._options.parse_numbers, self._options.fold_case
-        folded = {_fold(text, *options): label for text, label in known.items()}
-        parsed: dict[str, Label] = {}
-        if any(map(is_number, variable.labels)):
-            parsed = self.numbers.read(name, texts, spelling.decimal)
-        elif any(isinstance(label, dt.date) for label in variable.labels):
-            parsed = read_dates(texts, self._options.day_first, spelling.day_first)[0]
-
-        def label(text: str, value: Label) -> Label:
-            if text in known and not (text in parsed and is_number(known[text])):
-                return known[text]
-            return parsed[text] if text in parsed else folded.get(_fold(text, *options), value)
-
-        return list(map(label, texts, values.tolist()))
-
-    def _by_code(self, name: Name, variable: Variable, texts: list[str]) -> dict[str, Label]:
-        """Where the code 1 has the label "2", tell from the whole column which of them it holds."""
-        book = variable.spelling.codebook if variable.spelling and not variable.numeric else ()
-        if variable.synonyms or not (self._books[name].parsed and self._options.parse_numbers):
-            return {}
-        by_code, labels = {str(code): label for code, label in book}, {label for _, label in book}
-        if name not in self.codes and any(by_code.get(text, text) != text for text in texts):
-            as_codes, as_labels = (sum(map(x.__contains__, texts)) for x in (by_code, labels))
-            if as_codes == as_labels:
-                raise InputError(
-                    f"{name!r} holds {listing(texts, 3)}, which could be its codes or its labels. "
-                    f"If they are labels, turn off {option('parse_numbers')}. If they are codes, "
-                    "give a file with value labels, or replace them by theirs."
-                )
-            self.codes[name] = {label: code for code, label in book if as_codes > as_labels}
-        return by_code if self.codes.get(name) else {}
-
-
-def _fold(text: str, numbers: bool, case: bool) -> Hashable:
-    """Return what the spellings of one label in a column of text have in common."""
-    value = whole_or_point(text) if numbers and text[:1].isdigit() else None
-    if value is not None and value == int(value):
-        return int(value)
-    return caseless(text) if case else text
 
 
 def _remembering(column: Column, book: Codebook, given: Codes, gone: list[Label]) -> Column:

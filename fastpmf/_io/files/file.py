@@ -47,7 +47,7 @@ class File:
     def with_options(self, rules: Rules) -> Rules:
         """Add what is known of this file to a fit's rules, whose note then joins the file's."""
         own = {name: getattr(self.options, name) for name in _FOR_ROLES}
-        multi = self.options.multi if self.options.multi is False else self.cleaner.choices
+        multi = self.options.multi if self.options.multi is False else self.cleaner.speller.choices
         return replace(rules, **own, multi=multi, tell=self.notes.decided.append)
 
     def batches(self, whole: bool = False) -> Iterator[Batch]:

@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+
+import numpy as np
 
 from fastpmf._base.errors import see
 from fastpmf._io.files import suspects
 from fastpmf._io.files.notes import Notes
 from fastpmf._io.files.text import MARKERS, Number, as_text, is_number_text, read_number
-from fastpmf._schema.labels import Name
+from fastpmf._schema.labels import Array, Name, object_array
 
 _CURRENCY = "(?:[A-Z]{0,2}[$\xa2-\xa5\u0e3f\u20a0-\u20bf])"
 _AMOUNT = re.compile(rf"([-\u2212]?)({_CURRENCY} ?)?(.*[0-9])( ?%| ?{_CURRENCY})?")
@@ -31,8 +33,8 @@ class Numbers:
         if (None, None) not in readings and not suspects.are_code_lists(texts):
             self._comma_votes += max(-1, min(_net_commas(readings), 1))
 
-    def read(self, name: Name, texts: Collection[str], earlier: str | None) -> dict[str, Number]:
-        """Read the texts that are numbers, under the decimal mark that the evidence favours."""
+    def read(self, name: Name, texts: list[str], earlier: str | None) -> Array:
+        """Give each text its number or None, under the decimal mark that the evidence favours."""
         readings = {text: read_number(text) for text in texts}
         others = [text for text, both in readings.items() if both == (None, None)]
         readings |= self._amounts(name, others)
@@ -52,7 +54,7 @@ class Numbers:
             if (value := second if first is None else first) is not None:
                 numbers[text] = value
         kind = int if all(value == int(value) for value in numbers.values()) else float
-        return {text: kind(value) for text, value in numbers.items()}
+        return object_array(kind(numbers[text]) if text in numbers else None for text in texts)
 
     def _amounts(
         self, name: Name, texts: list[str]

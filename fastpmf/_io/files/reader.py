@@ -232,7 +232,7 @@ def open_file(file: Any, options: FileOptions, schema: Schema | None = None) -> 
         for what in "missing", "not_missing":
             if isinstance(option := getattr(options, what), Mapping):
                 Table(opened.names, 0, list).require(option, what)
-        Table(opened.names, 0, list).require(opened.cleaner.choices, "multi")
+        Table(opened.names, 0, list).require(opened.cleaner.speller.choices, "multi")
         yield opened
         opened.report()
 

@@ -105,11 +105,11 @@ def _as_cells(
     file: File, schema: Schema, changes: Changes, layout: Layout
 ) -> tuple[list[tuple[int, dict[int, bytes]]], list[list[bytes]]]:
     """Return each filled column's place and its new cells by row, and the added columns' cells."""
-    fills, write, sep = [], file.cleaner.numbers.write, between(layout.sep)
+    fills, write, sep = [], file.cleaner.speller.numbers.write, between(layout.sep)
     for name, (rows, labels) in changes.patches.items():
         place = file.names.index(name)
         variable = _find(schema, name if layout.header else schema.columns[place])
-        if codes := file.cleaner.codes.get(name):
+        if codes := file.cleaner.speller.codes.get(name):
             labels = np.array([codes.get(label, label) for label in labels], object)
         cells = _cells(_spell_all(labels, variable, partial(write, name)), sep)
         fills.append((place, dict(zip(rows.tolist(), cells, strict=True))))
