@@ -12,6 +12,11 @@ from fastpmf._io.files.notes import Notes
 from fastpmf._io.files.text import MARKERS, Number, as_text, is_number_text, read_number
 from fastpmf._schema.labels import Array, Name, object_array
 
+# For each decimal mark, numbers as programs write them. A float holds any whole one exactly.
+_PLAIN = {
+    mark: re.compile(rf"-?(?:0|[1-9][0-9]{{0,13}})(?:[{mark}][0-9]{{1,20}})?(?:[eE]-[0-9][0-9]?)?")
+    for mark in ".,"
+}
 _CURRENCY = "(?:[A-Z]{0,2}[$\xa2-\xa5\u0e3f\u20a0-\u20bf])"
 _AMOUNT = re.compile(rf"([-\u2212]?)({_CURRENCY} ?)?(.*[0-9])( ?%| ?{_CURRENCY})?")
 
@@ -35,6 +40,19 @@ class Numbers:
 
     def read(self, name: Name, texts: list[str], earlier: str | None) -> Array:
         """Give each text its number or None, under the decimal mark that the evidence favours."""
+        expected = self._given or earlier or _mark(self._comma_votes)
+        mark = expected or "."
+        has_mark = any(mark in text for text in texts)
+        # Plain numbers that bear out the expected mark need no second reading, and no note.
+        is_settled = expected or self._usual == mark or not has_mark
+        if is_settled and all(map(_PLAIN[mark].fullmatch, texts)):
+            if has_mark:
+                self._decimals[name] = mark
+            plain = np.array([float(text.replace(",", ".")) for text in texts])
+            return plain if (plain % 1).any() else plain.astype(np.int64)
+        return self._read_both_ways(name, texts, earlier)
+
+    def _read_both_ways(self, name: Name, texts: list[str], earlier: str | None) -> Array:
         readings = {text: read_number(text) for text in texts}
         others = [text for text, both in readings.items() if both == (None, None)]
         readings |= self._amounts(name, others)
