@@ -1,6 +1,5 @@
 """Recognise a source of chunks, and read it part by part."""
 
-import itertools
 import mmap
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -112,16 +111,14 @@ def _made_parts(function: Callable[[], Any]) -> Iterator[tuple[str, Any]]:
         raise InputTypeError(
             f"The function returned a {type(tables).__name__}. Return an iterator of tables."
         )
-    tables = iter(tables)
-    for number in itertools.count():
-        try:
-            table = next(tables)
-        except StopIteration:
-            break
-        except FastPMFError:
-            raise
-        except Exception as error:
-            raise InputError(f"Chunk {number} could not be read ({error!r}). Repair it.") from error
-        yield f"chunk {number}", table
+    number = 0
+    try:
+        for table in tables:
+            yield f"chunk {number}", table
+            number += 1
+    except FastPMFError:
+        raise
+    except Exception as error:
+        raise InputError(f"Chunk {number} could not be read ({error!r}). Repair it.") from error
     if not number:
         raise InputError("The function gave no tables. It must return a new iterator on each call.")
