@@ -97,7 +97,7 @@ def _read(source: Source, wanted: str | None) -> tuple[Rows, dict[str, Rows], li
         sheet = filled.pop(0)
         n_cells = (sheet.end[0] + 1) * (sheet.end[1] + 1)
         check_memory(64 * n_cells, f"Reading {source.name}", "Save it as CSV.")
-        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        rows = _rows_of(sheet)
         for span in sheet.merged_cell_ranges if merges else ():
             _fill_merged(rows, *span[0], *span[1])
         others = {other.name: [*map(_filled, other.to_python(nrows=30))] for other in filled}
@@ -108,6 +108,13 @@ def _read(source: Source, wanted: str | None) -> tuple[Rows, dict[str, Rows], li
                 "the workbook in a spreadsheet program, and save it)"
             )
     return rows, others, notes
+
+
+def _rows_of(sheet: Any) -> Rows:
+    """List the rows from A1 on. Equal texts share one string, since most cells repeat."""
+    margin, shared = [""] * sheet.start[1], dict[str, str]().setdefault
+    rows = sheet.iter_rows(preserve_errors=True)
+    return [margin + [shared(x, x) if type(x) is str else x for x in row] for row in rows]
 
 
 def _checked_archive(source: Source, stream: Any) -> zipfile.ZipFile:
@@ -125,8 +132,14 @@ def _uncomputed(archive: zipfile.ZipFile, place: int) -> list[str]:
     """List the cells whose formulas have no value, which calamine takes for empty ones."""
     # Only scripts leave formulas so, and they number the sheets in order.
     member = f"xl/worksheets/sheet{place + 1}.xml"
-    xml = archive.read(member) if member in archive.namelist() else b""
-    return [cell.decode() for cell in _UNCOMPUTED.findall(xml)] if b"</f>" in xml else []
+    if member not in archive.namelist():
+        return []
+    cells, rest = [], b""
+    with archive.open(member) as stream:
+        while block := stream.read(2**20):
+            xml, _, rest = (rest + block).rpartition(b"row>")
+            cells += _UNCOMPUTED.findall(xml) if b"<f" in xml else []
+    return [cell.decode() for cell in cells]
 
 
 def _filled(row: Any) -> list[str]:
