@@ -76,12 +76,14 @@ class Delimited(Format):
             n_rows += len(chunk[0].places)
             remedy = "Pass the path to fit, which streams it."
             check_memory(4 * n_rows * self._width, f"Reading {self.source.name}", remedy)
-        columns = {}
-        for name in self.names:
-            texts = object_array(map(bytes.decode, numbers.pop(name)))
-            columns[name] = Column(texts, np.concatenate(pieces.pop(name)))
+        texts = {name: object_array(map(bytes.decode, numbers.pop(name))) for name in self.names}
+
+        def column(name: Name) -> Column:
+            # A kept copy would cost memory, since small pieces are not handed back when freed.
+            return Column(texts[name], np.concatenate(pieces[name]))
+
         names = self.names[self.layout.surplus < 0 :]  # R's row names are no column.
-        return Table(names, n_rows, columns.__getitem__, bool(self.layout.header))
+        return Table(names, n_rows, column, bool(self.layout.header))
 
     def _chunks(self) -> Iterator[list[RawColumn]]:
         self._offset = len(self.layout.top)  # Of the first byte that is not yet split.

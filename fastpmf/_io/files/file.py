@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
@@ -88,19 +88,22 @@ class File:
     def _labelled(self, raw: Table, plain: Collection[Name]) -> Table:
         padding = self.survey((name, raw.column(name).labels) for name in raw.names)
 
-        @cache
-        def cleaned(name: Name) -> Column:
-            column = raw.column(name)
-            if self._schema and (variable := self._schema.reader_of(name)):
-                return self.cleaner.like(name, variable, column)
-            counts, guess = column.counts(), not self._schema and name not in plain
-            counts = np.append(len(column) - counts.sum(), counts)
-            return self.cleaner.learn(name, column, counts, guess)
+        learnt: dict[Name, Column] = {}
 
         def values(name: Name) -> Column:
-            return cleaned(name).take(raw.column(name).index)
+            column = raw.column(name)
+            if name not in learnt:
+                learnt[name] = self._clean(name, column, not self._schema and name not in plain)
+            # `take` would first widen all the rows to 64 bits.
+            return replace(learnt[name], index=learnt[name].index[column.index])
 
         return replace(raw.without(padding), values=values, origin="file")
+
+    def _clean(self, name: Name, raw: Column, guess: bool) -> Column:
+        if self._schema and (variable := self._schema.reader_of(name)):
+            return self.cleaner.like(name, variable, raw)
+        counts = raw.counts()
+        return self.cleaner.learn(name, raw, np.append(len(raw) - counts.sum(), counts), guess)
 
     def report(self) -> None:
         """Say, in one warning, what was changed or left out."""
