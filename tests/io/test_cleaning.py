@@ -54,6 +54,19 @@ def test_cells_that_stay_as_they_are(texts):
     assert column(*texts)[0] == texts
 
 
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["-0", "1.50", "1e-05"], [0.0, 1.5, 1e-05]),
+        (["1.0", "2"], [1, 2]),
+        (["0,25", "1,234"], [0.25, 1.234]),
+        (["1", str(2**53 + 1)], [1, 2**53 + 1]),
+    ],
+)
+def test_plain_numbers_are_read_as_they_are_beside_an_odd_one(texts, expected):
+    assert repr(column(*texts)[0]) == repr(column(*texts, "+7")[0][:-1]) == repr(expected)
+
+
 def test_words_among_numbers_are_named_and_can_be_kept():
     assert "read 'ten' as gaps among the numbers of 'x'" in column(*HOURS, "ten")[1]
     assert column(*HOURS, "ten", not_missing=["ten"])[0][-1] == "ten"

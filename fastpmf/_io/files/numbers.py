@@ -48,7 +48,8 @@ class Numbers:
         if is_settled and all(map(_PLAIN[mark].fullmatch, texts)):
             if has_mark:
                 self._decimals[name] = mark
-            plain = np.array([float(text.replace(",", ".")) for text in texts])
+            # Adding zero makes 0 of -0.
+            plain: Array = np.array([float(text.replace(",", ".")) for text in texts]) + 0.0
             return plain if (plain % 1).any() else plain.astype(np.int64)
         return self._read_both_ways(name, texts, earlier)
 
