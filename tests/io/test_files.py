@@ -210,6 +210,13 @@ def test_bad_files(content, options, message):
         read(content, **options)
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_line_is_counted_once_wherever_a_block_ends(monkeypatch, ending):
+    monkeypatch.setattr(source, "_READ", 7)
+    with pytest.raises(FastPMFError, match="line 22: this row has 3 cells"):
+        read(ending.join(["a,b", *["1,2"] * 20, "1,2,3", "1,2"]))
+
+
 @pytest.mark.parametrize("top", [b"", b"a,b\n" + b"1,2\n" * 99])
 def test_an_endless_line_is_refused(top):
     with pytest.raises(FastPMFError, match="16 MiB"):
