@@ -27,17 +27,25 @@ def typed_answers(case: Case) -> list[str]:
     if tally.labels.dtype != object or not len(tally.labels) or tally.people.min() > 1:
         return []
     stands_out = tally.people.max() >= _MANY or tally.n_rows >= _MANY_ROWS
-    return lone_texts(case) if stands_out else []
+    return _lone_texts(case) if stands_out else []
+
+
+def newly_typed(case: Case, has_pool: bool) -> list[str]:
+    """Do as `typed_answers` does, in rows that are added to a model, however few they are."""
+    lone = _lone_texts(case)
+    # A few rows cannot show that a word is rare, but a sentence or an address is nobody's label.
+    phrases = [text for text in lone if len(text.split()) > 2 or "@" in text]
+    return lone if has_pool else typed_answers(case) or phrases
 
 
 def is_sparse_text(case: Case) -> bool:
     """Return whether only a few people filled a column in, most of them in words of their own."""
     tally = case.tally
     is_sparse = 0 < tally.n_cells < LEAST_CELLS <= tally.n_rows - tally.n_cells
-    return is_sparse and 2 * len(lone_texts(case)) >= tally.n_cells
+    return is_sparse and 2 * len(_lone_texts(case)) >= tally.n_cells
 
 
-def lone_texts(case: Case) -> list[str]:
+def _lone_texts(case: Case) -> list[str]:
     """List a column's texts that one person gave, and that no form or code list offered."""
     labels, is_lone = case.tally.labels, case.tally.people == 1
     common = [label for label in labels[~is_lone].tolist() if isinstance(label, str)]

@@ -70,6 +70,7 @@ def test_counts_updates_and_designs():
     table = staff()
     assert not SECRETS.search(header(count_marginals(table)))
     assert not SECRETS.search(header(update(fit(table[10:], 2, **QUICK), table)))
+    assert not SECRETS.search(repr(update(fit(table[10:], 2, **QUICK), table[7:8]).levels))
     # A design's weight may be whole, and still stands for one person.
     assert not SECRETS.search(header(fit(table.assign(n=250), 1, design=Design(weight="n"))))
 

@@ -34,7 +34,7 @@ from fastpmf._rows.blocks import Block, Weighting, concatenate, reweight
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.guesses import MAX_UNBINNED, needs_bins
 from fastpmf._schema.labels import Array, Label, Name, label_array, merge_order, sort_order
-from fastpmf._schema.privacy import lone_texts, typed_answers
+from fastpmf._schema.privacy import newly_typed
 from fastpmf._schema.schema import POOL, Schema, Variable
 from fastpmf._schema.tally import Case, Tallies, Tally
 from fastpmf._shapes.shapes import SHAPES
@@ -191,8 +191,8 @@ class _Growth:
             self._beyond[name] += int(((values < low - margin) | (values > high + margin)).sum())
         new = _new_labels(variable, tally.labels)
         if new and not (variable.declared or tally.categorical or name == self._target):
-            find_typed = lone_texts if variable.pool >= 0 else typed_answers
-            typed = set(find_typed(Case(name, tally, Tallies({name: tally}), ()))).intersection(new)
+            case = Case(name, tally, Tallies({name: tally}), ())
+            typed = set(newly_typed(case, has_pool=variable.pool >= 0)).intersection(new)
             needs_pool = bool(typed) and variable.pool < 0 and not variable.numeric
             new = [x for x in new if x not in typed] + [POOL] * needs_pool
         if name not in self._masses:
