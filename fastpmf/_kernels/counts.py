@@ -19,20 +19,31 @@ from fastpmf._kernels.jit import (
 )
 from fastpmf._kernels.vector import LANES, add_to, load, n_vectors, scratch, splat, store
 
+_FEW_VALUES = 1024
+
 
 @kernel
 def count_rows(index: Cells1, counts: OutInts1, last_rows: OutInts1) -> None:
     """Count each value of `index`, and note its last place, counted from 1."""
-    for row in range(len(index)):
-        counts[index[row]] += 1
-    # With few values, all are soon met from the end.
-    row, n_unmet = len(index), 0
-    for count in counts:
-        n_unmet += count > 0
-    while n_unmet:
-        if not last_rows[index[row - 1]]:
-            last_rows[index[row - 1]], n_unmet = row, n_unmet - 1
-        row -= 1
+    # With few values, each count would wait for the last, so four rows go to four counters.
+    n_fours = len(index) // 4 if len(counts) <= _FEW_VALUES else 0
+    fours = np.zeros((min(len(counts), _FEW_VALUES), 4), np.uint32)
+    for row in range(n_fours):
+        for quarter in range(4):
+            fours[index[np.uint64(row + quarter * n_fours)], quarter] += 1
+    for value in range(len(fours)):
+        counts[value] = fours[value, 0] + fours[value, 1] + fours[value, 2] + fours[value, 3]
+    for value in index[4 * n_fours :]:
+        counts[value] += 1
+    # The last rows of few values usually lie near the end.
+    for first in (max(len(index) - _FEW_VALUES, 0), 0):
+        for row in range(first, len(index)):
+            last_rows[index[np.uint64(row)]] = row + 1
+        n_unmet = 0
+        for value in range(len(counts)):
+            n_unmet += counts[value] > 0 and last_rows[value] == 0
+        if not n_unmet:
+            break
 
 
 @kernel

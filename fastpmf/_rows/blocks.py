@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import TypeAlias
 
 import numpy as np
@@ -188,10 +189,11 @@ def _recode(block: Block, found: Ints, offsets: Ints) -> Numbers:
 
 def best_layout(block: Block) -> Block:
     """Choose the layout by the share of observed cells."""
-    observed = np.count_nonzero(block.codes) if isinstance(block, Dense) else block.n_cells
-    if observed < SPARSE_SHARE * len(block) * (len(block.offsets) - 1):
-        return block.sparse()
-    return block.dense()
+    enough = SPARSE_SHARE * len(block) * (len(block.offsets) - 1)
+    # The first columns of a usual table already have enough.
+    counts = map(np.count_nonzero, block.codes) if isinstance(block, Dense) else [block.n_cells]
+    is_dense = any(observed >= enough for observed in accumulate(counts, initial=0))
+    return block.dense() if is_dense else block.sparse()
 
 
 def occurring(block: Block) -> NDArray[np.bool_]:

@@ -36,11 +36,17 @@ class Contents:
         """
         finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
         values = np.clip(values, finite[0], finite[-1])
-        bins = np.arange(len(stand_ins)).repeat(np.diff(cuts))
-        sizes = np.bincount(bins, counts, len(stand_ins))
-        shares, unit = counts / sizes[bins], np.abs(finite).max() or 1.0
-        means = np.bincount(bins, shares * values, len(sizes)).astype(np.float64)
-        squares = np.bincount(bins, shares * (values / unit - means[bins] / unit) ** 2, len(sizes))
+        lengths, unit = np.diff(cuts), max(abs(finite[0]), abs(finite[-1])) or 1.0
+
+        def by_bin(terms: Array) -> Floats:
+            sums = np.zeros(len(lengths))
+            sums[lengths > 0] = np.add.reduceat(terms, cuts[:-1][lengths > 0])
+            return sums
+
+        sizes = by_bin(counts)
+        shares = counts / sizes.repeat(lengths)
+        means = by_bin(shares * values)
+        squares = by_bin(shares * (values / unit - (means / unit).repeat(lengths)) ** 2)
         quantiles = values[quantile_places(counts, cuts, CHANCES - TIE)]
         quantiles[sizes == 0] = stand_ins[sizes == 0, None]
         means = np.clip(means, quantiles[:, 0], quantiles[:, -1])

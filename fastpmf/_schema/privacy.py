@@ -79,11 +79,12 @@ def without_extremes(
 
     A tally that is a sample may lack those `extremes`, and cannot tell how many gave them.
     """
+    is_sample, tally = tally.n_forgotten > 0, tally if tally.categorical else tally.in_brief()
     values, people = tally.labels.astype(np.float64), tally.people
     kept = np.flatnonzero(np.isfinite(values) & (people > 0))
     kept = kept[values[kept].argsort(kind="stable")]
     for end, ends in (0, kept[:2]), (-1, kept[:-3:-1]):
-        if len(ends) == 2 and (people[ends[0]] == 1 or tally.n_forgotten):
+        if len(ends) == 2 and (people[ends[0]] == 1 or is_sample):
             extreme, nearest = values[ends].tolist()
             extreme = extreme if extremes is None else float(extremes[end])
             variable = _blurred(variable, extreme, nearest, may_move_edges)

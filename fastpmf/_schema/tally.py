@@ -97,10 +97,16 @@ class Tally:
         """Keep only the ends of very many labels."""
         if len(self.labels) <= _SAMPLE:
             return self
-        ends = np.zeros(len(self.labels), bool)
-        ends[:_ENDS] = ends[-_ENDS:] = True
-        n_forgotten = self.n_distinct - 2 * _ENDS
-        return replace(self.only(ends), n_cells=self.n_cells, n_forgotten=n_forgotten)
+        ends = np.r_[:_ENDS, -_ENDS:0]
+        return replace(
+            self,
+            labels=self.labels[ends],
+            counts=self.counts[ends],
+            masses=self.masses[ends],
+            last_rows=self.last_rows[ends],
+            n_forgotten=self.n_distinct - len(ends),
+            spelling=self.spelling and replace(self.spelling, texts=()),
+        )
 
     def __add__(self, later: "Tally") -> "Tally":
         kinds = {part.categorical for part in (self, later) if len(part.labels)}

@@ -66,11 +66,12 @@ class Column:
 
     def counted(self) -> tuple[Ints, Ints]:
         """Count each label's rows, and find the last of them: counted from 1, or 0 for none."""
-        counts, rows = np.zeros((2, len(self.labels) + 1), np.int64)
+        rows = np.zeros(len(self.labels) + 1, np.int64)
         if len(self.index) <= _SHORT:
             counts = np.bincount(self.index, minlength=len(rows))
             rows[self.index] = np.arange(1, len(self.index) + 1)
         else:
+            counts = np.zeros_like(rows)
             count_rows(self.index.astype(np.uint32, copy=False), counts, rows)
         return counts[1:], rows[1:]
 
@@ -81,7 +82,8 @@ class Column:
         each = self.labels, counts, sums.astype(np.float64), last_rows
         kind = self.categorical, self.spelling, self.ranked
         tally = Tally(*each, len(self), int(counts.sum()), 0, *kind)
-        return tally if self.categorical else tally.only(counts > 0)
+        is_whole = self.categorical or np.count_nonzero(counts) == len(counts)
+        return tally if is_whole else tally.only(counts > 0)
 
     def write_codes(self, positions: Ints, codes: Codes) -> None:
         """Write the dense code of each row, given each label's level or -1."""
@@ -208,13 +210,11 @@ def from_array(values: Array, name: Name, gaps: NDArray[np.bool_] | None = None)
             index -= np.uint32((int(low) - 1) % 2**32)
             labels = np.arange(int(low), int(high) + 1)
             return Column(labels.astype(np.float64) if kind == "f" else labels, index)
-    # This is np.unique, without its passes over 64-bit places.
-    order, index = values.argsort(), np.empty(len(values), np.uint32)
-    is_new = np.append(True, (rising := values[order])[1:] != rising[:-1])
-    index[order] = is_new.cumsum(dtype=np.uint32)
+    distinct, codes = np.unique(values, return_inverse=True)
     if kind in "if":
-        return Column(rising[is_new].astype(np.int64 if kind == "i" else np.float64), index)
-    return from_distinct(list(rising[is_new]), index - np.int64(1))
+        labels = distinct.astype(np.int64 if kind == "i" else np.float64, copy=False)
+        return Column(labels, np.add(codes, 1, dtype=np.uint32, casting="unsafe"))
+    return from_distinct(list(distinct), codes)
 
 
 def from_pandas(series: Any, name: Name) -> Column:
@@ -328,9 +328,9 @@ def arrow_labels(labels: Array) -> Any:
 
 def as_column(values: Any, name: Name) -> Column:
     """Factorise any one-dimensional sequence."""
-    library = type(values).__module__.partition(".")[0]
     if isinstance(values, Column):
         return values
+    library = type(values).__module__.partition(".")[0]
     if getattr(values, "ndim", 1) != 1 or not is_sequence(values):
         raise InputTypeError(
             f"{name!r} must be a one-dimensional sequence of labels, not {type(values).__name__}."

@@ -103,9 +103,20 @@ def encode_table(given: Table, rules: Rules, weights: Floats | None) -> Encoded:
         is_lost = variable is None or variable.edges is not None or role.action == POOLED
         if is_lost and role.action != SPLIT:
             originals[name] = _original(table, name, role, variable, name in rules.aside)
-    block = encode(as_variables(table, schema), schema, (), room=None if schema.choices else room)
+    if all(_is_its_codes(table.column(n), roles.get(n), variables.get(n)) for n in table.names):
+        block = Dense(schema.offsets, room)
+    else:
+        own_room = None if schema.choices else room
+        block = encode(as_variables(table, schema), schema, (), room=own_room)
     rows = best_layout(replace(block, weights=None if weights is None else weights[: table.n_rows]))
     return Encoded(schema, rows, table.row_ids, originals, table.named, roles=roles)
+
+
+def _is_its_codes(column: Column, role: Role | None, variable: Variable | None) -> bool:
+    """Return whether a column's labels are its variable's levels, as they usually all are."""
+    if variable is None or variable.declared or variable.edges is not None:
+        return False
+    return role == Role() and len(variable.labels) == len(column.labels)
 
 
 def _original(

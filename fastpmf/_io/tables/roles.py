@@ -122,11 +122,9 @@ def _role(case: Case, rules: Rules, origin: Origin) -> Role:
         if case.name in earlier and (codes := earlier[case.name].guessed_gaps):
             case = replace(case, tally=case.tally.without(codes))
     for rule in RULES:
-        # A column that only describes the classes is no variable, but it may be shown.
-        applies = case.name not in rules.aside or rule.action in (GAPS, POOLED)
-        applies &= origin != "features" or rule.sign not in _NOT_IN_FEATURES
-        applies &= rule.action not in overruled
-        if not applies or not (found := rule.sign(case)):
+        if rule.action in overruled or (origin == "features" and rule.sign in _NOT_IN_FEATURES):
+            continue
+        if not (found := rule.sign(case)):
             continue
         if rule is not CODES:
             return Role(rule, found, codes)
@@ -153,7 +151,9 @@ def _overruled(case: Case, rules: Rules, origin: Origin) -> set[str]:
         SPLIT: is_given or is_meant or rules.multi is False or name in rules.skipped,
         BINNED: is_given or is_class or not rules.bin_numbers,
     }
-    return {action for action, is_off in are_off.items() if is_off}
+    # A column that only describes the classes is no variable, but it may be shown.
+    as_aside = {LEFT_OUT, BOX, SPLIT, BINNED} if name in rules.aside else set()
+    return as_aside | {action for action, is_off in are_off.items() if is_off}
 
 
 def tell(roles: Mapping[Name, Role], rules: Rules, had_totals: bool) -> None:
