@@ -19,6 +19,7 @@ from fastpmf._io.files.source import FREE_BYTES, MAX_EXPANSION, Source
 from fastpmf._io.files.text import as_text, clean, read_number
 from fastpmf._io.tables.columns import Column, from_objects
 from fastpmf._io.tables.tables import Table
+from fastpmf._schema.guesses import MAX_UNBINNED
 from fastpmf._schema.labels import Name
 
 Rows: TypeAlias = list[list[Any]]
@@ -171,7 +172,9 @@ def _may_hold(values: list[Any]) -> tuple[str, ...]:
     if not all(isinstance(value, str) for value in values):
         return "numbers", "dates"
     # Survey tools store numbers and dates as text too, but 1.10 and 10.11.12 may be codes.
-    readings = ((text, read_number(text)[0]) for text in values)
-    if any(number is not None and str(number) != text for text, number in readings):
+    numbers = {text: number for text in values if (number := read_number(text)[0]) is not None}
+    # Many numbers that all differ are a measurement, however they are padded.
+    is_measured = len(set(numbers.values())) == len(numbers) > MAX_UNBINNED
+    if not is_measured and any(str(number) != text for text, number in numbers.items()):
         return ()
     return ("numbers", "dates") if any(map(_YEAR.search, values)) else ("numbers",)
