@@ -25,6 +25,7 @@ from fastpmf._cli.main import main
 from fastpmf.estimators import PMFImputer
 from tests import naive
 from tests.io.doors import DOORS, FILES, FRAMES, QUICK, N, answers, through, written
+from tests.io.test_formats import write
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastpmf.FastPMFWarning")
 
@@ -444,6 +445,29 @@ def test_a_box_may_be_named_none(header, first, label, is_box, tmp_path):
     (tmp_path / "t.csv").write_text(f"{header}\n{first},{label}\n{first or 'Cat'},\n")
     cells = read_csv(tmp_path / "t.csv", header=1).to_table()[header.split(",")[1]]
     assert cells.tolist() == [label, "" if is_box else None]
+
+
+def test_one_table_gives_one_model_however_it_comes(tmp_path):
+    table = survey()[0].assign(
+        id=np.arange(N), travel=travel(), pay=np.random.default_rng(2).lognormal(9, 1, N).round(2)
+    )
+    table.loc[3, "mode"] = "I rang from work"
+    models = [through(door, table, tmp_path, 2) for door in DOORS]
+    models += [fit(write(table, tmp_path / f"t.{x}"), 2, **QUICK) for x in ("xlsx", "sav", "dta")]
+    for model in models[1:]:
+        assert model.levels == models[0].levels
+        assert_allclose(naive.stacked(model), naive.stacked(models[0]), atol=1e-9)
+
+
+def test_a_sheets_measurements_may_be_padded_text(tmp_path):
+    pay = [f"{x:.2f}" for x in np.random.default_rng(0).normal(20, 5, N)]
+    answers(pay=pay).to_excel(tmp_path / "t.xlsx", index=False)
+    assert read_csv(tmp_path / "t.xlsx").to_table()["pay"].tolist() == list(map(float, pay))
+
+
+def test_a_full_stop_makes_no_other_label(tmp_path):
+    table = answers(grade=["Good.", "Good", "Good", "1.", "1st", "Bad"] * 100)
+    assert read_csv(written(table, tmp_path)).levels["grade"] == ("1.", "1st", "Bad", "Good")
 
 
 def test_public_tables_keep_their_columns(public_data):

@@ -60,8 +60,9 @@ def clean(text: str) -> str:
 
 
 def caseless(text: str) -> str:
-    """Drop a label's case, and what word processors and wide keyboards do to its characters."""
-    return (text if text.isascii() else text.translate(_TYPOGRAPHY)).casefold()
+    """Drop a label's case and full stop, and what word processors and wide keyboards do to it."""
+    folded = (text if text.isascii() else text.translate(_TYPOGRAPHY)).casefold()
+    return folded.removesuffix(".") if folded[-2:-1].isalpha() else folded
 
 
 def read_number(text: str) -> tuple[Number | None, Number | None]:
