@@ -192,8 +192,8 @@ def best_layout(block: Block) -> Block:
     enough = SPARSE_SHARE * len(block) * (len(block.offsets) - 1)
     # The first columns of a usual table already have enough.
     counts = map(np.count_nonzero, block.codes) if isinstance(block, Dense) else [block.n_cells]
-    is_dense = any(observed >= enough for observed in accumulate(counts, initial=0))
-    return block.dense() if is_dense else block.sparse()
+    running = accumulate(map(int, counts), initial=0)
+    return block.dense() if any(observed >= enough for observed in running) else block.sparse()
 
 
 def occurring(block: Block) -> NDArray[np.bool_]:
