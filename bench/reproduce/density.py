@@ -26,7 +26,7 @@ def row(name):
         name,
         f"{scores.mean():.2f} ± {scores.std() / len(scores) ** 0.5:.2f}",
         *REFERENCES[name],
-        f"{fit(train, 1, smoothing=1).log_prob(test).mean():.2f}",
+        f"{fit(train, 1, smoothing=1, dependent=[]).log_prob(test).mean():.2f}",
         f"{chosen['n_average']} of rank {chosen['rank']}",
         seconds([model.report.seconds]),
     ]

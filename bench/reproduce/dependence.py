@@ -26,7 +26,7 @@ def row(name, train, test):
         # Grouped numbers are scored at their values, so only densities compare.
         return model.log_prob(test, unknown="ignore", density=True).mean()
 
-    alone = score(fit(train, 1, smoothing=1))
+    alone = score(fit(train, 1, smoothing=1, dependent=[]))
     fit_once = partial(fit, train, n_threads=1)
     turns = [[timed(partial(fit_once, dependent=d)) for d in (None, "auto")] for _ in range(2)]
     (_, plain), (_, grouped) = turns[0]

@@ -138,8 +138,8 @@ def fit(
         their shape is "normal", and else of their normal scores. A warm start keeps its
         model's groups, unless others or `[]` are given. With an automatic rank and method,
         "auto" lets held-out rows decide whether to group the binned numbers, and to join
-        labels that nearly determine each other. Unless groups or `[]` are given, a variable that
-        copies another one to one is joined to it, except with `smoothing=0` or without EM.
+        labels that nearly determine each other. With a given rank and no groups or `[]`, a variable
+        that copies another one to one is joined to it, except with `smoothing=0` or without EM.
     skipped : sequence of names, optional
         Columns in which a gap means "not asked". Each gets a yes/no variable, "NAME: asked",
         which queries read from its gaps too. `impute` leaves such gaps, and `sample` makes them.

@@ -70,7 +70,8 @@ def join_copies(
 
     Without a `table` in memory, some rows stand for all: what agrees in those does a copy's harm.
     """
-    if not problem.has_rows:
+    # A predictor's classes are not read, and absorb a copy sooner than a group would.
+    if not problem.has_rows or (request.rank is None and request.dependent is None):
         return problem, request, ()
     schema = problem.schema
     table = Encoded(schema, problem.some_rows) if table is None else table

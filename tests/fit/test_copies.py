@@ -109,7 +109,6 @@ def warm_estimator():
 
 
 DOORS = {
-    "no rank": lambda: fit(TABLE),
     "stream": lambda: fit(lambda: iter([TABLE[:250], TABLE[250:]]), 2, **QUICK),
     "dask": on_dask,
     "groups": lambda: fit_many(TABLE, 2, by="q4", **QUICK)[True],
@@ -142,6 +141,12 @@ def test_options_overrule(options, groups, n_notes):
     model, notes = said(fit, TABLE, 2, **options, **QUICK)
     assert model.dependent == groups
     assert [note[:14] for note in notes] == ["Modelled twice"] * n_notes
+
+
+def test_with_no_rank_the_classes_learn_the_copy():
+    model, notes = said(fit, TABLE)
+    assert (model.dependent, notes) == ((), [])
+    assert model.predict_proba({"twin": "no"}, "q0")[0, 0] > 0.95
 
 
 def test_the_search_adds_its_groups_to_the_copies():
