@@ -55,8 +55,9 @@ def fit_many(
 ) -> dict[Any, Any]:
     """Fit one model per table or per group, on several threads.
 
-    Each model is what `fit` gives for those rows alone. Small tables with a given rank are fitted
-    together, and share their `report.seconds`. A callback runs on the fit's thread.
+    Each model is what `fit` gives for its rows, but `by` decides once, on the whole table, which
+    columns are modelled. Small tables with a given rank are fitted together, and share their
+    `report.seconds`. A callback runs on the fit's thread.
 
     Parameters
     ----------
