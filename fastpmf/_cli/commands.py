@@ -27,7 +27,6 @@ from fastpmf._io.tables.tables import Table
 from fastpmf._io.tables.weights import check_weights
 from fastpmf._marginals.marginals import Marginals
 from fastpmf._model import html, queries, summary
-from fastpmf._model.answers import rare_logs_of
 from fastpmf._model.impute import patches
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._model.text import summarise
@@ -175,12 +174,10 @@ def score(args: Namespace) -> None:
     schema = model_of(model).schema
     file = QueryFile(args, schema)
     target, weight = names.variable(args.target, schema), names.column(args.weight, args)
-    rare_logs = rare_logs_of(model_of(model)) if args.unknown == "rare" else None
-    aligner, sums = Aligner(schema, args.unknown, (), rare_logs), Counter[str]()
-    errors = SquaredErrors()
+    aligner, sums, errors = Aligner(schema, args.unknown), Counter[str](), SquaredErrors()
     for name, table, _ in file.parts():
         with naming(name):
-            options = weight, target, errors, args.n_threads
+            options = weight, target, errors, args
             sums.update(_score_part(model, ready(table, schema), aligner, *options))
     with naming(_shown(args.file)):
         aligner.report()
@@ -211,15 +208,17 @@ def _score_part(
     weight: Name,
     target: Name,
     errors: SquaredErrors,
-    n_threads: int | None,
+    args: Namespace,
 ) -> dict[str, Any]:
     """Sum what `score` needs over some rows, and add a binned target's misses to `errors`."""
-    schema, weights = model_of(model).schema, np.ones(table.n_rows)
+    schema, weights, n_threads = model_of(model).schema, np.ones(table.n_rows), args.n_threads
     if weight is not None:
         table.require([weight], "--weight")
         weights = check_weights(table.column(weight), table.n_rows, weight)
     rows = Encoded(schema, aligner.table(table))
-    log_probs = model.log_prob(rows, n_threads=n_threads) + aligner.penalties
+    # The aligner speaks of unseen labels, once for the whole file.
+    unknown = "ignore" if args.unknown == "ignore" else "rare"
+    log_probs = model.log_prob(table, unknown=unknown, n_threads=n_threads)
     total = weights[weights > 0] @ log_probs[weights > 0]
     sums = {"rows": table.n_rows, "weight": weights.sum(), "log_likelihood": total}
     if (source := match_columns(table.names, table.named, schema).get(target)) is not None:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import InputError
 from fastpmf._base.threads import count_threads
 from fastpmf._io.inputs.align import Aligner
 from fastpmf._io.streams.cluster import map_rows
@@ -40,16 +39,16 @@ def answer(
     results = []
     for block in aligner.parts(data):
         result = query(block, n_threads=n_threads)
-        results.append(result if rare_logs is None else result + aligner.penalties)
+        results.append(result if aligner.penalties is None else result + aligner.penalties)
     return results[0] if len(results) == 1 else np.concatenate(results)
 
 
 def rare_logs_of(model: Model) -> Floats:
     """Return, for each variable, the log-probability of a value that training never saw."""
-    if model.counts is None:
-        raise InputError(
-            "unknown='rare' needs to know how many cells the model has seen, and one that was "
-            "built by hand, fitted to marginals or read from a first-format file does not. Fit it "
-            "to rows, or give fastpmf.update its n_rows."
-        )
-    return np.log(0.5 / (model.counts.observed(model.schema.offsets) + 1))
+    offsets = model.schema.offsets
+    if model.counts is not None:
+        return np.log(0.5 / (model.counts.observed(offsets) + 1))
+    # With no count of rows, the rarest level stands for one cell.
+    shares = model.parameters.factors @ model.weights
+    least = np.minimum.reduceat(np.where(shares > 0, shares, 1), offsets[:-1])
+    return np.asarray(np.log(least) - np.log(2))

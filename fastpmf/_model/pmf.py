@@ -172,9 +172,10 @@ class JointPMF:
             Score each binned number by a density in its own units, and not by its bin's
             probability. A value where training had none then scores low, as an anomaly should.
         unknown : {"warn", "ignore", "error", "rare"}, default "warn"
-            A label unseen in training counts as a gap: with a warning, or silently with "ignore".
-            "error" refuses it. With "rare" it has the probability of half an observed cell, as
-            has a number far outside its training range; the model must know its number of rows.
+            A label unseen in training has the probability of half an observed cell: with a warning,
+            or silently with "rare". "error" refuses it, and "ignore" sums it out. A binned number
+            far outside its training range is as rare, but "ignore" gives it the outer bin. With no
+            count of rows, rare is half of the variable's least positive share.
         n_threads : int, optional
             The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable
             cores; on Dask, one for each part.
@@ -196,7 +197,6 @@ class JointPMF:
         array([-0.95, -2.6 , -0.78])
         """
         query = partial(queries.log_prob, parameters=self._model.queried)
-        rare_logs = rare_logs_of(self._model) if unknown == "rare" else None
         schema = self._model.schema
         if density:
             if any(v.edges is not None and v.contents is None for v in schema):
@@ -205,7 +205,11 @@ class JointPMF:
                     "Fit the model again."
                 )
             query = partial(queries.log_density, parameters=self._model.queried, schema=schema)
-        return answer(schema, data, unknown, n_threads, query, (), rare_logs, bool(density))
+        return answer(schema, data, unknown, n_threads, query, (), self._rare_logs, bool(density))
+
+    @cached_property
+    def _rare_logs(self) -> Floats:
+        return rare_logs_of(self._model)
 
     def posterior(
         self, data: Any, *, unknown: str = "warn", n_threads: int | None = None

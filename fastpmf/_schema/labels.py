@@ -49,6 +49,13 @@ def is_number(label: Label) -> bool:
     return isinstance(label, _NUMBERS) and not isinstance(label, bool)
 
 
+def as_floats(labels: Array) -> NDArray[np.float64]:
+    """Return labels as floats, with NaN for whatever is no number."""
+    if labels.dtype.kind in "iuf":
+        return np.asarray(labels, np.float64)
+    return np.array([x if is_number(x) else np.nan for x in labels.tolist()], np.float64)
+
+
 def is_named_total(label: Label) -> bool:
     """Return whether `label` is a common word for a total. Sums alone show one in other words."""
     return isinstance(label, str) and bool(_TOTAL.search(label.casefold()))

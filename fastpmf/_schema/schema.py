@@ -153,7 +153,7 @@ class Variable:
         """Find the level of `label`, or -1."""
         if self.edges is not None:
             return bisect_left(self.edges, float(label)) if is_number(label) else -1
-        position = self._positions.get(label if type(label) is str else key(label))
+        position = self._positions.get(key(label) if type(label) is bool else label)
         return self._positions.get(key(retyped(label)), -1) if position is None else position
 
     def positions(self, labels: Array) -> Ints:
@@ -200,14 +200,12 @@ class Variable:
         kept[..., self.pool] = 0
         return np.asarray(kept / kept.sum(axis=-1, keepdims=True))
 
-    def are_far(self, labels: Array) -> Array:
-        """Mark the numbers that lie over one training range outside that of the bins."""
-        if self.edges is None or self.contents is None:
-            return np.zeros(len(labels), bool)
-        low, high = self.contents.quantiles[0, 0], self.contents.quantiles[-1, -1]
-        if labels.dtype.kind not in "iuf":
-            labels = np.array([x if is_number(x) else low for x in labels.tolist()], np.float64)
-        return np.asarray((labels < low - (high - low)) | (labels > high + (high - low)))
+    @cached_property
+    def reach(self) -> tuple[float, float]:
+        """The bins' range in training, widened by itself each way. A number beyond it is far."""
+        assert self.contents is not None
+        low, high = self.contents.quantiles[[0, -1], [0, -1]].tolist()
+        return low - (high - low), high + (high - low)
 
     def require(self, label: Label) -> int:
         """Find the level of `label`, which must exist."""

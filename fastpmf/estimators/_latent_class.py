@@ -62,8 +62,8 @@ class LatentClassModel(
         Stop when three passes gain less than this share of the objective: by default 1e-9 for
         EM, 1e-7 for CNMF and 1e-6 for CTD. The fits of an average stop sooner.
     unknown : {"warn", "ignore", "error", "rare"}, default "warn"
-        A label unseen in training is ignored as evidence, with a warning or without, or is an
-        error. With "rare", it lowers a row's score as half an observed cell would.
+        A label unseen in training is no evidence of the class, and scores as half an observed
+        cell: with a warning, or silently with "rare". "ignore" sums it out, and "error" refuses it.
     warm_start : bool, default False
         Start from the last fit, unless `n_components` is another number or `method` is "spa".
     random_state : int, Generator, RandomState or None, default 0

@@ -42,12 +42,12 @@ def new(request, tmp_path):
 def test_an_unseen_option_is_treated_as_unknown_says(model, new):
     expected = model.log_prob(NEW.assign(m=["car", None, None, "bike", None]))
     assert_allclose(model.log_prob(new, unknown="ignore"), expected)
+    rare = np.log(0.5 / 33) * np.array([0, 0, 1, 1, 1])
     with pytest.warns(FastPMFWarning, match="(?i)'tram'.* in 'm'") as said:
-        assert_allclose(model.log_prob(new), expected)
+        assert_allclose(model.log_prob(new), expected + rare)
     assert len(said) == 1
     with pytest.raises(FastPMFError, match=r"(?i)'tram'.* in 'm'"):
         model.posterior(new, unknown="error")
-    rare = np.log(0.5 / 33) * np.array([0, 0, 1, 1, 1])
     assert_allclose(model.log_prob(new, unknown="rare"), expected + rare)
 
 

@@ -120,7 +120,7 @@ def test_columns_match_by_name_and_values_by_label(certain):
 def test_unseen_labels(certain, wrap):
     data = wrap({"a": ["z", "z"], "c": [0, None]})
     with pytest.warns(FastPMFWarning, match="'z' in 'a'") as caught:
-        assert_allclose(certain.log_prob(data), [np.log(0.69), 0])
+        assert_allclose(certain.log_prob(data), np.log([0.69 * 0.15, 0.15]))
     assert len(caught) == 1
     assert caught[0].filename == __file__
     with pytest.raises(FastPMFError, match="'z' in 'a'"):

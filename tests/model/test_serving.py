@@ -1,5 +1,6 @@
 """Small queries, anomaly scores, and queries that stream."""
 
+import json
 import os
 import pickle
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,11 +16,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastpmf import FastPMFError, FastPMFWarning, JointPMF, Observations, datasets, fit
 from fastpmf._base import checks, threads
+from fastpmf._cli.main import main
 from fastpmf._io.files import delimited
 from fastpmf._io.files.file import File
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.source import Source
 from fastpmf._model.pmf import wrap
+from fastpmf.estimators import LatentClassModel
 from fastpmf.recommender import Recommender
 from tests import naive
 from tests.conftest import FIXTURES, ROOT
@@ -156,8 +160,36 @@ def test_rare_values_cost_half_a_cell(n_copies):
     for data in rows, Observations.from_table(rows), lambda rows=rows: [rows]:
         assert_allclose(model.log_prob(data, unknown="rare"), np.tile(expected, n_copies))
     assert_allclose(model.posterior({"amount": 1e12}, unknown="rare")[0], model.weights)
-    with pytest.raises(FastPMFError, match="how many cells the model has seen"):
-        JointPMF([1], [[[1]]]).log_prob([[0]], unknown="rare")
+    with pytest.warns(FastPMFWarning, match="score as rare: '.' in 'amount'; 'new' in 'shop'"):
+        assert_allclose(model.log_prob(rows), np.tile(expected, n_copies))
+    assert_allclose(model.log_prob({"amount": 1e12}), amount)
+    assert model.log_prob({"amount": 1e12, "shop": "new"}, unknown="ignore") == model.log_prob(
+        {"amount": 200}
+    )
+
+
+def test_with_no_count_of_rows_rare_is_half_of_the_least_share():
+    model = JointPMF([1], [[[0.9], [0.1], [0]], [[0.5], [0.5]]])
+    listed = Observations.from_long([0, 0, 1], [0, 1, 0], [7, 0, 0])
+    assert_allclose(np.exp(model.log_prob(listed, unknown="rare")), [0.05 * 0.5, 0.9])
+
+
+def test_every_door_scores_nonsense_as_rare(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"q": rng.choice([*"ab"], 300), "x": rng.normal(size=300)})
+    classes = LatentClassModel(2).fit(table)
+    model, odd = classes.model_, pd.DataFrame({"q": ["c", "a", "a"], "x": [0, 1e6, 0]})
+    expected = model.log_prob(odd, unknown="rare")
+    assert (expected < model.log_prob(table).min()).tolist() == [True, True, False]
+    assert_array_equal(model.log_prob(table), model.log_prob(table, unknown="ignore"))
+    with pytest.warns(FastPMFWarning, match="'c' in 'q'"):
+        assert_allclose(classes.score_samples(odd), expected)
+    with pytest.warns(FastPMFWarning, match="'c' in 'q'"):
+        assert_allclose(model.log_prob(dd.from_pandas(odd, 2)).compute(), expected)
+    model.save(saved := tmp_path / "m.npz")
+    odd.to_csv(file := tmp_path / "odd.csv", index=False)
+    assert main(["score", str(saved), str(file), "--json"]) == 0
+    assert_allclose(json.loads(capsys.readouterr().out)["log_likelihood"], expected.sum())
 
 
 def test_a_file_is_scored_in_parts_with_one_warning(rows, tmp_path, monkeypatch):

@@ -1,13 +1,14 @@
 """Match rows to a model's schema: columns by name, and values by label."""
 
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints, check_choice
+from fastpmf._base.checks import Floats, Ints, Mask, check_choice
 from fastpmf._base.errors import InputError, InputTypeError, listing, warn
 from fastpmf._io.files.reader import naming, open_table
 from fastpmf._io.streams.parts import is_dask, is_in_parts, is_streamed, query_parts
@@ -28,8 +29,9 @@ from fastpmf._rows.blocks import (
     occurring,
     without_variable,
 )
-from fastpmf._schema.labels import Label, Name, is_number, object_array, plain
+from fastpmf._schema.labels import Array, Label, Name, as_floats, is_number, object_array, plain
 from fastpmf._schema.schema import Schema, Variable
+from fastpmf._shapes.shapes import SHAPES
 
 _PLAIN = frozenset((str, int, float, bool, type(None)))
 UNKNOWN = "warn", "ignore", "error", "rare"
@@ -41,8 +43,8 @@ class Aligner:
     """Encodes tables under `schema`, with gaps for `skip`, and gathers their unseen labels.
 
     With `rare_logs`, which holds a logarithm for each variable, `penalties` sums them over each row
-    of the last table, for its cells that are unseen or far. With `all_values`, every binned number
-    keeps its value, however far.
+    of the last table, for its cells that are unseen or far. It is None if no cell is. With
+    `all_values`, every binned number keeps its value, however far.
     """
 
     def __init__(
@@ -54,10 +56,12 @@ class Aligner:
         all_values: bool = False,
     ) -> None:
         self._all_values = all_values
-        self._schema, self._skip, self._rare_logs = schema, skip, rare_logs
+        self._schema, self._skip = schema, skip
+        self._rare_logs = rare_logs = None if unknown == "ignore" else rare_logs
         self._unknown = check_choice("unknown", unknown, UNKNOWN)
         self._strays: dict[Name, dict[Label, None]] = {}
-        self.penalties: Floats | float = 0.0
+        self._drops_far = not all_values and (unknown == "rare" or rare_logs is not None)
+        self.penalties: Floats | None = None
 
     def parts(self, data: Any) -> Iterator[Block]:
         """Encode any source that `fit` takes, a part at a time. Then report."""
@@ -71,19 +75,19 @@ class Aligner:
 
     def rows(self, data: Any) -> Block:
         """Encode rows that are in memory."""
-        self.penalties, is_rare = 0.0, self._unknown == "rare"
-        needs_table = is_rare or bool(self._schema.skipped)
-        is_plain = type(data) is dict and not (
-            needs_table or self._all_values or self._schema.choices
-        )
+        schema, self.penalties = self._schema, None
+        is_plain = type(data) is dict and not (schema.skipped or self._all_values or schema.choices)
         if is_plain and (row := self._one_row(data)) is not None:
             return row
         data = as_rows(data)
         if not isinstance(data, Encoded):
-            return self.table(query_table(data, self._schema))
+            return self.table(query_table(data, schema))
 
-        schema, theirs, block = self._schema, data.schema, data.block
-        if needs_table or (schema.choices and theirs.choices != schema.choices):
+        theirs, block = data.schema, data.block
+        known = ((schema[n], column) for n, column in data.originals.items() if n in schema)
+        marks = ((self._far(variable, column.labels), column) for variable, column in known)
+        has_far = any(far.any() and column.used()[far].any() for far, column in marks)
+        if has_far or schema.skipped or (schema.choices and theirs.choices != schema.choices):
             return replace(self.table(data.table()), weights=block.weights)
         if theirs.variables == schema.variables and (
             data.named or theirs.columns == schema.columns
@@ -100,7 +104,7 @@ class Aligner:
 
     def table(self, table: Table) -> Block:
         """Encode a table."""
-        schema, self.penalties = self._schema, 0.0
+        schema, self.penalties = self._schema, None
         table = with_boxes(table, schema)
         if schema.choices:
             table = self._split(table)
@@ -121,17 +125,34 @@ class Aligner:
         return block.recode(schema.locate(encoded), schema.offsets) if narrow else block
 
     def _locate(self, variable: Variable, column: Column) -> Ints:
-        """Find each label's level, and note those that are unseen."""
-        positions, unseen = variable.read(column.labels)
-        if self._unknown == "rare" and not self._all_values:
-            are_far = variable.are_far(column.labels) & (positions >= 0)
-            positions, unseen = np.where(are_far, -1, positions), unseen | are_far
-        if unseen.any():
-            self._note(variable.name, column.labels[column.used() & unseen].tolist())
-            if self._rare_logs is not None:
-                rare_log = self._rare_logs[self._schema.index(variable.name)]
-                self.penalties = self.penalties + np.append(0, unseen)[column.index] * rare_log
+        positions, is_rare = self._read(variable, column.labels, column.used)
+        if is_rare.any():
+            self._charge(variable.name, np.append(False, is_rare)[column.index])
         return positions
+
+    def _read(
+        self, variable: Variable, labels: Array, used: Callable[[], Mask]
+    ) -> tuple[Ints, Mask]:
+        """Find each label's level, and mark the rare ones. Note the unseen ones that are `used`."""
+        positions, unseen = variable.read(labels)
+        if self._unknown in ("warn", "error") and unseen.any():
+            self._note(variable.name, labels[used() & unseen].tolist())
+        is_rare = unseen | (self._far(variable, labels) & (positions >= 0))
+        return np.where(is_rare, -1, positions), is_rare
+
+    def _far(self, variable: Variable, labels: Array) -> Mask:
+        """Mark the numbers that are too far out for their bin to stand for them."""
+        # A density gives a far number its own score, which is lower than that of a rare one.
+        has_own_score = self._rare_logs is not None and SHAPES[variable.shape].is_density
+        if not self._drops_far or has_own_score or variable.contents is None:
+            return np.zeros(len(labels), bool)
+        values, (low, high) = as_floats(labels), variable.reach
+        return np.asarray((values < low) | (values > high))
+
+    def _charge(self, name: Name, is_rare: Mask) -> None:
+        if self._rare_logs is not None:
+            logs = is_rare * self._rare_logs[self._schema.index(name)]
+            self.penalties = logs if self.penalties is None else self.penalties + logs
 
     def _split(self, table: Table) -> Table:
         """Give multiple choices their yes/no columns. An unseen option is an unseen label."""
@@ -139,9 +160,7 @@ class Aligner:
         found = answers_in(table, self._schema)
         for answers in found:
             self._note(answers.name, answers.unseen())
-            if self._rare_logs is not None:
-                rare_log = self._rare_logs[self._schema.index(answers.options[0])]
-                self.penalties = self.penalties + answers.has_unseen() * rare_log
+            self._charge(answers.options[0], answers.has_unseen())
         return with_choices(table, self._schema, found)
 
     def _asked(self, table: Table, sources: Mapping[Name, Name]) -> dict[Name, Codes]:
@@ -168,7 +187,7 @@ class Aligner:
             raise InputError(
                 f"Labels unseen in training: {where}. Correct them, or pass unknown='ignore'."
             )
-        warn(f"Labels unseen in training are ignored as evidence: {where}.")
+        warn(f"Labels unseen in training are ignored as evidence, and score as rare: {where}.")
 
     def _refuse_now(self) -> None:
         """Raise an error before this part is answered. A warning can wait for all the parts."""
@@ -191,6 +210,8 @@ class Aligner:
                 variable, first = entries[name]
                 if (position := variable.position(label)) < 0 or label in variable.guessed_gaps:
                     return None
+                if variable.contents and not variable.reach[0] <= label <= variable.reach[1]:
+                    return None
                 cells.append(first + position)
         if not cells:
             return None
@@ -202,18 +223,20 @@ class Aligner:
 
     def _codes(self, data: Encoded, sources: dict[Name, Name]) -> Block:
         schema, theirs, block = self._schema, data.schema, data.block
-        found, unseen = np.full(theirs.offsets[-1], -1), {}
+        found, logs = np.full(theirs.offsets[-1], -1), np.zeros(theirs.offsets[-1])
+        held = cache(lambda: occurring(block))
         for name, source in sources.items():
             if source in theirs and name not in self._skip:
-                positions, lost = schema[name].read(theirs[source].array)
-                first = schema.span(name).start
-                found[theirs.span(source)] = np.where(positions < 0, -1, first + positions)
-                if lost.any():
-                    unseen[source] = lost
-        if unseen and self._unknown != "ignore":
-            held = occurring(block)
-            for name, lost in unseen.items():
-                self._note(name, theirs[name].array[held[theirs.span(name)] & lost].tolist())
+                span, labels = theirs.span(source), theirs[source].array
+                positions, is_rare = self._read(schema[name], labels, lambda: held()[span])  # noqa: B023
+                found[span] = np.where(positions < 0, -1, schema.span(name).start + positions)
+                if self._rare_logs is not None:
+                    logs[span] = is_rare * self._rare_logs[schema.index(name)]
+        if logs.any():
+            listed = block.sparse()
+            self.penalties = np.asarray(
+                np.bincount(listed.rows(), logs[listed.cells], len(block)), float
+            )
         self._refuse_now()
         return block.recode(found, schema.offsets)
 

@@ -15,6 +15,7 @@ from fastpmf._schema.labels import (
     Array,
     Label,
     Name,
+    as_floats,
     is_missing,
     is_number,
     key,
@@ -113,10 +114,7 @@ class Column:
 
     def floats(self) -> Floats:
         """Return the rows as floats, with NaN for gaps and for whatever is no number."""
-        labels = self.labels
-        if labels.dtype.kind not in "iuf":
-            labels = np.array([x if is_number(x) else np.nan for x in labels.tolist()], np.float64)
-        return np.concatenate(([np.nan], labels.astype(np.float64)))[self.index]
+        return np.concatenate(([np.nan], as_floats(self.labels)))[self.index]
 
     def numbers(self, what: str) -> Floats:
         """Return the rows as floats, with NaN for gaps."""
