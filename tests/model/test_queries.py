@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -107,6 +108,18 @@ def test_an_empty_row_has_the_class_weights_and_log_prob_zero():
     model = naive.random_model(np.random.default_rng(1), [2, 3], 13)
     assert model.log_prob([[None, None]])[0] == 0
     assert_allclose(model.posterior([[None, None]])[0], model.weights)
+
+
+@pytest.mark.parametrize(("empty", "n"), [({}, 1), ([{}, {}], 2), (pd.DataFrame(index=[4, 5]), 2)])
+def test_no_evidence_gives_the_class_weights_answer(certain, empty, n):
+    assert_allclose(certain.posterior(empty), [certain.weights] * n)
+    assert_allclose(certain.predict_proba(empty, "c"), [certain.marginal("c")] * n)
+    assert_allclose(certain.predict_proba({"c": [0] * n}, "c"), [certain.marginal("c")] * n)
+    assert_allclose(certain.expect(empty, "c"), [0.31] * n)
+    assert certain.log_prob(empty, density=True).tolist() == [0] * n
+    assert certain.quantile(empty, "c", 0.9).tolist() == [1] * n
+    assert len(certain.impute(empty)) == len(empty)
+    assert_allclose(certain.condition({}).weights, certain.weights)
 
 
 def test_columns_match_by_name_and_values_by_label(certain):

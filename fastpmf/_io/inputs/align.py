@@ -112,7 +112,7 @@ class Aligner:
         present = sorted((name for name in sources if name not in self._skip), key=schema.index)
         asked = self._asked(table, sources)
         # A few columns of a wide model are encoded by themselves, and so stay sparse.
-        narrow = len(present) < SPARSE_SHARE * len(schema)
+        narrow = 0 < len(present) < SPARSE_SHARE * len(schema)
         encoded = schema
         if narrow:
             encoded = Schema(schema[n] for n in sorted((*present, *asked), key=schema.index))
@@ -262,7 +262,7 @@ def query_table(data: Any, schema: Schema) -> Table:
         data = data.to_dict()
     if is_one_row(data):
         row = from_columns({name: object_array([label]) for name, label in data.items()})
-        return replace(row, origin="exact")
+        return replace(row, n_rows=1, origin="exact")
     if is_path(data):
         with open_table(data, schema=schema) as table:
             return ready(table, schema)
@@ -289,9 +289,9 @@ def match_columns(names: tuple[Name, ...], named: bool, schema: Schema) -> dict[
         pairs = zip(schema.columns, names, strict=True)
         return {name: source for name, source in pairs if name in schema}
     found = {name: name for name in names if name in schema}
-    if not found:
+    if names and not found:
         raise InputError(
             f"The data has none of the model's variables ({listing(schema.names)}). "
-            f"Its columns are {listing(names) or 'absent'}: name them as in training."
+            f"Its columns are {listing(names)}: name them as in training."
         )
     return found
