@@ -101,7 +101,8 @@ class QueryFile:
             raw = batch.table.column(name)
             if file.format.layout:
                 return table.column(name) if name in modelled else typed(raw)
-            spelt = file.cleaner.for_output(name, self._schema.reader_of(name), raw)
+            variable = self._schema.reader_of(file.own_names.get(name, name))
+            spelt = file.cleaner.for_output(name, variable, raw)
             return categories(spelt.take(raw.index)) if spelt.categorical else spelt.take(raw.index)
 
         return arrow_table({name: column(name) for name in table.names})
@@ -110,9 +111,8 @@ class QueryFile:
 def _apply(batch: Any, changes: Changes, schema: Schema) -> Any:
     from fastpmf._io.files.arrow_output import to_arrow
 
-    patches = {
-        str(name): _as_stored(name, patch, schema) for name, patch in changes.patches.items()
-    }
+    own = schema.respelt(changes.patches)
+    patches = {str(n): _as_stored(own.get(n, n), x, schema) for n, x in changes.patches.items()}
     for name, (rows, labels) in patches.items():
         if hasattr(batch[name].type, "value_field"):  # A multiple choice that is kept as lists.
             patches[name] = Patch(rows, object_array(cell.split(";") for cell in labels))

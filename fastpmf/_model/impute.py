@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
+from fastpmf._io.files.text import as_text
 from fastpmf._io.inputs.align import Aligner, match_columns, ready
 from fastpmf._io.tables.choices import answers_in, join_choices
 from fastpmf._io.tables.column_options import Rules
@@ -16,7 +17,7 @@ from fastpmf._io.tables.tables import Table, is_path
 from fastpmf._model import draws, queries
 from fastpmf._model.model import Model
 from fastpmf._rows.blocks import Block
-from fastpmf._schema.labels import Array, Name, label_array
+from fastpmf._schema.labels import Array, Name, from_text, label_array
 from fastpmf._schema.schema import BLANK, Schema, Variable, check_names
 
 
@@ -59,19 +60,22 @@ def as_patches(
             # A cell of unseen options is no evidence, but neither is it a gap.
             is_filled = (cells != "") & ~answers.has_unseen()[rows]
             found[answers.name] = Patch(rows[is_filled], cells[is_filled])
-    return found
+    return {table.aliases.get(name, name): patch for name, patch in found.items()}
 
 
 def _as_spelt(labels: Array, variable: Variable, table: Table, source: Name) -> Array:
-    """Give a column that holds a codebook's codes, where the model has its labels, codes too."""
-    if not variable.synonyms or variable.numeric:
-        return labels
+    """Write labels as a column does: as a codebook's codes, or with numbers as text or not."""
     column = table.column(source)
-    held = column.labels[column.used()].tolist()
-    codes = {level: code for code, level in variable.synonyms.items()}
-    if variable.synonyms.keys().isdisjoint(held) or not codes.keys().isdisjoint(held):
+    own = variable.own_labels(column.labels)
+    if variable.synonyms and not variable.numeric:
+        held, codes = own[column.used()].tolist(), {x: c for c, x in variable.synonyms.items()}
+        if not variable.synonyms.keys().isdisjoint(held) and codes.keys().isdisjoint(held):
+            labels = label_array([codes.get(label, label) for label in labels.tolist()])
+    if own is column.labels or len(kinds := {type(x) is str for x in column.labels.tolist()}) > 1:
         return labels
-    return label_array([codes.get(label, label) for label in labels.tolist()])
+    written = dict(zip(own.tolist(), column.labels.tolist(), strict=True))
+    retype = as_text if True in kinds else from_text
+    return label_array([written[x] if x in written else retype(x) for x in labels.tolist()])
 
 
 def _choose_labels(
@@ -124,9 +128,9 @@ def fillable(data: Any, table: Table, schema: Schema) -> Any:
     """Return what is filled in place of `data`: itself, or for a file, its `Observations`."""
     if not is_path(data):
         return data
-    unbinned = [variable.name for variable in schema if variable.edges is None]
+    unbinned = [table.aliases.get(v.name, v.name) for v in schema if v.edges is None]
     made = {option for column in table.names for option in schema.options_of(column)}
-    table = replace(table.without(made), origin="exact")
+    table = replace(table.without({*made, *table.aliases}), origin="exact")
     return Observations(observe(table, Rules(exact=unbinned).as_laid_out()))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fastpmf._base.checks import Floats, check_memory
-from fastpmf._io.inputs.align import row_values
+from fastpmf._io.inputs.align import own_row, row_values
 from fastpmf._io.tables.choices import NO, YES
 from fastpmf._model import queries
 from fastpmf._model.model import Model
@@ -60,7 +60,7 @@ def _check_room(shape: Sequence[int], n_copies: float, n_variables: int) -> None
 
 def condition(model: Model, evidence: Mapping[Name, Label]) -> Model:
     """Return the model of the other variables, given `evidence`."""
-    schema = model.schema
+    schema, evidence = model.schema, own_row(model.schema, evidence)
     # Whoever answered was asked.
     evidence = {**{schema.skipped[n]: YES for n in evidence if n in schema.skipped}, **evidence}
     cells = [schema.span(n).start + schema[n].require(label) for n, label in evidence.items()]

@@ -4,6 +4,7 @@ import datetime as dt
 import numbers
 import re
 import sys
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -16,6 +17,7 @@ Name: TypeAlias = Any
 Array: TypeAlias = NDArray[Any]
 
 _NUMBERS = int, float, Decimal, numbers.Real
+_NUMERAL = re.compile(r"[+-]?([0-9]{1,40}(\.[0-9]*)?|\.[0-9]+)(e[+-]?[0-9]+)?")
 _TOTAL = re.compile(
     r"\b((sub|sous-)?tota(l|ls|le|li|les|lt|al|ux)|all|sum|summe|summa|both|overall|(ins)?gesamt"
     r"|zusammen|alle|ensemble|tous|toutes|tod[oa]s|amb[oa]s|tutti|i alt|yhteensä|razem|ogółem"
@@ -87,6 +89,27 @@ def retyped(label: Label) -> Label:
     if isinstance(label, dt.datetime):
         return label.date() if label.time() == dt.time() and not label.tzinfo else None
     return dt.datetime.combine(label, dt.time()) if isinstance(label, dt.date) else None
+
+
+def from_text(label: Label) -> Label:
+    """Return the number or the truth value that a text spells, and any other label as it is."""
+    if not isinstance(label, str):
+        return label
+    if _NUMERAL.fullmatch(text := label.strip().lower()):
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)
+    return {"true": True, "false": False}.get(text, label)
+
+
+def numerals(labels: Iterable[Label]) -> dict[Hashable, str]:
+    """Map the key of each number that just one text among `labels` spells, to that text."""
+    pairs = [(key(value), text) for text in labels if (value := from_text(text)) is not text]
+    uses = Counter(value for value, _ in pairs)
+    return {value: text for value, text in pairs if uses[value] == 1}
+
+
+def loose_name(name: Name) -> str:
+    """Return what the spellings of one name have in common, as "Q1 " and "q1" do, or 1 and "1"."""
+    return str(name).strip().casefold()
 
 
 def sort_order(labels: Sequence[Label]) -> list[int]:

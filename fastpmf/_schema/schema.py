@@ -2,10 +2,11 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import filterfalse, groupby
+from operator import is_
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -17,11 +18,14 @@ from fastpmf._schema.labels import (
     Array,
     Label,
     Name,
+    from_text,
     is_missing,
     is_number,
     key,
     label_array,
+    loose_name,
     merge_order,
+    numerals,
     plain,
     retyped,
     sort_order,
@@ -163,6 +167,34 @@ class Variable:
         if self.edges is None and labels.dtype == self.array.dtype and self._has_just(labels):
             return np.arange(len(labels))
         return np.array([self.position(label) for label in labels.tolist()], np.int64)
+
+    def own(self, label: Label) -> Label:
+        """Return a number that came as text, or the reverse, in the type that the levels have."""
+        if self.position(label) >= 0:
+            return label
+        if not isinstance(label, str):
+            return self._numerals.get(key(label), label)
+        # Where training had decimal commas, "1.500" has two readings.
+        is_open = self.spelling is not None and self.spelling.decimal == "," and "." in label
+        value = label if is_open else from_text(label)
+        return value if self.numeric or self.position(value) >= 0 else label
+
+    def own_labels(self, labels: Array) -> Array:
+        """Do as `own` does for each label. If none changes, return the very array."""
+        if not (self._numerals or (labels.dtype == object and self._takes_numbers)):
+            return labels
+        given = labels.tolist()
+        own = list(map(self.own, given))
+        return labels if all(map(is_, own, given)) else label_array(own)
+
+    @cached_property
+    def _takes_numbers(self) -> bool:
+        return bool(self.synonyms) or not all(isinstance(label, str) for label in self.labels)
+
+    @cached_property
+    def _numerals(self) -> dict[Hashable, str]:
+        # Beside a codebook, a number is a code, and `synonyms` has those that are clear.
+        return {} if self.spelling and self.spelling.codebook else numerals(self.labels)
 
     def _has_just(self, labels: Array) -> bool:
         if len(labels) != len(self.labels):
@@ -419,6 +451,32 @@ class Schema:
     def exact_bins(self) -> tuple[Name, ...]:
         """The binned variables whose values a model reads, so that codes alone do not do."""
         return tuple(v.name for v in self if v.exact and v.edges is not None)
+
+    @cached_property
+    def by_loose_name(self) -> dict[str, list[Name]]:
+        """List the names that a query may hold, by what their spellings have in common."""
+        found: dict[str, list[Name]] = {}
+        sources = (choice[0] for choice in self.choices.values())
+        for name in dict.fromkeys((*self.names, *self.columns, *sources)):
+            found.setdefault(loose_name(name), []).append(name)
+        return found
+
+    def respelt(self, names: Collection[Name]) -> dict[Name, Name]:
+        """Map those of `names` that are ours in another case or type to ours, if that is absent."""
+        found: dict[Name, Name] = {}
+        given = set(names)
+        for name in filterfalse(self._indices.__contains__, names):
+            alike = self.by_loose_name.get(loose_name(name), ())
+            if name in alike or not (absent := [own for own in alike if own not in given]):
+                continue
+            if absent[1:] or absent[0] in found.values():
+                theirs = [each for each in names if loose_name(each) == loose_name(name)]
+                raise InputError(
+                    f"The data's {listing(theirs)} and the model's {listing(absent)} can be "
+                    "matched in more than one way. Name the columns as in training."
+                )
+            found[name] = absent[0]
+        return found
 
     def options_of(self, column: Name) -> list[Name]:
         """List the variables that a multiple-choice column was split into, if any."""

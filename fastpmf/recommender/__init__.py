@@ -17,7 +17,7 @@ from fastpmf._rows.blocks import Sparse
 from fastpmf._schema.labels import Label
 from fastpmf._schema.schema import check_names
 from fastpmf._schema.schema_json import read_label, write_label
-from fastpmf.recommender._fitted import Fitted, find_ids
+from fastpmf.recommender._fitted import Fitted
 from fastpmf.recommender._lists import for_purchases, observe_purchases, observe_ratings
 
 __all__ = ["Recommender"]
@@ -163,12 +163,12 @@ class Recommender:
         """
         state = self._state
         if isinstance(users, Mapping):
-            places = find_ids(as_column(items, "items"), state.items, "items")
+            places = state.items.find(as_column(items, "items"))
             return state.distributions(state.new_user(users), np.zeros_like(places), places)
         table = from_columns({"users": users, "items": items})
-        known = find_ids(table.column("users"), state.users, "users")
+        known = state.users.find(table.column("users"))
         rows, owners = np.unique(known, return_inverse=True)
-        places = find_ids(table.column("items"), state.items, "items")
+        places = state.items.find(table.column("items"))
         return state.distributions(state.rated.take(rows), owners, places)
 
     def predict(self, users: Any, items: Any) -> Floats:

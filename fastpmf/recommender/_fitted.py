@@ -1,7 +1,8 @@
 """A fitted recommender: its model, and who rated or bought what."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastpmf._io.tables.columns import Column, as_column
 from fastpmf._model import queries
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import Sparse, concatenate, is_observed
-from fastpmf._schema.labels import Label, key
+from fastpmf._schema.labels import Label, from_text, key, numerals
 from fastpmf._schema.schema import Variable
 
 _BATCH_NUMBERS = 2**20
@@ -26,11 +27,12 @@ class Fitted:
         self.model, self.user_ids = model, user_ids
         # One more row, with no ratings, is where an unknown user's -1 leads.
         self.rated = replace(rated, bounds=np.append(rated.bounds, rated.n_cells))
-        self.users = {key(user): row for row, user in enumerate(user_ids)}
-        self.items = {key(item): place for place, item in enumerate(model.variables)}
+        self.users, self.items = Ids(user_ids, "users"), Ids(model.variables, "items")
         self._prepared: dict[str, tuple[Floats, Floats | float]] = {}
         self.scale = model_of(model).schema.variables[0]
-        counts = np.bincount(rated.cells, minlength=rated.offsets[-1]).reshape(len(self.items), -1)
+        counts = np.bincount(rated.cells, minlength=rated.offsets[-1]).reshape(
+            len(model.variables), -1
+        )
         self.popularity = counts.sum(axis=1)
         if rated.implied:
             counts[:, 0] = len(user_ids) - self.popularity
@@ -39,7 +41,8 @@ class Fitted:
     @property
     def factors(self) -> Floats:
         """Items by ratings by classes."""
-        return model_of(self.model).parameters.factors.reshape(len(self.items), -1, self.model.rank)
+        shape = len(self.model.variables), -1, self.model.rank
+        return model_of(self.model).parameters.factors.reshape(shape)
 
     def posterior(self, rated: Sparse) -> Floats:
         posterior = queries.posterior(rated, model_of(self.model).queried, 1)
@@ -51,7 +54,7 @@ class Fitted:
         """Encode users, each of whom is an id or a new one's ratings."""
         is_new = np.array([isinstance(user, Mapping) for user in users], bool)
         ids = as_column([user for user in users if not isinstance(user, Mapping)], "users")
-        known = self.rated.take(find_ids(ids, self.users, "users"))
+        known = self.rated.take(self.users.find(ids))
         new = [self.new_user(user) for user in users if isinstance(user, Mapping)]
         return (
             concatenate([known, *new]).take(np.argsort(np.argsort(is_new, kind="stable"))).sparse()
@@ -90,7 +93,7 @@ class Fitted:
 
     def new_user(self, ratings: Mapping[Label, Any]) -> Sparse:
         """Encode one user, with each rating at the nearest on the scale."""
-        places = find_ids(as_column(list(ratings), "items"), self.items, "items")
+        places = self.items.find(as_column(list(ratings), "items"))
         values = as_column(list(ratings.values()), "ratings").numbers("Ratings")
         known = (places >= 0) & ~np.isnan(values)
         levels = nearest(self.scale, values[known])
@@ -126,15 +129,31 @@ def nearest(scale: Variable, values: Floats) -> Ints:
     return np.searchsorted((points[:-1] + points[1:]) / 2, values, side="right")
 
 
-def find_ids(ids: Column, places: Mapping[Any, int], what: str) -> Ints:
-    """Find each id's place, or -1."""
-    found = np.array([-1, *(places.get(key(label), -1) for label in ids.labels.tolist())])[
-        ids.index
-    ]
-    if len(found) and (found < 0).all():
-        warn(
-            f"None of the {what} ({listing(ids.labels[ids.used()].tolist(), 3)}) was in training, "
-            f"so the answer is not specific to them. Known ones are {listing(places, 3)}: check "
-            "that the ids have the same type."
-        )
-    return np.asarray(found)
+class Ids:
+    """The ids of the users or of the items. A number may come as text, and the reverse."""
+
+    def __init__(self, ids: Sequence[Label], what: str) -> None:
+        self._places, self._what = {key(each): place for place, each in enumerate(ids)}, what
+
+    @cached_property
+    def _numerals(self) -> dict[Hashable, str]:
+        return numerals(self._places)
+
+    def _retyped(self, label: Label) -> int:
+        other = key(from_text(label)) if isinstance(label, str) else self._numerals.get(key(label))
+        return self._places.get(other, -1)
+
+    def find(self, ids: Column) -> Ints:
+        """Find each id's place, or -1."""
+        labels = ids.labels.tolist()
+        places = np.array([-1, *(self._places.get(key(label), -1) for label in labels)])
+        for n in np.flatnonzero(places[1:] < 0):
+            places[1 + n] = self._retyped(labels[n])
+        found = places[ids.index]
+        if len(found) and (found < 0).all():
+            warn(
+                f"None of the {self._what} ({listing(ids.labels[ids.used()].tolist(), 3)}) was in "
+                "training, so the answer is not specific to them. Known ones are "
+                f"{listing(self._places, 3)}."
+            )
+        return np.asarray(found)

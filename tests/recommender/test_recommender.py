@@ -55,10 +55,19 @@ def test_unknown_ids_get_the_marginal(fitted, ratings):
 
 
 def test_ids_that_are_all_unknown_get_a_warning(fitted):
-    with pytest.warns(FastPMFWarning, match=r"None of the items \('4', '5'\).*same type"):
-        fitted.predict(["u0", "u1"], ["4", "5"])
+    with pytest.warns(FastPMFWarning, match=r"None of the items \('x4', 'x5'\).*Known ones"):
+        fitted.predict(["u0", "u1"], ["x4", "x5"])
     with pytest.warns(FastPMFWarning, match="None of the users"):
         assert fitted.recommend(0, 3) == fitted.recommend({}, 3)
+
+
+def test_ids_match_as_text_or_as_numbers(fitted):
+    assert_allclose(fitted.predict(["u0", "u1"], ["4", "5"]), fitted.predict(["u0", "u1"], [4, 5]))
+    assert fitted.recommend({"0": 5, "1": 2}) == fitted.recommend({0: 5, 1: 2})
+    shop = Recommender(rank=1).fit(["1", "01", "2", "2"], ["5", "6", "5", "7"], [1, 2, 3, 4])
+    assert shop.recommend(2) == shop.recommend("2") == ["6"]
+    with pytest.warns(FastPMFWarning, match="None of the users"):
+        shop.recommend(1)  # It could be either of two.
 
 
 def test_equal_ratings_point_to_purchases():

@@ -38,6 +38,8 @@ class File:
         known = {clean(str(name)): name for name in schema.columns} if schema else {}
         self.format = _FORMATS.get(source.format, Statistics)(source, options, known)
         self.names = self.format.names
+        # The model's names of the columns that this file spells otherwise.
+        self.own_names = schema.respelt(self.names) if schema else {}
         self.notes = Notes()
         # A model knows its own tick boxes.
         cleaning = replace(options, tick_boxes=False) if schema else options
@@ -100,7 +102,7 @@ class File:
         return replace(raw.without(padding), values=values, origin="file")
 
     def _clean(self, name: Name, raw: Column, guess: bool) -> Column:
-        if self._schema and (variable := self._schema.reader_of(name)):
+        if self._schema and (variable := self._schema.reader_of(self.own_names.get(name, name))):
             return self.cleaner.like(name, variable, raw)
         counts = raw.counts()
         return self.cleaner.learn(name, raw, np.append(len(raw) - counts.sum(), counts), guess)

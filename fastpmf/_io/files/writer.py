@@ -108,7 +108,9 @@ def _as_cells(
     fills, write, sep = [], file.cleaner.speller.numbers.write, between(layout.sep)
     for name, (rows, labels) in changes.patches.items():
         place = file.names.index(name)
-        variable = _find(schema, name if layout.header else schema.columns[place])
+        variable = _find(
+            schema, file.own_names.get(name, name) if layout.header else schema.columns[place]
+        )
         if codes := file.cleaner.speller.codes.get(name):
             labels = np.array([codes.get(label, label) for label in labels], object)
         cells = _cells(_spell_all(labels, variable, partial(write, name)), sep)

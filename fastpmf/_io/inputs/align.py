@@ -14,7 +14,7 @@ from fastpmf._io.files.reader import naming, open_table
 from fastpmf._io.streams.parts import is_dask, is_in_parts, is_streamed, query_parts
 from fastpmf._io.tables.boxes import with_boxes
 from fastpmf._io.tables.choices import answers_in, rejoined, with_choices
-from fastpmf._io.tables.columns import Column
+from fastpmf._io.tables.columns import Column, from_distinct
 from fastpmf._io.tables.encode import as_variables, encode
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import as_rows
@@ -29,7 +29,16 @@ from fastpmf._rows.blocks import (
     occurring,
     without_variable,
 )
-from fastpmf._schema.labels import Array, Label, Name, as_floats, is_number, object_array, plain
+from fastpmf._schema.labels import (
+    Array,
+    Label,
+    Name,
+    as_floats,
+    is_number,
+    loose_name,
+    object_array,
+    plain,
+)
 from fastpmf._schema.schema import Schema, Variable
 from fastpmf._shapes.shapes import SHAPES
 
@@ -88,7 +97,7 @@ class Aligner:
         marks = ((self._far(variable, column.labels), column) for variable, column in known)
         has_far = any(far.any() and column.used()[far].any() for far, column in marks)
         if has_far or schema.skipped or (schema.choices and theirs.choices != schema.choices):
-            return replace(self.table(data.table()), weights=block.weights)
+            return replace(self.table(query_table(data, schema)), weights=block.weights)
         if theirs.variables == schema.variables and (
             data.named or theirs.columns == schema.columns
         ):
@@ -98,8 +107,10 @@ class Aligner:
                 block = without_variable(block, schema.index(name))
             return block
         sources = match_columns(theirs.columns, data.named, schema)
-        if any(source in data.originals for source in sources.values()):
-            return replace(self.table(data.table()), weights=block.weights)
+        # Codes alone would lose the values of numbers.
+        valued = [n for n in sources if schema[n].edges and (self._all_values or schema[n].exact)]
+        if valued or any(x in data.originals for x in sources.values()):
+            return replace(self.table(query_table(data, schema)), weights=block.weights)
         return self._codes(data, sources)
 
     def table(self, table: Table) -> Block:
@@ -118,9 +129,10 @@ class Aligner:
             encoded = Schema(schema[n] for n in sorted((*present, *asked), key=schema.index))
         binned = (name for name in present if schema[name].edges is not None)
         with_values = {name for name in binned if schema[name].exact or self._all_values}
-        block = encode(table, encoded, with_values, {n: sources[n] for n in present}, self._locate)
-        for name, own in asked.items():
-            block.codes[encoded.index(name)] = own
+        own = replace(table, values=lambda n: own_column(schema[n], table.column(sources[n])))
+        block = encode(own, encoded, with_values, {n: n for n in present}, self._locate)
+        for name, codes in asked.items():
+            block.codes[encoded.index(name)] = codes
         self._refuse_now()
         return block.recode(schema.locate(encoded), schema.offsets) if narrow else block
 
@@ -213,6 +225,10 @@ class Aligner:
                 if variable.contents and not variable.reach[0] <= label <= variable.reach[1]:
                     return None
                 cells.append(first + position)
+            elif name not in entries:
+                alike = self._schema.by_loose_name.get(loose_name(name))
+                if alike and name not in alike:
+                    return None
         if not cells:
             return None
         # In the variables' order, so that the order of the keys cannot change a bit.
@@ -227,7 +243,7 @@ class Aligner:
         held = cache(lambda: occurring(block))
         for name, source in sources.items():
             if source in theirs and name not in self._skip:
-                span, labels = theirs.span(source), theirs[source].array
+                span, labels = theirs.span(source), schema[name].own_labels(theirs[source].array)
                 positions, is_rare = self._read(schema[name], labels, lambda: held()[span])  # noqa: B023
                 found[span] = np.where(positions < 0, -1, schema.span(name).start + positions)
                 if self._rare_logs is not None:
@@ -239,6 +255,20 @@ class Aligner:
             )
         self._refuse_now()
         return block.recode(found, schema.offsets)
+
+
+def own_column(variable: Variable, column: Column) -> Column:
+    """Give numbers that came as text, or the reverse, the type of a variable's levels."""
+    if (labels := variable.own_labels(column.labels)) is column.labels:
+        return column
+    return from_distinct(labels.tolist(), column.index - np.int64(1))
+
+
+def own_row(schema: Schema, row: Mapping[Name, Label]) -> dict[Name, Label]:
+    """Spell a row's names and labels as a model does. Each must be one of its variables."""
+    names = schema.respelt(row)
+    cells = ((schema[names.get(name, name)], plain(label)) for name, label in row.items())
+    return {v.name: v.own(x) if type(x) in _PLAIN else x for v, x in cells}
 
 
 def row_values(schema: Schema, row: Mapping[Name, Any]) -> dict[int, Floats]:
@@ -262,17 +292,26 @@ def query_table(data: Any, schema: Schema) -> Table:
         data = data.to_dict()
     if is_one_row(data):
         row = from_columns({name: object_array([label]) for name, label in data.items()})
-        return replace(row, n_rows=1, origin="exact")
+        data = replace(row, n_rows=1, origin="exact")
     if is_path(data):
         with open_table(data, schema=schema) as table:
             return ready(table, schema)
     data = as_rows(data)
-    return data.table() if isinstance(data, Encoded) else as_table(data)
+    return _with_aliases(data.table() if isinstance(data, Encoded) else as_table(data), schema)
+
+
+def _with_aliases(table: Table, schema: Schema) -> Table:
+    """Add, under a model's names, the columns that a table spells otherwise."""
+    if not (table.named and (respelt := schema.respelt(table.names))):
+        return table
+    aliases = {ours: theirs for theirs, ours in respelt.items()}
+    columns = {ours: table.column(theirs) for ours, theirs in aliases.items()}
+    return replace(table.with_columns(columns), aliases=aliases)
 
 
 def ready(table: Table, schema: Schema) -> Table:
     """Factorise now, and once, the columns that a model reads."""
-    table = as_variables(table, schema)
+    table = as_variables(_with_aliases(table, schema), schema)
     sources = match_columns(table.names, table.named, schema).values()
     return table.with_columns({source: table.column(source) for source in sources})
 
@@ -289,6 +328,8 @@ def match_columns(names: tuple[Name, ...], named: bool, schema: Schema) -> dict[
         pairs = zip(schema.columns, names, strict=True)
         return {name: source for name, source in pairs if name in schema}
     found = {name: name for name in names if name in schema}
+    if len(found) < min(len(names), len(schema)):
+        found |= {ours: theirs for theirs, ours in schema.respelt(names).items() if ours in schema}
     if names and not found:
         raise InputError(
             f"The data has none of the model's variables ({listing(schema.names)}). "

@@ -10,7 +10,7 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import listing, warn
 from fastpmf._io.files.reader import naming
-from fastpmf._io.inputs.align import Aligner, match_columns, query_table, ready
+from fastpmf._io.inputs.align import Aligner, match_columns, own_column, query_table, ready
 from fastpmf._io.inputs.weighting import weighting_of
 from fastpmf._io.streams.parts import is_dask, is_streamed, query_parts
 from fastpmf._io.tables.choices import rejoined, with_new_options
@@ -33,7 +33,7 @@ from fastpmf._io.tables.weights import (
 from fastpmf._rows.blocks import Block, Weighting, concatenate, reweight
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.guesses import MAX_UNBINNED, needs_bins
-from fastpmf._schema.labels import Array, Label, Name, label_array, merge_order, sort_order
+from fastpmf._schema.labels import Array, Label, Name, key, label_array, merge_order, sort_order
 from fastpmf._schema.privacy import newly_typed
 from fastpmf._schema.schema import POOL, Schema, Variable
 from fastpmf._schema.tally import Case, Tallies, Tally
@@ -179,7 +179,7 @@ class _Growth:
         return combined_weights(carried, own, n_rows)
 
     def _take_in(self, variable: Variable, column: Column, weights: Floats | None) -> Variable:
-        name, column = variable.name, column.without(variable.guessed_gaps)
+        name, column = variable.name, own_column(variable, column).without(variable.guessed_gaps)
         tally = column.tally(None if weights is None else weights / self._unit)
         tally = tally.only(tally.counts > 0)
         if variable.contents is not None:
@@ -220,7 +220,8 @@ def _new_labels(variable: Variable, labels: Array | None) -> list[Label]:
     if labels is None or variable.edges is not None:
         return []
     # What the shape does not admit stays unseen, and so gets the warning that any query would give.
-    unseen = labels[variable.positions(labels) < 0].tolist()
+    labels = variable.own_labels(labels)
+    unseen = {key(x): x for x in labels[variable.positions(labels) < 0].tolist()}.values()
     return list(filter(SHAPES[variable.shape].admits, unseen))
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -31,6 +31,8 @@ class Table:
     origin: Origin = "frame"
     # The columns' roles, once they have been decided, for these rows or for a greater whole.
     roles: Any = None
+    # The columns that were added under a model's names, and what the table itself calls them.
+    aliases: Mapping[Name, Name] = field(default_factory=dict)
 
     def column(self, name: Name) -> Column:
         """Factorise one column."""
