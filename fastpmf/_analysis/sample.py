@@ -179,7 +179,7 @@ def is_its_data(model: Model, block: Block) -> bool:
 
 def row_weights(block: Block, data: Any, schema: Schema, sample_weight: Any) -> Floats:
     """Return the weights that the rows of `data` carry, times any that are given."""
-    if sample_weight is None:
+    if sample_weight is None or (isinstance(data, Encoded) and data.carries(sample_weight)):
         return weights_of(block)
     if is_column_name(sample_weight):
         return weights_of(block) * column_weights(query_table(data, schema), sample_weight)

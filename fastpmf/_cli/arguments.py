@@ -125,7 +125,7 @@ def build_parser() -> argparse.ArgumentParser:
     score = command("score", "give a file's log-likelihood", example, *query, _json)
     job = "also give the accuracy on this column, and if it is binned, rmse and r2"
     score.add_argument("--target", metavar="COLUMN", help=job)
-    score.add_argument("--weight", metavar="COLUMN", help="a column of row weights")
+    score.add_argument("--weight", metavar="COLUMN", help="row weights; default: the fit's column")
 
     example = "model.npz more.csv -o model.npz"
     update = command("update", "let a model see more rows", example, _model, _file, _json)
@@ -133,7 +133,7 @@ def build_parser() -> argparse.ArgumentParser:
     update.add_argument(
         "--n-rows", type=float, metavar="N", help="the old rows, for a first-format file"
     )
-    update.add_argument("--weight", metavar="COLUMN", help="a column of row weights")
+    update.add_argument("--weight", metavar="COLUMN", help="row weights; default: the fit's column")
     update.add_argument("-o", "--output", metavar="MODEL", help="where to save the new model")
     _long(update)
 

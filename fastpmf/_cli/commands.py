@@ -30,6 +30,7 @@ from fastpmf._model import html, queries, summary
 from fastpmf._model.impute import patches
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._model.text import summarise
+from fastpmf._rows.blocks import Weighting
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Variable
 from fastpmf._shapes.groups.group import Group, groups_in
@@ -174,6 +175,10 @@ def score(args: Namespace) -> None:
     schema = model_of(model).schema
     file = QueryFile(args, schema)
     target, weight = names.variable(args.target, schema), names.column(args.weight, args)
+    design = model_of(model).design
+    fitted = design.weight if design else model_of(model).settings.get("sample_weight")
+    if weight is None and not args.long and fitted in args.column_names():
+        weight = fitted
     aligner, sums, errors = Aligner(schema, args.unknown), Counter[str](), SquaredErrors()
     for name, table, _ in file.parts():
         with naming(name):
@@ -215,6 +220,7 @@ def _score_part(
     if weight is not None:
         table.require([weight], "--weight")
         weights = check_weights(table.column(weight), table.n_rows, weight)
+        weights /= (model_of(model).weighting or Weighting()).unit
     rows = Encoded(schema, aligner.table(table))
     # The aligner speaks of unseen labels, once for the whole file.
     unknown = "ignore" if args.unknown == "ignore" else "rare"

@@ -1,4 +1,4 @@
-"""Let a warm start keep the design or the weights of its model."""
+"""Let a fit keep the weight column of its rows, or the design or weights of its warm start."""
 
 from dataclasses import replace
 from typing import Any
@@ -14,10 +14,12 @@ from fastpmf._schema.design import columns_of
 
 
 def inherit_weights(data: Any, request: Request, sample_weight: Any) -> tuple[Request, Any]:
-    """Return the request and `sample_weight`, with those of the start unless others are given."""
+    """Return the request and `sample_weight`, or else the rows' own column, or the start's."""
     start, rows = request.init, unwrap_observations(data)
     is_weighted = isinstance(rows, Encoded) and rows.block.weights is not None
     is_given = request.design is not None or sample_weight is not None or is_weighted
+    if is_weighted and sample_weight is None and request.design is None:
+        return request, rows.weight_column
     if not isinstance(start, Model) or isinstance(data, Marginals) or is_given:
         return request, sample_weight
     weight = start.settings.get("sample_weight")

@@ -128,8 +128,14 @@ def test_a_weight_column_applies_again_in_every_form_of_the_data(diagnose, tmp_p
     pd.DataFrame(COUNTED).to_csv(path := tmp_path / "counted.csv", index=False)
     options = {"sample_weight": "n", "smoothing": 0}
     expected = diagnose(fit(COUNTED, 1, **options), COUNTED, sample_weight=COUNTED["n"])
-    for model in fit(COUNTED, 1, **options), select_rank(COUNTED, [1], **options).best:
-        for data in COUNTED, path, Observations.from_table(COUNTED), read_csv(path, weight="n"):
+    carrying = read_csv(path, weight="n")
+    for model in (
+        fit(COUNTED, 1, **options),
+        select_rank(COUNTED, [1], **options).best,
+        fit(carrying, 1, smoothing=0),
+        select_rank(carrying, [1]).best,
+    ):
+        for data in COUNTED, path, Observations.from_table(COUNTED), carrying:
             np.testing.assert_equal(diagnose(model, data), expected)
 
 
@@ -143,7 +149,6 @@ def test_a_diagnostic_asks_for_weights_that_it_cannot_find(diagnose, tmp_path):
         (load(tmp_path / "model.npz"), table),
         (select_rank(table, [1], sample_weight=weights).best, table),
         (fit(COUNTED, 1, sample_weight="n"), Observations.from_table(table)),
-        (fit(carrying, 1), path),
         (fit(carrying, 1, sample_weight=[5, 1]), carrying),
     ):
         with pytest.raises(FastPMFError, match="Pass them as sample_weight"):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import listing, warn
+from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._io.files.reader import naming
 from fastpmf._io.inputs.align import Aligner, match_columns, own_column, query_table, ready
 from fastpmf._io.inputs.weighting import weighting_of
@@ -104,7 +104,9 @@ class _Growth:
         """Take in a part's labels, and encode it."""
         schema = self.schema
         data = as_rows(data)
-        if isinstance(data, Encoded) and self._keeps_its_codes(data):
+        is_named = is_column_name(self._weight)
+        is_named &= not (isinstance(data, Encoded) and data.carries(self._weight))
+        if isinstance(data, Encoded) and self._keeps_its_codes(data) and not is_named:
             weights = self._weights(data.block.weights, len(data))
             sources = match_columns(data.schema.columns, data.named, schema)
             labels = {n: data.schema[s].array for n, s in sources.items() if s in data.schema}
@@ -113,8 +115,13 @@ class _Growth:
             weights = data.block.weights if isinstance(data, Encoded) else None
             data = rejoined(query_table(data, schema), schema)
             # Observations that have taken in their weights no longer hold the column.
-            if is_column_name(self._weight) and (weights is None or self._weight in data.names):
+            if is_named and self._weight in data.names:
                 weights = read_weights(data, self._weight, None, weights)
+            elif is_named and weights is None:
+                raise InputError(
+                    f"The rows lack the weight column {self._weight!r}. Add it, with 1 for a "
+                    "single row, or give other weights as sample_weight."
+                )
             data, weights = without_ignored(data, self._weights(weights, data.n_rows))
             schema = with_new_options(schema, data)
             data = ready(data, schema)
@@ -170,7 +177,7 @@ class _Growth:
             for name, variable in theirs.items()
         )
         needs_options = self.schema.choices and data.schema.choices != self.schema.choices
-        return not (needs_values or needs_options or data.originals or is_column_name(self._weight))
+        return not (needs_values or needs_options or data.originals)
 
     def _weights(self, carried: Floats | None, n_rows: int) -> Floats | None:
         first, self._n_rows = self._n_rows, self._n_rows + n_rows

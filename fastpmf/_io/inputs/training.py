@@ -125,7 +125,10 @@ def _reweighed(encoded: Encoded, sample_weight: Any, rules: Rules) -> Encoded:
     # A fit makes these again. Counting a model's own rows must keep them.
     if (made := encoded.schema.skipped.values()) and (rules.skipped or rules.binning.earlier):
         encoded = encoded.without(made)
+    sample_weight = None if encoded.carries(sample_weight) else sample_weight
     weights = _weights(encoded.table(), encoded, sample_weight, rules)
+    if sample_weight is not None or rules.has_design:  # That column alone no longer gives them.
+        encoded = replace(encoded, weight_column=None)
     unused = [*rules.aside, *[sample_weight] * is_column_name(sample_weight)]
     if any(name in encoded.schema for name in unused):
         encoded = encoded.without(unused)

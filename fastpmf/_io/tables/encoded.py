@@ -11,6 +11,7 @@ import numpy as np
 from fastpmf._base.checks import Ints
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.tables import Table
+from fastpmf._io.tables.weights import is_column_name
 from fastpmf._rows.blocks import Block, Weighting
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
@@ -28,7 +29,7 @@ class Encoded:
     named: bool = True
     # Whether the data listed its cells, whose values are then all of one kind.
     listed: bool = False
-    # The column that the rows' weights were read from, for errors to name.
+    # The column that the rows' weights were read from, which a model of them remembers.
     weight_column: Name | None = None
     # How the weights were scaled, once they have been. No user's `Observations` has one.
     weighting: Weighting | None = None
@@ -37,6 +38,10 @@ class Encoded:
 
     def __len__(self) -> int:
         return len(self.block)
+
+    def carries(self, sample_weight: Any) -> bool:
+        """Return whether `sample_weight` names the column whose weights the rows already have."""
+        return is_column_name(sample_weight) and bool(sample_weight == self.weight_column)
 
     def ids(self) -> Any:
         """Return a new array of the rows' ids, which are their positions unless given."""
