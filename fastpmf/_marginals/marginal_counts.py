@@ -93,8 +93,15 @@ class MarginalCounts:
         else:
             # Weights share no scale with published counts, but rows do.
             ours, theirs, counted = ours.in_rows(), theirs.in_rows(), None
+        sizes = np.array([ours.pairs.diagonal(), theirs.pairs.diagonal()])
+        variables = (
+            v.pooled(other.schema[v.name], sizes[:, schema.span(v.name)])
+            if v.edges is not None and v.name in self.schema and v.name in other.schema
+            else v
+            for v in schema
+        )
         return MarginalCounts(
-            schema,
+            Schema(variables, schema.columns),
             ours.pairs + theirs.pairs,
             _added(ours.triples, theirs.triples),
             singles=_added(ours.singles, theirs.singles),

@@ -52,6 +52,25 @@ class Contents:
         means = np.clip(means, quantiles[:, 0], quantiles[:, -1])
         return cls(means, unit * np.sqrt(squares), quantiles, _decimals(values))
 
+    @classmethod
+    def of_single(cls, values: Floats) -> "Contents":
+        """Describe bins that each hold one value."""
+        return cls.of(values, np.ones(len(values)), np.arange(len(values) + 1), values)
+
+    def pooled(self, other: "Contents", sizes: Floats) -> "Contents":
+        """Describe both sides' values together, given their `sizes`, of shape (2, bins)."""
+        sizes = np.where(sizes.any(axis=0), sizes, 1)
+        shares, sides = sizes / sizes.sum(axis=0), np.array([self.means, other.means])
+        means = (shares * sides).sum(axis=0)
+        spreads = np.hypot([self.deviations, other.deviations], sides - means)
+        bins = zip(self.quantiles, other.quantiles, shares.T, strict=True)
+        quantiles = np.array([_mixed(np.array(both), own) for *both, own in bins])
+        decimals = None
+        if self.decimals is not None and other.decimals is not None:
+            decimals = max(self.decimals, other.decimals)
+        means = np.clip(means, quantiles[:, 0], quantiles[:, -1])
+        return Contents(means, np.hypot(*np.sqrt(shares) * spreads), quantiles, decimals)
+
     def draw(self, bins: Ints, rng: np.random.Generator) -> Array:
         """Draw a value within each of `bins`."""
         return self.rounded(self.at(bins, rng.random(len(bins))))
@@ -100,6 +119,17 @@ def quantile_places(counts: Array, cuts: Ints, chances: Floats) -> Ints:
         # The greatest value is kept however little it weighs.
         places[n, chances >= 1 - TIE] = cuts[n + 1] - 1
     return places
+
+
+def _mixed(quantiles: Floats, shares: Floats) -> Floats:
+    """Return the quantiles of a mixture, given a row of quantiles for each of its parts."""
+    values = np.unique(quantiles[shares > 0])
+    # Where many rows share a value, the share below it differs from the share up to it.
+    running = np.zeros((len(values), 2))
+    for own, share in zip(quantiles, shares, strict=True):
+        running[:, 0] += share * np.interp(-values, -own[::-1], CHANCES[::-1])
+        running[:, 1] += share * np.interp(values, own, CHANCES)
+    return np.asarray(np.interp(CHANCES * running[-1, 1], running.ravel(), values.repeat(2)))
 
 
 def _decimals(values: Floats) -> int | None:

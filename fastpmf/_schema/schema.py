@@ -300,6 +300,17 @@ class Variable:
         """Return each level's label, or for a bin, a number drawn within it."""
         return self.array[levels] if self.contents is None else self.contents.draw(levels, rng)
 
+    def pooled(self, other: "Variable", sizes: Floats) -> "Variable":
+        """Return these bins with the other side's values in them too. See `Contents.pooled`."""
+        # A first-format file kept only the medians.
+        ours, theirs = (v.contents or Contents.of_single(v.numbers()) for v in (self, other))
+        contents = ours.pooled(theirs, sizes)
+        medians = contents.at(np.arange(len(self.labels)), np.full(len(self.labels), 0.5))
+        # An empty bin's label may lie between the values that the data can have.
+        pairs = zip(contents.rounded(medians).tolist(), medians.tolist(), strict=True)
+        labels = (x if self.position(x) == n else exact for n, (x, exact) in enumerate(pairs))
+        return replace(self, labels=tuple(labels), contents=contents)
+
     def with_labels(self, labels: Sequence[Label]) -> "Variable":
         """Return this variable with other levels."""
         spelling = self.spelling

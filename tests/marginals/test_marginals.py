@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastpmf import FastPMFError, Marginals, count_marginals
+from fastpmf import FastPMFError, Marginals, Observations, count_marginals, fit
 from fastpmf._marginals.marginals import counts_of
 
 TABLE = {
@@ -194,3 +194,35 @@ def test_a_model_is_not_loaded_as_marginals(truth, tmp_path):
     truth.save(tmp_path / "model.npz")
     with pytest.raises(FastPMFError, match=r"holds a model, not marginals. Open it with fastpmf\."):
         Marginals.load(tmp_path / "model.npz")
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_a_sum_pools_what_the_sites_bins_held(weight, tmp_path):
+    rng = np.random.default_rng(0)
+    pay = rng.lognormal([[10], [11], [11.7]], 0.5, (3, 2000)).round()
+    pay[0, :200], pay[1, :100] = 0, np.nan
+    sites = [
+        pd.DataFrame({"pay": x, "car": rng.random(2000) < 0.5, "w": size * rng.random(2000)})
+        for x, size in zip(pay, [1, 2, 3], strict=True)
+    ]
+
+    def count(table):
+        bins = {"pay": [-0.5, 2e4, 3e4, 5e4, 3e5]}
+        rows = Observations.from_table(table[["pay", "car"]], bins=bins)
+        return count_marginals(rows, sample_weight=weight and table[weight])
+
+    a, b, c = map(count, sites)
+    (a + b + c).save(tmp_path / "sum.npz")
+    whole, summed = count(pd.concat(sites)), Marginals.load(tmp_path / "sum.npz")
+    expected, found = (counts_of(each).schema["pay"].contents for each in (whole, summed))
+    assert_allclose(found.means, expected.means, rtol=1e-4)  # Each site blurs its extremes.
+    assert_allclose(found.deviations, expected.deviations, rtol=1e-4)
+    assert_allclose(summed.levels["pay"], whole.levels["pay"], rtol=0.05)
+    chances = [0.002, 0.25, 0.5, 0.75, 0.95]
+    quantiles = (fit(each, 1).quantile({}, "pay", chances) for each in (summed, whole))
+    assert_allclose(*quantiles, rtol=0.03)
+
+    one, other, twice, once = (counts_of(x).schema["pay"] for x in (a + c, c + a, c + c, c))
+    assert one.labels == other.labels
+    assert_array_equal(one.contents.quantiles, other.contents.quantiles)
+    assert_allclose(twice.contents.quantiles, once.contents.quantiles)
