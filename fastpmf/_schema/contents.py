@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,11 @@ MOST_DECIMALS = 6
 _EXACT = 2**53
 # Shares that differ by less are tied, so that the rounding of weights decides nothing.
 TIE = 1e-10
+# A density's tails fall with this power of the distance. Their scale is at least this share of the
+# span of all bins at their usual spacing, which for normal data is about half a deviation.
+_POWER, _TAIL_SCALE = 5, 0.1
+# The most that a bin's tails weigh against its flat range: if it held one value, and if several.
+_TAIL_ODDS = 0.1, 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,22 +92,50 @@ class Contents:
     def log_densities(self, bins: Ints, values: Floats, edges: Sequence[float]) -> Floats:
         """Return each value's log-density within its bin, of which `edges` are the ends.
 
-        It is flat where most of the bin's rows lay, and falls exponentially from there to the ends.
+        It is flat where most of the bin's rows lay, and falls as a power from there to the ends.
         """
+        if (edges := tuple(edges)) not in self._densities:
+            self._densities[edges] = self._density(edges)
+        table = self._densities[edges]
+        if len(bins) == 1:  # Python is several times faster than NumPy for a single value.
+            (low, high, scale, flat, tail), value = table[:, bins[0]].tolist(), values.item()
+            away = max(low - value, value - high)
+            return np.array([tail - _POWER * math.log(scale + away) if away > 0 else flat])
+        low, high, scale, flat, tail = table[:, bins]
+        with np.errstate(over="ignore"):
+            away = np.maximum(np.maximum(low - values, values - high), 0)
+            return np.asarray(np.where(away > 0, tail - _POWER * np.log(scale + away), flat))
+
+    @cached_property
+    def _densities(self) -> dict[tuple[float, ...], Floats]:
+        return {}
+
+    def _density(self, edges: Sequence[float]) -> Floats:
+        """Return each bin's flat range, its tails' scale, and the constant terms of the two."""
         half_step = 0.0 if self.decimals is None else 10.0**-self.decimals / 2
         ends = np.array([-np.inf, *edges, np.inf]) + half_step
+        # The fewer values a bin held, the less their spread says of where the next will lie.
+        spacing = np.median(np.diff(self.means)) if edges else self.deviations[0]
+        usual = max(spacing * len(self.means) * _TAIL_SCALE, half_step) or 1.0
+        n_steps = np.count_nonzero(np.diff(self.quantiles), axis=1)
+        scales = np.maximum(self.deviations, usual / np.maximum(n_steps, 1)) * (_POWER - 1)
         # A bin of one value still needs a width, if only a small part of a usual one.
-        spans = np.append(self.deviations, np.diff(self.means))
-        least = half_step or (np.median(spans[spans > 0]) / 100 if spans.any() else 1.0)
-        scales, reach = np.maximum(self.deviations, least), math.sqrt(3) * self.deviations
-        low = np.maximum(self.quantiles[:, 0], self.means - reach) - half_step
-        high = np.minimum(self.quantiles[:, -1], self.means + reach) + half_step
-        tails = -np.expm1(-np.maximum([low - ends[:-1], ends[1:] - high], 0) / scales)
-        widths = np.maximum(high - low + scales * tails.sum(axis=0), 1e-300)
-        outside = np.maximum(np.maximum(low[bins] - values, values - high[bins]), 0)
-        return np.asarray(
-            -np.minimum(outside, 1e100 * scales[bins]) / scales[bins] - np.log(widths[bins])
+        is_single = n_steps == 0
+        pad = half_step or is_single * (spacing or 1.0) / 100
+        reach = math.sqrt(3) * self.deviations
+        low = np.maximum(self.quantiles[:, 0], self.means - reach) - pad
+        high = np.minimum(self.quantiles[:, -1], self.means + reach) + pad
+        low, high = np.maximum(low, ends[:-1] - 2 * half_step), np.minimum(high, ends[1:])
+        room = np.maximum([low - ends[:-1], ends[1:] - high], 0)
+        tails = (
+            -np.expm1((1 - _POWER) * np.log1p(room / scales)).sum(axis=0) * scales / (_POWER - 1)
         )
+        widths, tails = np.maximum(high - low, 1e-300), np.maximum(tails, 1e-300)
+        # Wide tails are lowered, so that they cannot drain a value that many rows share.
+        kept = np.minimum(tails, widths * np.where(is_single, *_TAIL_ODDS))
+        flat = -np.log(widths + kept)
+        tail = flat + np.log(kept) - np.log(tails) + _POWER * np.log(scales)
+        return np.vstack([low, high, scales, flat, tail])
 
     def rounded(self, values: Floats) -> Array:
         """Give values no more decimals than the data had."""

@@ -104,7 +104,7 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         if variable.spelling is not None:
             saved["spelling"] = asdict(variable.spelling)
         if variable.contents is not None:
-            fields = vars(variable.contents).items()
+            fields = asdict(variable.contents).items()
             saved["contents"] = {name: np.asarray(value).tolist() for name, value in fields}
         if variable.declared:
             saved["declared"] = True

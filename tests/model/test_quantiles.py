@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import norm
 
-from fastpmf import FastPMFError, fit
+from fastpmf import FastPMFError, fit, load
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*binned")
 
@@ -66,3 +66,28 @@ def test_a_density_sums_to_one(line, dependent):
     grid, step = np.linspace(-12, 12, 20_001, retstep=True)
     densities = np.exp(model.log_prob({"y": grid}, unknown="ignore", density=True))
     assert densities.sum() * step == pytest.approx(1, abs=0.01)
+
+
+def test_a_densitys_tails_are_on_the_scale_of_the_data(tmp_path):
+    rng = np.random.default_rng(0)
+    model, new = fit({"x": rng.normal(size=200)}), rng.normal(size=5000)
+    assert model.log_prob({"x": new}, density=True).mean() > norm.logpdf(new).mean() - 0.25
+    values = [3.0, 10, 1e6, 1e308, np.inf]
+    for sign in 1, -1:
+        scores = model.log_prob({"x": sign * np.array(values)}, density=True)
+        assert scores[0] == pytest.approx(norm.logpdf(3), abs=4)
+        assert (np.diff(scores) < 0).all()
+        alone = [model.log_prob({"x": sign * value}, density=True)[0] for value in values]
+        np.testing.assert_allclose(alone, scores)
+    model.save(tmp_path / "model.npz")
+    assert load(tmp_path / "model.npz").log_prob({"x": -3}, density=True) == alone[0]
+
+
+@pytest.mark.parametrize("bins", ["auto", 3])
+def test_the_tails_of_a_density_leave_a_heap_its_share(bins):
+    rng = np.random.default_rng(0)
+    spent = (50 + rng.gamma(4, 50, 300)).round() * (rng.random(300) < 0.5)
+    model = fit({"spent": spent}, 1, bins=bins, smoothing=0)
+    chances = np.exp(model.log_prob({"spent": np.arange(-20_000, 20_000)}, density=True))
+    assert chances.sum() == pytest.approx(1, abs=0.002)
+    assert chances[20_000] > 0.9 * np.mean(spent == 0)
