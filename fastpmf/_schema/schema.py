@@ -459,6 +459,11 @@ class Schema:
         return any(variable.exact and variable.group is not None for variable in self)
 
     @cached_property
+    def binned(self) -> tuple[Name, ...]:
+        """The variables whose levels are bins."""
+        return tuple(v.name for v in self if v.edges is not None)
+
+    @cached_property
     def exact_bins(self) -> tuple[Name, ...]:
         """The binned variables whose values a model reads, so that codes alone do not do."""
         return tuple(v.name for v in self if v.exact and v.edges is not None)

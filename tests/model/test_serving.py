@@ -21,6 +21,7 @@ from fastpmf._io.files import delimited
 from fastpmf._io.files.file import File
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.source import Source
+from fastpmf._io.inputs.align import Aligner
 from fastpmf._model.pmf import wrap
 from fastpmf.estimators import LatentClassModel
 from fastpmf.recommender import Recommender
@@ -166,6 +167,20 @@ def test_rare_values_cost_half_a_cell(n_copies):
     assert model.log_prob({"amount": 1e12, "shop": "new"}, unknown="ignore") == model.log_prob(
         {"amount": 200}
     )
+
+
+@pytest.mark.parametrize("density", [False, True])
+@pytest.mark.parametrize("unknown", ["rare", "ignore"])
+def test_an_odd_row_is_scored_without_a_table(density, unknown, monkeypatch):
+    model = fit({"x": np.linspace(100, 200, 99), "a": [*"abc"] * 33, "b": [0, 0, 1] * 33}, 2)
+    cells = (150.5, "a"), (1e9, "a"), (np.inf, "new"), ("?", None), (np.float64(99), "b")
+    rows = [{"id": 7, "x": x, "a": a, "b": 1} for x, a in cells]
+    expected = model.log_prob(rows, density=density, unknown=unknown)
+    monkeypatch.delattr(Aligner, "table")
+    found = [model.log_prob(row, density=density, unknown=unknown)[0] for row in rows]
+    assert_allclose(found, expected)
+    with pytest.raises(FastPMFError, match="'new' in 'a'"):
+        model.log_prob(rows[2], unknown="error")
 
 
 def test_with_no_count_of_rows_rare_is_half_of_the_least_share():

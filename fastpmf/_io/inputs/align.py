@@ -1,7 +1,7 @@
 """Match rows to a model's schema: columns by name, and values by label."""
 
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -64,7 +64,7 @@ class Aligner:
         rare_logs: Floats | None = None,
         all_values: bool = False,
     ) -> None:
-        self._all_values = all_values
+        self._valued = schema.binned if all_values else schema.exact_bins
         self._schema, self._skip = schema, skip
         self._rare_logs = rare_logs = None if unknown == "ignore" else rare_logs
         self._unknown = check_choice("unknown", unknown, UNKNOWN)
@@ -85,7 +85,7 @@ class Aligner:
     def rows(self, data: Any) -> Block:
         """Encode rows that are in memory."""
         schema, self.penalties = self._schema, None
-        is_plain = type(data) is dict and not (schema.skipped or self._all_values or schema.choices)
+        is_plain = type(data) is dict and not (schema.skipped or schema.choices)
         if is_plain and (row := self._one_row(data)) is not None:
             return row
         data = as_rows(data)
@@ -101,15 +101,13 @@ class Aligner:
         if theirs.variables == schema.variables and (
             data.named or theirs.columns == schema.columns
         ):
-            binned = [v.name for v in schema if v.edges is not None] if self._all_values else []
-            block = data.with_values(binned or schema.exact_bins).block
+            block = data.with_values(self._valued).block
             for name in self._skip:
                 block = without_variable(block, schema.index(name))
             return block
         sources = match_columns(theirs.columns, data.named, schema)
         # Codes alone would lose the values of numbers.
-        valued = [n for n in sources if schema[n].edges and (self._all_values or schema[n].exact)]
-        if valued or any(x in data.originals for x in sources.values()):
+        if any(n in self._valued or source in data.originals for n, source in sources.items()):
             return replace(self.table(query_table(data, schema)), weights=block.weights)
         return self._codes(data, sources)
 
@@ -127,10 +125,8 @@ class Aligner:
         encoded = schema
         if narrow:
             encoded = Schema(schema[n] for n in sorted((*present, *asked), key=schema.index))
-        binned = (name for name in present if schema[name].edges is not None)
-        with_values = {name for name in binned if schema[name].exact or self._all_values}
         own = replace(table, values=lambda n: own_column(schema[n], table.column(sources[n])))
-        block = encode(own, encoded, with_values, {n: n for n in present}, self._locate)
+        block = encode(own, encoded, set(self._valued), {n: n for n in present}, self._locate)
         for name, codes in asked.items():
             block.codes[encoded.index(name)] = codes
         self._refuse_now()
@@ -220,10 +216,16 @@ class Aligner:
                 return None
             if name in entries and name not in skip and label is not None and label == label:  # noqa: PLR0124
                 variable, first = entries[name]
-                if (position := variable.position(label)) < 0 or label in variable.guessed_gaps:
-                    return None
-                if variable.contents and not variable.reach[0] <= label <= variable.reach[1]:
-                    return None
+                if (
+                    (position := variable.position(label)) < 0
+                    or label in variable.guessed_gaps
+                    or (variable.contents and not variable.reach[0] <= label <= variable.reach[1])
+                ):
+                    if variable.own(label) is not label:
+                        return None
+                    column = Column(object_array([label]), np.ones(1, np.uint32))
+                    if (position := self._locate(variable, column)[0]) < 0:
+                        continue
                 cells.append(first + position)
             elif name not in entries:
                 alike = self._schema.by_loose_name.get(loose_name(name))
@@ -234,7 +236,7 @@ class Aligner:
         # In the variables' order, so that the order of the keys cannot change a bit.
         cells.sort()
         schema, bounds = self._schema, np.array((0, len(cells)))
-        numbers = row_values(schema, row) if schema.exact_bins else {}
+        numbers = row_values(schema, row, self._valued) if self._valued else {}
         return Sparse(schema.offsets, bounds, np.array(cells, np.uint32), None, False, numbers)
 
     def _codes(self, data: Encoded, sources: dict[Name, Name]) -> Block:
@@ -271,9 +273,11 @@ def own_row(schema: Schema, row: Mapping[Name, Label]) -> dict[Name, Label]:
     return {v.name: v.own(x) if type(x) in _PLAIN else x for v, x in cells}
 
 
-def row_values(schema: Schema, row: Mapping[Name, Any]) -> dict[int, Floats]:
-    """Return what `Sparse.numbers` holds for one row."""
-    values = {name: plain(row.get(name)) for name in schema.exact_bins}
+def row_values(
+    schema: Schema, row: Mapping[Name, Any], names: Sequence[Name] = ()
+) -> dict[int, Floats]:
+    """Return what `Sparse.numbers` holds for one row: by default, the values that a model reads."""
+    values = {name: plain(row[name]) for name in names or schema.exact_bins if name in row}
     return {schema.index(n): np.array([x], np.float64) for n, x in values.items() if is_number(x)}
 
 
