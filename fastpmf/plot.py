@@ -17,6 +17,7 @@ from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._model.questions import short_names
 from fastpmf._model.summary import beside, level_text, moments, shorten, telling_variables
 from fastpmf._model.text_table import write_cell
+from fastpmf._parts.kinds import SHAPES
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Variable
 
@@ -184,7 +185,7 @@ def profile_lines(
         heights[1:] = [mean.low for mean in means], [mean.high for mean in means]
     blanks = _blanks(fitted, variables)
     heights += blanks
-    if all(item.shape == "normal" for item in items):
+    if all(SHAPES[item.shape].is_exact for item in items):
         heights, title, ends = _on_a_scale_of_numbers(fitted, items, heights)
     else:
         heights, title, ends = _on_a_scale_of_levels(items, heights)

@@ -30,10 +30,10 @@ from fastpmf._model import html, queries, summary
 from fastpmf._model.impute import patches
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._model.text import summarise
+from fastpmf._parts.part import Part, parts_in
 from fastpmf._rows.blocks import Weighting
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Variable
-from fastpmf._shapes.groups.group import Group, groups_in
 
 
 def fit(args: Namespace) -> None:
@@ -341,13 +341,14 @@ def _described(model: JointPMF) -> dict[str, Any]:
         if summary.is_measure(variable):
             means, deviations = summary.moments(model_of(model), variable)
             described |= {"means": means[:-1], "deviations": deviations[:-1]}
-    groups = [_described_group(model, group) for group in groups_in(model_of(model).queried)]
+    parts = parts_in(model_of(model).parameters)
+    groups = [_described_group(model, part) for part in parts if part.names in model.dependent]
     report = model.report and vars(model.report)
     sizes = {"rank": model.rank, "n_parameters": model.n_parameters, "weights": model.weights}
     return {**sizes, "variables": variables, "groups": groups, "report": report}
 
 
-def _described_group(model: JointPMF, group: Group) -> dict[str, Any]:
+def _described_group(model: JointPMF, group: Part) -> dict[str, Any]:
     """Give numbers' covariances by class, or labels' table with the classes last, as factors."""
     if group.variables[0].exact:
         return {"variables": group.names, "covariances": model.moments(*group.names)[1]}

@@ -12,11 +12,11 @@ from fastpmf._fit.plans.methods import method_for
 from fastpmf._fit.plans.request import Request
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._model.model import Model
+from fastpmf._parts.assign_groups import Groups, assign_groups
 from fastpmf._rows.blocks import Dense
 from fastpmf._rows.copies import find_copies
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import MAX_LEVELS, ReadOnly, Schema, Variable
-from fastpmf._shapes.groups.assign import Groups, assign_groups
 from fastpmf._solvers.problem import Problem
 
 _MOST_NAMED = 5
@@ -99,7 +99,7 @@ def _joinable(members: Sequence[Variable], request: Request) -> tuple[Name, ...]
     joined: list[Variable] = []
     for variable in members:
         is_asked = isinstance(request.shapes, str) or variable.name in (request.shapes or ())
-        if (variable.shape == "free" or not is_asked) and _are_few([*joined, variable]):
+        if (variable.is_free or not is_asked) and _are_few([*joined, variable]):
             joined.append(variable)
     return tuple(variable.name for variable in joined)
 
@@ -114,7 +114,7 @@ def _with_free_bins(schema: Schema, request: Request, names: list[Name]) -> tupl
     if not isinstance(request.shapes, str):
         shapes = request.shapes if isinstance(request.shapes, Mapping) else {}
         request = replace(request, shapes=ReadOnly({**shapes, **dict.fromkeys(names, "free")}))
-    if any(schema[name].shape != "free" for name in names):
+    if any(not schema[name].is_free for name in names):
         # Left to itself, a free table would get coarser bins than these.
         edges = {v.name: v.edges for v in schema if v.edges is not None}
         request = replace(request, bins=ReadOnly(edges))

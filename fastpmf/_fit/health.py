@@ -57,7 +57,7 @@ def check_classes(model: Model, n_rows: float = math.inf, total_weight: float = 
 def check_target(problem: Problem, target: Name) -> None:
     """Warn if whole numbers, which were taken for class codes, look like a measurement."""
     variable = problem.schema[target]
-    is_chosen = variable.declared or variable.ordered or variable.shape != "free"
+    is_chosen = variable.declared or variable.ordered or not variable.is_free
     if is_chosen or variable.edges is not None or not needs_bins(variable.array):
         return
     counts = problem.level_counts[problem.schema.span(target)]

@@ -17,14 +17,14 @@ from fastpmf._io.tables.column_options import Rules
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._model.model import Model
+from fastpmf._parts.assign_groups import assign_groups
+from fastpmf._parts.assign_shapes import assign_shapes
+from fastpmf._parts.kinds import SHAPES
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.design import columns_of, weight_of
 from fastpmf._schema.guesses import needs_bins
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.assign import assign_shapes
-from fastpmf._shapes.groups.assign import assign_groups
-from fastpmf._shapes.shapes import SHAPES
 from fastpmf._solvers.problem import Problem
 
 
@@ -70,10 +70,10 @@ def rules_for(request: Request) -> Rules:
     earlier = _earlier(request)
     binning = Binning(request.bins, SHAPES[usual].bins, by_name, earlier)
     aside = dict.fromkeys(columns_of(request.design), "design")
-    # The rows keep the values of whatever may turn out normal, or be in a group.
-    numbers = {*_grouped(request), *(name for name in named if SHAPES[named[name]].is_density)}
+    # The rows keep the values of whatever may get an exact shape, or be in a group.
+    numbers = {*_grouped(request), *(name for name in named if SHAPES[named[name]].is_exact)}
     numbers.update(earlier.exact_bins if earlier else ())
-    kept = None if SHAPES[usual].is_density or request.dependent == "auto" else numbers
+    kept = None if SHAPES[usual].is_exact or request.dependent == "auto" else numbers
     domain = request.design and request.design.domain
     rules = Rules(
         binning=binning, aside=aside, numbers=kept, skipped=request.skipped, domain=domain
@@ -127,7 +127,7 @@ def _prepared(problem: Problem, request: Request) -> Problem:
             f"independent, with free tables. Leave {option} out, or use method='em' on the rows."
         )
     schema = assign_groups(assign_shapes(*given, "free", None), (), False)
-    if held := [variable for variable in schema if variable.shape != "free"]:
+    if held := [variable for variable in schema if not variable.is_free]:
         raise InputError(
             f"Only EM can keep {held[0].name!r} {held[0].shape}: methods on pairs and triples "
             "fit free tables. Leave shapes out, or use method='em' on the rows."

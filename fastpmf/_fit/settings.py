@@ -11,12 +11,12 @@ from fastpmf._fit.plans.methods import METHODS, PRIORS
 from fastpmf._fit.plans.request import Request
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
+from fastpmf._parts.assign_groups import check_dependent
+from fastpmf._parts.assign_shapes import check_shapes
 from fastpmf._schema.binning import check_bins
 from fastpmf._schema.design import check_design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import check_names
-from fastpmf._shapes.assign import check_shapes
-from fastpmf._shapes.groups.assign import check_dependent
 from fastpmf._solvers.em.m_step import MarginalPrior
 
 

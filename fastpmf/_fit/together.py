@@ -87,7 +87,7 @@ def _is_plain(table: Encoded) -> bool:
         return False
     if schema.offsets[-1] > policy.SMALL_CELLS:
         return False
-    is_free = all(v.edges is None and v.shape == "free" and not v.group for v in schema)
+    is_free = all(v.edges is None and v.is_free and not v.group for v in schema)
     return is_free and np.count_nonzero(block.codes.max(axis=1)) == len(schema)
 
 

@@ -21,11 +21,11 @@ from fastpmf._model.model import Counts, Model, Training, implied_counts
 from fastpmf._model.pmf import JointPMF, check_model, wrap
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
+from fastpmf._parts.kinds import SHAPES
 from fastpmf._rows.rows import Rows
 from fastpmf._schema.guesses import MAX_UNBINNED
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
-from fastpmf._shapes.shapes import SHAPES
 from fastpmf._solvers.em.m_step import MStep, PriorEstimator
 from fastpmf._solvers.iterate import Budget, Run
 from fastpmf._solvers.problem import Problem, shares_of
@@ -229,7 +229,7 @@ def _shape_of_new_bins(variable: Variable, old: Model) -> str:
     """Make bins smooth where `fit` would have."""
     asked = old.settings.get("shapes")
     is_asked = variable.name in asked if isinstance(asked, Mapping) else asked not in (None, "auto")
-    is_open = variable.shape == "free" and len(variable.labels) > 2 and not is_asked
+    is_open = variable.is_free and len(variable.labels) > 2 and not is_asked
     return "smooth" if is_open and old.smoothing else variable.shape
 
 
@@ -278,9 +278,9 @@ def _counts_so_far(
     counts = Parameters.of(factors, sizes, schema.offsets)
     points = counts.copy()
     points.normalise()
-    blocks = dict(problem.shapes.with_groups(points, old.parameters).signed)
-    for group in problem.shapes.groups:
-        blocks[group] = group.times(blocks[group], totals[group.places])
+    blocks = dict(problem.shapes.with_parts(points, old.parameters).signed)
+    for part in problem.shapes.parts:
+        blocks[part] = part.times(blocks[part], totals[part.places])
     return counts.with_signed(blocks)
 
 
@@ -288,7 +288,7 @@ def _run_em(problem: Problem, before: Parameters) -> tuple[Parameters, Floats, R
     """Return each member's new point, and the new rows' answers by variable and class."""
     start = before.copy()
     start.normalise()
-    start = start.with_signed({g: g.maximise(start.signed[g]) for g in problem.shapes.groups})
+    start = start.with_signed({p: p.maximise(start.signed[p]) for p in problem.shapes.parts})
     # No new row may be impossible at first.
     starts = GivenStarts(problem.shapes.points(problem.near(start, policy.ZERO_MIX)))
     passes = em(Budget(*policy.UPDATE_BUDGET), MStep(_OldCounts(before)))

@@ -23,10 +23,10 @@ from fastpmf._imputation.column_models import (
     predictors,
 )
 from fastpmf._parameters import Parameters
+from fastpmf._parts.assign_groups import assign_groups
 from fastpmf._rows.blocks import Dense, reweight, weights_of
 from fastpmf._rows.patterns import find_patterns
 from fastpmf._schema.labels import Name
-from fastpmf._shapes.groups.assign import assign_groups
 from fastpmf._solvers.problem import Problem
 
 # Held-out nats that a lower penalty must gain, and a freer kind of model at the least.
@@ -201,7 +201,7 @@ class ChainedEquations:
         variable, n_levels = problem.schema.index(name), len(column.labels)
         if has_line(column):
             yield LinearRegression.unfitted(problem, variable, self._terms)
-        if n_levels < 3 or column.numeric or column.shape != "free":
+        if n_levels < 3 or column.numeric or not column.is_free:
             yield OrdinalRegression.independent(problem, variable, self._terms)
         # Numbers that are not binned may be mere codes.
         if n_levels > 2 and column.edges is None:

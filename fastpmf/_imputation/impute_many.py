@@ -26,7 +26,7 @@ from fastpmf._io.tables.domains import design_weights, rows_in
 from fastpmf._io.tables.fill import fill
 from fastpmf._model import draws
 from fastpmf._model.impute import as_patches, fillable, find_gaps
-from fastpmf._model.model import Model, as_queried
+from fastpmf._model.model import Model
 from fastpmf._model.pmf import model_of
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Dense, Weighting, is_observed, reweight, weights_of
@@ -139,11 +139,12 @@ def impute_many(
 
     def complete(number: int) -> Any:
         rng = np.random.default_rng([seed, number])
-        resampled, joint = resampled_weights(block, units, rng), model.queried
+        resampled = resampled_weights(block, units, rng)
+        joint: Parameters = model.queried
         if chain is None or chain.needs_joint:
             sample = problem.on(reweight(block, resampled))
             plan = make_plan(replace(request, seed=check_seed(rng)), sample)
-            joint = as_queried(run(plan, sample).parameters[0])
+            joint = run(plan, sample).parameters[0]
         rows = filled(joint, resampled, rng)
         if chain is not None:
             chain.redraw(rows, joint, cells, rng)

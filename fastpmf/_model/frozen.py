@@ -8,11 +8,13 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._parameters import Parameters
+from fastpmf._parts.distribution import Distribution
+from fastpmf._parts.part import parts_in
+from fastpmf._parts.reading import FEW_ROWS, Row
 from fastpmf._rows.blocks import Block, Sparse, is_observed
 
-# Rows that NumPy scores in the time of one call of the kernel, and the entries of the kernel's
-# table that take as long to build as each further row.
-_FEW_ROWS, _ENTRIES_PER_ROW = 8, 4000
+# Entries of the kernel's table that take as long to build as NumPy takes to score one more row.
+_ENTRIES_PER_ROW = 4000
 # The most rows of a batch, and multiplications in its product: a few milliseconds, where the
 # kernel takes seconds to compile. A row's indicators cost as much as so many more classes.
 _BATCH_ROWS, _BATCH_WORK, _INDICATOR_CLASSES = 1024, 2**27, 64
@@ -23,15 +25,40 @@ _IMPOSSIBLE = -1e200
 
 
 class FrozenParameters(Parameters):
-    """Parameters that never change, and so can keep their logarithms for every later query.
+    """Parameters that never change, and so can keep what they work out for every later query.
 
-    Two threads may both compute those at first, which does no harm.
+    Two threads may both compute that at first, which does no harm.
     """
+
+    @classmethod
+    def freeze(cls, parameters: Parameters) -> "FrozenParameters":
+        """Take parameters that will not change while the result is in use."""
+        if isinstance(parameters, cls):
+            return parameters
+        return cls(parameters.array, parameters.offsets, parameters.signed)
+
+    @cached_property
+    def distributions(self) -> list[Distribution]:
+        """The parts, ready for queries."""
+        return [part.distribution(self.signed[part]) for part in parts_in(self)]
+
+    @cached_property
+    def members(self) -> dict[int, tuple[Distribution, int]]:
+        """Map the place of each variable that is in a part to that, and to its place there."""
+        return {
+            n: (each, member)
+            for each in self.distributions
+            for member, n in enumerate(each.part.places)
+        }
 
     @cached_property
     def _logs(self) -> tuple[Floats, Floats]:
+        """The logarithms of the factors that no part stands in for, and of the weights."""
         with np.errstate(divide="ignore"):
-            return np.log(self.factors), np.log(self.weights)
+            logs = self.like(np.log(self.array))
+        for n in self.members:
+            logs.factor(n)[:] = 0
+        return logs.factors, logs.weights
 
     @cached_property
     def _logs_beside_first(self) -> tuple[Floats, Floats]:
@@ -48,14 +75,14 @@ class FrozenParameters(Parameters):
 
     def is_small(self, block: Block) -> bool:
         """Return whether `score` takes these rows."""
-        if self.signed:  # Only the kernels know groups.
-            return False
+        if self.signed:  # Parts take rows one by one.
+            return len(block) <= FEW_ROWS
         return self._are_few(block) or self._is_batch(block)
 
     def _are_few(self, block: Block) -> bool:
         """Return whether these rows cost less than a pass over the whole model would."""
         n_rows = len(block)
-        if n_rows <= _FEW_ROWS:
+        if n_rows <= FEW_ROWS:
             return True
         return n_rows * _ENTRIES_PER_ROW < self.array.size and block.n_cells < len(self.array)
 
@@ -99,11 +126,13 @@ class FrozenParameters(Parameters):
     def _score_each(self, rows: Sparse) -> tuple[Floats, Floats]:
         """Take the rows one by one, at the cost of their cells."""
         factors, weights = self._logs_beside_first if rows.implied else self._logs
-        bounds = rows.bounds.tolist()
+        bounds, listed = rows.bounds.tolist(), rows.listed() if self.signed else None
         log_probs, posterior = np.zeros(len(bounds) - 1), np.zeros((len(bounds) - 1, len(weights)))
         for row, (first, end) in enumerate(pairwise(bounds)):
             joint = np.add.reduce(factors.take(rows.cells[first:end], axis=0))
             joint += weights
+            if listed:
+                self._add_parts(listed[row], joint)
             top = joint[joint.argmax()]
             if top == -math.inf:
                 log_probs[row] = top
@@ -115,3 +144,9 @@ class FrozenParameters(Parameters):
             if end > first or rows.implied:
                 log_probs[row] = top + math.log(total)
         return log_probs, posterior
+
+    def _add_parts(self, row: Row, joint: Floats) -> None:
+        """Add the log-likelihoods of the parts that a row observes."""
+        members = self.members
+        for each in {members[n][0]: None for n in row if n in members}:
+            joint += each.log_likelihoods(row)

@@ -7,9 +7,9 @@ from fastpmf._base.checks import Floats
 from fastpmf._model.joined import joined
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
+from fastpmf._parts.distribution import draw
 from fastpmf._rows.blocks import Block, Dense
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.groups.group import draw
 
 MAX_PARAMETERS = 1500
 
@@ -44,7 +44,7 @@ def jacobian_rank(model: Model, data: Block | None) -> int:
 
 def is_unidentified(model: Model, data: Block | None) -> bool:
     """Return whether the Jacobian of free tables falls short, where that is quick to see."""
-    if model.rank == 1 or any(variable.shape != "free" for variable in model.schema):
+    if model.rank == 1 or any(not variable.is_free for variable in model.schema):
         return False
     n_parameters = model.n_parameters
     # More parameters than the joint table has free cells need no Jacobian.

@@ -6,20 +6,15 @@ import numpy as np
 
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
+from fastpmf._parts.part import parts_in
 from fastpmf._rows.blocks import Block, Dense
 from fastpmf._schema.schema import Schema, Variable
-from fastpmf._shapes.groups.group import groups_in
-from fastpmf._shapes.groups.labels import LabelGroup
 
 
 def joined(model: Model, block: Block | None) -> tuple[Model, Block | None]:
-    """Return such a model and its rows. A group with a gap in any member is a gap."""
+    """Return such a model and its rows, given no group of numbers. A gap in a member is a gap."""
     parameters, counted = model.parameters, model.counted_schema
-    groups = [
-        group
-        for group in groups_in(parameters)
-        if isinstance(group, LabelGroup) and group.names in counted.dependent
-    ]
+    groups = [part for part in parts_in(parameters) if part.names in counted.dependent]
     tables = [parameters.signed[group].reshape(-1, model.rank) for group in groups]
     variables = [
         replace(variable, shape="free", exact=False, equal_variance=False)
@@ -40,6 +35,6 @@ def joined(model: Model, block: Block | None) -> tuple[Model, Block | None]:
     columns = list(codes[lone])
     for group in groups:
         levels = codes[group.places].astype(np.int64) - 1
-        combinations = np.ravel_multi_index(tuple(levels), group.sizes, mode="clip")
+        combinations = np.ravel_multi_index(tuple(levels), group.shape, mode="clip")
         columns.append((combinations + 1) * (levels >= 0).all(axis=0))
     return free, Dense(schema.offsets, np.array(columns, np.uint16), block.weights)

@@ -1,7 +1,7 @@
 """The distribution of some of a model's variables: summed over the rest, or given it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,26 +10,23 @@ from fastpmf._io.inputs.align import own_row, row_values
 from fastpmf._io.tables.choices import NO, YES
 from fastpmf._model import queries
 from fastpmf._model.model import Model
-from fastpmf._parameters import Parameters
+from fastpmf._parameters import Parameters, Signed
+from fastpmf._parts.distribution import Distribution
+from fastpmf._parts.kinds import Shapes
+from fastpmf._parts.part import parts_in
 from fastpmf._rows.blocks import Sparse
-from fastpmf._rows.grouped import read_scores
 from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.groups.group import Group, groups_in
-from fastpmf._shapes.groups.labels import LabelGroup
-from fastpmf._shapes.groups.normals import NormalGroup
-from fastpmf._shapes.shapes import Shapes
 
 
 def marginal(model: Model, names: Sequence[Name]) -> Floats:
     """Build the joint table of a few variables."""
     shape = [len(model.schema[name].labels) for name in names]
     tables = {(name,): model.factor(name) for name in names}
-    for group in groups_in(model.queried):
-        if len(members := [name for name in names if name in group.names]) > 1:
-            _check_room([len(tables.pop((name,))) for name in members], model.rank, len(names))
-            places = [group.names.index(name) for name in members]
-            tables[tuple(members)] = group.joint_table(model.queried.signed[group], places)
+    for each, members in dependent_members(model, names):
+        joined = tuple(each.part.names[member] for member in members)
+        _check_room([len(tables.pop((name,))) for name in joined], model.rank, len(names))
+        tables[joined] = each.joint_table(members)
 
     factors, half = list(tables.values()), len(tables) // 2
     halves = [math.prod(map(len, each)) for each in (factors[:half], factors[half:])]
@@ -37,6 +34,17 @@ def marginal(model: Model, names: Sequence[Name]) -> Floats:
     order = [names.index(name) for members in tables for name in members]
     cells = joint_cells(model.weights, factors)
     return cells.reshape([shape[n] for n in order]).transpose(np.argsort(order))
+
+
+def dependent_members(
+    model: Model, names: Sequence[Name]
+) -> Iterator[tuple[Distribution, list[int]]]:
+    """Yield each part in which two or more of `names` depend on each other, and those members."""
+    for each in model.queried.distributions:
+        for item in each.part.items:
+            own = {each.part.names[member]: member for member in item}
+            if len(members := [own[name] for name in names if name in own]) > 1:
+                yield each, members
 
 
 def joint_cells(weights: Floats, factors: Sequence[Floats]) -> Floats:
@@ -73,22 +81,18 @@ def condition(model: Model, evidence: Mapping[Name, Label]) -> Model:
     rest = Schema(variable for variable in schema if variable.name not in gone)
     parameters = Parameters.of(model.parameters.factors[kept], weights, rest.offsets)
 
-    if groups := groups_in(model.parameters):
-        given = {g: _given(g, model.parameters.signed[g], row) for g in groups}
-        shapes = Shapes(rest)
-        parameters = shapes.with_groups(parameters, model.parameters.with_signed(given))
-        for group in shapes.groups:
-            group.write_factors(parameters)
+    if distributions := model.queried.distributions:
+        (known,) = row.listed()
+        given: dict[Signed, Floats] = {
+            each.part: each.block
+            if known.keys().isdisjoint(each.part.places)
+            else each.given(known)
+            for each in distributions
+        }
+        blocks = Shapes(rest).with_parts(parameters, model.parameters.with_signed(given))
+        # What a finish has turned into plain tables stays so.
+        parts = [p for p in parts_in(blocks) if schema.index(p.names[0]) in model.queried.members]
+        parameters = parameters.with_signed({part: blocks.signed[part] for part in parts})
+        for part in parts:
+            part.write_factors(parameters)
     return Model(rest, parameters, None, model.n_members, model.members)
-
-
-def _given(group: Group, block: Floats, row: Sparse) -> Floats:
-    """Condition a group's block on the members that a row observes."""
-    levels = {m: int(code) - 1 for m, n in enumerate(group.places) if (code := row.column(n)[0])}
-    if not (levels and group.is_queried):
-        return block
-    if isinstance(group, LabelGroup):
-        return group.given(block, levels)
-    assert isinstance(group, NormalGroup)
-    scores = read_scores(group, row)[0][:, 0]
-    return group.given(block, {member: scores[member] for member in levels})

@@ -12,12 +12,12 @@ from fastpmf._model.frozen import FrozenParameters
 from fastpmf._model.match import TableMatch
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
+from fastpmf._parts.kinds import SHAPES, Shapes
+from fastpmf._parts.part import parts_in
 from fastpmf._rows.blocks import Weighting
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema
-from fastpmf._shapes.groups.group import groups_in
-from fastpmf._shapes.shapes import SHAPES, Shapes
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Model:
 
     An average of fits has `n_members` of equal rank, and `members` gives each class's member.
     That is None for one fit, and for an average from a first-format file, which did not keep it.
-    `parameters` has a block for each group, and analyses read them all.
+    `parameters` has a block for each part, though a finish keeps only those that it can move.
     """
 
     schema: Schema
@@ -80,16 +80,15 @@ class Model:
     copies: tuple[tuple[Name, ...], ...] = ()
 
     @cached_property
-    def queried(self) -> Parameters:
-        """The parameters as the user's queries read them: a lone normal variable by its bins."""
-        own = as_queried(self.parameters)
-        return FrozenParameters(own.array, own.offsets, own.signed)
+    def queried(self) -> FrozenParameters:
+        """The parameters, with all that queries have worked out from them."""
+        return FrozenParameters.freeze(self.parameters)
 
     @property
     def has_densities(self) -> bool:
         """Whether its likelihood has densities, which do not compare with probabilities."""
-        groups = groups_in(self.parameters)
-        return any(SHAPES[v.shape].is_density for group in groups for v in group.variables)
+        parts = parts_in(self.parameters)
+        return any(SHAPES[v.shape].is_density for part in parts for v in part.variables)
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -175,12 +174,6 @@ class Model:
         starts = Parameters.stack([self.parameters.take_classes(member) for member in classes])
         starts.normalise()
         return starts
-
-
-def as_queried(parameters: Parameters) -> Parameters:
-    """Leave out the blocks that only fits and analyses read."""
-    groups = [group for group in groups_in(parameters) if group.is_queried]
-    return parameters.with_signed({group: parameters.signed[group] for group in groups})
 
 
 def average_of(schema: Schema, fits: Parameters) -> Model:

@@ -7,13 +7,12 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import listing
+from fastpmf._model.marginal import dependent_members
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
+from fastpmf._parts.part import collapsed_members, part_of, parts_in
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.groups.group import collapsed_members, group_of, groups_in
-from fastpmf._shapes.groups.normals import Moments, NormalGroup
-from fastpmf._shapes.scales import StandardScores
 
 
 def class_moments(model: Model, names: Sequence[Name]) -> tuple[Floats, Floats]:
@@ -24,47 +23,27 @@ def class_moments(model: Model, names: Sequence[Name]) -> tuple[Floats, Floats]:
     for n, name in enumerate(names):
         means[:, n], deviations = mean_and_deviation(schema, parameters, name)
         covariances[:, n, n] = deviations**2
-    for group in groups_in(model.queried):
-        block = parameters.signed[group]
-        for j, k in combinations([n for n, name in enumerate(names) if name in group.names], 2):
-            members = [group.names.index(names[n]) for n in (j, k)]
-            units = [unit for n in (j, k) if (unit := _unit(parameters, schema.index(names[n])))]
-            if len(units) < 2:
-                first, second = (schema[names[n]].numbers()[:, None] - means[:, n] for n in (j, k))
-                table = group.joint_table(block, members).reshape(len(first), len(second), -1)
-                found = np.einsum("abf,af,bf->f", table, first, second)
-            else:
-                found = Moments.of(block).covariances[0, :, members[0], members[1]] * np.prod(units)
-            covariances[:, j, k] = covariances[:, k, j] = found
+    for each, members in dependent_members(model, names):
+        for pair in combinations(members, 2):
+            j, k = (names.index(each.part.names[member]) for member in pair)
+            covariances[:, j, k] = covariances[:, k, j] = each.covariance(*pair)
     return means, covariances
 
 
 def mean_and_deviation(schema: Schema, parameters: Parameters, name: Name) -> tuple[Floats, Floats]:
     """Return a number's mean and deviation in each class, of one model or of several."""
     place = schema.index(name)
-    if (unit := _unit(parameters, place)) is None:
-        return schema[name].moments(parameters.factor(place))
-    group = group_of(parameters, place)
-    assert isinstance(group, NormalGroup)
-    (normal, n), scale = group.locate(name), group.scales[group.names.index(name)]
-    square = parameters.signed[group][..., normal, :, :, :]
-    return scale.values(square[..., 0, n + 1, :]), unit * np.sqrt(square[..., n + 1, n + 1, :])
-
-
-def _unit(parameters: Parameters, place: int) -> float | None:
-    """Return the unit of a variable's standard scores, if the parameters hold their moments."""
-    if not isinstance(group := group_of(parameters, place), NormalGroup):
-        return None
-    scale = group.scales[group.places.index(place)]
-    return scale.unit if isinstance(scale, StandardScores) else None
+    part = part_of(parameters, place)
+    exact = part.moments(parameters.signed[part], part.places.index(place)) if part else None
+    return exact or schema[name].moments(parameters.factor(place))
 
 
 def collapse_note(model: Model) -> str | None:
     """Name the classes that have collapsed, and the remedies, if any have."""
     names, classes = [], set()
-    for group in groups_in(model.parameters):
-        members, own = np.nonzero(collapsed_members(model.parameters, group))
-        names += [group.names[member] for member in np.unique(members)]
+    for part in parts_in(model.parameters):
+        members, own = np.nonzero(collapsed_members(model.parameters, part))
+        names += [part.names[member] for member in np.unique(members)]
         classes.update(own.tolist())
     if not names:
         return None

@@ -170,7 +170,8 @@ class JointPMF:
             summed out.
         density : bool, default False
             Score each binned number by a density in its own units, and not by its bin's
-            probability. A value where training had none then scores low, as an anomaly should.
+            probability. A value where training had none then scores low, as an anomaly should. A
+            normal number has its density either way.
         unknown : {"warn", "ignore", "error", "rare"}, default "warn"
             A label unseen in training has the probability of half an observed cell: with a warning,
             or silently with "rare". "error" refuses it, and "ignore" sums it out. A binned number
@@ -344,8 +345,8 @@ class JointPMF:
     ) -> Floats:
         """Compute the mean of one variable with numeric labels, given the rest of each row.
 
-        A bin counts as the mean of the training values in it. A number of a `dependent` group
-        has the mean that its joint normal gives.
+        A bin counts as the mean of the training values in it. A normal number, or one of a
+        `dependent` group, has the mean that its normal gives.
 
         Parameters
         ----------
@@ -399,8 +400,8 @@ class JointPMF:
     ) -> Floats:
         """Compute a number's quantiles, given the rest of each row.
 
-        Within a bin they follow the training values, so only a normal number of a group has any
-        beyond the range of training.
+        Within a bin they follow the training values, so only a normal number has any beyond the
+        range of training.
 
         Parameters
         ----------

@@ -1,7 +1,7 @@
 """Queries on stacked parameters and encoded rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,80 +10,89 @@ from fastpmf._base.checks import Floats, Ints, check_memory
 from fastpmf._base.errors import warn
 from fastpmf._base.threads import Pool
 from fastpmf._model.frozen import FrozenParameters
-from fastpmf._model.mixtures import Mixtures
 from fastpmf._parameters import Parameters
+from fastpmf._parts.kinds import SHAPES
+from fastpmf._parts.reading import FEW_ROWS
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Selection, chunk_slices
 from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import Schema, Variable
-from fastpmf._shapes.groups.group import group_of
-from fastpmf._shapes.groups.labels import LabelGroup
-from fastpmf._shapes.groups.normals import NormalGroup
-from fastpmf._shapes.shapes import SHAPES
 
 # A chunk's posterior holds at most this many numbers, so that it stays in cache.
 _CHUNK_POSTERIORS = 2**19
 # Probabilities this close are a tie, which rounding in another batch must not break otherwise.
 _TIE = 1e-12
+_ALL = slice(None)
 
 
 def log_density(
-    block: Block, parameters: Parameters, schema: Schema, n_threads: int | None
+    block: Block, parameters: FrozenParameters, schema: Schema, n_threads: int | None
 ) -> Floats:
     """Return each row's log-probability, with a density in place of each bin's probability."""
-    found = log_prob(block, parameters, n_threads)
+    found, members = log_prob(block, parameters, n_threads), parameters.members
+    for n, rows, bins, values in _binned_cells(block, schema):
+        variable = schema.variables[n]
+        if n in members and SHAPES[variable.shape].is_exact:
+            # Its part has scored the value itself, but took infinity for the nearest finite one.
+            found[rows] += np.where(np.isinf(values), -np.inf, 0)
+        elif variable.edges is not None and variable.contents is not None:
+            found[rows] += variable.contents.log_densities(bins, values, variable.edges)
+    return found
+
+
+def _binned_cells(block: Block, schema: Schema) -> Iterator[tuple[int, Selection, Ints, Floats]]:
+    """Yield a binned variable's place, some rows that observe it, their bins and their values."""
+    if len(block) <= FEW_ROWS:
+        for number, row in enumerate(block.listed()):
+            for n, (level, value) in row.items():
+                if schema.variables[n].edges is not None:
+                    value = (
+                        schema.variables[n].value_of(level, value) if math.isnan(value) else value
+                    )
+                    yield n, slice(number, number + 1), np.array([level]), np.array([value])
+        return
     for n, variable in enumerate(schema):
-        # A grouped normal variable has its own density already.
-        is_density = variable.group is not None and SHAPES[variable.shape].is_density
-        if variable.edges is not None and variable.contents is not None and not is_density:
-            codes = block.column(n)
-            seen = np.flatnonzero(codes)
+        if variable.edges is not None:
+            seen = np.flatnonzero(codes := block.column(n))
             bins = codes[seen].astype(np.int64) - 1
             known = block.numbers[n][seen] if n in block.numbers else np.full(len(seen), np.nan)
-            values = np.where(np.isnan(known), variable.numbers()[bins], known)
-            found[seen] += variable.contents.log_densities(bins, values, variable.edges)
-    return found
+            yield n, seen, bins, np.where(np.isnan(known), variable.numbers()[bins], known)
 
 
 class Evidence(NamedTuple):
     """Some `rows` of a block, with their posterior under `parameters`."""
 
-    parameters: Parameters
+    parameters: FrozenParameters
     block: Block
     rows: slice
     posterior: Floats
 
-    def conditional(self, variable: int, among: Selection = slice(None)) -> Floats:
+    def conditional(self, variable: int, among: Selection = _ALL) -> Floats:
         """Return a variable's distribution in some of these rows, in which it is a gap."""
-        posterior = self.posterior[among]
-        group = group_of(self.parameters, variable) if self.parameters.signed else None
-        if isinstance(group, NormalGroup):
-            return self.mixtures(group, variable, among).probabilities()
-        if not isinstance(group, LabelGroup):
-            return posterior @ self.parameters.factor(variable).T
-        rows = self.block.take(self.rows).take(among)
-        codes = [rows.column(n).astype(np.int64) for n in group.places]
-        return group.conditional(self.parameters.signed[group], variable, codes, posterior)
+        if variable not in self.parameters.members:
+            return self.posterior[among] @ self.parameters.factor(variable).T
+        distribution, member = self.parameters.members[variable]
+        return distribution.chances(member, *self._take(among))
 
-    def mean(self, variable: int, values: Floats, among: Selection = slice(None)) -> Floats:
+    def mean(self, variable: int, values: Floats, among: Selection = _ALL) -> Floats:
         """Do as `conditional` does, for the mean of a variable whose levels have `values`."""
-        group = group_of(self.parameters, variable) if self.parameters.signed else None
-        if isinstance(group, NormalGroup):
-            return self.mixtures(group, variable, among).mean()
-        return self.conditional(variable, among) @ values
+        if variable not in self.parameters.members:
+            return self.conditional(variable, among) @ values
+        distribution, member = self.parameters.members[variable]
+        return distribution.mean(member, *self._take(among))
 
     def quantiles(
-        self, variable: int, described: Variable, chances: Floats, among: Selection = slice(None)
+        self, variable: int, described: Variable, chances: Floats, among: Selection = _ALL
     ) -> Floats:
         """Do as `conditional` does, for the quantiles, of shape (rows, chances)."""
-        if isinstance(group := group_of(self.parameters, variable), NormalGroup):
-            return self.mixtures(group, variable, among).quantiles(chances)
-        return described.quantiles(self.conditional(variable, among), chances)
+        if variable not in self.parameters.members:
+            return described.quantiles(self.conditional(variable, among), chances)
+        distribution, member = self.parameters.members[variable]
+        return distribution.quantiles(member, *self._take(among), chances)
 
-    def mixtures(self, group: NormalGroup, variable: int, among: Selection) -> Mixtures:
-        """Do as `conditional` does, for the scores of a variable in a group of numbers."""
-        rows, block = self.block.take(self.rows).take(among), self.parameters.signed[group]
-        return Mixtures.of(group, block, variable, rows, self.posterior[among])
+    def _take(self, among: Selection) -> tuple[Block, Floats]:
+        rows = self.block if len(self.posterior) == len(self.block) else self.block.take(self.rows)
+        return rows if among is _ALL else rows.take(among), self.posterior[among]
 
 
 def log_prob(block: Block, parameters: Parameters, n_threads: int | None) -> Floats:
@@ -112,7 +121,7 @@ def for_each_chunk(
     if isinstance(parameters, FrozenParameters) and parameters.is_small(block):
         then(Evidence(parameters, block, slice(0, len(block)), _small_posterior(block, parameters)))
         return
-    step = max(1, _CHUNK_POSTERIORS // width)
+    step, frozen = max(1, _CHUNK_POSTERIORS // width), FrozenParameters.freeze(parameters)
 
     def work(rows: slice) -> int:
         log_probs, posterior = passes.score(block.take(rows), parameters, with_posterior=True)
@@ -120,7 +129,7 @@ def for_each_chunk(
         posterior[impossible] = parameters.weights
         for first in range(rows.start, rows.stop, step):
             part = slice(first, min(first + step, rows.stop))
-            then(Evidence(parameters, block, part, posterior[first - rows.start :][:step]))
+            then(Evidence(frozen, block, part, posterior[first - rows.start :][:step]))
         return len(impossible)
 
     with Pool(n_threads) as pool:
@@ -156,7 +165,8 @@ def read_out(
     if isinstance(parameters, FrozenParameters) and parameters.is_small(block):
         found = _small_posterior(block, parameters)
         return function(Evidence(parameters, block, slice(0, len(found)), found))
-    empty = function(Evidence(parameters, block, slice(0, 0), np.empty((0, parameters.rank))))
+    frozen = FrozenParameters.freeze(parameters)
+    empty = function(Evidence(frozen, block, slice(0, 0), np.empty((0, parameters.rank))))
     shape = len(block), *empty.shape[1:]
     check_memory(8 * math.prod(shape), f"A result of shape {shape}", "Query fewer rows at a time.")
     result = np.empty(shape, empty.dtype)
@@ -183,7 +193,11 @@ def predict(
     """Summarise the distribution of a `target` that is a gap in every row."""
     factor = parameters.factor(target)
     # A server's commonest call takes microseconds, so each layer that it skips shows.
-    if isinstance(parameters, FrozenParameters) and parameters.is_small(block):
+    if (
+        isinstance(parameters, FrozenParameters)
+        and target not in parameters.members
+        and parameters.is_small(block)
+    ):
         return summarise(_small_posterior(block, parameters) @ factor.T)
     return read_out(
         block, parameters, n_threads, lambda each: summarise(each.conditional(target)), len(factor)

@@ -13,14 +13,14 @@ from fastpmf._model.match import TableMatch
 from fastpmf._model.model import Counts, Model, Training
 from fastpmf._model.report import Report
 from fastpmf._parameters import Parameters
+from fastpmf._parts.assign_groups import Groups, obstacle, reads_values
+from fastpmf._parts.assign_shapes import suits_its_shape
+from fastpmf._parts.kinds import Shapes, parts_of
+from fastpmf._parts.normals.shape import Normal
 from fastpmf._rows.blocks import Weighting
 from fastpmf._schema.design import check_design
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._schema.schema_json import read_label, read_schema, write_label, write_schema
-from fastpmf._shapes.assign import suits_its_shape
-from fastpmf._shapes.groups.assign import Groups, obstacle, reads_values
-from fastpmf._shapes.normal import Normal
-from fastpmf._shapes.shapes import Shapes, groups_of
 
 
 def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict[str, Floats]]:
@@ -38,10 +38,10 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
             arrays["answered"] = model.counts.by_class
         if model.counts.people is not None:
             arrays["people"] = model.counts.people
-    arrays |= _write_groups(model, "group")
+    arrays |= _write_parts(model, "group")
     if start is not None:
         header["start_average"], arrays["start"] = _write_average(start), start.parameters.array
-        arrays |= _write_groups(start, "start_group")
+        arrays |= _write_parts(start, "start_group")
     if model.report is not None:
         header["report"], arrays["objective"] = _write_report(model.report), model.report.objective
     return header, arrays
@@ -63,7 +63,7 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
     if header["version"] == 2:
         schema = _upgrade_normal_variables(schema, parameters)
     _check_shapes(schema)
-    parameters = _read_groups(schema, parameters, arrays, "group")
+    parameters = _read_parts(schema, parameters, arrays, "group")
     if "normals" in arrays:
         parameters = _read_binned_normals(schema, parameters, arrays["normals"])
     report = None if header["report"] is None else _read_report(header["report"], arrays)
@@ -81,7 +81,7 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
         raise ValueError("the shape of its start does not match its levels")
     start = Model(
         schema,
-        _read_groups(schema, Parameters(arrays["start"], schema.offsets), arrays, "start_group"),
+        _read_parts(schema, Parameters(arrays["start"], schema.offsets), arrays, "start_group"),
     )
     check_sums(schema, start.parameters)
     return model, _read_average(start, header["start_average"])
@@ -114,26 +114,26 @@ def _check_groups(schema: Schema) -> None:
             raise ValueError(f"the shape of {variable.name!r} does not suit its group")
 
 
-def _write_groups(model: Model, prefix: str) -> dict[str, Floats]:
-    signed, groups = model.parameters.signed, enumerate(groups_of(model.schema))
-    return {f"{prefix}_{n}": signed[group] for n, group in groups if group in signed}
+def _write_parts(model: Model, prefix: str) -> dict[str, Floats]:
+    signed, parts = model.parameters.signed, enumerate(parts_of(model.schema))
+    return {f"{prefix}_{n}": signed[part] for n, part in parts if part in signed}
 
 
-def _read_groups(
+def _read_parts(
     schema: Schema, parameters: Parameters, arrays: dict[str, Floats], prefix: str
 ) -> Parameters:
-    """Add the groups' blocks. A finished model has none for its lone normal variables."""
+    """Add the parts' blocks. A finished model has them only for its groups."""
     signed = {}
-    for n, group in enumerate(groups_of(schema)):
-        if (block := arrays.get(f"{prefix}_{n}")) is None and not group.is_queried:
+    for n, part in enumerate(parts_of(schema)):
+        if (block := arrays.get(f"{prefix}_{n}")) is None and part.names not in schema.dependent:
             continue
         if (
             block is None
-            or block.shape != (*group.shape, parameters.rank)
-            or not group.is_valid(block)
+            or block.shape != (*part.shape, parameters.rank)
+            or not part.is_valid(block)
         ):
-            raise ValueError(f"the joint distribution of {listing(group.names)} is none")
-        signed[group] = block
+            raise ValueError(f"the joint distribution of {listing(part.names)} is none")
+        signed[part] = block
     return parameters.with_signed(signed)
 
 
@@ -157,7 +157,7 @@ def _read_binned_normals(schema: Schema, parameters: Parameters, saved: Floats) 
         raise ValueError("its normal variables do not match its levels")
     shares = parameters.copy()
     shares.factors[is_normal] = saved
-    return parameters.with_signed(Shapes(schema).with_groups(shares).signed)
+    return parameters.with_signed(Shapes(schema).with_parts(shares).signed)
 
 
 def _read_counts(model: Model, arrays: dict[str, Floats]) -> Counts:

@@ -15,9 +15,9 @@ from fastpmf._model.match import TableMatch
 from fastpmf._model.model import Model
 from fastpmf._model.moments import collapse_note, mean_and_deviation
 from fastpmf._model.report import Report
+from fastpmf._parts.kinds import SHAPES
 from fastpmf._schema.design import describe_part
 from fastpmf._schema.schema import Variable
-from fastpmf._shapes.shapes import SHAPES
 
 # The characters that a name or a label may take.
 WIDTH = 64
@@ -53,7 +53,7 @@ def beside(name: object, level: str, joint: str) -> str:
 
 def is_measure(variable: Variable) -> bool:
     """Return whether a variable is described by its mean and deviation, and not by its levels."""
-    return variable.contents is not None or SHAPES[variable.shape].is_density
+    return variable.contents is not None or SHAPES[variable.shape].is_exact
 
 
 def moments(model: Model, variable: Variable) -> tuple[Floats, Floats]:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastpmf._base.checks import Floats, Ints, check_memory
+from fastpmf._parts.reading import Row
 
 # Below this share of observed cells, listing them is smaller and faster than fusing columns.
 SPARSE_SHARE = 0.15
@@ -49,6 +50,10 @@ class Dense:
     def column(self, variable: int) -> Codes:
         """Return one variable's codes."""
         return np.asarray(self.codes[variable])
+
+    def listed(self) -> list[Row]:
+        """Return the rows one by one."""
+        return self.sparse().listed()
 
     def stacked_codes(self) -> Ints:
         """Return, in the shape of `codes`, 0 for a gap, and otherwise 1 + the stacked level."""
@@ -145,6 +150,19 @@ class Sparse:
         codes = np.zeros(len(self), np.uint16)
         codes[self.bounds.searchsorted(own, side="right") - 1] = self.cells[own] - first + 1
         return codes
+
+    def listed(self) -> list[Row]:
+        """Return the rows one by one."""
+        variables = self.offsets.searchsorted(self.cells, side="right") - 1
+        levels, numbers = (self.cells - self.offsets[variables]).tolist(), self.numbers
+        cells = list(zip(variables.tolist(), levels, strict=True))
+        return [
+            {
+                n: (level, numbers[n].item(row) if n in numbers else math.nan)
+                for n, level in cells[first:end]
+            }
+            for row, (first, end) in enumerate(pairwise(self.bounds.tolist()))
+        ]
 
     def keep(self, kept: NDArray[np.bool_]) -> "Sparse":
         """Turn the cells that are not `kept` into gaps."""

@@ -14,10 +14,11 @@ from fastpmf._kernels import joint, tall
 from fastpmf._kernels.e_step import e_step, space_needed
 from fastpmf._kernels.vector import LANES
 from fastpmf._parameters import Parameters
+from fastpmf._parts.part import parts_in
+from fastpmf._parts.reading import from_slabs, to_slabs
 from fastpmf._rows.blocks import Block, is_observed
 from fastpmf._rows.fused import Fused, fuse
-from fastpmf._rows.grouped import Layout, Tiles, from_slabs, to_slabs
-from fastpmf._shapes.groups.group import groups_in
+from fastpmf._rows.layout import Layout, Tiles
 
 _NO_COUNTS, _NO_ROWS = np.empty((0, 0, 0)), np.empty((0, 0))
 
@@ -95,21 +96,21 @@ def log_likelihood_of_average(fits: Parameters, rows: Prepared) -> float:
 
 
 def prepare(block: Block, parameters: Parameters) -> Prepared:
-    """Prepare rows, in their order, for passes with parameters that have the same groups."""
-    groups = groups_in(parameters)
-    return Layout(groups, block.offsets).prepare(block) if groups else fuse(block)
+    """Prepare rows, in their order, for passes with parameters that have the same parts."""
+    parts = parts_in(parameters)
+    return Layout(parts, block.offsets).prepare(block) if parts else fuse(block)
 
 
 def stack(starts: Parameters) -> Floats:
     """Return the one array that the E-step reads."""
-    groups = groups_in(starts)
-    return Layout(groups, starts.offsets).stack(starts) if groups else starts.array
+    parts = parts_in(starts)
+    return Layout(parts, starts.offsets).stack(starts) if parts else starts.array
 
 
 def unstack(starts: Parameters, sums: Floats) -> Parameters:
     """Turn the E-step's sums for `stack(starts)` into counts."""
-    groups = groups_in(starts)
-    return Layout(groups, starts.offsets).unstack(starts, sums) if groups else starts.like(sums)
+    parts = parts_in(starts)
+    return Layout(parts, starts.offsets).unstack(starts, sums) if parts else starts.like(sums)
 
 
 def score(block: Block, parameters: Parameters, with_posterior: bool) -> tuple[Floats, Floats]:
@@ -189,33 +190,32 @@ def _run_tiles(
     posteriors: Floats,
     log_priors: Floats,
 ) -> Floats:
-    """Do as `_run` does, with the numbers' kernels before and after each tile's E-step."""
+    """Do as `_run` does, with the parts' terms before and after each tile's E-step."""
     (n_starts, height, rank), totals = params.shape, np.zeros(len(params))
     counts[:] = 0
     if not rows.tiles:
         return totals
-    sizes = [scores.n_entries for scores in rows.tiles[0].scores]
-    borders = np.cumsum([height - sum(sizes), *sizes])[:-1]
-    tables, *moments = np.split(params, borders, axis=1)
-    tables, moments = np.ascontiguousarray(tables), list(map(to_slabs, moments))
-    sums = [np.zeros_like(each) for each in moments] if len(counts) else []
+    borders = np.cumsum([height - sum(rows.n_entries), *rows.n_entries])[:-1]
+    tables, *of_parts = np.split(params, borders, axis=1)
+    tables, of_parts = np.ascontiguousarray(tables), list(map(to_slabs, of_parts))
+    sums = [np.zeros_like(each) for each in of_parts] if len(counts) else []
     tile_counts = np.empty(tables.shape) if len(counts) else _NO_COUNTS
-    for first, fused, all_scores, log_slopes in rows.tiles:
+    for first, fused, parts, constants in rows.tiles:
         span = slice(first, first + fused.n_rows)
-        terms = np.zeros((len(moments[0]), fused.n_rows, LANES))
-        for scores, own in zip(all_scores, moments, strict=True):
-            scores.run(own, terms)
+        terms = np.zeros((len(of_parts[0]), fused.n_rows, LANES))
+        for part, own in zip(parts, of_parts, strict=True):
+            part.add_to(terms, own)
         tile_logs = np.empty((len(log_probs), fused.n_rows))
         results = tile_counts, tile_logs, posteriors[span], log_priors[span]
         totals += _run(fused, tables, weight_sets, False, *results, terms)
         weighted = fused.weights.T if fused.weights.size else np.ones((1, 1))
-        totals += (weighted * log_slopes).sum(axis=1)[weight_sets]
+        totals += (weighted * constants).sum(axis=1)[weight_sets]
         if len(log_probs):
-            log_probs[:, span] = tile_logs + log_slopes
+            log_probs[:, span] = tile_logs + constants
         if len(counts):
             counts[:, : borders[0]] += tile_counts
-            for scores, own, total in zip(all_scores, moments, sums, strict=True):
-                scores.run(own, terms, total)
+            for part, own, total in zip(parts, of_parts, sums, strict=True):
+                part.sum_into(total, own, terms)
     if len(counts):
         counts[:, borders[0] :] = np.hstack([from_slabs(each, n_starts, rank) for each in sums])
     return totals

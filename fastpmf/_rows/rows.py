@@ -14,6 +14,8 @@ from fastpmf._base.checks import Floats, Ints, check_memory
 from fastpmf._base.threads import Pool
 from fastpmf._kernels.vector import LANES
 from fastpmf._parameters import Parameters
+from fastpmf._parts.kinds import parts_of
+from fastpmf._parts.part import Part, parts_in
 from fastpmf._rows import cooccurrence, fused, passes
 from fastpmf._rows.blocks import (
     Block,
@@ -28,12 +30,9 @@ from fastpmf._rows.blocks import (
 )
 from fastpmf._rows.chunks import Chunks, MemoryChunks
 from fastpmf._rows.cost import PassCost
-from fastpmf._rows.grouped import Layout, count_all_look_ups
+from fastpmf._rows.layout import Layout, count_all_look_ups
 from fastpmf._rows.small import SmallTables, size_class
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.groups.group import Group, groups_in
-from fastpmf._shapes.groups.normals import NormalGroup
-from fastpmf._shapes.shapes import groups_of
 
 
 class Rows:
@@ -47,8 +46,8 @@ class Rows:
         self.schema, self.blocks, self.pool = schema, blocks, pool
         # How the user's weights were scaled, which the rows of a whole fit keep for its model.
         self.weighting = Weighting()
-        # The rows as the E-step reads them, and their look-ups, for each set of groups.
-        self._forms: dict[tuple[Group, ...], tuple[Chunks[Any], int]] = {}
+        # The rows as the E-step reads them, and their look-ups, for each set of parts.
+        self._forms: dict[tuple[Part, ...], tuple[Chunks[Any], int]] = {}
         totals = blocks.sums(_measure)[0]
         self.n_rows, self.n_cells = int(totals[0]), int(totals[1])
         self.weighted, self.n_sets = bool(totals[3]), max(int(totals[3]) // len(blocks), 1)
@@ -90,7 +89,7 @@ class Rows:
     @cached_property
     def small(self) -> SmallTables | None:
         """The rows as the kernel for small tables reads them, if they are few and all are free."""
-        is_free = all(v.shape == "free" and not v.group for v in self.schema)
+        is_free = all(v.is_free and not v.group for v in self.schema)
         return self._as_small if is_free else None
 
     def small_for(self, starts: Parameters) -> SmallTables | None:
@@ -98,9 +97,9 @@ class Rows:
         small = None if starts.signed else self.small
         return small if small and small.suit(starts.n_starts, starts.rank) else None
 
-    def _prepared(self, groups: Sequence[Group]) -> tuple[Chunks[Any], int]:
-        if (key := tuple(groups)) not in self._forms:
-            layout = Layout(groups, self.schema.offsets) if groups else None
+    def _prepared(self, parts: Sequence[Part]) -> tuple[Chunks[Any], int]:
+        if (key := tuple(parts)) not in self._forms:
+            layout = Layout(parts, self.schema.offsets) if parts else None
             chunks = self.blocks.map(layout.prepare_for_sums if layout else fused.fuse_for_sums)
             self._forms[key] = chunks, int(chunks.sums(count_all_look_ups)[0])
         return self._forms[key]
@@ -108,7 +107,7 @@ class Rows:
     @cached_property
     def pass_cost(self) -> PassCost:
         """The size of one EM pass."""
-        look_ups = self.small.look_ups if self.small else self._prepared(groups_of(self.schema))[1]
+        look_ups = self.small.look_ups if self.small else self._prepared(parts_of(self.schema))[1]
         return PassCost(look_ups, int(self.schema.offsets[-1]))
 
     @cached_property
@@ -128,21 +127,21 @@ class Rows:
 
         The start that has number `s` sees the rows under their set of weights `s % n_sets`.
         """
-        groups, params, sets = groups_in(starts), passes.stack(starts), numbers % self.n_sets
+        parts, params, sets = parts_in(starts), passes.stack(starts), numbers % self.n_sets
         if (
             not single
             and (small := self.small_for(starts))
             and (found := small.e_step(params, sets))
         ):
             return starts.like(found.counts), found.log_likelihoods
-        chunks, look_ups = self._prepared(groups)
+        chunks, look_ups = self._prepared(parts)
         size = passes.starts_per_task(look_ups // len(chunks), len(params), starts.rank, single)
         batches = [slice(first, first + size) for first in range(0, len(params), size)]
         tasks: list[Any] = [
             partial(passes.expected_counts, params[b], sets[b], single) for b in batches
         ]
-        if groups and any(isinstance(group, NormalGroup) for group in groups):
-            # Numbers make a chunk's pass so long that even one start is worth sharing.
+        if parts and not all(part.n_states for part in parts):
+            # Terms make a chunk's pass so long that even one start is worth sharing.
             work = look_ups // len(chunks) * math.ceil(starts.rank / LANES)
             n_shares = int(np.clip(work // policy.E_STEP_TASK, 1, policy.MOST_CHUNK_SHARES))
             shares = [slice(first, None, n_shares) for first in range(n_shares)]
@@ -153,11 +152,11 @@ class Rows:
             return passes.unstack(starts, sums.counts), sums.log_likelihoods
 
         # One chunk's counts are final, and copying each at once lets the next reuse its memory.
-        parts = chunks.apply(*tasks) if len(chunks) == 1 else chunks.sums(*tasks)
+        results = chunks.apply(*tasks) if len(chunks) == 1 else chunks.sums(*tasks)
         counts, log_likelihoods, last = np.empty(params.shape), np.zeros(len(params)), None
-        for batch, part in zip(batches, parts, strict=True):
-            counts[batch] = counts[batch] + part.counts if batch is last else part.counts
-            log_likelihoods[batch] += part.log_likelihoods
+        for batch, result in zip(batches, results, strict=True):
+            counts[batch] = counts[batch] + result.counts if batch is last else result.counts
+            log_likelihoods[batch] += result.log_likelihoods
             last = batch
         return passes.unstack(starts, counts), log_likelihoods
 
@@ -166,7 +165,7 @@ class Rows:
         if (small := self.small_for(fits)) and (found := small.e_step(fits.array)):
             return float(small.weights[0] @ passes.of_average(found.log_probs))
         task = partial(passes.log_likelihood_of_average, fits)
-        return float(self._prepared(groups_in(fits))[0].sums(task)[0])
+        return float(self._prepared(parts_in(fits))[0].sums(task)[0])
 
     def pair_counts(self) -> Floats:
         """Count every pair of stacked levels. The diagonal counts each level."""

@@ -1,5 +1,6 @@
 """The schema: each variable's name, labels and encoder."""
 
+import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -88,6 +89,11 @@ class Variable:
 
     def __post_init__(self) -> None:
         check_level_count(self.name, len(self.labels))
+
+    @property
+    def is_free(self) -> bool:
+        """Whether no shape holds its table to a form."""
+        return self.shape == "free"
 
     @cached_property
     def array(self) -> Array:
@@ -271,6 +277,12 @@ class Variable:
         ends = self.numbers() if self.contents is None else self.contents.quantiles
         values = np.where(np.isnan(known), self.numbers()[levels], known)
         return np.nan_to_num(values, posinf=ends.max(), neginf=ends.min())
+
+    def value_of(self, level: int, known: float) -> float:
+        """Do as `values_of` does, for one cell."""
+        if math.isinf(known):
+            return float(self.values_of(np.array([level]), np.array([known]))[0])
+        return float(self.numbers()[level]) if math.isnan(known) else known
 
     def quantiles(self, probabilities: Floats, chances: Floats) -> Floats:
         """Return the quantiles, of shape (rows, chances), of distributions over the levels."""

@@ -110,7 +110,7 @@ def write_schema(schema: Schema) -> dict[str, Any]:
             saved["declared"] = True
         if variable.ranked:
             saved["ranked"] = True
-        if variable.shape != "free":
+        if not variable.is_free:
             saved["shape"], saved["constants"] = variable.shape, variable.constants
         if variable.group is not None:
             saved["group"] = variable.group

@@ -1,1 +1,1 @@
-"""The forms that a variable's factor may be held to, and the joint forms of groups."""
+"""The forms that a variable's table may be held to."""

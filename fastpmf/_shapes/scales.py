@@ -2,7 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from functools import cached_property
+from statistics import NormalDist
 
 import numpy as np
 
@@ -17,6 +19,7 @@ _LEAST_CHANCE = math.exp(-600)
 _MOST_SCORE = 1e30
 # The least share of the rows that makes a value a tie.
 _LEAST_TIE = 0.005
+_STANDARD_NORMAL, _LOG_2_PI = NormalDist(), math.log(2 * math.pi)
 
 
 class Scale(ABC):
@@ -26,10 +29,14 @@ class Scale(ABC):
     least_variance: float
     # The scores at which the levels, in rising order, begin and end.
     edges: Floats
+    # If the map is a straight line: the values that one score spans, and their usual step.
+    unit: float | None = None
+    spacing = 0.0
 
     def __init__(self, variable: Variable) -> None:
         self.variable = variable
         self.order: Ints = np.argsort(variable.numbers(), kind="stable")
+        self.places = np.argsort(self.order)
 
     @abstractmethod
     def scores(self, values: Floats) -> Floats:
@@ -48,6 +55,10 @@ class Scale(ABC):
         """Return what turns a log-density of scores with these mean `squares` into `log_prob`."""
 
     @abstractmethod
+    def read_one(self, level: int, known: float) -> tuple[float, float, float]:
+        """Return one cell's score, tie variance and log-slope, without the cost of arrays."""
+
+    @abstractmethod
     def mean(self, means: Floats, deviations: Floats) -> Floats:
         """Return the mean value under each of some normals of the scores."""
 
@@ -59,7 +70,7 @@ class Scale(ABC):
         # Each side of the mean is measured from its own tail, where small numbers are exact.
         tails, is_above = ndtr(-np.abs(bounds)), bounds > 0
         rising = np.diff(np.where(is_above, -tails, tails)) + np.diff(is_above)
-        return np.asarray(np.maximum(rising[..., np.argsort(self.order)], _LEAST_CHANCE))
+        return np.asarray(np.maximum(rising[..., self.places], _LEAST_CHANCE))
 
     def levels(self, scores: Floats) -> Ints:
         """Find the level that each score lies in."""
@@ -77,6 +88,8 @@ class Scale(ABC):
 
 class StandardScores(Scale):
     """The values less a `centre`, in a `unit`. A class on one value keeps what rounding adds."""
+
+    unit: float
 
     def __init__(self, variable: Variable, centre: float, unit: float, spacing: float) -> None:
         super().__init__(variable)
@@ -100,6 +113,10 @@ class StandardScores(Scale):
         """Give the density in the variable's own units."""
         return np.full(len(squares), -math.log(self.unit))
 
+    def read_one(self, level: int, known: float) -> tuple[float, float, float]:
+        score = (self.variable.value_of(level, known) - self.centre) / self.unit
+        return min(max(score, -_MOST_SCORE), _MOST_SCORE), 0.0, -math.log(self.unit)
+
     def mean(self, means: Floats, deviations: Floats) -> Floats:
         return self.values(means)
 
@@ -121,7 +138,7 @@ class NormalScores(Scale):
         self.edges = ndtri(np.array([0, *np.cumsum(shares[self.order])[:-1], 1]))
         # The least and the greatest value lie a little inside the outer bins.
         least, most = shares[self.order[[0, -1]]] * CHANCES[2]
-        self._range = least, 1 - most
+        self._range = float(least), min(1 - float(most), math.nextafter(1, 0))
         distinct, firsts, counts = np.unique(self._quantiles, True, False, True)
         ends = np.clip(self._chances[np.array([firsts, firsts + counts - 1])], *self._range)
         is_tie = ends[1] - ends[0] > _LEAST_TIE
@@ -154,7 +171,28 @@ class NormalScores(Scale):
 
     def log_slopes(self, squares: Floats, levels: Ints) -> Floats:
         """Give the density over the ranks, times the bin's share, which compares with a table's."""
-        return np.asarray((squares + math.log(2 * math.pi)) / 2 + self._log_shares[levels])
+        return np.asarray((squares + _LOG_2_PI) / 2 + self._log_shares[levels])
+
+    def read_one(self, level: int, known: float) -> tuple[float, float, float]:
+        value, (quantiles, chances, ties) = self.variable.value_of(level, known), self._as_lists
+        if value in ties:
+            score, variance = ties[value]
+        else:
+            after = bisect_right(quantiles, value)
+            chance = 1.0 if after else 0.0
+            if 0 < after < len(quantiles):
+                share = (value - quantiles[after - 1]) / (quantiles[after] - quantiles[after - 1])
+                chance = chances[after - 1] + share * (chances[after] - chances[after - 1])
+            least, most = self._range
+            score, variance = _STANDARD_NORMAL.inv_cdf(min(max(chance, least), most)), 0.0
+        return score, variance, (score**2 + variance + _LOG_2_PI) / 2 + self._log_shares.item(level)
+
+    @cached_property
+    def _as_lists(self) -> tuple[list[float], list[float], dict[float, tuple[float, float]]]:
+        """The quantiles, their chances, and each tie's mean and variance."""
+        moments = zip(self._tie_means.tolist(), self._tie_variances[:-1].tolist(), strict=True)
+        ties = dict(zip(self._ties[:-1].tolist(), moments, strict=True))
+        return self._quantiles.tolist(), self._chances.tolist(), ties
 
     def mean(self, means: Floats, deviations: Floats) -> Floats:
         from scipy.ndimage import map_coordinates

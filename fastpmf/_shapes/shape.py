@@ -57,7 +57,8 @@ class Shape(ABC):
     bins: ClassVar[tuple[int, float]] = policy.COARSE_BINS
     # With fewer levels, any table has this shape, so the variable stays free.
     fewest_levels: ClassVar[int] = 3
-    # Whether the likelihood is a density of the values, even where the variable is in no group.
+    # Whether it is fitted on the values even in no group, and whether by their density.
+    is_exact: ClassVar[bool] = False
     is_density: ClassVar[bool] = False
     # Finds the likeliest tables for counts of shape (tables, levels in their order, classes).
     constrain: ClassVar[Callable[..., Floats] | None] = None

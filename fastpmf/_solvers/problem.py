@@ -18,15 +18,14 @@ from fastpmf._marginals.marginal_counts import (
 )
 from fastpmf._marginals.pairs import Pairs
 from fastpmf._parameters import Parameters
+from fastpmf._parts.kinds import Shapes
+from fastpmf._parts.part import Part, parts_in
 from fastpmf._rows.blocks import Block
 from fastpmf._rows.cost import PassCost
 from fastpmf._rows.rows import Rows
 from fastpmf._rows.small import SmallTables
 from fastpmf._schema.scales import scale_places, widen_to_scale
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.groups.group import Group
-from fastpmf._shapes.groups.labels import LabelGroup
-from fastpmf._shapes.shapes import Shapes
 from fastpmf._solvers.moments.divergence import Divergence
 
 
@@ -173,21 +172,20 @@ class Problem:
     def near(self, fits: Parameters, share: float = policy.REFIT_MIX) -> Parameters:
         """Mix a `share` of the marginals into fits, so that none of these rows is impossible."""
         other = self.independent(fits.rank)
-        # A normal rules nothing out, and the marginal's width would swell a narrow one.
-        tables = {g: g.from_factors(other) for g in fits.signed if isinstance(g, LabelGroup)}
-        return fits.mixed_with(other.with_signed(tables), share)
+        mixed = fits.mixed_with(other, share)
+        widened = {part: part.widened(fits.signed[part], other, share) for part in parts_in(fits)}
+        return mixed.with_signed({**mixed.signed, **widened})
 
     @cached_property
-    def group_shares(self) -> dict[Group, Floats]:
-        """Each group of labels' overall table for each set of weights, as a block of one class."""
-        groups = [group for group in self.shapes.groups if isinstance(group, LabelGroup)]
+    def overall_blocks(self) -> dict[Part, Floats]:
+        """Each part's block of one class, for each set of weights."""
         apart = Parameters.of(self.set_shares[..., None], 1.0, self.schema.offsets)
+        found: dict[Any, Floats] = {part: part.from_factors(apart) for part in self.shapes.parts}
         # So many rows spread as independence would have them keep every combination possible.
-        traces = {g: max(g.sizes) / 2 * g.from_factors(apart) for g in groups}
-        found: dict[Any, Floats] = {group: group.from_factors(apart) for group in groups}
-        for _ in range(policy.GROUP_PRIOR_PASSES if groups else 0):
+        traces = {part: max(part.shape) / 2 * block for part, block in found.items()}
+        for _ in range(policy.GROUP_PRIOR_PASSES):
             counts = self.rows.expected_counts(apart.with_signed(found), np.arange(self.n_sets))[0]
-            found = {g: g.maximise(counts.signed[g] + traces[g]) for g in groups}
+            found = {p: p.maximise(p.pool(counts.signed[p], traces[p])) for p in found}
         return found
 
     def variable_sums(self, stacked: Floats) -> Floats:

@@ -12,8 +12,8 @@ from fastpmf._base.errors import InputError
 from fastpmf._io.tables.columns import as_column
 from fastpmf._io.tables.tables import Table
 from fastpmf._model.pmf import model_of
+from fastpmf._parts.assign_shapes import check_shapes, suits
 from fastpmf._schema.labels import Array
-from fastpmf._shapes.assign import check_shapes, suits
 from fastpmf.estimators._shared import Predictor
 
 

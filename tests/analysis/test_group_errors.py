@@ -11,14 +11,14 @@ from numpy.testing import assert_allclose
 from bench.reproduce import profiles
 from fastpmf import Design, FastPMFError, FastPMFWarning, diagnostics, fit, load, structural
 from fastpmf._analysis.errors import information
-from fastpmf._analysis.errors.groups.normals import NormalDerivatives
 from fastpmf._analysis.errors.measures import second_moments
 from fastpmf._analysis.errors.uncertainty import class_means, covariances_of, means_of
 from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.sample import sample_of
 from fastpmf._model.model import Model
+from fastpmf._parts.normals.derivatives import NormalDerivatives
+from fastpmf._parts.normals.moments import Moments
 from fastpmf._rows import passes
-from fastpmf._shapes.groups.normals import Moments
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -76,10 +76,10 @@ def moved(model, found, move):
         new.factor(n)[:] *= np.exp(found.derivatives[n].scores @ move[span])
     new.weights[1:] *= np.exp(move[found.of_logit])
     new.normalise()
-    for each, span in zip(found.groups, found.group_spans, strict=True):
-        block, steps = new.signed[each.group], np.append(move[span], 0)[each._numbers]
+    for each, span in zip(found.parts, found.part_spans, strict=True):
+        block, steps = new.signed[each.part], np.append(move[span], 0)[each._numbers]
         if isinstance(each, NormalDerivatives):
-            (sizes, means, covariances), k = Moments.of(block), each.group.size
+            (sizes, means, covariances), k = Moments.of(block), each.part.size
             steps = steps.reshape(model.rank, len(block), -1).swapaxes(0, 1)
             shift, change = steps[..., :k], steps[..., k:][..., each._pairs]
             if k == 1:  # A straight line in the natural parameters.
@@ -87,8 +87,8 @@ def moved(model, found, move):
                 shift, change = shift * growth[..., 0], change * growth
             block[:] = Moments(sizes, means + shift, covariances + change).block()
         else:
-            block[:] = each.group.maximise(block * np.exp(steps.T.reshape(block.shape)))
-        each.group.write_factors(new)
+            block[:] = each.part.maximise(block * np.exp(steps.T.reshape(block.shape)))
+        each.part.write_factors(new)
     return new
 
 
@@ -109,10 +109,8 @@ def test_the_information_is_the_numerical_hessian(table, form, smoothing, monkey
         new, total = moved(model, found, move), block.weights @ log_probs(move)
         total += smoothing * (model.factor("d") * np.log(new.factor(model.schema.index("d")))).sum()
         for group, own in new.as_start().signed.items():
-            if hasattr(group, "shrink"):
-                total -= group.shrink(own, own.copy(), smoothing)[0]
-            else:
-                total -= group.cross_entropy(own, smoothing * model.parameters.signed[group])[0]
+            overall = model.parameters.signed[group].copy
+            total -= group.add_prior(own, own.copy(), smoothing, overall)[0]
         return total
 
     scores = np.array([log_probs(a) - log_probs(-a) for a in 1e-6 * np.eye(found.size)]).T / 2e-6

@@ -9,8 +9,8 @@ from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.plans.starts import RandomStarts
 from fastpmf._fit.prepare import open_problem
-from fastpmf._rows import grouped
-from fastpmf._shapes.groups.normals import Moments
+from fastpmf._parts.normals.moments import Moments
+from fastpmf._rows import layout
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
 
@@ -40,7 +40,7 @@ def plain_pass(scores, labels, weights, factor, class_weights, means, covariance
 @pytest.mark.parametrize(("n_starts", "rank"), [(1, 1), (1, 3), (11, 2), (2, 8), (3, 9)])
 @pytest.mark.parametrize("k", [1, 4])
 def test_the_e_step_with_numbers(n_starts, rank, k, monkeypatch):
-    monkeypatch.setattr(grouped, "_TILE_ROWS", 25)
+    monkeypatch.setattr(layout, "_TILE_ROWS", 25)
     rng = np.random.default_rng(0)
     values = np.where(rng.random((60, k)) < 0.3, np.nan, rng.normal(5, 2, (60, k)))
     labels, weights = rng.integers(3, size=60), rng.integers(1, 4, 60)

@@ -4,7 +4,7 @@ import datetime as dt
 import io
 import json
 import uuid
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from decimal import Decimal
 from fractions import Fraction
 
@@ -15,6 +15,7 @@ from numpy.testing import assert_array_equal
 
 from fastpmf import FastPMFError, JointPMF, Marginals, fit, load, update
 from fastpmf._io.files.archive import VERSION
+from fastpmf._model.pmf import wrap
 from fastpmf.recommender import Recommender
 from tests import naive
 from tests.conftest import FIXTURES
@@ -163,12 +164,21 @@ def test_the_second_format_keeps_members_rows_and_weights():
     assert model._model.training.weights_apart
 
 
+def by_bins(model):
+    """Score lone normal variables by their bins, as the releases that wrote the figures did."""
+    own = model._model.parameters
+    groups = {part: block for part, block in own.signed.items() if part.names in model.dependent}
+    return wrap(replace(model._model, parameters=own.with_signed(groups)))
+
+
 def test_the_second_format_keeps_shapes_designs_options_finishes_and_purchases():
     expected = json.loads((FIXTURES / "expected-v2.json").read_text())
     model = load(FIXTURES / "shapes-v2.npz")
     assert expected["shapes"] == pytest.approx(
         {
-            "log_likelihood": model.log_prob(FIXTURES / "study.csv", unknown="error").sum(),
+            "log_likelihood": by_bins(model)
+            .log_prob(FIXTURES / "study.csv", unknown="error")
+            .sum(),
             "income": model.expect({"mood": "Agree"}, "income")[0],
             "n_parameters": model.n_parameters,
         }
@@ -196,7 +206,7 @@ def test_the_third_format_keeps_groups_and_equal_variances():
     model = load(FIXTURES / "groups-v3.npz")
     assert json.loads((FIXTURES / "expected-v3.json").read_text())["groups"] == pytest.approx(
         {
-            "log_likelihood": model.log_prob(FIXTURES / "study.csv").sum(),
+            "log_likelihood": by_bins(model).log_prob(FIXTURES / "study.csv").sum(),
             "income": model.expect({"height": 170.0, "mood": "Agree"}, "income")[0],
             "variance": model.moments("weight")[1][0, 0, 0],
             "n_parameters": model.n_parameters,

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from sklearn.mixture import GaussianMixture
 
 from fastpmf import FastPMFWarning, Observations, fit, select_rank
@@ -179,3 +180,29 @@ def test_a_fit_that_only_narrowly_escapes_a_collapse_says_so():
     equal = fit(table, 2, variances="equal", **options)
     with pytest.warns(FastPMFWarning, match="collapsed in 'x'"):
         fit(table, init=equal, variances="free")
+
+
+@pytest.mark.parametrize("density", [False, True])
+def test_a_lone_normal_has_its_own_density_however_far_out(density):
+    values, far = np.random.default_rng(0).normal(70, 5, 1500), [70.0, 90.0, 120.0, -1e4]
+    model = fit({"x": values, "same": [1] * 1500}, 1, shapes="normal", smoothing=0)
+    normal = stats.norm(values.mean(), values.std())
+    for new in far, far * 5:
+        assert_allclose(model.log_prob({"x": new}, density=density), normal.logpdf(new))
+    assert model.log_prob({"x": values}).sum() == pytest.approx(model.report.log_likelihood)
+    assert_allclose(model.quantile({"same": 1}, "x", [1e-6, 0.5]), [normal.ppf([1e-6, 0.5])])
+
+
+@pytest.mark.parametrize("n_copies", [1, 5])
+@pytest.mark.parametrize("dependent", [None, [(0, 1)]])
+def test_infinity_is_least_likely(dependent, n_copies):
+    model = fit(clouds(500), 1, shapes="normal", dependent=dependent)
+    found = model.log_prob({1: [100, 1e300, np.inf, -np.inf] * n_copies}, density=True)
+    assert found[0] > found[1] > found[2] == found[3]
+
+
+def test_a_finish_for_a_normal_target_is_judged_alike_in_any_unit():
+    values, options = clouds(400), {"shapes": "normal", "target": 0, "n_threads": 1}
+    searches = (fit(values * [unit, 1, 1, 1], **options).report.search for unit in (1, 1024))
+    first, second = (next(trial for trial in search if trial.get("finish")) for search in searches)
+    assert first["score"] - second["score"] == pytest.approx(np.log(1024), abs=0.01)

@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpmf._analysis.errors.groups.derivatives import GroupDerivatives, Slopes
-from fastpmf._analysis.errors.groups.labels import LabelDerivatives
 from fastpmf._analysis.errors.information import Information
 from fastpmf._analysis.errors.measures import second_moments
 from fastpmf._analysis.errors.uncertainty import Estimate, Uncertainty, class_means, item_values
@@ -14,6 +12,7 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import listing, warn
 from fastpmf._model.model import Model
 from fastpmf._model.summary import is_measure
+from fastpmf._parts.derivatives import PartDerivatives, Slopes
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Variable
 from fastpmf._shapes.shape import is_at_boundary
@@ -24,10 +23,10 @@ _MOST_STRETCH = 3
 
 
 class _Source(NamedTuple):
-    """The covariance of the parameters behind a variable, and its group, if it has one."""
+    """The covariance of the parameters behind a variable, and its part, if it has one."""
 
     covariance: Floats
-    group: GroupDerivatives | None = None
+    part: PartDerivatives | None = None
     member: int = 0
 
 
@@ -42,17 +41,17 @@ def uncertainty_of(
     factors, means, log_errors, held = {}, {}, {}, []
     for n, variable in enumerate(model.schema):
         name, factor, counts = variable.name, model.parameters.factor(n), found.counts.factor(n)
-        own, group, member = sources[name]
+        own, part, member = sources[name]
         slopes = Slopes(found.derivatives[n].slopes, _all(found.spans[n]))
-        if group is not None:
-            slopes = group.factor_slopes(member)
+        if part is not None:
+            slopes = part.factor_slopes(member)
         factors[name] = _on_logit_scale(factor, slopes.errors(own), reach)
-        if variable.shape == "free" and len(factor) > 1 and is_at_boundary(factor, counts).any():
+        if variable.is_free and len(factor) > 1 and is_at_boundary(factor, counts).any():
             factors[name] = _with_boundaries(factors[name], counts)
             held.append(name)
-        elif isinstance(group, LabelDerivatives) and group.held[member].any():
+        elif part is not None and part.at_zero[member].any():
             held.append(name)
-        exact = None if group is None else group.moment_slopes(member)
+        exact = None if part is None else part.moment_slopes(member)
         by_mean = exact[0] if exact else _of_sum(item_values(variable)[:, None], slopes)
         mean = class_means(model.schema, model.parameters, name)
         means[name] = _symmetric(mean, by_mean.errors(own), reach)
@@ -67,11 +66,11 @@ def uncertainty_of(
 
     covariances = {}
     for (name, other), value in second_moments(model):
-        own, group, member = sources[name]
-        if group is None or name == other:
+        own, part, member = sources[name]
+        if part is None or name == other:
             covariances[name, other] = _on_log_scale(value, log_errors[name], reach)
         else:
-            errors = group.covariance_slopes(member, sources[other].member).errors(own)
+            errors = part.covariance_slopes(member, sources[other].member).errors(own)
             covariances[name, other] = _symmetric(value, errors, reach)
     return Uncertainty(classes, ReadOnly(factors), confidence, ReadOnly(means), covariances)
 
@@ -79,11 +78,11 @@ def uncertainty_of(
 def _sources(
     model: Model, found: Information, covariance: Floats
 ) -> Iterator[tuple[Name, _Source]]:
-    """Yield every variable's own source, and then the groups', which replace their members'."""
+    """Yield every variable's own source, and then the parts', which replace their members'."""
     for name, span in zip(model.schema.names, found.spans, strict=True):
         yield name, _Source(covariance[span, span])
-    for each, span in zip(found.groups, found.group_spans, strict=True):
-        for member, name in enumerate(each.group.names):
+    for each, span in zip(found.parts, found.part_spans, strict=True):
+        for member, name in enumerate(each.part.names):
             yield name, _Source(covariance[span, span], each, member)
 
 

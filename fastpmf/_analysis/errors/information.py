@@ -1,6 +1,6 @@
 """Each row's score, and the information matrices that follow from the scores.
 
-The parameters are those of the variables' shapes, in order, then the groups', and then the
+The parameters are those of the variables' shapes, in order, then the parts', and then the
 classes' logit's. The first are called the factors', and the others the rest.
 """
 
@@ -15,9 +15,6 @@ import numpy as np
 
 from fastpmf._analysis.errors import cholesky
 from fastpmf._analysis.errors.factor_scores import FactorScores
-from fastpmf._analysis.errors.groups.derivatives import GroupDerivatives
-from fastpmf._analysis.errors.groups.labels import LabelDerivatives
-from fastpmf._analysis.errors.groups.normals import NormalDerivatives
 from fastpmf._analysis.errors.logit import Logit, intercepts
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
@@ -27,20 +24,19 @@ from fastpmf._model.answered import never_asked
 from fastpmf._model.model import Model
 from fastpmf._model.moments import collapse_note
 from fastpmf._parameters import Parameters
+from fastpmf._parts.derivatives import PartDerivatives
+from fastpmf._parts.kinds import shape_of
+from fastpmf._parts.part import parts_in
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, weights_of
-from fastpmf._shapes.groups.group import groups_in
-from fastpmf._shapes.groups.labels import LabelGroup
-from fastpmf._shapes.groups.normals import NormalGroup
 from fastpmf._shapes.shape import Derivatives
-from fastpmf._shapes.shapes import shape_of
 
 KINDS = "auto", "observed", "outer", "sandwich"
 # Entries of the scores that are held at a time.
 _NUMBERS = 2**19
 
 
-class Part(NamedTuple):
+class _Scored(NamedTuple):
     """Some rows, with what their scores are made of."""
 
     rows: slice
@@ -55,7 +51,7 @@ class Part(NamedTuple):
 class Information:
     """The derivatives of the log-likelihood of weighted rows, at given tables and coefficients.
 
-    `differentiate` takes the expected counts. `smoothing` is the prior of the groups that it gives.
+    `differentiate` takes the expected counts. `smoothing` is the prior of the parts that it gives.
     """
 
     def __init__(
@@ -64,7 +60,7 @@ class Information:
         tables: Parameters,
         logit: Logit,
         coefficients: Floats,
-        differentiate: Callable[[Parameters], tuple[list[Derivatives], Sequence[GroupDerivatives]]],
+        differentiate: Callable[[Parameters], tuple[list[Derivatives], Sequence[PartDerivatives]]],
         smoothing: float = 0.0,
     ) -> None:
         self._block, self._logit, self._coefficients = block, logit, coefficients
@@ -78,12 +74,12 @@ class Information:
             )
             self.counts.add(counts)
             self.posterior[rows] = posterior / logit.weights[rows, None]
-        self.derivatives, self.groups = differentiate(self.counts)
+        self.derivatives, self.parts = differentiate(self.counts)
 
         sizes = [len(each.information) for each in self.derivatives]
-        borders = np.cumsum([0, *sizes, *(group.size for group in self.groups)]).tolist()
+        borders = np.cumsum([0, *sizes, *(part.size for part in self.parts)]).tolist()
         spans = [slice(*pair) for pair in pairwise(borders)]
-        self.spans, self.group_spans = spans[: len(sizes)], spans[len(sizes) :]
+        self.spans, self.part_spans = spans[: len(sizes)], spans[len(sizes) :]
         self.size = borders[-1] + coefficients[:, 1:].size
         self.of_tables, self.of_logit = slice(borders[-1]), slice(borders[-1], self.size)
         self._of_factors = slice(borders[len(sizes)])
@@ -93,46 +89,46 @@ class Information:
 
     def on(self, block: Block, logit: Logit, coefficients: Floats) -> "Information":
         """Differentiate the same tables, by the same parameters, on other rows."""
-        same = self.derivatives, self.groups
+        same = self.derivatives, self.parts
         return Information(
             block, self._tables, logit, coefficients, lambda _: same, self._smoothing
         )
 
     def _rest_of_class(self, f: int) -> Ints:
-        """List the groups' and the logit's parameters that bear on a class."""
+        """List the parts' and the logit's parameters that bear on a class."""
         n_terms = len(self._coefficients)
         own = self.of_logit.start + (f - 1) * n_terms + np.arange(n_terms if f else 0)
-        groups = zip(self.group_spans, self.groups, strict=True)
-        return np.concatenate([*(span.start + group.columns[f] for span, group in groups), own])
+        parts = zip(self.part_spans, self.parts, strict=True)
+        return np.concatenate([*(span.start + part.columns[f] for span, part in parts), own])
 
     def _chunks(self, width: int = 1) -> Iterator[slice]:
-        # A group of labels spreads a row over all its combinations, held or not.
-        combinations = (math.prod(each.group.shape) for each in self.groups)
+        # A table of joined labels spreads a row over all its combinations, held or not.
+        combinations = (math.prod(each.part.shape) for each in self.parts)
         step = max(64, _NUMBERS // max(self.size, self._factors.n_levels, width, *combinations))
         return (slice(first, first + step) for first in range(0, len(self._block), step))
 
-    def _parts(self, width: int = 1) -> Iterator[Part]:
+    def _scored(self, width: int = 1) -> Iterator[_Scored]:
         for rows in self._chunks(width):
-            grouped = [group.scores(self._block.take(rows)) for group in self.groups]
+            in_parts = [part.scores(self._block.take(rows)) for part in self.parts]
             # Class 0 is the reference, which has no coefficients.
             terms = self._logit.terms[rows]
             by_class = [
-                np.hstack([*(each[f] for each in grouped), terms[:, : None if f else 0]])
+                np.hstack([*(each[f] for each in in_parts), terms[:, : None if f else 0]])
                 for f in range(self._tables.rank)
             ]
-            yield Part(rows, self.posterior[rows], self._factors.indicators(rows), by_class)
+            yield _Scored(rows, self.posterior[rows], self._factors.indicators(rows), by_class)
 
     def scores(self, width: int = 1) -> Iterator[tuple[slice, Floats]]:
         """Yield some rows at a time, with their scores. The caller makes `width` numbers a row."""
-        for part in self._parts(width):
-            scores = np.zeros((self.size, len(part.posterior)))
-            for f, chances in enumerate(part.posterior.T):
-                scores[self._of_factors] += self._factors.by_class[f] @ (part.indicators * chances)
-                scores[self._columns[f]] += part.by_class[f].T * chances
-            priors = np.exp(self._logit.log_chances(self._coefficients, part.rows))
-            expected = priors.T[1:, None] * self._logit.terms[part.rows].T
+        for some in self._scored(width):
+            scores = np.zeros((self.size, len(some.posterior)))
+            for f, chances in enumerate(some.posterior.T):
+                scores[self._of_factors] += self._factors.by_class[f] @ (some.indicators * chances)
+                scores[self._columns[f]] += some.by_class[f].T * chances
+            priors = np.exp(self._logit.log_chances(self._coefficients, some.rows))
+            expected = priors.T[1:, None] * self._logit.terms[some.rows].T
             scores[self.of_logit] -= expected.reshape(-1, len(priors))
-            yield part.rows, scores.T
+            yield some.rows, scores.T
 
     def project(self, matrix: Floats) -> Floats:
         """Multiply each row's score by a matrix."""
@@ -144,11 +140,11 @@ class Information:
         information = np.zeros((self.size, self.size))
         for span, derivatives in zip(self.spans, self.derivatives, strict=True):
             information[span, span] = derivatives.information
-        for span, group in zip(self.group_spans, self.groups, strict=True):
-            information[span, span] = group.prior_information(self._smoothing)
+        for span, part in zip(self.part_spans, self.parts, strict=True):
+            information[span, span] = part.prior_information(self._smoothing)
             for rows in self._chunks():
                 shares = self._logit.weights[rows, None] * self.posterior[rows]
-                information[span, span] += group.information(self._block.take(rows), shares)
+                information[span, span] += part.information(self._block.take(rows), shares)
         for rows in self._logit.parts:
             chances = np.exp(self._logit.log_chances(self._coefficients, rows))
             information[self.of_logit, self.of_logit] += self._logit.information(chances, rows)
@@ -183,11 +179,11 @@ class Information:
         """Sum the covariance of all the scores with those of the rest, or of the logit alone."""
         total = np.zeros((self.size, self.size - span.start))
         places = [columns[columns >= span.start] - span.start for columns in self._columns]
-        for part in self._parts():
+        for some in self._scored():
             # Either span ends the parameters, so it has each class's last columns.
-            pairs = zip(part.by_class, places, strict=True)
+            pairs = zip(some.by_class, places, strict=True)
             values = [scores[:, scores.shape[1] - len(own) :] for scores, own in pairs]
-            self._add_covariance(total, part, places, values)
+            self._add_covariance(total, some, places, values)
         return total
 
     def posterior_slopes(self, values: Floats) -> Floats:
@@ -198,26 +194,26 @@ class Information:
         rank, n_values = self._tables.rank, values.shape[1]
         slopes = np.zeros((self.size, rank * n_values))
         places = [f * n_values + np.arange(n_values) for f in range(rank)]
-        for part in self._parts():
-            self._add_covariance(slopes, part, places, [values[part.rows]] * rank)
+        for some in self._scored():
+            self._add_covariance(slopes, some, places, [values[some.rows]] * rank)
         return slopes.T.reshape(rank, n_values, self.size)
 
     def _add_covariance(
-        self, total: Floats, part: Part, places: list[Ints], values: list[Floats]
+        self, total: Floats, some: _Scored, places: list[Ints], values: list[Floats]
     ) -> None:
         """Add the covariance, over each row's posterior, of the scores with some quantities.
 
         In class `f`, those at `places[f]` have `values[f]`, and the others are zero.
         """
-        posterior = np.ascontiguousarray(part.posterior.T)
-        mean = np.zeros((total.shape[1], len(part.posterior)))
+        posterior = np.ascontiguousarray(some.posterior.T)
+        mean = np.zeros((total.shape[1], len(some.posterior)))
         for chances, own, value in zip(posterior, places, values, strict=True):
             mean[own] += chances * value.T
-        for f, shares in enumerate(posterior * self._logit.weights[part.rows]):
+        for f, shares in enumerate(posterior * self._logit.weights[some.rows]):
             departures = -shares * mean
             departures[places[f]] += shares * values[f].T
-            total[self._of_factors] += self._factors.by_class[f] @ (part.indicators @ departures.T)
-            total[self._columns[f]] += part.by_class[f].T @ departures.T
+            total[self._of_factors] += self._factors.by_class[f] @ (some.indicators @ departures.T)
+            total[self._columns[f]] += some.by_class[f].T @ departures.T
 
     def inverse(self, information: Floats, span: slice = slice(None)) -> Floats:
         """Invert the matrix of some parameters, or refuse one that has too little information."""
@@ -252,18 +248,18 @@ def information_of(
     pseudo_rows = model.smoothing if smoothing is None else smoothing
     strengths = replace(prior_of(model), smoothing=pseudo_rows).strengths(model.schema)
 
-    def differentiate(counts: Parameters) -> tuple[list[Derivatives], list[GroupDerivatives]]:
-        groups = _differentiate_groups(model, counts, pseudo_rows)
-        grouped, found = {n for each in groups for n in each.group.places}, []
+    def differentiate(counts: Parameters) -> tuple[list[Derivatives], list[PartDerivatives]]:
+        parts = _differentiate_parts(model, counts, pseudo_rows)
+        in_parts, found = {n for each in parts for n in each.part.places}, []
         for n, variable in enumerate(model.schema):
             factor = model.parameters.factor(n)
-            if n in grouped:
+            if n in in_parts:
                 found.append(Derivatives.empty(factor))
                 continue
             # The prior bends the objective as so many more rows would.
             seen = counts.factor(n) + strengths[n] * factor
             found.append(shape_of(variable).derivatives(factor, seen))
-        return found, groups
+        return found, parts
 
     if logit is None or coefficients is None:
         logit = Logit(np.ones((len(block), 1)), weights_of(block))
@@ -271,20 +267,17 @@ def information_of(
     return Information(block, model.parameters, logit, coefficients, differentiate, pseudo_rows)
 
 
-def _differentiate_groups(
+def _differentiate_parts(
     model: Model, counts: Parameters, pseudo_rows: float
-) -> list[GroupDerivatives]:
-    found: list[GroupDerivatives] = []
+) -> list[PartDerivatives]:
+    found: list[PartDerivatives] = []
     held = []
-    for group in groups_in(model.parameters):
-        block = model.parameters.signed[group]
-        if isinstance(group, LabelGroup):
-            found.append(LabelDerivatives(group, block, counts.signed[group] + pseudo_rows * block))
-        elif isinstance(group, NormalGroup):
-            found.append(NormalDerivatives(group, block))
-            # Where a class was never asked, its spread is not shown, and bears on no row.
-            is_shown = found[-1].held & ~never_asked(model, group.places)
-            held += [group.names[member] for member in np.flatnonzero(is_shown.any(axis=1))]
+    for part in parts_in(model.parameters):
+        block = model.parameters.signed[part]
+        found.append(part.differentiate(block, counts.signed[part] + pseudo_rows * block))
+        # Where a class was never asked, its spread is not shown, and bears on no row.
+        is_shown = found[-1].on_floor & ~never_asked(model, part.places)
+        held += [part.names[member] for member in np.flatnonzero(is_shown.any(axis=1))]
     if held:
         warn(
             f"Some class has the least spread that is allowed in {listing(held)}. Those variances "

@@ -14,8 +14,8 @@ from fastpmf._base.errors import InputError, counted, warn
 from fastpmf._model.jacobian import is_unidentified
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, check_model
+from fastpmf._parts.kinds import Shapes
 from fastpmf._schema.design import Design
-from fastpmf._shapes.shapes import Shapes
 
 
 def standard_errors(
@@ -116,7 +116,7 @@ def check_estimate(model: Any) -> Model:
         )
     if any(variable.exact for variable in fitted.schema):
         # A model that a query derived may have only the bins of its lone normal variables.
-        return replace(fitted, parameters=Shapes(fitted.schema).with_groups(fitted.parameters))
+        return replace(fitted, parameters=Shapes(fitted.schema).with_parts(fitted.parameters))
     return fitted
 
 

@@ -24,11 +24,11 @@ from fastpmf._model.model import Model
 from fastpmf._model.moments import mean_and_deviation
 from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._parameters import Parameters
+from fastpmf._parts.kinds import Shapes
 from fastpmf._rows.blocks import reweight
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
-from fastpmf._shapes.shapes import Shapes
 from fastpmf._solvers.problem import Problem
 
 
@@ -139,7 +139,7 @@ def with_rare_shares(uncertainty: Uncertainty, model: Model, sample: Sample) -> 
     all_sizes = answering_sizes(model.parameters, sample)
     for variable, sizes in zip(model.schema, all_sizes, strict=True):
         name, shares = variable.name, factors[variable.name]
-        if variable.shape != "free" or len(shares.value) < 2:
+        if not variable.is_free or len(shares.value) < 2:
             continue
         low, high = share_limits(shares.value, shares.low, shares.high, sizes, reach)
         factors[name] = replace(shares, low=low, high=high)

@@ -9,10 +9,10 @@ import numpy as np
 from fastpmf._base.errors import counted, listing
 from fastpmf._model.model import Model
 from fastpmf._model.text_table import text_table
+from fastpmf._parts.assign_groups import obstacle
+from fastpmf._parts.kinds import SHAPES
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Variable
-from fastpmf._shapes.groups.assign import obstacle
-from fastpmf._shapes.shapes import SHAPES
 
 # A residual above this shows dependence within classes.
 POOR_RESIDUAL = 4
@@ -75,7 +75,7 @@ def _once_grouped(model: Model, name: Name) -> Variable:
     """Return a variable as `fit` would have it in a group: if binned, smooth unless asked not."""
     variable, asked = model.schema[name], model.settings.get("shapes", "auto")
     is_asked = name in asked if isinstance(asked, Mapping) else asked != "auto"
-    if is_asked or variable.shape != "free" or variable.edges is None:
+    if is_asked or not variable.is_free or variable.edges is None:
         return variable
     if len(variable.labels) < SHAPES["smooth"].fewest_levels:
         return variable

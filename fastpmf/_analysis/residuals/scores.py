@@ -13,11 +13,9 @@ from fastpmf._analysis.errors.information import information_of
 from fastpmf._analysis.residuals.tables import Tests
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._model.model import Model
+from fastpmf._parts.kinds import shape_of
 from fastpmf._rows.blocks import Block, weights_of
-from fastpmf._rows.grouped import read_scores
 from fastpmf._schema.schema import Variable
-from fastpmf._shapes.groups.group import groups_in
-from fastpmf._shapes.groups.normals import NormalGroup
 
 # A label's commonest levels are told apart, and the rest count as one.
 _MOST_LEVELS = 10
@@ -32,7 +30,7 @@ _LEAST_LEFT = 1e-6
 
 def is_number(variable: Variable) -> bool:
     """Return whether a variable is tested by its values, since its table has too many cells."""
-    return variable.exact or (variable.shape == "smooth" and variable.edges is not None)
+    return variable.exact or (variable.edges is not None and bool(shape_of(variable).scale()))
 
 
 def number_tests(model: Model, block: Block, posterior: Floats, numbers: Ints) -> Iterator[Tests]:
@@ -90,11 +88,8 @@ def _numbers(model: Model, block: Block, numbers: Ints) -> tuple[Floats, Floats,
     from scipy.special import ndtri
 
     found: dict[int, tuple[Floats, ...]] = {}
-    for group in groups_in(model.parameters):
-        if isinstance(group, NormalGroup):
-            moments = group.by_member(model.parameters.signed[group])
-            members = zip(read_scores(group, block)[0], *moments, strict=True)
-            found.update(zip(group.places, members, strict=True))
+    for each in model.queried.distributions:
+        found.update(zip(each.part.places, each.as_numbers(block), strict=False))
     for n in set(numbers.tolist()) - set(found):
         # A smooth number is known by its bin, whose normal score no long tail can sway.
         factor = model.parameters.factor(n)

@@ -12,10 +12,9 @@ from fastpmf._model.jacobian import is_unidentified
 from fastpmf._model.model import Model
 from fastpmf._model.moments import mean_and_deviation
 from fastpmf._model.summary import DENSITY_NOTE
+from fastpmf._parts.kinds import shape_of
 from fastpmf._rows.blocks import Block, weights_of
 from fastpmf._schema.labels import Array, Name
-from fastpmf._shapes.scales import StandardScores
-from fastpmf._shapes.shapes import shape_of
 
 # Rows per cell of the full table, below which its chi-squared is far from its usual distribution.
 _ROWS_PER_CELL = 5
@@ -114,7 +113,7 @@ def _heaps(model: Model) -> Iterator[tuple[Name, int]]:
     """Yield each normal variable and class whose own variance is only a little over its floor."""
     for variable, is_unasked in zip(model.schema, never_asked(model), strict=True):
         scale = shape_of(variable).scale() if variable.exact else None
-        if isinstance(scale, StandardScores) and not variable.equal_variance:
+        if scale is not None and not variable.equal_variance:
             deviations = mean_and_deviation(model.schema, model.parameters, variable.name)[1]
             is_heaped = (deviations < _HEAPED_STEPS * scale.spacing) & ~is_unasked
             yield from ((variable.name, f) for f in np.flatnonzero(is_heaped).tolist())

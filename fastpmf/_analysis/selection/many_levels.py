@@ -22,10 +22,10 @@ from fastpmf._model import queries
 from fastpmf._model.criteria import all_criteria
 from fastpmf._model.model import Model
 from fastpmf._model.moments import collapse_note
+from fastpmf._parts.kinds import Shapes
 from fastpmf._rows.blocks import Block, weights_of, without_empty_rows
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.shapes import Shapes
 from fastpmf._solvers.problem import Problem
 
 # More levels than a rating scale or a list of months has.
@@ -83,7 +83,8 @@ def _costly_columns(schema: Schema, rows: Encoded, asked: Request) -> list[Name]
         variable.name
         for variable in schema
         if len(variable.labels) >= _MANY_LEVELS
-        and (variable.shape, variable.group) == ("free", None)
+        and variable.is_free
+        and variable.group is None
         and variable.name not in meant
     ]
     names = [name for name in many if _is_mostly_rare(rows, name)]

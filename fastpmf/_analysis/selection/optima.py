@@ -127,7 +127,7 @@ def _search_further(
 def _shaken(problem: Problem, best: Parameters, count: int, seed: int) -> Parameters:
     """Draw random starts that keep a trace of the best fit, near which better ones often lie."""
     starts = run(Plan((RandomStarts(best.rank, count),), seed), problem).parameters
-    if starts.signed:  # A group's normals do not mix as tables do.
+    if starts.signed:  # Parts do not mix as tables do.
         return starts
     kept = np.linspace(*policy.KEPT_OF_BEST, count)[:, None, None]
     return starts.like(kept * best.array + (1 - kept) * starts.array)

@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import wrap
+from fastpmf._parts.assign_groups import Groups
+from fastpmf._parts.assign_shapes import ShapesArgument
 from fastpmf._schema.binning import Bins
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
-from fastpmf._shapes.assign import ShapesArgument
-from fastpmf._shapes.groups.assign import Groups
 
 
 class Choices(NamedTuple):

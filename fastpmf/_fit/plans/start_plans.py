@@ -138,7 +138,7 @@ def _competing(request: Request, problem: Problem, count: int) -> list[Stage]:
     if request.split is None and is_small_fit(request, problem, count):
         return stages if count >= policy.MANY_STARTS else _raced(request, problem, count)
     look_ups = problem.rows.pass_cost.look_ups if method_for(request, problem).fits_rows else 0
-    if not problem.shapes.groups and pays(PassCost(look_ups, len(problem.level_shares)), count):
+    if not problem.shapes.parts and pays(PassCost(look_ups, len(problem.level_shares)), count):
         return [*stages, _spa_start(request, problem)]
 
     # Variables of many levels make the pairs costly, and hold EM wherever it first settles. And

@@ -12,10 +12,7 @@ from fastpmf._fit.plans.plan import Context, Plan, Stage, run
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import weights_of
-from fastpmf._rows.grouped import read_scores
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.groups.labels import LabelGroup
-from fastpmf._shapes.groups.normals import NormalGroup
 from fastpmf._solvers.em.cluster_start import cluster_start
 from fastpmf._solvers.em.shared_scale import SharedScale
 from fastpmf._solvers.em.svd_start import svd_starts
@@ -36,9 +33,9 @@ class RandomStarts:
     def __call__(self, context: Context, before: Run) -> Run:
         _check_room(context.problem, self.rank, self.count)
         starts, problem = _random_starts(context, self.rank, self.count), context.problem
-        groups = problem.shapes.groups
-        blocks = {g: g.at_random(starts, problem.level_shares, context.rng) for g in groups}
-        return Run(starts.with_signed(blocks) if groups else starts)
+        parts = problem.shapes.parts
+        blocks = {part: part.at_random(starts, problem.level_shares, context.rng) for part in parts}
+        return Run(starts.with_signed(blocks) if parts else starts)
 
 
 def tilt_starts(context: Context, before: Run) -> Run:
@@ -56,7 +53,7 @@ def soften_starts(context: Context, before: Run) -> Run:
 def seed_starts(context: Context, before: Run) -> Run:
     """Centre each class of random starts on a random row, since numbers may fill little space."""
     problem, starts = context.problem, before.parameters
-    rows, shape = problem.some_rows, (starts.n_starts, starts.rank)
+    rows = problem.some_rows
     # Each start draws from the rows that its own set of weights counts.
     weights = weights_of(rows).reshape(len(rows), -1).T + 1e-300
     drawn = [
@@ -69,11 +66,8 @@ def seed_starts(context: Context, before: Run) -> Run:
     starts.factors[:] = (1 - policy.SEED_SHARE) * problem.level_shares[:, None]
     starts.factors[owners, cells.cells, classes] += policy.SEED_SHARE
     starts.normalise()
-    for group in problem.shapes.groups:
-        if isinstance(group, NormalGroup):
-            means = np.nan_to_num(read_scores(group, seeds)[0]).reshape(-1, *shape)
-            variances = np.full(means.shape, policy.SEED_VARIANCE)
-            starts.signed[group][:] = group.independent(means, variances)
+    for part in problem.shapes.parts:
+        starts.signed[part][:] = part.around(starts.signed[part], seeds)
     return before
 
 
@@ -101,7 +95,7 @@ class GivenStarts:
     takes_batch = True
 
     def __call__(self, context: Context, before: Run) -> Run:
-        starts = context.problem.shapes.with_groups(self.starts)
+        starts = context.problem.shapes.with_parts(self.starts)
         if before.parameters.n_starts <= starts.n_starts:
             return Run(starts)
         before.parameters[: starts.n_starts] = starts
@@ -200,9 +194,9 @@ def match_start(problem: Problem, model: Model) -> Model:
         )
         start.factors[found < 0] = independent.factors[found < 0]
         start.normalise()
-    if groups := problem.shapes.groups:
-        start = problem.shapes.with_groups(start, model.parameters)
-        if not all(start.signed[g].all() for g in groups if isinstance(g, LabelGroup)):
+    if parts := problem.shapes.parts:
+        start = problem.shapes.with_parts(start, model.parameters)
+        if any(part.rules_out(start.signed[part]) for part in parts):
             start = problem.near(start, policy.ZERO_MIX)
     return Model(schema, start, None, model.n_members, model.members)
 
@@ -210,7 +204,7 @@ def match_start(problem: Problem, model: Model) -> Model:
 def _check_room(problem: Problem, rank: int, count: int) -> None:
     n_levels = len(problem.level_shares)
     check_memory(
-        80 * count * (n_levels + sum(math.prod(g.shape) for g in problem.shapes.groups) * 4) * rank,
+        80 * count * (n_levels + sum(math.prod(p.shape) for p in problem.shapes.parts) * 4) * rank,
         f"{count:,} starts of rank {rank:,} on {n_levels:,} levels",
         "Lower rank, n_init or n_average.",
     )

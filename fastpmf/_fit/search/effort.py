@@ -11,7 +11,6 @@ from fastpmf._fit.plans.request import Request
 from fastpmf._fit.plans.start_plans import warm_up
 from fastpmf._fit.search import smooth
 from fastpmf._fit.search.trials import Search, Trial
-from fastpmf._model.model import as_queried
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.problem import Problem
@@ -65,7 +64,7 @@ def quick_fits(
         if quick.choices.n_average > 1:  # A loose tolerance lets them have single precision.
             quick = replace(quick, tol=_useful_tolerance(problem, quick))
     plan = make_trial_plan(replace(quick, max_iter=budget.max_iter), problem, budget, starts)
-    return as_queried(run(plan, problem).parameters)
+    return run(plan, problem).parameters
 
 
 def final_request(search: Search, best: Trial, problem: Problem) -> Request:

@@ -9,12 +9,12 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._marginals.marginal_counts import pair_totals
+from fastpmf._parts.assign_groups import Groups, assign_groups, obstacle
+from fastpmf._parts.kinds import shape_of
 from fastpmf._rows.blocks import weights_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable
 from fastpmf._shapes.directions import normal_scores
-from fastpmf._shapes.groups.assign import Groups, assign_groups, obstacle
-from fastpmf._shapes.shapes import shape_of
 from fastpmf._solvers.problem import Problem
 
 
@@ -37,7 +37,7 @@ def with_bins_alone(problem: Problem) -> Problem:
 def groups_of_numbers(problem: Problem, target: Name | None) -> Groups:
     """Put the binned numbers in one group, or if there are many, in blocks of correlated ones."""
     schema = problem.schema
-    names = [v.name for v in schema if v.edges and v.shape != "free" and shape_of(v).scale()]
+    names = [v.name for v in schema if v.edges and not v.is_free and shape_of(v).scale()]
     if len(names) <= policy.MOST_BLOCK_NUMBERS:
         return (tuple(names),) if len(names) > 1 else ()
 
@@ -75,7 +75,7 @@ def _is_small_group(members: Sequence[Variable]) -> bool:
 
 def groups_of_labels(problem: Problem) -> Groups:
     """Join free variables of which one nearly determines another, as a code does its name."""
-    free = [v for v in problem.schema if v.shape == "free" and len(v.labels) > 1 and not v.group]
+    free = [v for v in problem.schema if v.is_free and len(v.labels) > 1 and not v.group]
     schema = Schema(v for v in free if len(v.labels) ** 2 < policy.MOST_JOINED_STATES)
     if len(schema) < 2 or schema.offsets[-1] > policy.SPA_START_LEVELS_FOR_CTD:
         return ()

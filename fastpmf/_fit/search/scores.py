@@ -9,11 +9,11 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._model import queries
 from fastpmf._parameters import Parameters
+from fastpmf._parts.part import Part, part_of, parts_in
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Sparse, chunk_slices, weights_of, without_variable
 from fastpmf._rows.small import SmallTables, size_class
 from fastpmf._schema.labels import is_number
-from fastpmf._shapes.groups.group import Group, groups_in
 from fastpmf._solvers.batch import AloneError
 from fastpmf._solvers.problem import Problem
 
@@ -31,8 +31,9 @@ class RowScorer:
     small: SmallTables | None
     # Each table's units, as their sets and their rows.
     units: list[tuple[Ints, ...]]
-    without_target: "RowScorer | None"
-    _prepared: dict[tuple[Group, ...], list[passes.Prepared]] = field(default_factory=dict)
+    target: int | None = None
+    without_target: "RowScorer | None" = None
+    _prepared: dict[tuple[Part, ...], list[passes.Prepared]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, problem: Problem, tables: Sequence[Block], target: int | None) -> "RowScorer":
@@ -44,13 +45,14 @@ class RowScorer:
             small = SmallTables.of([table.dense() for table in tables], size)
         if target is not None:
             rest = cls.of(problem, [without_variable(table, target) for table in tables], None)
-        return cls(problem, tables[0], small, [np.nonzero(weights_of(t).T) for t in tables], rest)
+        units = [np.nonzero(weights_of(table).T) for table in tables]
+        return cls(problem, tables[0], small, units, target, rest)
 
     def take(self, tables: list[int]) -> "RowScorer":
         """Select tables of a batch, which has no target, by their rising numbers."""
         assert self.small is not None
         small = self.small.take(tables)
-        return RowScorer(self.problem, small.block, small, [self.units[n] for n in tables], None)
+        return RowScorer(self.problem, small.block, small, [self.units[n] for n in tables])
 
     def __call__(self, fits: Parameters) -> Floats:
         found, n_sets = self._log_probs(fits), weights_of(self.block).shape[1]
@@ -58,7 +60,14 @@ class RowScorer:
         pairs = zip(by_table, self.units, strict=True)
         by_fit = np.concatenate([own[:, sets, rows] for own, (sets, rows) in pairs], axis=1)
         scores = passes.of_average(by_fit)
-        return scores - self.without_target(fits) if self.without_target else scores
+        if self.target is None or self.without_target is None:
+            return scores
+        variable = self.problem.schema.variables[self.target]
+        if variable.exact and len(variable.labels) > 1 and not part_of(fits, self.target):
+            # Finished fits give a bin's probability, which must compare with a value's density.
+            widths = np.maximum(np.abs(np.gradient(variable.numbers())), 1e-300)
+            scores -= np.append(0, np.log(widths))[self.block.column(self.target)[self.units[0][1]]]
+        return scores - self.without_target(fits)
 
     def _log_probs(self, fits: Parameters) -> Floats:
         small, n_tables = None if fits.signed else self.small, len(self.units)
@@ -67,12 +76,12 @@ class RowScorer:
             return sums.log_probs
         if n_tables > 1:
             raise AloneError
-        if (groups := tuple(groups_in(fits))) not in self._prepared:
+        if (parts := tuple(parts_in(fits))) not in self._prepared:
             rows = replace(self.block, weights=None)
             chunks = (rows.take(chunk) for chunk in chunk_slices(rows))
-            self._prepared[groups] = [passes.prepare(chunk, fits) for chunk in chunks]
+            self._prepared[parts] = [passes.prepare(chunk, fits) for chunk in chunks]
         score = partial(passes.log_probs_of, fits)
-        return np.hstack(list(self.problem.pool.map(score, self._prepared[groups])))
+        return np.hstack(list(self.problem.pool.map(score, self._prepared[parts])))
 
 
 def score_cells(given: Block, held: Sparse, values: Floats | None, fits: Parameters) -> Floats:

@@ -11,11 +11,11 @@ from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.methods import method_for
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.search.groups import groups_of_labels, groups_of_numbers
+from fastpmf._parts.assign_groups import Groups
 from fastpmf._rows.blocks import Dense, weights_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.scales import looks_like_ratings, scale_places
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.groups.assign import Groups
 from fastpmf._solvers.em.m_step import level_strengths
 from fastpmf._solvers.problem import Problem, shares_of
 

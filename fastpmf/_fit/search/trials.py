@@ -11,8 +11,8 @@ from fastpmf._base.errors import InputError
 from fastpmf._fit.plans.methods import pass_work
 from fastpmf._fit.plans.request import Choices, Request
 from fastpmf._fit.search.held_out import Units
+from fastpmf._parts.assign_groups import Groups
 from fastpmf._schema.schema import ReadOnly
-from fastpmf._shapes.groups.assign import Groups
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
 

@@ -20,6 +20,7 @@ from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import as_rows
 from fastpmf._io.tables.skips import asked_codes
 from fastpmf._io.tables.tables import Table, as_table, from_columns, is_one_row, is_path
+from fastpmf._parts.kinds import SHAPES
 from fastpmf._rows.blocks import (
     SPARSE_SHARE,
     Block,
@@ -40,7 +41,6 @@ from fastpmf._schema.labels import (
     plain,
 )
 from fastpmf._schema.schema import Schema, Variable
-from fastpmf._shapes.shapes import SHAPES
 
 _PLAIN = frozenset((str, int, float, bool, type(None)))
 UNKNOWN = "warn", "ignore", "error", "rare"

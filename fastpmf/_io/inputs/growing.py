@@ -30,6 +30,7 @@ from fastpmf._io.tables.weights import (
     is_column_name,
     without_ignored,
 )
+from fastpmf._parts.kinds import SHAPES
 from fastpmf._rows.blocks import Block, Weighting, concatenate, reweight
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.guesses import MAX_UNBINNED, needs_bins
@@ -37,7 +38,6 @@ from fastpmf._schema.labels import Array, Label, Name, key, label_array, merge_o
 from fastpmf._schema.privacy import newly_typed
 from fastpmf._schema.schema import POOL, Schema, Variable
 from fastpmf._schema.tally import Case, Tallies, Tally
-from fastpmf._shapes.shapes import SHAPES
 
 # A value is well beyond the old range if it lies outside by this share of that range.
 _BEYOND = 0.5

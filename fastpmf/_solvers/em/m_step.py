@@ -74,7 +74,7 @@ def level_strengths(schema: Schema) -> Floats:
 
     More levels both have fewer rows each, and make more parameters that can go wrong.
     """
-    is_free = [variable.shape == "free" and variable.group is None for variable in schema]
+    is_free = [variable.is_free and variable.group is None for variable in schema]
     return np.where(is_free, np.maximum(schema.sizes / 2 - 2, 1) ** 2, 1)
 
 

@@ -10,8 +10,8 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._kernels.prior import add_prior
 from fastpmf._parameters import Parameters
+from fastpmf._parts.part import Part
 from fastpmf._rows.rows import Rows
-from fastpmf._shapes.groups.normals import NormalGroup
 from fastpmf._solvers.em.m_step import MStep
 from fastpmf._solvers.iterate import Solver
 from fastpmf._solvers.problem import Problem
@@ -37,7 +37,7 @@ class EM(Solver):
             self._estimates_left = max(1, self.n_learning_passes)
 
     def begin(self, starts: Parameters) -> Parameters:
-        return self.to_parameters(self._shapes.with_groups(starts))
+        return self.to_parameters(self._shapes.with_parts(starts))
 
     def collapsed(self, points: Parameters) -> Mask:
         return self._shapes.collapsed(points)
@@ -66,35 +66,33 @@ class EM(Solver):
         """Add the prior to what an E-step with `tables` gave, and pass the counts to the shapes."""
         if self._estimates_left:
             self._pseudo_counts = self._estimate_prior(counts)
-            self._shapes.clear_grouped(self._pseudo_counts)
+            self._shapes.clear_members(self._pseudo_counts)
             self._estimates_left -= 1
         objectives, prior = -log_likelihoods, self._pseudo_counts
         if prior is not None:
             arrays = numbers, tables.array, counts.array, objectives
             self._in_batches(partial(add_prior, prior.array), counts, *arrays)
-            if self._shapes.groups:
-                objectives += self._add_to_groups(prior, points, counts, numbers)
+            if self._shapes.parts:
+                objectives += self._add_to_parts(prior, points, counts, numbers)
         self._shapes.gather(points, tables, counts)
         return objectives, counts
 
-    def _add_to_groups(
+    def _add_to_parts(
         self, prior: Parameters, points: Parameters, counts: Parameters, numbers: Ints
     ) -> Floats:
-        """Add the prior to the groups' counts, and return its part of the objectives."""
+        """Add the prior to the parts' counts, and return its share of the objectives."""
         objectives, smoothing = np.zeros(len(numbers)), prior.weights[0, 0]
-        for group in self._shapes.groups:
-            point, own = points.signed[group], counts.signed[group]
-            if group in prior.signed:
-                pseudo = prior.signed[group]
-            elif isinstance(group, NormalGroup):
-                objectives += group.shrink(point, own, smoothing)
-                continue
+        for part in self._shapes.parts:
+            point, own = points.signed[part], counts.signed[part]
+            if (given := prior.signed.get(part)) is not None:
+                objectives += part.add_rows(point, own, given[numbers % len(given)])
             else:
-                pseudo = smoothing * self._problem.group_shares[group]
-            pseudo = pseudo[numbers % len(pseudo)]
-            objectives += group.cross_entropy(point, pseudo)
-            own[:] = group.pool(own, pseudo)
+                overall = partial(self._overall, part, numbers)
+                objectives += part.add_prior(point, own, smoothing, overall)
         return objectives
+
+    def _overall(self, part: Part, numbers: Ints) -> Floats:
+        return self._problem.overall_blocks[part][numbers % self._problem.n_sets]
 
     def to_parameters(self, counts: Parameters) -> Parameters:
         """Run the rest of the M-step."""

@@ -7,10 +7,9 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._parameters import Parameters
-from fastpmf._shapes.groups.group import group_of
-from fastpmf._shapes.groups.labels import LabelGroup
+from fastpmf._parts.kinds import directions
+from fastpmf._parts.part import Part, part_of, parts_in
 from fastpmf._shapes.linear_map import LinearMap
-from fastpmf._shapes.shapes import directions
 from fastpmf._solvers.finish.quasi_newton import Position, minimise
 from fastpmf._solvers.problem import Problem
 
@@ -32,9 +31,9 @@ class Finisher:
     ) -> None:
         self._target = target
         # The starts leave their optimum, so no probability may be stuck at zero.
-        # Lone normal variables go on as their bins, and a group's table moves with its members.
-        self._groups = [group for group in starts.signed if isinstance(group, LabelGroup)]
-        tables = starts.with_signed({group: starts.signed[group] for group in self._groups})
+        # A table that the E-step looks up moves with its members. Other parts go on as their bins.
+        self._parts = [part for part in parts_in(starts) if part.n_states]
+        tables = starts.with_signed({part: starts.signed[part] for part in self._parts})
         self._starts = tables.map(lambda block: np.maximum(block, policy.LEAST_PROBABILITY))
         schema = problem.schema
         found = [directions(v, problem.level_shares[schema.span(v.name)], main) for v in schema]
@@ -71,15 +70,15 @@ class Finisher:
         moved = self._starts.map(np.zeros_like)
         self._to_logits(move if self._across is None else move @ self._across.T, out=moved.array)
         np.exp(np.clip(moved.array, -_MOST_LOGIT, _MOST_LOGIT, out=moved.array), out=moved.array)
-        for group in self._groups:
-            for n in group.places:
+        for part in self._parts:
+            for n in part.places:
                 moved.factor(n)[:] /= moved.factor(n).max(axis=1, keepdims=True)
-            tilted = self._starts.signed[group] * group.from_factors(moved)
-            moved.signed[group][:] = group.maximise(tilted)
+            tilted = self._starts.signed[part] * part.from_factors(moved)
+            moved.signed[part][:] = part.maximise(tilted)
         moved.array[:] *= self._starts.array
         moved.normalise()
-        for group in self._groups:
-            group.write_factors(moved)
+        for part in self._parts:
+            part.write_factors(moved)
         return moved
 
     def _evaluate(self, problem: Problem, penalty: float, moves: Floats) -> tuple[Floats, Floats]:
@@ -87,8 +86,8 @@ class Finisher:
         told, n_starts = self._moved(moves), len(moves)
         both = Parameters.concatenate([told, told])
         both[n_starts:].factor(self._target)[:] = 1
-        if isinstance(own := group_of(told, self._target), LabelGroup):
-            rest = both.signed[own][n_starts:] = own.summed_over(told.signed[own], self._target)
+        if own := part_of(told, self._target):
+            rest = both.signed[own][n_starts:] = self._without_target(own, told.signed[own])
         # The fits of a large average need only be rough, here as in EM.
         work = n_starts * problem.pass_cost.work(told.rank)
         single = n_starts > problem.n_sets and work >= policy.ROUGH_WORK
@@ -96,14 +95,14 @@ class Finisher:
             both, np.arange(2 * n_starts), single
         )
         counts[n_starts:].factor(self._target)[:] = 0
-        if isinstance(own, LabelGroup):
+        if own:
             # Where the target is hidden, it is spread as its group expects.
             blind = counts.signed[own][n_starts:]
             blind[:] = (
-                own.summed_over(blind, self._target) * told.signed[own] / np.maximum(rest, 1e-300)
+                self._without_target(own, blind) * told.signed[own] / np.maximum(rest, 1e-300)
             )
-        for group in self._groups:
-            group.write_factors(counts)
+        for part in self._parts:
+            part.write_factors(counts)
         surplus = counts[n_starts:]
         surplus.array[:] -= counts.array[:n_starts]
         # A logit that rises takes its probability from the variable's other levels.
@@ -112,6 +111,11 @@ class Finisher:
         losses = log_likelihoods[n_starts:] - log_likelihoods[:n_starts]
         losses += penalty / 2 * np.einsum("si,si->s", moves, moves)
         return losses, self._along_directions(surplus, 1) + penalty * moves
+
+    def _without_target(self, part: Part, table: Floats) -> Floats:
+        """Return each combination's sum over the target's levels."""
+        axis = 1 + part.places.index(self._target)
+        return np.broadcast_to(table.sum(axis=axis, keepdims=True), table.shape)
 
     def _curvatures(self, problem: Problem) -> Floats:
         """Guess the Hessian's diagonal from the counts that the starts expect."""

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 
 from fastpmf._base.checks import Floats, check_choice
 from fastpmf._base.errors import InputError, listing, suggestion, warn
+from fastpmf._parts.kinds import SHAPES
 from fastpmf._schema.labels import Name, plain
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
-from fastpmf._shapes.shapes import SHAPES
 
 # The argument `shapes`: None for "auto", one shape for all that can take it, or shapes by name.
 ShapesArgument: TypeAlias = str | Mapping[Name, str] | None
@@ -54,13 +54,13 @@ def assign_shapes(
             shape = "free" if variable.edges is None else "smooth" if name in grouped else for_bins
         if len(variable.labels) < SHAPES[shape].fewest_levels:
             shape = "free"
-        if shape == variable.shape == "free":
+        if shape == "free" and variable.is_free:
             return variable
         constants = SHAPES[shape].constants(variable, level_shares[schema.span(name)])
-        return replace(variable, shape=shape, constants=constants, exact=SHAPES[shape].is_density)
+        return replace(variable, shape=shape, constants=constants, exact=SHAPES[shape].is_exact)
 
     variables = [shaped(variable) for variable in schema]
-    if isinstance(asked, str) and asked != "free" and all(v.shape == "free" for v in variables):
+    if isinstance(asked, str) and asked != "free" and all(v.is_free for v in variables):
         warn(
             f"No variable is given the shape {asked!r}, which needs three or more levels that "
             "are numbers or, unless it is 'normal', have a known order."

@@ -28,9 +28,9 @@ def rectangle_probabilities(mean: Floats, covariance: Floats, scales: Sequence[S
         below = ndtr((scale.edges - mean[j] - (noise @ root[j, :j])[:, None]) / root[j, j])
         chances = np.diff(below)[..., None]
         points = below[:, :-1, None] + chances * (np.arange(n_points) + 0.5) / n_points
-        drawn = ndtri(np.clip(points, 1e-300, 1 - 1e-16))[:, np.argsort(scale.order)]
+        drawn = ndtri(np.clip(points, 1e-300, 1 - 1e-16))[:, scale.places]
         noise = np.column_stack([noise.repeat(drawn[0].size, axis=0), drawn.ravel()])
-        mass = (mass[:, None] * chances[:, np.argsort(scale.order), 0] / n_points).repeat(n_points)
+        mass = (mass[:, None] * chances[:, scale.places, 0] / n_points).repeat(n_points)
     centres = mean[-1] + noise @ root[-1, :-1]
     table = mass[:, None] * scales[-1].probabilities(centres, np.full(len(centres), root[-1, -1]))
     shape = [length for size in sizes[:-1] for length in (size, n_points)]

@@ -1,4 +1,4 @@
-"""A grouped number's distribution in each row, which is a mixture of normals on its scale."""
+"""A number's distribution in each row, which is a mixture of normals on its scale."""
 
 import math
 from dataclasses import dataclass
@@ -6,10 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._kernels.vector import LANES
-from fastpmf._rows.blocks import Block
-from fastpmf._rows.grouped import Scores, read_scores, to_slabs
-from fastpmf._shapes.groups.normals import NormalGroup
 from fastpmf._shapes.scales import Scale
 
 # A class with less of a row's posterior is left out. In a model of over so many classes, which
@@ -33,20 +29,15 @@ class Mixtures:
     deviations: Floats
 
     @classmethod
-    def of(
-        cls, group: NormalGroup, block: Floats, variable: int, rows: Block, posterior: Floats
-    ) -> "Mixtures":
-        """Condition each class on the members that rows observe, which `variable` is not among."""
-        member, moments = group.places.index(variable), to_slabs(group.table(block[None]))
-        means, variances = np.empty((2, len(moments), len(rows), LANES))
-        if len(rows):
-            Scores.of(group, read_scores(group, rows)[0]).run(moments, means, variances, member)
+    def of(cls, scale: Scale, posterior: Floats, means: Floats, variances: Floats) -> "Mixtures":
+        """Take each class's moments in each row, in the shape (slabs, rows, lanes)."""
         least = _NEGLIGIBLE if posterior.shape[1] <= _MANY_CLASSES else _NEGLIGIBLE_OF_MANY
         owners, classes = np.nonzero(posterior > least)
-        shares, at = posterior[owners, classes], (classes // LANES, owners, classes % LANES)
+        slabs, lanes = np.divmod(classes, means.shape[-1])
+        shares, at = posterior[owners, classes], (slabs, owners, lanes)
         shares /= np.bincount(owners, shares)[owners]
         deviations = np.sqrt(np.maximum(variances[at], 1e-300))
-        return cls(group.scales[member], len(rows), owners, shares, means[at], deviations)
+        return cls(scale, len(posterior), owners, shares, means[at], deviations)
 
     def mean(self) -> Floats:
         """Return each row's mean value."""

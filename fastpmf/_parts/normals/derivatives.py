@@ -7,61 +7,54 @@ covariance.
 
 from collections.abc import Callable, Iterator
 from itertools import product
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from fastpmf._analysis.errors.groups.bins import binned_covariance_slopes, binned_slopes
-from fastpmf._analysis.errors.groups.derivatives import HELD, GroupDerivatives, Slopes, numbered
-from fastpmf._base.checks import Floats, Ints, Mask
-from fastpmf._rows.blocks import Block
-from fastpmf._rows.grouped import read_scores
-from fastpmf._shapes.groups.normals import Moments, NormalGroup
-from fastpmf._shapes.scales import StandardScores
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._parts.derivatives import HELD, PartDerivatives, Slopes, numbered
+from fastpmf._parts.normals.bins import binned_covariance_slopes, binned_slopes
+from fastpmf._parts.normals.moments import Moments
+from fastpmf._parts.reading import Cells
+
+if TYPE_CHECKING:
+    from fastpmf._parts.normals.part import Normals
 
 # From four arrays of indices, each normal's `A[a, b] * B[c, d]`, or a sum of such.
 _Products: TypeAlias = Callable[[Ints, Ints, Ints, Ints], Floats]
 
 
-class NormalDerivatives(GroupDerivatives):
+class NormalDerivatives(PartDerivatives):
     """A normal's entries are its means, and then the upper triangle of its covariances.
 
     Equal variances give all classes the same parameters for that triangle.
     """
 
-    group: NormalGroup
+    part: "Normals"
 
-    def __init__(self, group: NormalGroup, block: Floats) -> None:
+    def __init__(self, part: "Normals", block: Floats) -> None:
         # Classes come first here, and then normals.
         _, self._means, self._covariances = (each.swapaxes(0, 1) for each in Moments.of(block))
-        self.group, self._k = group, group.size
-        self._i, self._j = i, j = np.triu_indices(group.size)
+        self._k = part.size
+        self._i, self._j = i, j = np.triu_indices(part.size)
         # Each covariance's place in the triangle. An entry off the diagonal stands for two.
-        self._pairs = np.empty((group.size, group.size), np.int64)
+        self._pairs = np.empty((part.size, part.size), np.int64)
         self._pairs[i, j] = self._pairs[j, i] = np.arange(len(i))
         self._halves = np.where(i == j, 0.5, 1.0)
 
-        is_low = self._on_floor()
-        self.held = is_low.reshape(len(is_low), -1).T
+        on_floor = part.on_floor(block)
+        is_low = on_floor.T.reshape(self._means.shape)
         is_free = ~(is_low[..., i] | is_low[..., j])
-        spreads = numbered(is_free[:1] if group.has_equal_variances else is_free)
+        spreads = numbered(is_free[:1] if part.has_equal_variances else is_free)
         spreads = np.where(is_free & (spreads != HELD), spreads + self._means.size, HELD)
         means = np.arange(self._means.size).reshape(self._means.shape)
         self._entries: Ints = np.concatenate([means, spreads], axis=-1)
-        super().__init__(self._entries.reshape(len(means), -1))
+        super().__init__(part, self._entries.reshape(len(means), -1))
+        self.on_floor = on_floor
 
-    def _on_floor(self) -> Mask:
-        """Mark what `collapsed` does, and also normal scores that ties keep on their floor."""
-        floors = np.reshape([scale.least_variance for scale in self.group.scales], (-1, self._k))
-        roots = np.sqrt(np.maximum(floors, 1e-12 * self._covariances.diagonal(0, -2, -1)))
-        scaled = self._covariances / roots[..., None] / roots[..., None, :]
-        strengths, directions = np.linalg.eigh(scaled)
-        shares = (directions**2 * (strengths < 1.001)[..., None, :]).sum(axis=-1)
-        return np.asarray(shares > 0.1 / self._k)
-
-    def _residuals(self, rows: Block) -> Iterator[tuple[Floats, Floats]]:
+    def _residuals(self, rows: Cells) -> Iterator[tuple[Floats, Floats]]:
         """Yield each class's `z` and the triangle of its `P`, of shape (normals, rows, ...)."""
-        values = read_scores(self.group, rows)[0].reshape(-1, self._k, len(rows)).mT
+        values = self.part.scores(rows).reshape(-1, self._k, len(rows)).mT
         is_seen = ~np.isnan(values)
         flat = is_seen.reshape(-1, self._k)
         keys = np.ascontiguousarray(np.packbits(flat, axis=1))
@@ -73,7 +66,7 @@ class NormalDerivatives(GroupDerivatives):
             precisions, apart = inverses[own], np.where(is_seen, values - means[:, None], 0)
             yield np.einsum("nrab,nrb->nra", precisions, apart), precisions[..., self._i, self._j]
 
-    def scores(self, rows: Block) -> list[Floats]:
+    def scores(self, rows: Cells) -> list[Floats]:
         found = []
         for (z, precisions), numbers in zip(self._residuals(rows), self._numbers, strict=True):
             by_spread = self._halves * (z[..., self._i] * z[..., self._j] - precisions)
@@ -81,7 +74,7 @@ class NormalDerivatives(GroupDerivatives):
             found.append(scores[:, numbers != HELD])
         return found
 
-    def information(self, rows: Block, shares: Floats) -> Floats:
+    def information(self, rows: Cells, shares: Floats) -> Floats:
         found, k, i, j, pairs = self._zeros(), self._k, self._i, self._j, self._pairs
         for f, (z, precisions) in enumerate(self._residuals(rows)):
             weighted, squares = shares[:, f] * precisions.mT, z[..., i] * z[..., j]
@@ -97,9 +90,9 @@ class NormalDerivatives(GroupDerivatives):
         return found[:-1, :-1]
 
     def prior_information(self, smoothing: float) -> Floats:
-        """Differentiate the objective of `NormalGroup.shrink`, whose centre moves as well."""
+        """Differentiate the objective of `Normals.add_prior`, whose centre moves as well."""
         found, spreads = self._zeros(), self._entries[..., self._k :]
-        if self.group.has_equal_variances or not smoothing:
+        if self.part.has_equal_variances or not smoothing:
             return found[:-1, :-1]
         strength, precisions = smoothing * self._k / 2, np.linalg.inv(self._covariances)
         usual, rank = np.linalg.inv(precisions.mean(axis=0)), len(precisions)
@@ -146,20 +139,20 @@ class NormalDerivatives(GroupDerivatives):
 
     def factor_slopes(self, member: int) -> Slopes:
         means, variances, columns = self._of_member(member)
-        return Slopes(binned_slopes(self.group.scales[member], means, variances), columns)
+        return Slopes(binned_slopes(self.part.scales[member], means, variances), columns)
 
     def moment_slopes(self, member: int) -> tuple[Slopes, Slopes] | None:
-        if not isinstance(scale := self.group.scales[member], StandardScores):
+        if (unit := self.part.scales[member].unit) is None:
             return None
         _, variances, columns = self._of_member(member)
-        by_mean = Slopes(np.full((len(columns), 1), scale.unit), columns[:, :1])
+        by_mean = Slopes(np.full((len(columns), 1), unit), columns[:, :1])
         return by_mean, Slopes(1 / variances[:, None], columns[:, 1:])
 
     def covariance_slopes(self, first: int, second: int) -> Slopes:
         members = [first, second]
-        scales = [self.group.scales[member] for member in members]
+        scales = [self.part.scales[member] for member in members]
         own = self._entries[:, 0, [self._k + self._pairs[first, second]]]
-        units = [scale.unit for scale in scales if isinstance(scale, StandardScores)]
+        units = [scale.unit for scale in scales if scale.unit is not None]
         if len(units) == 2:
             return Slopes(np.full(own.shape, np.prod(units)), own)
         moments = self._means[:, 0, members], self._covariances[:, 0, members][..., members]

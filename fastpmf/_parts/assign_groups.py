@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 from fastpmf._base.errors import InputError, InputTypeError, listing, suggestion, warn
+from fastpmf._parts.kinds import shape_of
 from fastpmf._schema.labels import Name, plain
 from fastpmf._schema.schema import MAX_LEVELS, Schema, Variable
-from fastpmf._shapes.shapes import shape_of
 
 Groups: TypeAlias = tuple[tuple[Name, ...], ...]
 
@@ -68,7 +68,7 @@ def assign_groups(schema: Schema, groups: Groups, equal_variances: bool) -> Sche
 def reads_values(variable: Variable) -> bool:
     """Return whether a model reads a variable's values, and not only its levels."""
     shape = shape_of(variable)
-    return shape.is_density or (variable.group is not None and shape.scale() is not None)
+    return shape.is_exact or (variable.group is not None and shape.scale() is not None)
 
 
 def _check_names(schema: Schema, group: Sequence[Name]) -> None:
@@ -85,8 +85,8 @@ def _check_names(schema: Schema, group: Sequence[Name]) -> None:
 
 def obstacle(members: Sequence[Variable]) -> str | None:
     """Say why some variables cannot be one group and what to do, if they cannot."""
-    labels = [v.name for v in members if v.shape == "free"]
-    numbers = [v.name for v in members if v.shape != "free" and shape_of(v).scale()]
+    labels = [v.name for v in members if v.is_free]
+    numbers = [v.name for v in members if not v.is_free and shape_of(v).scale()]
     if other := [v for v in members if v.name not in (*labels, *numbers)]:
         return (
             f"{other[0].name!r} is {other[0].shape}. A group holds free variables, or numbers that "

@@ -14,7 +14,7 @@ def binned_slopes(scale: Scale, means: Floats, variances: Floats) -> Floats:
     heights = _density(apart, variances)
     # These are the slopes of the share that lies below each inner edge.
     below = -np.stack([heights, heights * apart / variances / 2], axis=-1)
-    return np.diff(below, axis=0, prepend=0, append=0)[np.argsort(scale.order)]
+    return np.diff(below, axis=0, prepend=0, append=0)[scale.places]
 
 
 def binned_covariance_slopes(scales: Sequence[Scale], mean: Floats, covariance: Floats) -> Floats:

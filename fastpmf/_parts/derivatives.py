@@ -1,4 +1,4 @@
-"""What standard errors need of a group."""
+"""What standard errors need of a part."""
 
 from abc import ABC, abstractmethod
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Mask
-from fastpmf._rows.blocks import Block
-from fastpmf._shapes.groups.group import Group
+from fastpmf._parts.part import Part
+from fastpmf._parts.reading import Cells
 
 # Stands for the number of a parameter, where that is held fixed.
 HELD = -1
@@ -32,25 +32,25 @@ class Slopes(NamedTuple):
         return np.asarray(unit * np.sqrt(np.maximum(variances, 0)))
 
 
-class GroupDerivatives(ABC):
-    """One group of one model. `numbers` gives each class's entries their parameters, from 0."""
+class PartDerivatives(ABC):
+    """One part of one model. `numbers` gives each class's entries their parameters, from 0."""
 
-    group: Group
-    # Members by classes: where an entry is held at a boundary.
-    held: Mask
-
-    def __init__(self, numbers: Ints) -> None:
+    def __init__(self, part: Part, numbers: Ints) -> None:
+        self.part = part
+        # Members by classes: where a probability is held at 0, and a spread at its least.
+        self.at_zero: Mask = np.zeros((len(part.names), len(numbers)), bool)
+        self.on_floor: Mask = self.at_zero.copy()
         self._numbers = numbers
         self.size = int(numbers.max(initial=HELD)) + 1
         # The parameters that bear on each class.
         self.columns = [own[own != HELD] for own in numbers]
 
     @abstractmethod
-    def scores(self, rows: Block) -> list[Floats]:
+    def scores(self, rows: Cells) -> list[Floats]:
         """Differentiate the rows' log-probabilities in each class, by that class's `columns`."""
 
     @abstractmethod
-    def information(self, rows: Block, shares: Floats) -> Floats:
+    def information(self, rows: Cells, shares: Floats) -> Floats:
         """Sum minus their second derivatives, over rows that have these `shares` in the classes."""
 
     @abstractmethod
@@ -61,9 +61,9 @@ class GroupDerivatives(ABC):
     def factor_slopes(self, member: int) -> Slopes:
         """Differentiate a member's factor."""
 
-    @abstractmethod
     def covariance_slopes(self, first: int, second: int) -> Slopes:
-        """Differentiate the covariance of two members' values."""
+        """Differentiate the covariance of two members' values, which by default is always 0."""
+        return Slopes(np.empty((len(self.columns), 0)), np.empty(0, np.int64))
 
     def moment_slopes(self, member: int) -> tuple[Slopes, Slopes] | None:
         """Differentiate a member's mean and log-variance, unless they follow from its factor."""

@@ -1,58 +1,31 @@
 """Numbers that are jointly normal in each class, with gaps (Ghahramani and Jordan 1994)."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._base.checks import Floats, Mask
+from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._parameters import Parameters
+from fastpmf._parts.derivatives import PartDerivatives
+from fastpmf._parts.distribution import Distribution, draw
+from fastpmf._parts.normals.derivatives import NormalDerivatives
+from fastpmf._parts.normals.distribution import JointNormal, LoneNormals
+from fastpmf._parts.normals.moments import Moments, classes_first
+from fastpmf._parts.normals.scores import JointScores, LoneScores, read_scores
+from fastpmf._parts.part import TRACE, Part
+from fastpmf._parts.reading import Cells, Terms
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
-from fastpmf._shapes.groups.group import Group, draw
-from fastpmf._shapes.groups.rectangles import rectangle_probabilities
 from fastpmf._shapes.scales import Scale, StandardScores
 
-# Rows that every class keeps of its last moments, so that one with no rows of its own has some.
-_TRACE = 1e-100
 # What one extrapolation may shrink a class's size or spread to.
 _SHRINK = 0.1
 # Share of a class's variances below which rounding hides a direction.
 _RESOLUTION = 1e-12
 
 
-class Moments(NamedTuple):
-    """A block taken apart. The leading axes are (..., normals, classes)."""
-
-    sizes: Floats
-    means: Floats
-    covariances: Floats
-
-    @classmethod
-    def of(cls, block: Floats) -> "Moments":
-        """Read counts or parameters."""
-        squares = _classes_first(block)
-        sizes = squares[..., 0, 0]
-        scaled = squares / np.maximum(sizes, 1e-300)[..., None, None]
-        return cls(sizes, scaled[..., 0, 1:], scaled[..., 1:, 1:])
-
-    def block(self) -> Floats:
-        """Undo `of`."""
-        side = self.means.shape[-1] + 1
-        squares = np.ones((*self.means.shape[:-1], side, side))
-        squares[..., 0, 1:] = squares[..., 1:, 0] = self.means
-        squares[..., 1:, 1:] = self.covariances
-        squares *= self.sizes[..., None, None]
-        return np.ascontiguousarray(squares.swapaxes(-3, -2).swapaxes(-2, -1))
-
-    @property
-    def variances(self) -> Floats:
-        """The covariances' diagonals."""
-        return self.covariances.diagonal(axis1=-2, axis2=-1)
-
-
-class NormalGroup(Group):
+class Normals(Part):
     """One joint normal of the members' scores, or if they are lone, one normal for each.
 
     A normal of `k` numbers is a square of `k + 1` a side: 1, then the means in the rest of its
@@ -60,22 +33,24 @@ class NormalGroup(Group):
     """
 
     def __init__(self, schema: Schema, names: Sequence[Name], scales: Sequence[Scale]) -> None:
-        is_lone = schema[names[0]].group is None
+        self._is_lone = is_lone = schema[names[0]].group is None
         super().__init__((is_lone, *names), schema, names)
         self.scales = tuple(scales)
         self.n_normals, self.size = (len(names), 1) if is_lone else (1, len(names))
+        self.shape = self.n_normals, self.size + 1, self.size + 1
         self.has_equal_variances = any(variable.equal_variance for variable in self.variables)
         self._floors = np.reshape([each.least_variance for each in scales], (-1, 1, self.size))
         # Ties put normal scores on their floor as a matter of course.
-        self._may_collapse = np.array([isinstance(each, StandardScores) for each in scales])
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.n_normals, self.size + 1, self.size + 1
+        self._may_collapse = np.array([each.unit is not None for each in scales])
 
     def count_parameters(self, rank: int) -> int:
         n_covariances = self.n_normals * self.size * (self.size + 1) // 2
         return rank * len(self.names) + (1 if self.has_equal_variances else rank) * n_covariances
+
+    def count_informed(self, is_seen: Mask, rank: int) -> Ints:
+        together = (is_seen @ is_seen.T)[np.triu_indices(len(is_seen))]
+        n_spreads = 1 if self.has_equal_variances else rank
+        return np.append(rank * is_seen.any(axis=1), n_spreads * together)
 
     def by_member(self, block: Floats) -> tuple[Floats, Floats]:
         """Return the scores' means and variances, of shape (members, ..., classes)."""
@@ -100,8 +75,8 @@ class NormalGroup(Group):
         found = np.array([s.moments(f) for s, f in zip(self.scales, factors, strict=True)])
         return self.independent(found[:, 0], found[:, 1])
 
-    def from_other(self, other: Group, theirs: Floats, block: Floats) -> None:
-        if not isinstance(other, NormalGroup):
+    def from_other(self, other: Part, theirs: Floats, block: Floats) -> None:
+        if not isinstance(other, Normals):
             return
         shared = {}
         for member, (name, scale) in enumerate(zip(self.names, self.scales, strict=True)):
@@ -129,14 +104,13 @@ class NormalGroup(Group):
         members = zip(self.scales, *self.by_member(block), strict=True)
         return [scale.probabilities(means, np.sqrt(v)).mT for scale, means, v in members]
 
-    def joint_table(self, block: Floats, members: Sequence[int]) -> Floats:
-        _, (means,), (covariances,) = Moments.of(block)
-        scales, within = [self.scales[member] for member in members], np.ix_(members, members)
-        tables = [
-            rectangle_probabilities(mean[list(members)], covariance[within], scales).ravel()
-            for mean, covariance in zip(means, covariances, strict=True)
-        ]
-        return np.transpose(tables)
+    def moments(self, block: Floats, member: int) -> tuple[Floats, Floats] | None:
+        if (scale := self.scales[member]).unit is None:
+            return None
+        normal, n = divmod(member, self.size)
+        square = block[..., normal, :, :, :]
+        deviations = np.sqrt(square[..., n + 1, n + 1, :])
+        return scale.values(square[..., 0, n + 1, :]), scale.unit * deviations
 
     def at_random(self, starts: Parameters, shares: Floats, rng: np.random.Generator) -> Floats:
         """Draw each mean from its number's values.
@@ -153,16 +127,37 @@ class NormalGroup(Group):
         logs = logs + rng.uniform(-1, 0, (len(means), *shape))
         return self.independent(spread * np.array(means), np.exp(spread * logs))
 
+    def around(self, block: Floats, rows: Cells) -> Floats:
+        means = np.nan_to_num(self.scores(rows)).reshape(-1, len(block), block.shape[-1])
+        return self.independent(means, np.full(means.shape, policy.SEED_VARIANCE))
+
+    def rules_out(self, block: Floats) -> bool:
+        return False
+
+    def widened(self, block: Floats, overall: Parameters, share: float) -> Floats:
+        """Leave it alone, since the marginal's width would swell a narrow normal."""
+        return block.copy()
+
+    def scores(self, rows: Cells) -> Floats:
+        """Return the scores, members by rows, with NaN for a gap."""
+        return read_scores(self.places, self.scales, rows)[0]
+
+    def read(self, rows: Cells, tiles: Sequence[slice]) -> tuple[Sequence[Terms], Floats]:
+        scores, log_slopes, ties = read_scores(self.places, self.scales, rows)
+        if self._is_lone:
+            return [LoneScores(np.ascontiguousarray(scores[:, tile])) for tile in tiles], log_slopes
+        return [JointScores.of(scores[:, tile], ties[:, tile]) for tile in tiles], log_slopes
+
     def table(self, block: Floats) -> Floats:
         return block.reshape(len(block), -1, block.shape[-1])
 
     def gather(self, block: Floats, sums: Floats) -> tuple[Floats, list[Floats]]:
         """Move the sums, which are about the old means, to the new ones."""
-        old, squares = Moments.of(block), _classes_first(sums.reshape(block.shape))
-        sizes = squares[..., 0, 0] + _TRACE
+        old, squares = Moments.of(block), classes_first(sums.reshape(block.shape))
+        sizes = squares[..., 0, 0] + TRACE
         steps = squares[..., 0, 1:] / sizes[..., None]
         products = squares[..., 1:, 1:] + np.tril(squares[..., 1:, 1:], -1).mT
-        covariances = (products + _TRACE * old.covariances) / sizes[..., None, None]
+        covariances = (products + TRACE * old.covariances) / sizes[..., None, None]
         covariances -= steps[..., None] * steps[..., None, :]
         observed = sums.reshape(block.shape)[:, :, 1:, 0].reshape(len(block), len(self.names), -1)
         counts = Moments(sizes, old.means + steps, covariances).block()
@@ -170,7 +165,7 @@ class NormalGroup(Group):
 
     def times(self, block: Floats, observed: Floats) -> Floats:
         sizes = observed.reshape(self.n_normals, self.size, -1).max(axis=1)
-        return np.asarray(block * (sizes + _TRACE)[:, None, None])
+        return np.asarray(block * (sizes + TRACE)[:, None, None])
 
     def maximise(self, counts: Floats) -> Floats:
         sizes, means, covariances = Moments.of(counts)
@@ -188,12 +183,15 @@ class NormalGroup(Group):
         return Moments(np.ones_like(sizes), means, covariances).block()
 
     def collapsed(self, block: Floats) -> Mask:
+        return np.asarray(self.on_floor(block) & self._may_collapse[:, None])
+
+    def on_floor(self, block: Floats) -> Mask:
         """Mark the members that take part in a direction in which a class is on its floor."""
         covariances = Moments.of(block).covariances
         strengths, directions = np.linalg.eigh(covariances / self._floor_units(covariances))
         shares = (directions**2 * (strengths < 1.001)[..., None, :]).sum(axis=-1)
         found = (shares > 0.1 / self.size).mT.reshape(*shares.shape[:-3], len(self.names), -1)
-        return np.asarray(found & self._may_collapse[:, None])
+        return np.asarray(found)
 
     def _floor_units(self, covariances: Floats) -> Floats:
         """Return what scales covariances so that their floor is 1 in every direction."""
@@ -216,12 +214,14 @@ class NormalGroup(Group):
         scatter = seen.covariances + apart[..., None] * apart[..., None, :]
         squares = np.linalg.solve(model.covariances, scatter).trace(axis1=-2, axis2=-1)
         each = squares + np.linalg.slogdet(model.covariances)[1] + self.size * np.log(2 * np.pi)
-        return np.asarray((seen.sizes * each).sum(axis=(-2, -1)) / 2)
+        return np.asarray((seen.sizes * each).sum(axis=-1) / 2)
 
-    def shrink(self, block: Floats, counts: Floats, smoothing: float) -> Floats:
-        """Add pseudo-rows that scatter as the classes usually do. Return the prior's objective.
+    def add_prior(
+        self, block: Floats, counts: Floats, smoothing: float, overall: Callable[[], Floats]
+    ) -> Floats:
+        """Add pseudo-rows that scatter as the classes usually do.
 
-        That is the divergence of each class's covariance from their harmonic mean, which is the
+        The objective is the divergence of each class's covariance from their harmonic mean, the
         matrix that makes it least, so no step goes uphill. Means are not pulled: between classes
         that lie far apart, that would swell every variance.
         """
@@ -238,7 +238,7 @@ class NormalGroup(Group):
 
     def restrain(self, extrapolated: Floats, plain: Floats) -> Floats:
         """Give a class its plain step where it would lose most of its rows, or of its spread."""
-        extrapolated = super().restrain(extrapolated, plain)
+        extrapolated = np.where(np.isfinite(extrapolated), extrapolated, plain)
         keeps_rows = extrapolated[..., :1, :1, :] > _SHRINK * plain[..., :1, :1, :]
         extrapolated = np.where(keeps_rows, extrapolated, plain)
         new, old = Moments.of(extrapolated).covariances, Moments.of(plain).covariances
@@ -257,20 +257,22 @@ class NormalGroup(Group):
             covariances / self._floor_units(covariances) - 1e-3 * np.eye(self.size)
         )
 
-    def given(self, block: Floats, known: dict[int, float]) -> Floats:
-        """Condition one model's joint normal on some members' scores, which keep no variance."""
-        sizes, means, covariances = Moments.of(block)
-        members = list(known)
-        across = covariances[..., members, :]
-        slopes = np.linalg.solve(across[..., members], across)
-        surprise = np.array(list(known.values())) - means[..., members]
-        rest = covariances - across.mT @ slopes
-        moved = means + (surprise[..., None, :] @ slopes)[..., 0, :]
-        return Moments(sizes, moved, (rest + rest.mT) / 2).block()
+    def distribution(self, block: Floats) -> Distribution:
+        return LoneNormals(self, block) if self._is_lone else JointNormal(self, block)
 
+    def differentiate(self, block: Floats, counts: Floats) -> PartDerivatives:
+        return NormalDerivatives(self, block)
 
-def _classes_first(block: Floats) -> Floats:
-    return block.swapaxes(-1, -2).swapaxes(-2, -3)
+    def overlap(self, first: Floats, second: Floats) -> Floats:
+        one, other = Moments.of(first), Moments.of(second)
+        apart = (one.means[:, :, None] - other.means[:, None])[..., None]
+        middle = (one.covariances[:, :, None] + other.covariances[:, None]) / 2
+        own, theirs, both = (
+            np.linalg.slogdet(each)[1] for each in (one.covariances, other.covariances, middle)
+        )
+        squares = (apart * np.linalg.solve(middle, apart)).sum(axis=(-2, -1))
+        logs = (own[:, :, None] + theirs[:, None]) / 4 - both / 2 - squares / 8
+        return np.asarray(np.exp(logs).mean(axis=0))
 
 
 def _is_positive(matrices: Floats) -> bool:

@@ -1,21 +1,26 @@
-"""Normal tables, as in latent profile analysis."""
+"""The shape "normal", as in latent profile analysis."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import listing
-from fastpmf._schema.labels import Label, is_number
-from fastpmf._schema.schema import Variable
-from fastpmf._shapes.directions import standardised
+from fastpmf._parts.normals.part import Normals
+from fastpmf._parts.part import ExactShape, Part
+from fastpmf._schema.labels import Label, Name, is_number
+from fastpmf._schema.schema import Schema, Variable
 from fastpmf._shapes.scales import Scale, StandardScores, quantile_function
-from fastpmf._shapes.shape import Derivatives, Shape
 
 
-class Normal(Shape):
-    """A normal distribution of the values. A `NormalGroup` fits it, even if it is alone."""
+class Normal(ExactShape):
+    """A normal distribution of the values."""
 
-    bins, fewest_levels, is_density = (128, policy.FINE_BINS[1]), 1, True
+    is_density = True
+
+    @classmethod
+    def part(cls, schema: Schema, names: Sequence[Name]) -> Part:
+        return Normals(schema, names, [cls(schema[name]).scale() for name in names])
 
     @classmethod
     def obstacle(cls, variable: Variable) -> str | None:
@@ -28,10 +33,6 @@ class Normal(Shape):
     @classmethod
     def admits(cls, label: Label) -> bool:
         return is_number(label) and abs(label) < 1e100
-
-    def directions(self, shares: Floats, main: float) -> Floats:
-        line = standardised(self.variable.numbers(), shares)
-        return np.column_stack([main * line, policy.FINISH_CURVE * (line**2 - 1)])
 
     @classmethod
     def constants(cls, variable: Variable, shares: Floats) -> tuple[float, ...]:
@@ -50,10 +51,6 @@ class Normal(Shape):
 
     def count_parameters(self, rank: int) -> int:
         return 2 * rank
-
-    def derivatives(self, factor: Floats, counts: Floats) -> Derivatives:
-        """Hold its bins fixed. Only a finished model asks, since it has lost the group."""
-        return Derivatives.empty(factor)
 
 
 def _spacing(variable: Variable, shares: Floats) -> float:

@@ -1,1 +1,0 @@
-"""The derivatives of groups of dependent variables, and of lone normal ones."""

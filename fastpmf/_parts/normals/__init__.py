@@ -1,0 +1,1 @@
+"""Numbers that are normal in each class: alone, or jointly."""

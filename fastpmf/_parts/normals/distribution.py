@@ -1,0 +1,192 @@
+"""Queries on one model's normals. A few rows take the steps of the kernels in NumPy."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._parts.distribution import ENTRIES, Distribution, Drawn
+from fastpmf._parts.normals.mixtures import Mixtures
+from fastpmf._parts.normals.moments import Moments
+from fastpmf._parts.normals.rectangles import rectangle_probabilities
+from fastpmf._parts.normals.scores import JointScores
+from fastpmf._parts.reading import FEW_ROWS, Cells, Row, to_slabs
+
+if TYPE_CHECKING:
+    from fastpmf._parts.normals.part import Normals
+
+_LOG_2_PI = math.log(2 * math.pi)
+# Patterns of gaps whose regressions are kept. Each may be as large as the block.
+_KEPT_PATTERNS = 16
+
+
+class _NormalDistribution(Distribution):
+    """What lone normals and a joint one share."""
+
+    part: "Normals"
+
+    def __init__(self, part: "Normals", block: Floats) -> None:
+        super().__init__(part, block)
+        _, self._means, self._covariances = Moments.of(block)
+
+    def draw(self, rows: Cells, classes: Ints, rng: np.random.Generator) -> list[Drawn]:
+        """Draw all the scores, and then move them by the regression on those that are observed."""
+        part, means, covariances = self.part, self._means, self._covariances
+        scores = part.scores(rows).reshape(part.n_normals, part.size, -1).mT
+        step, identity = max(1, ENTRIES // len(part.names) // part.size), np.eye(part.size)
+        for some in (slice(first, first + step) for first in range(0, len(rows), step)):
+            own, is_seen = classes[some], ~np.isnan(scores[:, some, :, None])
+            drawn = means[:, own, :, None] + self._roots[:, own] @ rng.standard_normal(
+                is_seen.shape
+            )
+            if part.size > 1 and is_seen.any():
+                surprise = np.where(is_seen, scores[:, some, :, None] - drawn, 0)
+                among_seen = np.where(is_seen & is_seen.mT, covariances[:, own], identity)
+                drawn += covariances[:, own] @ np.linalg.solve(among_seen, surprise)
+            scores[:, some] = drawn[..., 0]
+        return [
+            Drawn(scale.levels(own), None if scale.variable.edges is None else scale.values(own))
+            for scale, own in zip(part.scales, scores.mT.reshape(len(part.names), -1), strict=True)
+        ]
+
+    @cached_property
+    def _roots(self) -> Floats:
+        return np.asarray(np.linalg.cholesky(self._covariances))
+
+    def as_numbers(self, rows: Cells) -> list[tuple[Floats, Floats, Floats]]:
+        return list(zip(self.part.scores(rows), *self.part.by_member(self.block), strict=True))
+
+
+class LoneNormals(_NormalDistribution):
+    """A normal for each member."""
+
+    @cached_property
+    def _curves(self) -> Floats:
+        """The log-densities' centres, peaks and bends, of shape (3, members, classes)."""
+        means, variances = self.part.by_member(self.block)
+        return np.array([means, -(np.log(variances) + _LOG_2_PI) / 2, -0.5 / variances])
+
+    def log_likelihoods(self, row: Row) -> Floats:
+        members, scores, log_slope = [], [], 0.0
+        for member, (n, scale) in enumerate(zip(self.part.places, self.part.scales, strict=True)):
+            if n in row:
+                score, _, own_slope = scale.read_one(*row[n])
+                members.append(member)
+                scores.append((score,))
+                log_slope += own_slope
+        curves = self._curves.take(members, axis=1)
+        apart = curves[0] - scores
+        return np.asarray(np.add.reduce(curves[1] + curves[2] * apart * apart, initial=log_slope))
+
+    def mean(self, member: int, rows: Cells, posterior: Floats) -> Floats:
+        return posterior @ self.part.scales[member].values(self._means[member, :, 0])
+
+    def quantiles(self, member: int, rows: Cells, posterior: Floats, wanted: Floats) -> Floats:
+        moments = self._means[member, :, 0], self._covariances[member, :, 0, 0]
+        means, variances = (np.broadcast_to(each, (1, *posterior.shape)) for each in moments)
+        return Mixtures.of(self.part.scales[member], posterior, means, variances).quantiles(wanted)
+
+
+class _Regression(NamedTuple):
+    """Some gaps given the other members. The classes come first."""
+
+    gaps: Ints
+    slopes: Floats
+    variances: Floats
+    # The log-density of the other members at their means.
+    peaks: Floats
+
+
+class JointNormal(_NormalDistribution):
+    """One normal of all the members. A gap is filled with its conditional mean."""
+
+    def __init__(self, part: "Normals", block: Floats) -> None:
+        super().__init__(part, block)
+        self._regression = lru_cache(_KEPT_PATTERNS)(self._regress)
+
+    @cached_property
+    def _precisions(self) -> tuple[Floats, Floats]:
+        """The covariances' inverses, and their log-determinants."""
+        return np.linalg.inv(self._covariances[0]), np.linalg.slogdet(self._covariances[0])[1]
+
+    @cached_property
+    def _slabs(self) -> Floats:
+        return to_slabs(self.part.table(self.block[None]))
+
+    def _regress(self, members: tuple[int, ...]) -> _Regression:
+        """Invert the gaps' block of the precision, which gives their covariance given the rest."""
+        (precisions, log_determinants), gaps = self._precisions, np.array(members, np.int64)
+        own = precisions[:, gaps[:, None], gaps]
+        doubts = np.asarray(np.linalg.inv(own), np.float64)
+        slopes = -doubts @ precisions[:, gaps]
+        slopes[..., gaps] = 0
+        logs = log_determinants + np.linalg.slogdet(own)[1]
+        peaks = -(logs + (self.part.size - len(gaps)) * _LOG_2_PI) / 2
+        return _Regression(gaps, slopes, doubts.diagonal(axis1=1, axis2=2), peaks)
+
+    def _fill(self, row: Row) -> tuple[Floats, _Regression, list[float], float]:
+        """Return a row less each class's mean, as a column, and its gaps, ties and log-slope."""
+        gaps, scores, ties, log_slope = [], [], [], 0.0
+        for member, (n, scale) in enumerate(zip(self.part.places, self.part.scales, strict=True)):
+            if n not in row:
+                gaps.append(member)
+            score, tie, own_slope = scale.read_one(*row[n]) if n in row else (0.0, 0.0, 0.0)
+            scores.append(score)
+            ties.append(tie)
+            log_slope += own_slope
+        centred, regression = (scores - self._means[0])[..., None], self._regression(tuple(gaps))
+        if gaps:
+            centred[:, regression.gaps] = regression.slopes @ centred
+        return centred, regression, ties, log_slope
+
+    def log_likelihoods(self, row: Row) -> Floats:
+        (centred, regression, ties, log_slope), precisions = self._fill(row), self._precisions[0]
+        squares = (centred.mT @ precisions @ centred).ravel()
+        if any(ties):
+            squares += precisions.diagonal(axis1=1, axis2=2) @ ties
+        return np.asarray(regression.peaks + (log_slope - squares / 2))
+
+    def _mixtures(self, member: int, rows: Cells, posterior: Floats) -> Mixtures:
+        if len(rows) > FEW_ROWS:
+            means, variances = JointScores.of(self.part.scores(rows)).regress(member, self._slabs)
+        else:
+            means, variances = np.empty((2, 1, *posterior.shape))
+            for number, row in enumerate(rows.listed()):
+                centred, regression, *_ = self._fill(row)
+                means[0, number] = self._means[0, :, member] + centred[:, member, 0]
+                variances[0, number] = regression.variances[:, regression.gaps.searchsorted(member)]
+        return Mixtures.of(self.part.scales[member], posterior, means, variances)
+
+    def chances(self, member: int, rows: Cells, posterior: Floats) -> Floats:
+        return self._mixtures(member, rows, posterior).probabilities()
+
+    def mean(self, member: int, rows: Cells, posterior: Floats) -> Floats:
+        return self._mixtures(member, rows, posterior).mean()
+
+    def quantiles(self, member: int, rows: Cells, posterior: Floats, wanted: Floats) -> Floats:
+        return self._mixtures(member, rows, posterior).quantiles(wanted)
+
+    def given(self, row: Row) -> Floats:
+        """Leave the members that are given no variance."""
+        members = [member for member, n in enumerate(self.part.places) if n in row]
+        across = self._covariances[..., members, :]
+        rest = self._covariances - across.mT @ np.linalg.solve(across[..., members], across)
+        moved = self._means + self._fill(row)[0][..., 0]
+        return Moments(np.ones(moved.shape[:-1]), moved, (rest + rest.mT) / 2).block()
+
+    def joint_table(self, members: Sequence[int]) -> Floats:
+        scales, within = [self.part.scales[member] for member in members], np.ix_(members, members)
+        tables = [
+            rectangle_probabilities(mean[list(members)], covariance[within], scales).ravel()
+            for mean, covariance in zip(self._means[0], self._covariances[0], strict=True)
+        ]
+        return np.transpose(tables)
+
+    def covariance(self, first: int, second: int) -> Floats:
+        one, other = (self.part.scales[member].unit for member in (first, second))
+        if one is None or other is None:
+            return super().covariance(first, second)
+        return self._covariances[0, :, first, second] * (one * other)

@@ -1,1 +1,0 @@
-"""Variables that have one joint distribution within each class."""
