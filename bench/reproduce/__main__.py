@@ -4,6 +4,7 @@ from bench.reproduce import (
     associations,
     classification,
     contrasts,
+    counts,
     covariates,
     coverage,
     crosstabs,
@@ -30,6 +31,6 @@ if __name__ == "__main__":
     scripts = (
         *(recovery, exact_pairs, tables, classification, recommendation, tastes, density),
         *(defaults, crowd, shapes, imputation, associations, coverage, covariates, designs),
-        *(contrasts, profiles, residuals, mixed, dependence, crosstabs, weights),
+        *(contrasts, profiles, counts, residuals, mixed, dependence, crosstabs, weights),
     )
     run(*(script.main for script in scripts))

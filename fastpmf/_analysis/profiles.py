@@ -103,8 +103,9 @@ def profile_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) ->
 def moment_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) -> dict[str, Array]:
     """List the numbers' means, variances and covariances in each class, ready for a data frame.
 
-    It has the normal and the binned variables, in the data's units. A normal variable's moments are
-    exact, and another's are those of its bins. Only the members of a group have covariances.
+    It has the normal variables and the counts, whose moments are exact, and the binned ones, whose
+    moments are those of their bins. All are in the data's units. A count's mean and variance are
+    both its rate. Only the members of a group have covariances.
 
     Parameters
     ----------
@@ -112,7 +113,8 @@ def moment_table(model: JointPMF, *, uncertainty: Uncertainty | None = None) -> 
         The model.
     uncertainty : Uncertainty, optional
         Its `bootstrap` or `standard_errors`, which adds `standard_error`, `low` and `high`. With
-        `standard_errors`, a variance's interval is symmetric on the log scale.
+        `standard_errors`, a variance's interval is symmetric on the log scale, and a rate has a
+        score interval.
 
     Returns
     -------

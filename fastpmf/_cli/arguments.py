@@ -247,7 +247,7 @@ def _training(parser: Any) -> None:
     design.add_argument("--design-weight", metavar="COLUMN", help=job)
     design.add_argument("--strata", metavar="COLUMN")
     design.add_argument("--cluster", metavar="COLUMN", help="the primary sampling units")
-    job = "free, smooth, ordinal or normal: one for all that can take it, or by column"
+    job = "free, smooth, ordinal, normal or poisson: one for all that can take it, or by column"
     _list(parser, "--shapes", "[COLUMN=]SHAPE", job)
     job = "a number of bins for all; or by column, a number or edges, as in age=18,40,65"
     _list(parser, "--bins", "[COLUMN=]N", job)

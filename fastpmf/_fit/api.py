@@ -125,7 +125,7 @@ def fit(
     finish : float, None or "auto", default "auto"
         The penalty of a last stage, which moves the tables to predict the target better and
         the other variables worse. "auto" tries it if `rank` and `method` are "auto" too.
-    shapes : {"auto", "free", "smooth", "ordinal", "normal"} or mapping, default "auto"
+    shapes : {"auto", "free", "smooth", "ordinal", "normal", "poisson"} or mapping, default "auto"
         The form of a variable's table in each class: one for all that can take it, or by
         name. "auto" is smooth for binned numbers and otherwise free. With `smoothing=0`, or
         a method other than EM, it is free for all.

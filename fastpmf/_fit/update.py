@@ -58,7 +58,7 @@ def update(
     are added, as are a multiple choice's new options, which the old rows did not tick. Columns that
     the model lacks are ignored. Each member of an average is updated by itself. A number that comes
     to have over 32 distinct values is binned, unless its levels were declared or it is the target.
-    New values that lie well beyond the bins' range get a warning.
+    New values that lie well beyond the bins' range get a warning, unless normal or counts.
 
     Parameters
     ----------

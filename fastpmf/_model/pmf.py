@@ -345,8 +345,8 @@ class JointPMF:
     ) -> Floats:
         """Compute the mean of one variable with numeric labels, given the rest of each row.
 
-        A bin counts as the mean of the training values in it. A normal number, or one of a
-        `dependent` group, has the mean that its normal gives.
+        A bin counts as the mean of the training values in it. A count, a normal number and a
+        number of a `dependent` group have the means that their distributions give.
 
         Parameters
         ----------
@@ -400,8 +400,8 @@ class JointPMF:
     ) -> Floats:
         """Compute a number's quantiles, given the rest of each row.
 
-        Within a bin they follow the training values, so only a normal number has any beyond the
-        range of training.
+        Within a bin they follow the training values, so only a count or a normal number has any
+        beyond the range of training.
 
         Parameters
         ----------
@@ -516,12 +516,12 @@ class JointPMF:
         """Compute some numbers' means and covariances in each class, in the data's units.
 
         Only numbers of one group have covariances. Those of smooth ones come from a table of
-        their bins, and so are approximate.
+        their bins, and so are approximate. A count's mean and variance are both its rate.
 
         Parameters
         ----------
         *variables : name
-            The numbers, in the order of the axes. With none, all that are binned or normal.
+            The numbers, in the order of the axes. With none, all that are binned, normal or counts.
 
         Returns
         -------

@@ -56,6 +56,7 @@ def assign_shapes(
             shape = "free"
         if shape == "free" and variable.is_free:
             return variable
+        variable = SHAPES[shape].adapt(variable)
         constants = SHAPES[shape].constants(variable, level_shares[schema.span(name)])
         return replace(variable, shape=shape, constants=constants, exact=SHAPES[shape].is_exact)
 
@@ -63,7 +64,7 @@ def assign_shapes(
     if isinstance(asked, str) and asked != "free" and all(v.is_free for v in variables):
         warn(
             f"No variable is given the shape {asked!r}, which needs three or more levels that "
-            "are numbers or, unless it is 'normal', have a known order."
+            "are numbers or, for a shape of a table, have a known order."
         )
     is_same = all(new is old for new, old in zip(variables, schema, strict=True))
     return schema if is_same else Schema(variables, schema.columns)

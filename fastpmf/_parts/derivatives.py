@@ -69,6 +69,12 @@ class PartDerivatives(ABC):
         """Differentiate a member's mean and log-variance, unless they follow from its factor."""
         return None
 
+    def moment_limits(
+        self, member: int, errors: Floats, reach: float
+    ) -> tuple[Floats, Floats] | None:
+        """Return the interval of a member's mean or variance, if the usual one does not suit."""
+        return None
+
 
 def numbered(is_free: Mask) -> Ints:
     """Give the free entries their numbers, in order."""

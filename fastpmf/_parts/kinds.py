@@ -12,6 +12,7 @@ from fastpmf._parts.labels import JoinedLabels
 from fastpmf._parts.normals.part import Normals
 from fastpmf._parts.normals.shape import Normal
 from fastpmf._parts.part import ExactShape, Part, collapsed_members, parts_in
+from fastpmf._parts.poisson import Poisson
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable
 from fastpmf._shapes.free import Free
@@ -25,6 +26,7 @@ SHAPES: dict[str, type[Shape]] = {
     "smooth": Smooth,
     "ordinal": Ordinal,
     "normal": Normal,
+    "poisson": Poisson,
 }
 
 

@@ -14,7 +14,7 @@ from fastpmf._schema.contents import CHANCES
 from fastpmf._schema.schema import Variable
 
 # The least probability of a level, so that no outlier is impossible in every class.
-_LEAST_CHANCE = math.exp(-600)
+LEAST_CHANCE = math.exp(-600)
 # Scores are cut off here, so that their squares over any variance stay finite.
 _MOST_SCORE = 1e30
 # The least share of the rows that makes a value a tie.
@@ -70,7 +70,7 @@ class Scale(ABC):
         # Each side of the mean is measured from its own tail, where small numbers are exact.
         tails, is_above = ndtr(-np.abs(bounds)), bounds > 0
         rising = np.diff(np.where(is_above, -tails, tails)) + np.diff(is_above)
-        return np.asarray(np.maximum(rising[..., self.places], _LEAST_CHANCE))
+        return np.asarray(np.maximum(rising[..., self.places], LEAST_CHANCE))
 
     def levels(self, scores: Floats) -> Ints:
         """Find the level that each score lies in."""

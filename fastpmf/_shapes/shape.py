@@ -75,6 +75,11 @@ class Shape(ABC):
         return None
 
     @classmethod
+    def adapt(cls, variable: Variable) -> Variable:
+        """Return a variable as this shape needs it, with the same levels in the same order."""
+        return variable
+
+    @classmethod
     def admits(cls, label: Label) -> bool:
         """Return whether an update may add this label."""
         return True

@@ -36,7 +36,7 @@ class PMFClassifier(base.ClassifierMixin, Predictor):  # type: ignore[misc]
     finish : float, None or "auto", default "auto"
         The penalty of a last stage, which moves the tables to predict `y` better. "auto" tries it
         if `n_components` and `method` are "auto" too. It rules out groups of numbers if given.
-    shapes : {"auto", "free", "smooth", "ordinal", "normal"} or mapping, default "auto"
+    shapes : {"auto", "free", "smooth", "ordinal", "normal", "poisson"} or mapping, default "auto"
         The form of a variable's table in each class: one for all that can take it, or by name.
         "auto" is smooth for binned numbers and otherwise free. A column's name is its feature
         name, or else its position; `y` is "target".

@@ -41,7 +41,7 @@ class LatentClassModel(
         tensor decomposition on the triples. "auto" is EM, with a start from the pairs if that pays.
     smoothing : float or "auto", default "auto"
         The prior's strength in pseudo-rows per class. 0 is maximum likelihood.
-    shapes : {"auto", "free", "smooth", "ordinal", "normal"} or mapping, default "auto"
+    shapes : {"auto", "free", "smooth", "ordinal", "normal", "poisson"} or mapping, default "auto"
         The form of a variable's table in each class: one for all that can take it, or by name.
         "auto" is smooth for binned numbers and otherwise free. A column's name is its feature
         name, or else its position.

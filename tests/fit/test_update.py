@@ -1,6 +1,7 @@
 """A model that sees more rows."""
 
 import io
+from contextlib import nullcontext
 from dataclasses import replace
 
 import dask.dataframe as dd
@@ -118,7 +119,8 @@ def test_shapes_are_kept_and_do_not_drift(shape):
     assert updated.n_parameters == model.n_parameters
     moments = [summary.moments(each._model, each._model.schema["x"]) for each in (model, updated)]
     assert_allclose(*moments, atol=1e-4)
-    with pytest.warns(UserWarning, match="'x' lie well beyond"):
+    # A normal reads the value itself, however far.
+    with nullcontext() if shape == "normal" else pytest.warns(UserWarning, match="'x' lie well"):
         grown = update(model, {"x": [1e6], "z": [11.0]})
     assert grown.levels["z"] == (*model.levels["z"], 11)
     assert np.isfinite(grown.log_prob({"x": [1e6], "z": [11.0]}))

@@ -29,6 +29,11 @@ class _Source(NamedTuple):
     part: PartDerivatives | None = None
     member: int = 0
 
+    def limited(self, moment: Estimate, reach: float) -> Estimate:
+        """Give a mean or a variance its part's own interval, if that has one."""
+        limits = self.part and self.part.moment_limits(self.member, moment.standard_error, reach)
+        return Estimate(moment.value, moment.standard_error, *limits) if limits else moment
+
 
 def uncertainty_of(
     model: Model, found: Information, covariance: Floats, confidence: float, reach: float
@@ -54,7 +59,7 @@ def uncertainty_of(
         exact = None if part is None else part.moment_slopes(member)
         by_mean = exact[0] if exact else _of_sum(item_values(variable)[:, None], slopes)
         mean = class_means(model.schema, model.parameters, name)
-        means[name] = _symmetric(mean, by_mean.errors(own), reach)
+        means[name] = sources[name].limited(_symmetric(mean, by_mean.errors(own), reach), reach)
         if is_measure(variable):
             by_log = exact[1] if exact else _of_log_variance(variable, factor, slopes)
             log_errors[name] = by_log.errors(own)
@@ -68,7 +73,8 @@ def uncertainty_of(
     for (name, other), value in second_moments(model):
         own, part, member = sources[name]
         if part is None or name == other:
-            covariances[name, other] = _on_log_scale(value, log_errors[name], reach)
+            variance = _on_log_scale(value, log_errors[name], reach)
+            covariances[name, other] = sources[name].limited(variance, reach)
         else:
             errors = part.covariance_slopes(member, sources[other].member).errors(own)
             covariances[name, other] = _symmetric(value, errors, reach)

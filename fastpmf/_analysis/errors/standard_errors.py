@@ -32,7 +32,7 @@ def standard_errors(
     Intervals are symmetric on the logit scale. A probability at 0 or 1 has no normal error: it is
     held fixed, with a warning, and gets an error of 0. Its interval, and that of any answer that
     under 10 rows of a class gave or did not give, covers Wilson's on the class's effective size.
-    Normal variables and groups of numbers are differentiated on their values, not their bins. The
+    Counts, normal variables and groups of numbers are differentiated on their values. The
     variances of a class that has collapsed are held fixed too, with a warning.
 
     Parameters

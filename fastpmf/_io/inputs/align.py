@@ -150,8 +150,8 @@ class Aligner:
 
     def _far(self, variable: Variable, labels: Array) -> Mask:
         """Mark the numbers that are too far out for their bin to stand for them."""
-        # A density gives a far number its own score, which is lower than that of a rare one.
-        has_own_score = self._rare_logs is not None and SHAPES[variable.shape].is_density
+        # A normal or a count gives a far number its own score, lower than that of a rare one.
+        has_own_score = self._rare_logs is not None and SHAPES[variable.shape].is_exact
         if not self._drops_far or has_own_score or variable.contents is None:
             return np.zeros(len(labels), bool)
         values, (low, high) = as_floats(labels), variable.reach

@@ -189,7 +189,7 @@ class _Growth:
         name, column = variable.name, own_column(variable, column).without(variable.guessed_gaps)
         tally = column.tally(None if weights is None else weights / self._unit)
         tally = tally.only(tally.counts > 0)
-        if variable.contents is not None:
+        if variable.contents is not None and not SHAPES[variable.shape].is_exact:
             values = column.floats()
             values = values[np.isfinite(values)]
             low, high = variable.contents.quantiles[[0, -1], [0, -1]].tolist()
