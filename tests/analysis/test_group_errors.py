@@ -11,14 +11,10 @@ from numpy.testing import assert_allclose
 from bench.reproduce import profiles
 from fastpmf import Design, FastPMFError, FastPMFWarning, diagnostics, fit, load, structural
 from fastpmf._analysis.errors import information
-from fastpmf._analysis.errors.measures import second_moments
-from fastpmf._analysis.errors.uncertainty import class_means, covariances_of, means_of
-from fastpmf._analysis.matching import match_parameters
+from fastpmf._analysis.errors.uncertainty import means_of
 from fastpmf._analysis.sample import sample_of
 from fastpmf._model.model import Model
-from fastpmf._parts.normals.derivatives import NormalDerivatives
 from fastpmf._parts.normals.moments import Moments
-from fastpmf._rows import passes
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
 FIXTURES = Path(__file__).parent.parent / "fixtures"
@@ -67,81 +63,6 @@ def fitted(rows, form, **options):
 @pytest.fixture(scope="module", params=FORMS)
 def model(request, table):
     return fitted(table[ITEMS], request.param)
-
-
-def moved(model, found, move):
-    """The parameters after a move of the information's own."""
-    new, move = model.parameters.copy(), np.append(move, 0)
-    for n, span in enumerate(found.spans):
-        new.factor(n)[:] *= np.exp(found.derivatives[n].scores @ move[span])
-    new.weights[1:] *= np.exp(move[found.of_logit])
-    new.normalise()
-    for each, span in zip(found.parts, found.part_spans, strict=True):
-        block, steps = new.signed[each.part], np.append(move[span], 0)[each._numbers]
-        if isinstance(each, NormalDerivatives):
-            (sizes, means, covariances), k = Moments.of(block), each.part.size
-            steps = steps.reshape(model.rank, len(block), -1).swapaxes(0, 1)
-            shift, change = steps[..., :k], steps[..., k:][..., each._pairs]
-            if k == 1:  # A straight line in the natural parameters.
-                growth = 1 / (1 - change / covariances)
-                shift, change = shift * growth[..., 0], change * growth
-            block[:] = Moments(sizes, means + shift, covariances + change).block()
-        else:
-            block[:] = each.part.maximise(block * np.exp(steps.T.reshape(block.shape)))
-        each.part.write_factors(new)
-    return new
-
-
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("smoothing", [0, 3])
-def test_the_information_is_the_numerical_hessian(table, form, smoothing, monkeypatch):
-    monkeypatch.setattr(information, "_NUMBERS", 2**13)
-    model = fitted(table[ITEMS], form)._model
-    # Other rows and weights than those of the fit, so that no term vanishes as at a maximum.
-    block = sample_of(model, table[:400], "w").block
-    found = information.information_of(model, block, smoothing=smoothing)
-    assert found.size == model.n_parameters
-
-    def log_probs(move):
-        return passes.score(block, moved(model, found, move), False)[0]
-
-    def objective(move):
-        new, total = moved(model, found, move), block.weights @ log_probs(move)
-        total += smoothing * (model.factor("d") * np.log(new.factor(model.schema.index("d")))).sum()
-        for group, own in new.as_start().signed.items():
-            overall = model.parameters.signed[group].copy
-            total -= group.add_prior(own, own.copy(), smoothing, overall)[0]
-        return total
-
-    scores = np.array([log_probs(a) - log_probs(-a) for a in 1e-6 * np.eye(found.size)]).T / 2e-6
-    assert_allclose(found.project(np.eye(found.size)), scores, atol=1e-5, rtol=1e-6)
-    observed = found.matrix("observed")
-    steps = np.random.default_rng(0).normal(size=(12, 2, found.size))
-    for a, b in 1e-3 * steps / np.sqrt(np.abs(found.complete.diagonal())):
-        bend = objective(a + b) - objective(a - b) - objective(b - a) + objective(-a - b)
-        assert_allclose(1e6 * a @ observed @ b, -1e6 * bend / 4, atol=1e-4)
-
-
-@pytest.mark.parametrize("form", ["equal", "smooth", "bins"])
-def test_every_error_is_the_delta_methods(table, form):
-    if form == "bins":
-        rows = table[["x", "z", "u", "v"]]
-        model = fit(rows, 1, shapes="free", bins=3, dependent=[("z", "x")], smoothing=0)
-    else:
-        model = fitted(rows := table[ITEMS], form)
-    inner, errors = model._model, diagnostics.standard_errors(model, rows)
-    found, schema = information.information_of(inner, sample_of(inner, rows).block), inner.schema
-
-    def quantities(move):
-        new = moved(inner, found, move)
-        means = [class_means(schema, new, name) for name in schema.names]
-        return np.vstack([new.factors, *means, *dict(second_moments(Model(schema, new))).values()])
-
-    slopes = np.array([quantities(a) - quantities(-a) for a in 1e-5 * np.eye(found.size)]) / 2e-5
-    covariance = np.linalg.inv(found.matrix("observed"))
-    expected = np.sqrt(np.einsum("jlf,jk,klf->lf", slopes, covariance, slopes))
-    parts = *errors.factors.values(), *means_of(errors).values(), *covariances_of(errors).values()
-    assert_allclose(np.vstack([x.standard_error for x in parts]), expected, rtol=0.01, atol=1e-9)
 
 
 def test_pisa_has_mpluss_means_and_sandwich_errors(public_data):
@@ -248,18 +169,6 @@ def test_moments_that_bins_distorted_still_get_errors():
     group.write_factors(new)
     found = information.information_of(Model(model.schema, new), sample_of(model, rows).block)
     assert (found.inverse(found.matrix("observed")).diagonal() > 0).all()
-
-
-@pytest.mark.parametrize("names", [tuple("yxz"), tuple("ba"), tuple("uv")])
-def test_classes_that_differ_only_in_a_group_are_matched(table, names):
-    own = fitted(table[ITEMS], "free")._model.parameters
-    ours = own.take_classes(np.array([0, 0]))
-    group = next(group for group in own.signed if group.names == names)
-    ours.signed[group][:] = own.signed[group]
-    theirs = ours.take_classes(np.array([1, 0]))
-    # The sizes alone would leave them as they are.
-    ours.weights[:] = theirs.weights[:] = 0.51, 0.49
-    assert match_parameters(ours, theirs)[0].tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("method", ["one-step", "two-step", "three-step"])

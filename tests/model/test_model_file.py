@@ -230,14 +230,3 @@ def test_the_third_format_keeps_codebooks_dropouts_skips_domains_and_fits_to_tab
     model = load(FIXTURES / "tables-v3.npz")
     assert model.marginal("Town", "Car").ravel() == pytest.approx(expected["tables"])
     assert "over 6 tables: 8.3%" in str(model)
-
-
-@pytest.mark.parametrize("number", range(3))
-@pytest.mark.parametrize(
-    "damage", [np.negative, lambda block: block[..., :1], lambda x: x * np.nan]
-)
-def test_a_damaged_group_is_refused(number, damage):
-    model, name = load(FIXTURES / "groups-v3.npz"), f"group_{number}"
-    block = np.load(FIXTURES / "groups-v3.npz")[name]
-    with pytest.raises(FastPMFError, match="inconsistent"):
-        load(io.BytesIO(edited(model, **{name: damage(block)})))

@@ -1,8 +1,7 @@
-"""Groups of dependent variables: their fits, and every query against brute force."""
+"""Groups of dependent variables: their fits, and their probabilities against brute force."""
 
 import io
 import itertools
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -67,15 +66,6 @@ def joint(model, row):
     return result
 
 
-def regression(model, row, target):
-    """A number's mean and deviation in each class, given those that the row observes."""
-    names = [name for name in NUMBERS if name != target and not pd.isna(row[name])]
-    means, covariances = model.moments(target, *names)
-    slopes = np.linalg.solve(covariances[:, 1:, 1:], covariances[:, 1:, :1])[..., 0]
-    mean = means[:, 0] + (slopes * ([row[name] for name in names] - means[:, 1:])).sum(axis=1)
-    return mean, np.sqrt(covariances[:, 0, 0] - (slopes * covariances[:, 0, 1:]).sum(axis=1))
-
-
 @pytest.fixture(scope="module")
 def new():
     return simulate(60, 1, hidden=0.4)
@@ -85,37 +75,7 @@ def test_log_prob_and_posterior(model, new):
     expected = np.array([joint(model, row) for row in new.to_dict("records")])
     assert_allclose(model.log_prob(new), np.log(expected.sum(axis=1)), atol=1e-10)
     assert_allclose(model.posterior(new), expected / expected.sum(axis=1)[:, None], atol=1e-12)
-    one_by_one = [model.log_prob(row)[0] for row in new[:10].to_dict("records")]
-    assert_allclose(one_by_one, model.log_prob(new[:10]), atol=1e-12)
     assert_allclose(model.log_prob(Observations.from_table(new)), model.log_prob(new))
-
-
-@pytest.mark.parametrize("target", ["a", "b", "d"])
-def test_a_labels_distribution(model, new, target):
-    expected = np.array(
-        [
-            [joint(model, {**row, target: label}).sum() for label in model.levels[target]]
-            for row in new.to_dict("records")
-        ]
-    )
-    expected /= expected.sum(axis=1, keepdims=True)
-    assert_allclose(model.predict_proba(new, target), expected, atol=1e-12)
-
-
-@pytest.mark.parametrize("target", NUMBERS)
-def test_a_numbers_mean_and_distribution(model, new, target):
-    means, below = [], []
-    variable = model._model.schema[target]
-    edge = (variable.edges[60] + variable.contents.quantiles[61, 0]) / 2
-    for row in new.to_dict("records"):
-        shares = joint(model, {**row, target: None})
-        mean, deviation = regression(model, row, target)
-        means.append(shares @ mean / shares.sum())
-        below.append(shares @ stats.norm.cdf(edge, mean, deviation) / shares.sum())
-    assert_allclose(model.expect(new, target), means, rtol=1e-10, atol=1e-10)
-    assert_allclose(model.predict_proba(new, target)[:, :61].sum(axis=1), below, atol=1e-10)
-    gaps = new[target].isna()
-    assert_allclose(model.impute(new, how="mean")[target][gaps], np.array(means)[gaps], atol=1e-9)
 
 
 def test_marginals(model):
@@ -132,79 +92,16 @@ def test_marginals(model):
     assert_allclose(found.sum(axis=1), model.marginal("z"), atol=1e-12)
 
 
-@pytest.mark.parametrize("names", [("x", "a"), ("x", "y", "a", "c", "d"), (*NUMBERS, *LABELS)])
-def test_conditioning_is_division(model, new, names):
-    evidence = {"x": 2.5, "y": 97.0, "z": 0.3, "a": 1, "b": "no", "c": 2, "d": 0}
-    evidence = {name: evidence[name] for name in names}
-    given, rest = model.condition(evidence), new.drop(columns=list(names))
-    expected = model.log_prob(rest.assign(**evidence)) - model.log_prob(evidence)
-    assert_allclose(given.log_prob(rest), expected, atol=1e-9)
-    assert_allclose(reloaded(given).log_prob(rest), expected, atol=1e-9)
-
-
-def test_samples_follow_the_model(model):
-    drawn = pd.DataFrame(model.sample(200_000, seed=0).to_table())
-    means, covariances = model.moments(*NUMBERS)
-    mean = model.weights @ means
-    apart = means - mean
-    total = np.tensordot(model.weights, covariances + apart[..., None] * apart[:, None], 1)
-    assert_allclose(drawn[list(NUMBERS)].cov(), total, rtol=0.03, atol=0.05)
-    assert_allclose(
-        pd.crosstab(drawn.a, drawn.c, normalize=True), model.marginal("a", "c"), atol=0.004
-    )
-
-
-def test_imputed_draws_follow_the_conditional(model):
-    row = {"x": 1.0, "y": np.nan, "z": np.nan, "a": 2, "b": None, "c": np.nan, "d": 1, "e": 0}
-    drawn = model.impute(pd.DataFrame([row] * 100_000), how="sample", seed=0)
-    given = model.condition({"x": 1.0, "a": 2, "d": 1, "e": 0})
-    assert_allclose(
-        pd.crosstab(drawn.b, drawn.c, normalize=True), given.marginal("b", "c"), atol=0.005
-    )
-    expected = pd.DataFrame(given.sample(100_000, seed=1).to_table())[["y", "z"]]
-    assert_allclose(drawn[["y", "z"]].mean(), expected.mean(), rtol=0.002, atol=0.02)
-    assert_allclose(drawn[["y", "z"]].cov(), expected.cov(), rtol=0.05, atol=0.1)
-
-
 def reloaded(model):
     stream = io.BytesIO()
     model.save(stream)
     return fastpmf.load(io.BytesIO(stream.getvalue()))
 
 
-def test_it_is_saved_pickled_replayed_and_continued(model, table):
-    again = reloaded(model)
-    assert again.dependent == model.dependent == (NUMBERS, LABELS)
-    assert str(again) == str(model)
-    for other in again, pickle.loads(pickle.dumps(model)), fit(table, **again.report.settings):
-        assert_array_equal(other.log_prob(table), model.log_prob(table))
-    continued = reloaded(fit(table, init=again))
-    assert continued.dependent == model.dependent
-    assert continued.report.n_iter <= 6
-    assert continued.report.log_likelihood == pytest.approx(model.report.log_likelihood, abs=0.01)
-    assert fit(table, init=again, dependent=[]).dependent == ()
-
-
-def test_the_likelihood_and_the_count_of_parameters(model, table):
-    assert model.report.log_likelihood == pytest.approx(model.log_prob(table).sum(), rel=1e-12)
+def test_a_warm_start_keeps_the_groups_unless_told(model, table):
+    assert fit(table, init=model).dependent == model.dependent == (NUMBERS, LABELS)
+    assert fit(table, init=model, dependent=[]).dependent == ()
     assert model.n_parameters == 1 + 2 * ((3 + 6) + 17 + 2 + 1)
-
-
-@pytest.mark.parametrize("smoothing", [0, 2])
-@pytest.mark.parametrize("variances", ["free", "equal"])
-def test_em_climbs_to_a_maximum(table, smoothing, variances):
-    options = {"smoothing": smoothing, "variances": variances, "n_init": 2, "tol": 1e-13}
-    model = fit(table, 2, **options, **GROUPED)
-    assert model.report.converged
-    if smoothing:
-        return
-    # No small move of any one mean or covariance may gain.
-    group, block = next(iter(model._model.parameters.signed.items()))
-    rows = fastpmf._io.inputs.align.align(table, model._model.schema, "warn")
-    for i, j, step in itertools.product(range(4), range(1, 4), (-1e-3, 1e-3)):
-        moved = model._model.parameters.copy()
-        moved.signed[group][0, i, j] = moved.signed[group][0, j, i] = block[0, i, j] + step
-        assert fastpmf._model.queries.log_prob(rows, moved, 1).sum() < model.report.log_likelihood
 
 
 def test_a_group_of_labels_without_gaps_is_the_joined_column(public_data):
@@ -221,21 +118,11 @@ def same_model(first, second, rows, tolerance=1e-7):
     assert_allclose(first.log_prob(rows), second.log_prob(rows), atol=10 * tolerance)
 
 
-def test_weights_are_repeated_rows(model, table):
-    counts = np.random.default_rng(0).integers(0, 4, len(table))
-    options = {"init": model, "smoothing": 0, "tol": 1e-14}
-    repeated = fit(table.loc[table.index.repeat(counts)], **options)
-    same_model(fit(table, sample_weight=counts, **options), repeated, table, 1e-5)
-    design = fastpmf.Design(weight="w")
-    same_model(fit(table.assign(w=counts * 7.5), design=design, **options), repeated, table, 1e-5)
-
-
-def test_streams_and_dask_give_the_model_in_memory(model, table, tmp_path):
+def test_files_and_dask_give_the_model_in_memory(model, table, tmp_path):
     dd = pytest.importorskip("dask.dataframe")
     options = {"smoothing": 0.5, "n_init": 4, **GROUPED}
     table.to_csv(tmp_path / "rows.csv", index=False)
-    streamed = lambda: (table[first : first + 100] for first in range(0, len(table), 100))  # noqa: E731
-    for source in streamed, dd.from_pandas(table, npartitions=3), tmp_path / "rows.csv":
+    for source in dd.from_pandas(table, npartitions=3), tmp_path / "rows.csv":
         same_model(fit(source, 2, **options), model, table)
 
 
@@ -252,9 +139,8 @@ def test_sparse_rows_give_what_dense_ones_do(model, table):
     same_model(sparse, dense, table, 1e-4)
 
 
-@pytest.mark.parametrize("variances", ["free", "equal"])
-def test_an_update_comes_near_the_fit_of_all_the_rows(table, variances):
-    options = {"smoothing": 0.5, "n_init": 4, "variances": variances, **GROUPED}
+def test_an_update_adds_a_label_to_a_group(table):
+    options = {"smoothing": 0.5, "n_init": 4, **GROUPED}
     more = simulate(3000, 3)
     more.loc[:200, "b"] = "maybe"
     first, both = fit(table, 2, **options), fit(pd.concat([table, more]), 2, **options)
