@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, InputTypeError, listing, warn
 from fastpmf._base.threads import Pool
@@ -28,6 +27,9 @@ from fastpmf._solvers.em.crowd_prior import CrowdPrior, vote_counts
 from fastpmf._solvers.em.m_step import Frozen, MStep
 from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.problem import Problem
+
+# Passes and tolerance. A crowd's verdicts settle long before its confusion matrices do.
+CROWD_BUDGET = 300, 1e-6
 
 __all__ = ["Aggregate", "aggregate"]
 
@@ -213,7 +215,7 @@ def _plan(votes: Sparse, schema: Schema, n_classes: int) -> Plan:
     gold = tuple(Frozen(n, np.eye(n_classes)) for n in range(n_workers, len(schema)))
     start = vote_counts(votes, schema.offsets, n_classes)
     start.array[:] += prior.pseudo_counts(start).array
-    return Plan((GivenStarts(start), em(Budget(*policy.CROWD_BUDGET), MStep(prior, gold))))
+    return Plan((GivenStarts(start), em(Budget(*CROWD_BUDGET), MStep(prior, gold))))
 
 
 def _match_labels(parameters: Parameters, votes: Sparse) -> Parameters:

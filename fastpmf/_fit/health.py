@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import warn
 from fastpmf._model.model import Model
@@ -12,6 +11,11 @@ from fastpmf._model.moments import collapse_note
 from fastpmf._schema.guesses import has_fractions, needs_bins
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
+
+# Probability. Classes that differ by less in every level are copies.
+SAME_CLASS = 1e-3
+# Share of the starts that may collapse before the best of the rest is in doubt.
+MOST_COLLAPSED_SHARE = 0.8
 
 # A target's value is rare if it has fewer rows.
 _RARE_ROWS = 5
@@ -21,13 +25,13 @@ def check_collapse(model: Model, collapsed_share: float) -> bool:
     """Warn if a class has collapsed, or did in nearly every other start. Return whether so."""
     if collapse := collapse_note(model):
         warn(f"No start of rank {model.rank} avoided a collapse. {collapse}")
-    elif collapsed_share > policy.MOST_COLLAPSED_SHARE:
+    elif collapsed_share > MOST_COLLAPSED_SHARE:
         warn(
             f"In {collapsed_share:.0%} of the starts of rank {model.rank}, a class collapsed onto "
             "one value. This is the best of the rest, and may fit poorly. Try variances='equal', "
             "or for ratings shapes='ordinal'."
         )
-    return collapse is not None or collapsed_share > policy.MOST_COLLAPSED_SHARE
+    return collapse is not None or collapsed_share > MOST_COLLAPSED_SHARE
 
 
 def check_classes(model: Model, n_rows: float = math.inf, total_weight: float = 0) -> None:
@@ -73,4 +77,4 @@ def _has_copies(factors: Floats) -> bool:
     # Copies agree in any weighted sum, so only neighbours in that order need comparing.
     classes = factors.T[(np.cos(np.arange(len(factors))) @ factors).argsort()]
     distances = np.abs(classes[1:] - classes[:-1]).max(axis=1)
-    return bool(np.count_nonzero(distances < policy.SAME_CLASS))
+    return bool(np.count_nonzero(distances < SAME_CLASS))

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Ints, check_choice, check_seed
 from fastpmf._base.errors import FastPMFError, InputError, InputTypeError, warn
 from fastpmf._base.progress import track
@@ -38,6 +37,9 @@ from fastpmf._rows.small import size_class
 from fastpmf._schema.design import weight_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
+
+# Tables in one task of `fit_many`.
+TABLES_TOGETHER = 256
 
 # Gives the rows of one fit, and their `sample_weight`.
 _Job: TypeAlias = Callable[[], tuple[Any, Any]]
@@ -112,7 +114,7 @@ def fit_many(
     with Pool(n_threads) as pool:
         # Threads need several tasks each, in case the tables differ in size.
         share = len(names) // (8 * pool.n_threads) if pool.n_threads > 1 else len(names)
-        size = min(max(share, 1), policy.TABLES_TOGETHER) if fitter.is_plain else 1
+        size = min(max(share, 1), TABLES_TOGETHER) if fitter.is_plain else 1
         tasks = [names[first : first + size] for first in range(0, len(names), size)]
         models = chain.from_iterable(pool.map(fitter.fit_all, tasks))
         fitted = dict(zip(names, track(models, len(names), "fit", progress), strict=True))

@@ -30,6 +30,9 @@ from fastpmf._solvers.em.m_step import MStep, PriorEstimator
 from fastpmf._solvers.iterate import Budget, Run
 from fastpmf._solvers.problem import Problem, shares_of
 
+# The budget of EM on the new rows. The old counts hold it back, so it settles within a few passes.
+UPDATE_BUDGET = 60, 1e-7
+
 
 @dataclass(frozen=True, eq=False)
 class _OldCounts:
@@ -291,7 +294,7 @@ def _run_em(problem: Problem, before: Parameters) -> tuple[Parameters, Floats, R
     start = start.with_signed({p: p.maximise(start.signed[p]) for p in problem.shapes.parts})
     # No new row may be impossible at first.
     starts = GivenStarts(problem.shapes.points(problem.near(start, policy.ZERO_MIX)))
-    passes = em(Budget(*policy.UPDATE_BUDGET), MStep(_OldCounts(before)))
+    passes = em(Budget(*UPDATE_BUDGET), MStep(_OldCounts(before)))
     result = run(Plan((starts, passes)), problem)
     points = result.parameters[np.argsort(result.numbers)]
     counts = problem.rows.expected_counts(

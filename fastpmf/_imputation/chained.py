@@ -29,6 +29,18 @@ from fastpmf._rows.patterns import find_patterns
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
 
+# Penalties that are tried for a column's own model.
+IMPUTATION_PENALTIES = 100.0, 10.0, 1.0, 0.1, 0.01
+# Parts, of which one is held out to choose that model, and the least chance that a row is given.
+IMPUTATION_PARTS, IMPUTATION_LEAST_CHANCE = 3, 1e-4
+# Standard errors by which a freer kind of model must lead there, since it shrinks slopes more.
+IMPUTATION_ERRORS = 2.0
+# Rounds of the columns: until only this share of the first draws' bias is left, and at most.
+IMPUTATION_BIAS_LEFT, IMPUTATION_ROUNDS = 0.02, 5
+# Work of one pass of all the columns' own models, and terms of all the rows in a regression.
+# Beyond either, the joint model draws alone.
+IMPUTATION_WORK, IMPUTATION_TERMS = 2**28, 2**26
+
 # Held-out nats that a lower penalty must gain, and a freer kind of model at the least.
 _NOISE_NATS, _LEAST_LEAD_NATS = 0.5, 3.0
 
@@ -62,7 +74,7 @@ def _held_shares(rows: Dense, is_relative: bool, seed: int) -> Floats:
     """Say what share of each row is held out: all or none, unless its pattern recurs by nature."""
     counted, shares = np.flatnonzero(weights_of(rows)), np.zeros(len(rows))
     patterns = find_patterns(rows.take(counted), is_relative)
-    dealt = patterns.deal(policy.IMPUTATION_PARTS, np.random.default_rng([seed, 1]))
+    dealt = patterns.deal(IMPUTATION_PARTS, np.random.default_rng([seed, 1]))
     shares[counted] = dealt[patterns.owners, 0]
     return shares
 
@@ -74,7 +86,7 @@ def is_affordable(problem: Problem, names: list[Name], rank: int) -> bool:
     # A product of matrices does about a hundred multiplications in the time of one look-up.
     regression = (rows.n_rows + n_terms) * n_terms**2 // 100
     work = sum(rows.pass_cost.work(max(rank, len(schema[n].labels))) + regression for n in names)
-    return work <= policy.IMPUTATION_WORK and rows.n_rows * n_terms <= policy.IMPUTATION_TERMS
+    return work <= IMPUTATION_WORK and rows.n_rows * n_terms <= IMPUTATION_TERMS
 
 
 class ChainedEquations:
@@ -94,7 +106,7 @@ class ChainedEquations:
     ) -> None:
         self._problem, self._gaps, self._terms = _ungrouped(problem), gaps, predictors(problem)
         self._can_finish = not problem.schema.has_grouped_numbers
-        self._penalties = policy.IMPUTATION_PENALTIES if penalty is None else (penalty,)
+        self._penalties = IMPUTATION_PENALTIES if penalty is None else (penalty,)
         # The first draws came from a model that has seen the held rows, and they hide copies.
         codes = filled.codes.copy()
         numbers = {n: values.copy() for n, values in filled.numbers.items()}
@@ -122,8 +134,8 @@ class ChainedEquations:
             self._equations = {name: each for name, each in self._equations.items() if each.fit}
         # Each round leaves about this share of what the round before got wrong.
         share = min(max(map(len, gaps.values())) / len(filled), 0.9)
-        n_rounds = math.ceil(math.log(policy.IMPUTATION_BIAS_LEFT) / math.log(share))
-        self._n_rounds = min(n_rounds, policy.IMPUTATION_ROUNDS) if len(gaps) > 1 else 1
+        n_rounds = math.ceil(math.log(IMPUTATION_BIAS_LEFT) / math.log(share))
+        self._n_rounds = min(n_rounds, IMPUTATION_ROUNDS) if len(gaps) > 1 else 1
 
     def redraw(
         self, rows: Dense, joint: Parameters, cells: Cells, rng: np.random.Generator
@@ -165,7 +177,7 @@ class ChainedEquations:
         best, *others = (self._tune(name, start, training, held) for start in starts)
         for other in others:
             leads, weights = other.scores - best.scores, weights_of(held)
-            noise = policy.IMPUTATION_ERRORS * math.sqrt(weights @ leads**2)
+            noise = IMPUTATION_ERRORS * math.sqrt(weights @ leads**2)
             if weights @ leads > max(noise, _LEAST_LEAD_NATS):
                 best = other
         return None if best is others[-1] else best.fit, best.penalty
@@ -194,7 +206,7 @@ class ChainedEquations:
             is_heap = column.contents.quantiles[:, 0] == column.contents.quantiles[:, -1]
             groups = np.where(is_heap, -1 - np.arange(len(groups)), groups)
         chances = (fit.chances(rows) * (groups == groups[levels, None])).sum(axis=1)
-        return np.asarray(np.log(chances + policy.IMPUTATION_LEAST_CHANCE))
+        return np.asarray(np.log(chances + IMPUTATION_LEAST_CHANCE))
 
     def _regressions(self, name: Name) -> Iterator[ColumnModel]:
         problem, column = self._problem, self._problem.schema[name]

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.newton import log_softmax, newton
 from fastpmf._fit.plans.finishing import Finish
@@ -20,6 +19,11 @@ from fastpmf._schema.schema import Variable
 from fastpmf._shapes.directions import curves, standardised
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
+
+# How much further main effects may move: they are all but free, while curves are held back.
+IMPUTATION_MAIN = 10.0
+# Steps of a column's finish, and the nats that a Newton step must promise for another to follow.
+IMPUTATION_STEPS, IMPUTATION_NATS = 30, 1.0
 
 _MOST_STEPS = 40
 # Fixes the shift of all intercepts, which changes nothing, and those of levels that no row has.
@@ -57,7 +61,7 @@ class FinishedModel(ColumnModel):
 
     def refit(self, rows: Dense, penalty: float) -> Self:
         name, labelled = self.problem.schema.names[self.variable], self.problem.on(rows)
-        main, n_steps = policy.IMPUTATION_MAIN, policy.IMPUTATION_STEPS
+        main, n_steps = IMPUTATION_MAIN, IMPUTATION_STEPS
         finish = Finish(name, labelled, (penalty,), main=main, n_steps=n_steps)
         return replace(self, fit=run(Plan((finish,)), self.problem, after=self.fit))
 
@@ -86,9 +90,9 @@ def predictors(problem: Problem) -> list[Floats]:
     tables = []
     for variable in problem.schema:
         shares = problem.level_shares[problem.schema.span(variable.name)]
-        terms = directions(variable, shares, policy.IMPUTATION_MAIN)
+        terms = directions(variable, shares, IMPUTATION_MAIN)
         if terms is None:
-            terms = policy.IMPUTATION_MAIN * np.eye(len(shares))
+            terms = IMPUTATION_MAIN * np.eye(len(shares))
         tables.append(np.vstack([np.zeros(terms.shape[1]), terms - shares @ terms]))
     return tables
 
@@ -134,7 +138,7 @@ class OrdinalRegression(ColumnModel):
             return np.asarray(steps, np.float64), np.asarray(-steps @ gradient / 2, np.float64)
 
         start = self.coefficients[None]
-        (found,) = newton(evaluate, propose, start, _MOST_STEPS, policy.IMPUTATION_NATS)
+        (found,) = newton(evaluate, propose, start, _MOST_STEPS, IMPUTATION_NATS)
         return replace(self, coefficients=found)
 
     def chances(self, rows: Dense) -> Floats:
@@ -233,7 +237,7 @@ class LinearRegression(ColumnModel):
         # the noise. A tighter one would hand some of it to the curves, which end at the last bin.
         noise = np.average((scores - design @ solve()[1]) ** 2, weights=weights)
         lines = slice(1, len(self.lines))
-        spreads = products.diagonal()[lines] / weights.sum() / policy.IMPUTATION_MAIN**2
+        spreads = products.diagonal()[lines] / weights.sum() / IMPUTATION_MAIN**2
         ridge[lines] *= noise * spreads
         inverse, slopes = solve()
         # A row pulls the fit toward itself, so its residual is smaller than its noise.
@@ -265,7 +269,7 @@ class LinearRegression(ColumnModel):
         return np.column_stack(
             [
                 np.ones(len(rows)),
-                *(policy.IMPUTATION_MAIN * scores for scores in lines),
+                *(IMPUTATION_MAIN * scores for scores in lines),
                 *(table[codes] for table, codes in zip(self.terms, rows.codes, strict=True)),
             ]
         )

@@ -8,7 +8,6 @@ import numpy as np
 
 from fastpmf._analysis.sample import encode_once, resampled_weights, row_weights
 from fastpmf._analysis.sampling_units import SamplingUnits
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Seed, check_integer, check_seed
 from fastpmf._base.errors import warn
 from fastpmf._base.progress import track
@@ -32,6 +31,10 @@ from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Dense, Weighting, is_observed, reweight, weights_of
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
+
+# Share of the chosen prior that the refits use. A prior pulls toward independence, which biases
+# the very associations that imputation must keep.
+IMPUTATION_PRIOR_SHARE = 0.1
 
 
 def impute_many(
@@ -173,5 +176,5 @@ def _refit_request(model: Model, options: dict[str, Any]) -> Request:
     request = replace(request, n_average=1, n_init=request.n_init or 2)
     choices = request.choices
     if options.get("smoothing", "auto") == "auto" and not PRIORS[choices.prior].shares_scale:
-        return replace(request, smoothing=choices.smoothing * policy.IMPUTATION_PRIOR_SHARE)
+        return replace(request, smoothing=choices.smoothing * IMPUTATION_PRIOR_SHARE)
     return request

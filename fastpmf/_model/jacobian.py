@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._model.joined import joined
 from fastpmf._model.model import Model
@@ -10,6 +9,9 @@ from fastpmf._parameters import Parameters
 from fastpmf._parts.distribution import draw
 from fastpmf._rows.blocks import Block, Dense
 from fastpmf._schema.schema import Schema
+
+# Parameters up to which the Jacobian is checked without being asked for.
+QUICK_JACOBIAN = 600
 
 MAX_PARAMETERS = 1500
 
@@ -50,7 +52,7 @@ def is_unidentified(model: Model, data: Block | None) -> bool:
     # More parameters than the joint table has free cells need no Jacobian.
     if np.log(model.counted_schema.sizes).sum() < np.log(n_parameters + 0.5):
         return True
-    is_quick = n_parameters <= policy.QUICK_JACOBIAN
+    is_quick = n_parameters <= QUICK_JACOBIAN
     return is_quick and jacobian_rank(*joined(model, data)) < n_parameters
 
 

@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from fastpmf._base import policy
 from fastpmf._kernels.vector import LANES
+
+# Look-ups that the update of one parameter costs.
+LOOK_UPS_PER_PARAMETER = 10
 
 
 @dataclass(frozen=True)
@@ -17,4 +19,4 @@ class PassCost:
     def work(self, rank: int, share: float = 1) -> int:
         """Estimate one start's E-step on a `share` of the rows, and its M-step, in look-ups."""
         look_ups = int(share * self.look_ups) * math.ceil(rank / LANES)
-        return look_ups + policy.LOOK_UPS_PER_PARAMETER * self.n_levels * rank
+        return look_ups + LOOK_UPS_PER_PARAMETER * self.n_levels * rank

@@ -34,6 +34,11 @@ from fastpmf._rows.layout import Layout, count_all_look_ups
 from fastpmf._rows.small import SmallTables, size_class
 from fastpmf._schema.schema import Schema
 
+# Rows times triples that one task of a thread counts.
+TRIPLE_COUNT_TASK = 2**27
+# Tasks that one start's pass over one chunk of numbers is cut into, at most.
+MOST_CHUNK_SHARES = 4
+
 
 class Rows:
     """Encoded rows in chunks, with the sums that solvers need. Empty rows count for nothing.
@@ -143,7 +148,7 @@ class Rows:
         if parts and not all(part.n_states for part in parts):
             # Terms make a chunk's pass so long that even one start is worth sharing.
             work = look_ups // len(chunks) * math.ceil(starts.rank / LANES)
-            n_shares = int(np.clip(work // policy.E_STEP_TASK, 1, policy.MOST_CHUNK_SHARES))
+            n_shares = int(np.clip(work // policy.E_STEP_TASK, 1, MOST_CHUNK_SHARES))
             shares = [slice(first, None, n_shares) for first in range(n_shares)]
             batches = [batch for batch in batches for _ in shares]
             tasks = [partial(passes.on_some_tiles, s, task) for task in tasks for s in shares]
@@ -179,7 +184,7 @@ class Rows:
 
     def triple_counts(self, triples: Ints) -> Floats:
         """Count the tables of `triples`, one after the other."""
-        size = max(1, policy.TRIPLE_COUNT_TASK * len(self.blocks) // max(self.n_rows, 1))
+        size = max(1, TRIPLE_COUNT_TASK * len(self.blocks) // max(self.n_rows, 1))
         tasks = []
         for first in range(0, len(triples), size):
             batch = triples[first : first + size]

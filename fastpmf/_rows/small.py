@@ -19,6 +19,11 @@ from fastpmf._rows.blocks import Dense, concatenate, merge_duplicates, weights_o
 from fastpmf._rows.cost import PassCost
 from fastpmf._rows.fused import GROUP_STATES, Cells, plan_groups
 
+# A row of more variables may underflow, and the kernel adds no logarithms.
+SMALL_VARIABLES = 128
+# Work per pass beyond which threads pay, and work that takes as long as Python's part in a pass.
+SMALL_WORK, PYTHON_WORK = 2**20, 2**14
+
 # Rows for each state of a fused group. With fewer, its table costs more than it saves.
 _ROWS_PER_STATE = 8
 
@@ -69,7 +74,7 @@ def size_class(n_rows: int, n_variables: int) -> int | None:
     """
     rounded = 1 << (n_rows - 1).bit_length()
     is_small = n_rows > 0 and rounded * n_variables <= policy.SMALL_CELLS
-    return rounded if is_small and n_variables <= policy.SMALL_VARIABLES else None
+    return rounded if is_small and n_variables <= SMALL_VARIABLES else None
 
 
 class SmallTables(NamedTuple):
@@ -131,7 +136,7 @@ class SmallTables(NamedTuple):
     def suit(self, n_starts: int, rank: int) -> bool:
         """Return whether the kernel is the faster way for so many starts of each table."""
         general = n_starts * PassCost(self.look_ups, int(self.offsets[-1])).work(rank)
-        return self.work(n_starts, rank) <= min(policy.SMALL_WORK, general + policy.PYTHON_WORK)
+        return self.work(n_starts, rank) <= min(SMALL_WORK, general + PYTHON_WORK)
 
     def advance(
         self, pseudo_counts: Floats, starts: Starts, rules: Rules, first: int, history: Floats

@@ -6,10 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Ints
 from fastpmf._schema.labels import key
 from fastpmf._schema.schema import Schema
+
+# Levels. A longer list of labels is no rating scale.
+SCALE_MOST_LEVELS = 32
 
 
 def scale_places(schema: Schema) -> Ints:
@@ -19,7 +21,7 @@ def scale_places(schema: Schema) -> Ints:
     orders = [
         () if v.edges is not None else keys(v.labels, tuple(map(type, v.labels))) for v in schema
     ]
-    counts = Counter(order for order in orders if 0 < len(order) <= policy.SCALE_MOST_LEVELS)
+    counts = Counter(order for order in orders if 0 < len(order) <= SCALE_MOST_LEVELS)
 
     def n_members(scale: tuple[object, ...]) -> int:
         return sum(count for order, count in counts.items() if set(order) <= set(scale))
@@ -43,7 +45,7 @@ def looks_like_ratings(schema: Schema, places: Ints) -> bool:
 def widen_to_scale(schema: Schema) -> Schema:
     """Give every variable all the numbers that any has, if they are few enough to be a scale."""
     scale = {label for variable in schema for label in variable.labels}
-    if len(scale) > policy.SCALE_MOST_LEVELS or not all(variable.numeric for variable in schema):
+    if len(scale) > SCALE_MOST_LEVELS or not all(variable.numeric for variable in schema):
         return schema
     labels = tuple(sorted(scale))
     widened = (v if v.declared else replace(v, labels=labels, spelling=None) for v in schema)

@@ -8,14 +8,17 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._schema.schema import Variable
 
+# A number's bumps, and their width in normal scores.
+FINISH_BUMPS, FINISH_BUMP_WIDTH = 9, 0.4
+
 
 def curves(variable: Variable, shares: Floats, main: float) -> Floats:
     """Return a straight line of the length `main`, and a few smooth curves, as columns."""
     scores = line = normal_scores(variable, shares)
     if variable.numeric and (np.abs(variable.numbers()) < 1e100).all():
         line = standardised(variable.numbers(), shares)
-    centres = np.linspace(-policy.OUTER_BUMP, policy.OUTER_BUMP, policy.FINISH_BUMPS)
-    bumps = np.exp(-0.5 * ((scores[:, None] - centres) / policy.FINISH_BUMP_WIDTH) ** 2)
+    centres = np.linspace(-policy.OUTER_BUMP, policy.OUTER_BUMP, FINISH_BUMPS)
+    bumps = np.exp(-0.5 * ((scores[:, None] - centres) / FINISH_BUMP_WIDTH) ** 2)
     bends = policy.FINISH_CURVE * (scores**2 - 1), policy.FINISH_BUMP * (bumps - shares @ bumps)
     found = np.column_stack([main * line, policy.FINISH_SCORE * scores, *bends])
     if len(shares) >= found.shape[1]:

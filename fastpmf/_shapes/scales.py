@@ -8,10 +8,12 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._schema.contents import CHANCES
 from fastpmf._schema.schema import Variable
+
+# The least variance of a class's normal scores in any direction. Ties would otherwise be spikes.
+LEAST_SCORE_VARIANCE = 1e-3
 
 # The least probability of a level, so that no outlier is impossible in every class.
 LEAST_CHANCE = math.exp(-600)
@@ -127,7 +129,7 @@ class NormalScores(Scale):
     A value that many rows share stands for all their scores, or it would be a spike of any height.
     """
 
-    least_variance = policy.LEAST_SCORE_VARIANCE
+    least_variance = LEAST_SCORE_VARIANCE
 
     def __init__(self, variable: Variable, shares: Floats) -> None:
         from scipy.special import ndtri

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
@@ -27,6 +26,14 @@ from fastpmf._rows.small import SmallTables
 from fastpmf._schema.scales import scale_places, widen_to_scale
 from fastpmf._schema.schema import Schema
 from fastpmf._solvers.moments.divergence import Divergence
+
+# Share of the marginals that is mixed into a refit's start, and into a fit of a sample, which may
+# lack a rare level. A zero never moves under a multiplicative step.
+REFIT_MIX = 1e-3
+# Passes that estimate a group of labels' overall table, where gaps hide some of its combinations.
+GROUP_PRIOR_PASSES = 5
+# Rows that show how the variables correlate, and that seed the classes of a start.
+SEED_ROWS = 4000
 
 
 def shares_of(counts: Floats, schema: Schema, added: float = 0.5) -> Floats:
@@ -151,7 +158,7 @@ class Problem:
     @cached_property
     def some_rows(self) -> Block:
         """A few thousand random rows, the same for every fit of these."""
-        return self.rows.sample(policy.SEED_ROWS, np.random.default_rng(0))
+        return self.rows.sample(SEED_ROWS, np.random.default_rng(0))
 
     def batches(self, n_rows: int, count: int) -> list[Rows]:
         """Deal about `n_rows` random rows into `count` batches."""
@@ -169,7 +176,7 @@ class Problem:
         factors = np.broadcast_to(self.level_shares[:, None], (len(self.level_shares), rank))
         return Parameters.of(factors, 1 / rank, self.schema.offsets)
 
-    def near(self, fits: Parameters, share: float = policy.REFIT_MIX) -> Parameters:
+    def near(self, fits: Parameters, share: float = REFIT_MIX) -> Parameters:
         """Mix a `share` of the marginals into fits, so that none of these rows is impossible."""
         other = self.independent(fits.rank)
         mixed = fits.mixed_with(other, share)
@@ -183,7 +190,7 @@ class Problem:
         found: dict[Any, Floats] = {part: part.from_factors(apart) for part in self.shapes.parts}
         # So many rows spread as independence would have them keep every combination possible.
         traces = {part: max(part.shape) / 2 * block for part, block in found.items()}
-        for _ in range(policy.GROUP_PRIOR_PASSES):
+        for _ in range(GROUP_PRIOR_PASSES):
             counts = self.rows.expected_counts(apart.with_signed(found), np.arange(self.n_sets))[0]
             found = {p: p.maximise(p.pool(counts.signed[p], traces[p])) for p in found}
         return found

@@ -25,9 +25,8 @@ from fastpmf import (
     metrics,
     select_rank,
 )
-from fastpmf._analysis.errors.information import information_of
+from fastpmf._analysis.errors.information import LEAST_INFORMATION, information_of
 from fastpmf._analysis.errors.logit import Logit
-from fastpmf._base import policy
 from fastpmf._rows import passes
 from fastpmf._rows.fused import fuse
 from tests import naive
@@ -127,9 +126,9 @@ def test_a_matrix_is_inverted_unless_some_direction_has_too_little_information()
     def with_least(share):
         return (directions * np.linspace(share, 1, found.size)) @ directions.T
 
-    matrix = with_least(1.1 * policy.LEAST_INFORMATION)
+    matrix = with_least(1.1 * LEAST_INFORMATION)
     assert_allclose(found.inverse(matrix), np.linalg.inv(matrix), rtol=1e-6)
-    for share in 0.9 * policy.LEAST_INFORMATION, 0, -0.1:
+    for share in 0.9 * LEAST_INFORMATION, 0, -0.1:
         with pytest.raises(FastPMFError, match="singular"):
             found.inverse(with_least(share))
 

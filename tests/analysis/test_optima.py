@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fastpmf import Design, Observations, datasets, fit, load, read_csv, select_rank
-from fastpmf._base import policy
+from fastpmf._analysis.selection.optima import ENOUGH_BEST_STARTS
 
 
 @pytest.mark.filterwarnings("ignore::fastpmf.FastPMFWarning")
@@ -32,7 +32,7 @@ def test_seeds_agree_on_a_near_tie_between_two_ranks(public_data):
 
 @pytest.fixture
 def rugged(monkeypatch):
-    monkeypatch.setattr(policy, "SELECTION_STARTS", (4, 4))
+    monkeypatch.setattr("fastpmf._analysis.selection.select_rank.SELECTION_STARTS", (4, 4))
     return datasets.make_observations(datasets.make_model(20, 4, 8, draw="columns"), 200)
 
 
@@ -61,7 +61,7 @@ def test_shapes_and_groups_get_more_starts_too(rugged, options):
 
 
 def test_on_large_data_only_the_best_start_runs_to_the_end(rows, monkeypatch):
-    monkeypatch.setattr(policy, "SELECTION_CELLS", 1000)
+    monkeypatch.setattr("fastpmf._analysis.selection.select_rank.SELECTION_CELLS", 1000)
     screened, whole = (select_rank(rows, [1, 3], **n) for n in ({}, {"n_init": 10}))
     assert screened.table["log_likelihood"] == pytest.approx(whole.table["log_likelihood"])
     report = screened.models[3].report
@@ -74,5 +74,5 @@ def test_on_large_data_only_the_best_start_runs_to_the_end(rows, monkeypatch):
 @pytest.mark.filterwarnings("ignore:In .* of the starts")
 def test_free_variances_are_not_searched_for_spikes(public_data):
     table = select_rank(public_data("survey/pisa.csv"), [3, 5], shapes="normal").table
-    assert table["n_best"][1] < policy.ENOUGH_BEST_STARTS
+    assert table["n_best"][1] < ENOUGH_BEST_STARTS
     assert table["n_starts"].tolist() == [100, 100]

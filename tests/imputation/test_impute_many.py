@@ -8,10 +8,10 @@ from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
 from fastpmf import FastPMFError, FastPMFWarning, diagnostics, impute_many
-from fastpmf._base import policy
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.prepare import open_problem
 from fastpmf._fit.search import space
+from fastpmf._imputation import chained
 from fastpmf._imputation.column_models import OrdinalRegression, predictors
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
@@ -215,7 +215,7 @@ def test_tiny_tables_are_filled(n_rows):
 
 
 def test_a_table_that_is_too_large_is_drawn_jointly_with_a_warning(monkeypatch):
-    monkeypatch.setattr(policy, "IMPUTATION_WORK", 10)
+    monkeypatch.setattr(chained, "IMPUTATION_WORK", 10)
     rows = hide(linear_rows(0, 200), "y", 0.3)
     with pytest.warns(FastPMFWarning, match="too large.*columns"):
         tables = impute_many(rows, 2)

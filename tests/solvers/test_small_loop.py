@@ -7,12 +7,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastpmf import JointPMF, Observations, datasets, fit
-from fastpmf._base import policy
 from fastpmf._fit.plans import stages
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.starts import RandomStarts
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import merge_duplicates
+from fastpmf._solvers.em import small_loop
 from fastpmf._solvers.em.m_step import MarginalPrior, MStep
 from fastpmf._solvers.em.small_loop import iterate_small
 from fastpmf._solvers.em.solver import EM
@@ -81,7 +81,7 @@ def test_each_start_has_its_own_set_of_weights(few):
 
 def test_short_calls_change_no_bit(few, monkeypatch):
     whole = fit(few, 4, smoothing=0)
-    monkeypatch.setattr(policy, "SMALL_CALL_CYCLES", 1)
+    monkeypatch.setattr(small_loop, "SMALL_CALL_CYCLES", 1)
     in_pieces = fit(few, 4, smoothing=0)
     assert whole.report.n_iter > 15
     assert_array_equal(whole.report.objective, in_pieces.report.objective)

@@ -31,6 +31,11 @@ from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, weights_of
 from fastpmf._shapes.shape import Derivatives
 
+# Parameters. The information matrix takes their square, and its inverse their cube.
+MOST_INFORMED_PARAMETERS = 4000
+# Share of the complete data's information, in some direction, that is as good as none.
+LEAST_INFORMATION = 1e-7
+
 KINDS = "auto", "observed", "outer", "sandwich"
 # Entries of the scores that are held at a time.
 _NUMBERS = 2**19
@@ -223,7 +228,7 @@ class Information:
         scales = np.sqrt(np.maximum(self.complete.diagonal() + ridge, 1e-300))[span]
         units = np.outer(scales, scales)
         scaled = (information + np.diag(ridge[span])) / units
-        if not cholesky.eigenvalues_exceed(scaled, policy.LEAST_INFORMATION):
+        if not cholesky.eigenvalues_exceed(scaled, LEAST_INFORMATION):
             raise InputError(
                 "The information matrix is singular, so the model is not identified by these "
                 "rows, or its fit has not converged. Use fewer classes or more variables, or raise "
@@ -240,7 +245,7 @@ def information_of(
     smoothing: float | None = None,
 ) -> Information:
     """Differentiate a model, with its own class weights or with those of a logit."""
-    if model.n_parameters > policy.MOST_INFORMED_PARAMETERS:
+    if model.n_parameters > MOST_INFORMED_PARAMETERS:
         raise InputError(
             f"The model has {model.n_parameters:,} parameters, too many for an information matrix. "
             "Use fewer classes or variables, or diagnostics.bootstrap."

@@ -11,7 +11,6 @@ from fastpmf._analysis.errors.intervals import answering_sizes, critical_value, 
 from fastpmf._analysis.errors.measures import second_moments
 from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.sample import Sample, distinct_rows, resampled_weights, sample_of
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Seed, check_integer, check_memory, check_number, check_seed
 from fastpmf._base.errors import warn
 from fastpmf._base.progress import track
@@ -30,6 +29,11 @@ from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._solvers.problem import Problem
+
+# Share of the objective. A refit's error must only be small beside the sampling error.
+BOOTSTRAP_TOLERANCE = 1e-8
+# Refits that share their passes over the rows, and the most numbers in their weights and counts.
+BOOTSTRAP_SETS, BOOTSTRAP_NUMBERS = 64, 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,7 +237,7 @@ def bootstrap(
     units = sample.units
     block = distinct_rows(sample.block) if units is None else sample.block
     if request.tol is None:
-        request = replace(request, tol=policy.BOOTSTRAP_TOLERANCE)
+        request = replace(request, tol=BOOTSTRAP_TOLERANCE)
 
     def refit(numbers: range) -> list[Parameters]:
         sets = [resampled_weights(block, units, np.random.default_rng([seed, n])) for n in numbers]
@@ -248,7 +252,7 @@ def bootstrap(
         return [each.take_classes(match_parameters(each, estimate)[0]) for each in refits]
 
     # EM makes several refits in the same passes, each under its own set of weights.
-    size = min(policy.BOOTSTRAP_SETS, policy.BOOTSTRAP_NUMBERS // (len(block) + n_numbers))
+    size = min(BOOTSTRAP_SETS, BOOTSTRAP_NUMBERS // (len(block) + n_numbers))
     size = max(size, 1) if METHODS[request.method].fits_rows else 1
     batches = [range(n_draws)[first : first + size] for first in range(0, n_draws, size)]
     with Pool(n_threads) as pool:

@@ -24,6 +24,16 @@ from fastpmf._parameters import Parameters
 from fastpmf._solvers.iterate import SAME_OPTIMUM
 from fastpmf._solvers.problem import Problem
 
+# Starts that must reach a rank's best optimum, or more are run, in rounds. Each round builds on the
+# last, so many small ones do better than a few large.
+ENOUGH_BEST_STARTS, ROUND_STARTS, MOST_ROUNDS = 3, 16, 24
+# Starts of those that must return to one optimum, for the rounds to end sooner.
+ENOUGH_RETURNS = 20
+# Share of one class's penalty by which a rank may trail, and still get a round.
+CONTENDING_SHARE = 1 / 3
+# The least and the most share of the best fit in those starts. With more, they only return to it.
+KEPT_OF_BEST = 0.1, 0.6
+
 
 class _Optimum(NamedTuple):
     """The best fit of so many starts, and how many of them reached it."""
@@ -85,11 +95,11 @@ def rounds_deserved(models: Mapping[int, Model], criterion: str, n_rows: float) 
         assert model.report.log_likelihood is not None
         losses[rank] = all_criteria(model.report.log_likelihood, model.n_parameters, n_rows)[name]
         penalty = all_criteria(0.0, model.n_parameters, n_rows)[name] / rank
-        reach[rank] = policy.CONTENDING_SHARE * abs(penalty)
+        reach[rank] = CONTENDING_SHARE * abs(penalty)
     sound = [losses[rank] for rank, model in models.items() if not collapse_note(model)]
     least = min(sound or losses.values())
     behind = {rank: max(losses[rank] - least, 0) / max(reach[rank], 1e-300) for rank in models}
-    return {rank: math.ceil(policy.MOST_ROUNDS * max(1 - behind[rank], 0)) for rank in models}
+    return {rank: math.ceil(MOST_ROUNDS * max(1 - behind[rank], 0)) for rank in models}
 
 
 def _search_further(
@@ -105,21 +115,21 @@ def _search_further(
         return None
     # With free variances the likelihood has no maximum, and a harder search only finds spikes.
     has_spikes = model.has_densities and request.variances != "equal"
-    if has_spikes or report.n_best >= policy.ENOUGH_BEST_STARTS:
+    if has_spikes or report.n_best >= ENOUGH_BEST_STARTS:
         return None
     best = _Optimum.of(model, n_starts, _is_collapsed(problem, model.parameters))
 
     for number in range(n_rounds):
         seed = check_seed(np.random.default_rng([request.seed, model.rank, number]))
-        starts = _shaken(problem, best.parameters, policy.ROUND_STARTS, seed)
+        starts = _shaken(problem, best.parameters, ROUND_STARTS, seed)
         found = run(make_plan(request, problem, starts), problem)
-        best = best._replace(n_starts=best.n_starts + policy.ROUND_STARTS)
+        best = best._replace(n_starts=best.n_starts + ROUND_STARTS)
         ended, is_collapsed = found.parameters[0], _is_collapsed(problem, found.parameters[0])
         if math.isclose(found.trace[-1], best.trace[-1], rel_tol=SAME_OPTIMUM):
             best = best._replace(n_best=best.n_best + found.n_best)
         elif (is_collapsed, found.trace[-1]) < (best.is_collapsed, best.trace[-1]):
             best = _Optimum(ended, is_collapsed, found.trace, best.n_starts, found.n_best)
-        if best.n_best >= policy.ENOUGH_RETURNS:
+        if best.n_best >= ENOUGH_RETURNS:
             break
     return best
 
@@ -129,7 +139,7 @@ def _shaken(problem: Problem, best: Parameters, count: int, seed: int) -> Parame
     starts = run(Plan((RandomStarts(best.rank, count),), seed), problem).parameters
     if starts.signed:  # Parts do not mix as tables do.
         return starts
-    kept = np.linspace(*policy.KEPT_OF_BEST, count)[:, None, None]
+    kept = np.linspace(*KEPT_OF_BEST, count)[:, None, None]
     return starts.like(kept * best.array + (1 - kept) * starts.array)
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import check_memory, check_seed
 from fastpmf._base.errors import InputError
 from fastpmf._base.progress import track
@@ -22,6 +21,13 @@ from fastpmf._rows.blocks import Block, Dense, best_layout, weights_of
 from fastpmf._schema.schema import Schema
 from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.problem import Problem
+
+# Passes and tolerance. The test fits twice per draw, and needs equal effort more than precision.
+RATIO_TEST_BUDGET = 150, 1e-6
+# Nats that three of its passes must gain besides. Its statistic varies by several.
+RATIO_TEST_NATS = 0.3
+# Starts of the ratio test's larger model. Too few would make the test depend on luck.
+RATIO_TEST_STARTS, RATIO_TEST_FINALISTS = 8, 2
 
 
 def bootstrap_p_value(
@@ -41,9 +47,9 @@ def bootstrap_p_value(
     pattern = block.take(np.repeat(np.arange(len(block)), weights.astype(np.int64))).dense()
     request = replace(request_of(model), rank=model.rank - 1, init="auto", finish=None)
     null = run(make_plan(request, problem), problem).parameters[0]
-    max_iter, tol = policy.RATIO_TEST_BUDGET
-    tol = max(tol, policy.RATIO_TEST_NATS / max(problem.entropy, 1))
-    budget = Budget(max_iter, tol, policy.RATIO_TEST_FINALISTS)
+    max_iter, tol = RATIO_TEST_BUDGET
+    tol = max(tol, RATIO_TEST_NATS / max(problem.entropy, 1))
+    budget = Budget(max_iter, tol, RATIO_TEST_FINALISTS)
 
     def gain(number: int) -> float:
         # The real rows, as number 0, get the very same effort as the draws, or the test is biased.
@@ -52,7 +58,7 @@ def bootstrap_p_value(
         # The smaller model made these rows, or is their best fit, so it needs no other start.
         starts = (
             GivenStarts(drawn.shapes.points(drawn.near(null).as_start())),
-            RandomStarts(model.rank, policy.RATIO_TEST_STARTS),
+            RandomStarts(model.rank, RATIO_TEST_STARTS),
         )
         fewer, more = (_best_objective(drawn, each, budget, rng) for each in starts)
         return fewer - more

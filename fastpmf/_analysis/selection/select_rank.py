@@ -38,6 +38,12 @@ from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.problem import Problem
 
+# Starts of each rank in `select_rank`: as many as fit into these cells, within the bounds.
+SELECTION_CELLS, SELECTION_STARTS = 2**20, (10, 100)
+# Nats that three passes must gain, on more cells than that, for any start but the best to go on.
+# Surplus classes creep on for hundreds of passes, to gain less than any criterion charges for one.
+SELECTION_NATS = 1.0
+
 CRITERIA = ("bic", "aic", "sabic", "caic", "cv")
 
 
@@ -203,15 +209,13 @@ def select_rank(
         options |= {name: arguments[name] for name in ("dependent", "shapes", "bins")}
     each_row = without_empty_rows(encoded.block)
     block = distinct_rows(each_row)
-    n_starts = int(
-        np.clip(policy.SELECTION_CELLS // max(block.n_cells, 1), *policy.SELECTION_STARTS)
-    )
+    n_starts = int(np.clip(SELECTION_CELLS // max(block.n_cells, 1), *SELECTION_STARTS))
     options = {"n_init": n_starts, **options, "seed": seed, "n_threads": n_threads}
 
     is_open = not {"n_init", "init"} & set(fit_options)
-    is_large = is_open and block.n_cells > policy.SELECTION_CELLS
+    is_large = is_open and block.n_cells > SELECTION_CELLS
     is_screened = is_large and not {"tol", "max_iter", "method", "finish"} & set(fit_options)
-    rough = policy.SELECTION_NATS / max(entropy, 1) if is_screened else 0
+    rough = SELECTION_NATS / max(entropy, 1) if is_screened else 0
     fits = {
         rank: fit_rank(encoded, rank, options, rough)
         for rank in track(ranks, len(ranks), "select", progress)

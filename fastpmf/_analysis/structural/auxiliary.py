@@ -8,7 +8,6 @@ import numpy as np
 
 from fastpmf._analysis.errors.standard_errors import check_estimate, check_identified, not_its_data
 from fastpmf._analysis.sample import Sample, is_its_data, sample_of
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, warn
 from fastpmf._io.tables.encoded import Encoded
@@ -19,6 +18,9 @@ from fastpmf._schema.guesses import missing_codes
 from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema import Variable, check_names
 from fastpmf._schema.tally import Case, Tallies
+
+# Labels of a covariate, an outcome or a grouping. More are an identifier, or text.
+MOST_GROUPS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +106,7 @@ def _read(sample: Sample, name: Name, what: str, as_labels: bool) -> Auxiliary:
                 f"{name!r} has infinite or vast values. Correct them, or make them gaps."
             )
         return Auxiliary(name, values, None)
-    if len(labels) > policy.MOST_GROUPS:
+    if len(labels) > MOST_GROUPS:
         raise InputError(
             f"{name!r} has {len(labels):,} labels, too many to compare. Group them, or if it holds "
             "numbers, declare the text among them missing."

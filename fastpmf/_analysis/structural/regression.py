@@ -17,7 +17,6 @@ from fastpmf._analysis.structural.covariates import Covariate, Terms, make_terms
 from fastpmf._analysis.structural.effects import contains, read_effects
 from fastpmf._analysis.structural.steps import METHODS, RegressionProblem
 from fastpmf._analysis.structural.wald import p_values, wald_tests
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, check_number, check_seed
 from fastpmf._base.errors import InputError, counted, listing, warn
 from fastpmf._io.files.reader import open_table
@@ -28,6 +27,9 @@ from fastpmf._model.pmf import JointPMF, model_of, wrap
 from fastpmf._model.text_table import text_table
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Array, Name
+
+# Logits that a label, or a deviation of a number, must move a class by to be said to separate it.
+SEPARATING_LOGIT = 10.0
 
 # The largest logarithm of an odds ratio that is written out, so that none is infinite.
 _MOST_LOG_ODDS = 700
@@ -277,7 +279,7 @@ def _about_new_classes(fit: CovariateFit, given: Model) -> str:
 def _check_fit(fit: CovariateFit, terms: Terms) -> None:
     """Warn about a covariate that separates the classes, or else about a fit that did not end."""
     logits = np.ptp(fit.coefficients[1:], axis=1) * terms.steps[1:]
-    if (separating := np.unique(terms.owners[1:][logits > policy.SEPARATING_LOGIT])).size:
+    if (separating := np.unique(terms.owners[1:][logits > SEPARATING_LOGIT])).size:
         warn(
             f"The covariate {listing(terms.effect_names[n] for n in separating)} separates the "
             "classes: at some of its values a class has no rows. Its coefficients have no finite "

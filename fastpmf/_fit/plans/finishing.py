@@ -14,6 +14,11 @@ from fastpmf._solvers.finish.finisher import Finisher
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
 
+# Steps at each penalty.
+FINISH_STEPS = 12
+# Stored cells that a finish sees, since it takes hundreds of passes.
+FINISH_CELLS = 2_000_000
+
 
 @dataclass(frozen=True)
 class TargetStart:
@@ -50,7 +55,7 @@ class Finish:
     penalties: tuple[float, ...]
     by_label: bool = False
     main: float = 1.0
-    n_steps: int = policy.FINISH_STEPS
+    n_steps: int = FINISH_STEPS
 
     def __call__(self, context: Context, before: Run) -> Run:
         problem, fits = context.problem, before.parameters
@@ -70,5 +75,5 @@ class Finish:
 def labelled_rows(problem: Problem, target: Name) -> Problem:
     """Keep the rows that have the target, or of large data a sample of them."""
     rows = problem.rows.having(problem.schema.index(target))
-    n_rows = policy.FINISH_CELLS * rows.n_rows // max(rows.n_cells, 1)
+    n_rows = FINISH_CELLS * rows.n_rows // max(rows.n_cells, 1)
     return problem.on(rows.sample(max(n_rows, policy.SEARCH_FEWEST_ROWS), np.random.default_rng(0)))

@@ -11,6 +11,9 @@ from fastpmf._fit.plans.plan import Stage
 from fastpmf._fit.plans.request import Request
 from fastpmf._solvers.problem import Problem
 
+# Classes, and entries of all their tables. Each class is one row, so more are better.
+SVD_MOST_CLASSES, SVD_ENTRIES = 1024, 2**21
+
 
 @dataclass(frozen=True)
 class Init:
@@ -45,8 +48,8 @@ def _many_classes(request: Request, problem: Problem) -> Request:
     """Unless the rank is given, ask for many classes, which EM would only overfit."""
     if request.rank is not None:
         return request
-    affordable = policy.SVD_ENTRIES // len(problem.level_shares) // request.choices.n_average
-    rank = min(max(affordable, policy.ALWAYS_TRIED_RANK), policy.SVD_MOST_CLASSES)
+    affordable = SVD_ENTRIES // len(problem.level_shares) // request.choices.n_average
+    rank = min(max(affordable, policy.ALWAYS_TRIED_RANK), SVD_MOST_CLASSES)
     return without_passes(replace(request, rank=min(rank, problem.rows.n_rows)))
 
 

@@ -20,6 +20,15 @@ from fastpmf._solvers.moments.ctd import CoupledTensors
 from fastpmf._solvers.moments.divergence import Divergence
 from fastpmf._solvers.problem import Problem
 
+# Budgets, as (passes, share of the objective that three passes must gain).
+# Pairs and triples carry more sampling noise than further passes would remove.
+CNMF_BUDGET = 2000, 1e-7
+CTD_BUDGET = 500, 1e-6
+# Entries of the pairs that are cheap whatever the rows, and more per look-up of all the starts.
+CHEAP_PAIRS, PAIRS_PER_LOOK_UP = 2**14, 2
+# Pseudo-rows per class of the shared scale, whose mean is far nearer the truth than the marginal.
+SHARED_SMOOTHING = 30.0
+
 
 @dataclass(frozen=True)
 class PriorKind:
@@ -44,8 +53,8 @@ PRIORS = {
     ),
     "shared": PriorKind(
         SharedScalePrior,
-        usual_smoothing=policy.SHARED_SMOOTHING,
-        ample_smoothing=policy.SHARED_SMOOTHING,
+        usual_smoothing=SHARED_SMOOTHING,
+        ample_smoothing=SHARED_SMOOTHING,
         shares_scale=True,
         start_stages=(tilt_starts,),
     ),
@@ -146,7 +155,7 @@ def _ctd(request: Request, problem: Problem) -> Solver:
 def _spa_pays_for_em(cost: PassCost, n_starts: int) -> bool:
     if n_starts >= policy.MANY_STARTS and cost.look_ups < policy.TINY_PASS:
         return False
-    affordable_pairs = policy.CHEAP_PAIRS + policy.PAIRS_PER_LOOK_UP * cost.look_ups * n_starts
+    affordable_pairs = CHEAP_PAIRS + PAIRS_PER_LOOK_UP * cost.look_ups * n_starts
     return cost.n_levels <= policy.SPA_START_LEVELS_FOR_EM and cost.n_levels**2 <= affordable_pairs
 
 
@@ -156,8 +165,8 @@ def _spa_pays_for_ctd(cost: PassCost, n_starts: int) -> bool:
 
 _EM = IterativeMethod(_em, Budget(*policy.EM_BUDGET), _spa_pays_for_em)
 # CNMF has counted the pairs anyway.
-CNMF = IterativeMethod(_cnmf, Budget(*policy.CNMF_BUDGET), lambda *_: True)
-_CTD = IterativeMethod(_ctd, Budget(*policy.CTD_BUDGET), _spa_pays_for_ctd)
+CNMF = IterativeMethod(_cnmf, Budget(*CNMF_BUDGET), lambda *_: True)
+_CTD = IterativeMethod(_ctd, Budget(*CTD_BUDGET), _spa_pays_for_ctd)
 
 METHODS = {
     "auto": Method(

@@ -23,6 +23,9 @@ from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.moments.splits import Splits
 from fastpmf._solvers.problem import Problem
 
+# The fewest steps of a candidate's warm-up, which need only rank it.
+SEARCH_WARM_UP_STEPS = 16
+
 
 def make_plan(
     request: Request,
@@ -66,7 +69,7 @@ def make_trial_plan(
     ):
         return make_plan(request, problem, starts, budget)
     count = request.choices.n_average
-    if batches := warm_up(request, problem, policy.SEARCH_WARM_UP_STEPS):
+    if batches := warm_up(request, problem, SEARCH_WARM_UP_STEPS):
         fits = warmed_starts(request, problem, batches, count)
     else:
         stages = random_starts(request, problem, 1)

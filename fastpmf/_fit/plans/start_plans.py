@@ -26,6 +26,28 @@ from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.moments.splits import Splits
 from fastpmf._solvers.problem import Problem
 
+# Passes, and the share that three must gain. A start only has to reach the right basin.
+SPA_REFINING_BUDGET = 60, 1e-4
+SAMPLE_BUDGET = 120, 1e-6
+# Random starts that are added to a few, and the passes of their race. It costs less than SPA.
+RACE_STARTS, RACE_PASSES = 7, 12
+# Steps of a warm-up: as many as this work pays for, since classes that differ little are slow to
+# part, within the bounds.
+WARM_UP_WORK, MOST_WARM_UP_STEPS, WARM_UP_STEPS = 2**22, 64, 24
+# Work per pass of all the starts together: about a millisecond, which nobody waits for.
+STARTS_WORK = 2**21
+# Starts. Fewer often miss the best optimum, and more seldom find a better one.
+FEWEST_STARTS, MOST_STARTS = 4, 96
+# A prior of so many pseudo-rows smooths away most local optima, and so many starts are then enough.
+SMOOTHING_FOR_FEW_STARTS, MOST_SMOOTH_STARTS = 3.0, 16
+# Starts that are never dropped while they compete on a sample.
+SAMPLE_FINALISTS = 2
+# Rows on which starts compete, where there are over twice as many: in all, per class and per
+# level. So many tell a good optimum from a bad one.
+SAMPLE_ROWS, SAMPLE_ROWS_PER_CLASS, SAMPLE_ROWS_PER_LEVEL = 16_000, 400, 4
+# Levels. Where the pairs cost too much, SPA's start may still be had without larger variables.
+SPA_START_VARIABLE_LEVELS = 32
+
 # A row's cells times the classes, of which no more than so many count, from which a start from
 # clusters does better than SPA's. And its most classes, since it compares them all in pairs.
 _WIDE, _ENOUGH_CLASSES, _MOST_CLUSTERS = 480, 16, 64
@@ -38,14 +60,14 @@ def automatic(request: Request, problem: Problem) -> list[Stage]:
     if request.choices.n_average > 1 or rank == 1:
         return at_random(request, problem)
     if request.n_init is not None or not method_for(request, problem).fits_rows:
-        return _competing(request, problem, request.n_init or policy.FEWEST_STARTS)
+        return _competing(request, problem, request.n_init or FEWEST_STARTS)
 
-    for_levels = policy.SAMPLE_ROWS_PER_LEVEL * len(problem.level_shares)
-    n_sampled = max(policy.SAMPLE_ROWS, policy.SAMPLE_ROWS_PER_CLASS * rank, for_levels)
+    for_levels = SAMPLE_ROWS_PER_LEVEL * len(problem.level_shares)
+    n_sampled = max(SAMPLE_ROWS, SAMPLE_ROWS_PER_CLASS * rank, for_levels)
     if problem.rows.n_rows <= 2 * n_sampled:
         return _competing(request, problem, _affordable_starts(request, problem))
     sample = problem.on(problem.rows.sample(n_sampled, random_stream(request.seed)))
-    budget = Budget(*policy.SAMPLE_BUDGET, policy.SAMPLE_FINALISTS)
+    budget = Budget(*SAMPLE_BUDGET, SAMPLE_FINALISTS)
     race = iterate_stage("starts", request, sample, budget)
     stages = _competing(request, sample, _affordable_starts(request, sample))
     return [starts.BestOnSample(sample, Plan((*stages, race), request.seed))]
@@ -86,9 +108,7 @@ def random_starts(request: Request, problem: Problem, count: int) -> list[Stage]
     return [*stages, *PRIORS[choices.prior].start_stages]
 
 
-def warm_up(
-    request: Request, problem: Problem, n_steps: int = policy.WARM_UP_STEPS
-) -> WarmUp | None:
+def warm_up(request: Request, problem: Problem, n_steps: int = WARM_UP_STEPS) -> WarmUp | None:
     """Plan mini-batches for random starts, if they pay for these fits."""
     # Without a prior, a level that one batch lacks would be lost for good.
     if not (request.smoothing and is_large_average(request, problem)):
@@ -97,8 +117,8 @@ def warm_up(
     if (batches := plan_batches(rows, rank)) is None:
         return None
     n_rows, n_batches = batches
-    affordable = policy.WARM_UP_WORK // rows.pass_cost.work(rank, n_rows / rows.n_rows / n_batches)
-    n_steps = min(max(affordable, n_steps), policy.MOST_WARM_UP_STEPS)
+    affordable = WARM_UP_WORK // rows.pass_cost.work(rank, n_rows / rows.n_rows / n_batches)
+    n_steps = min(max(affordable, n_steps), MOST_WARM_UP_STEPS)
     solver = partial(iteration_for(request, problem).solver, request)
     return WarmUp(solver, n_rows, n_batches, n_steps)
 
@@ -121,10 +141,10 @@ def _n_starts(request: Request) -> int:
 
 
 def _affordable_starts(request: Request, problem: Problem) -> int:
-    affordable = policy.STARTS_WORK // problem.rows.pass_cost.work(request.choices.rank)
-    is_smooth = request.choices.smoothing >= policy.SMOOTHING_FOR_FEW_STARTS
-    most = policy.MOST_SMOOTH_STARTS if is_smooth else policy.MOST_STARTS
-    return min(max(affordable, policy.FEWEST_STARTS), most)
+    affordable = STARTS_WORK // problem.rows.pass_cost.work(request.choices.rank)
+    is_smooth = request.choices.smoothing >= SMOOTHING_FOR_FEW_STARTS
+    most = MOST_SMOOTH_STARTS if is_smooth else MOST_STARTS
+    return min(max(affordable, FEWEST_STARTS), most)
 
 
 def _competing(request: Request, problem: Problem, count: int) -> list[Stage]:
@@ -144,7 +164,7 @@ def _competing(request: Request, problem: Problem, count: int) -> list[Stage]:
     # Variables of many levels make the pairs costly, and hold EM wherever it first settles. And
     # SPA takes its variables to be independent within a class.
     plain = [v for v in problem.schema if v.group is None and not v.exact]
-    small = [v for v in plain if len(v.labels) <= policy.SPA_START_VARIABLE_LEVELS]
+    small = [v for v in plain if len(v.labels) <= SPA_START_VARIABLE_LEVELS]
     cost = PassCost(look_ups, sum(len(variable.labels) for variable in small))
     if len(small) > 2 and request.split is None and pays(cost, count):
         return [*stages, starts.OnSomeVariables(Schema(small), _spa_start(request, problem))]
@@ -163,12 +183,12 @@ def _is_wide(request: Request, problem: Problem) -> bool:
 
 def _raced(request: Request, problem: Problem, count: int) -> list[Stage]:
     """Plan the best `count` of a few more random starts, which fill lanes that would be idle."""
-    race = iterate_stage("starts", request, problem, Budget(policy.RACE_PASSES, tol=0))
-    return [*random_starts(request, problem, count + policy.RACE_STARTS), race, KeepBest(count)]
+    race = iterate_stage("starts", request, problem, Budget(RACE_PASSES, tol=0))
+    return [*random_starts(request, problem, count + RACE_STARTS), race, KeepBest(count)]
 
 
 def _spa_start(request: Request, problem: Problem) -> starts.SpaStart:
     cnmf = partial(CNMF.solver, replace(request, smoothing=0.0))
-    refine = Iterate("starts", cnmf, Budget(*policy.SPA_REFINING_BUDGET))
+    refine = Iterate("starts", cnmf, Budget(*SPA_REFINING_BUDGET))
     refines = iteration_for(request, problem).refines_spa_start
     return starts.SpaStart(Splits(request.split), refine if refines else None)

@@ -21,6 +21,12 @@ from fastpmf._solvers.moments import spa
 from fastpmf._solvers.moments.splits import Splits, best_spa
 from fastpmf._solvers.problem import Problem
 
+# Shares that are mixed in, since a zero never moves under a multiplicative step.
+# Of a random start, into SPA's classes, and of those into what CNMF made of them.
+SPA_MIX = 0.05
+# Of the marginals, into the random starts of an average that is fitted to tables.
+SOFT_START_MIX = 0.6
+
 
 @dataclass(frozen=True)
 class RandomStarts:
@@ -47,7 +53,7 @@ def tilt_starts(context: Context, before: Run) -> Run:
 def soften_starts(context: Context, before: Run) -> Run:
     """Move random starts toward the marginals: tables cannot undo a start's own dependence."""
     starts = before.parameters
-    return Run(starts.mixed_with(context.problem.independent(starts.rank), policy.SOFT_START_MIX))
+    return Run(starts.mixed_with(context.problem.independent(starts.rank), SOFT_START_MIX))
 
 
 def seed_starts(context: Context, before: Run) -> Run:
@@ -118,11 +124,11 @@ class SpaStart:
             room = max(spa.most_classes(problem.pairs, split) for split in splits)
             found = best_spa(problem, splits, min(rank, room))[0]
             found.weights[:] *= found.rank / rank
-            start.array[..., : found.rank] *= policy.SPA_MIX
-            start.array[..., : found.rank] += (1 - policy.SPA_MIX) * found.array
+            start.array[..., : found.rank] *= SPA_MIX
+            start.array[..., : found.rank] += (1 - SPA_MIX) * found.array
         if has_pairs and self.refine:
             refined = self.refine(context, Run(start)).parameters
-            start = refined.mixed_with(start, policy.SPA_MIX)
+            start = refined.mixed_with(start, SPA_MIX)
         return GivenStarts(start)(context, before)
 
 

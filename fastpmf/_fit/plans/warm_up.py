@@ -6,13 +6,19 @@ from typing import cast
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._fit.plans.plan import Context
 from fastpmf._rows.rows import Rows
 from fastpmf._solvers.em.solver import EM
 from fastpmf._solvers.em.stepwise import StepwiseEM
 from fastpmf._solvers.iterate import Budget, Run, Solver, iterate
 from fastpmf._solvers.problem import Problem
+
+# Mini-batches that the rows are dealt into. Of very large data, the rest is left out.
+FEWEST_BATCHES, MOST_BATCHES = 4, 32
+# The least size of a batch: in rows, rows per class, and cells per level. Classes die in less.
+BATCH_ROWS, BATCH_ROWS_PER_CLASS, BATCH_CELLS_PER_LEVEL = 128, 3, 16
+# Rows, and rows per class, beyond which a larger batch gives no better step.
+AMPLE_BATCH_ROWS, AMPLE_BATCH_ROWS_PER_CLASS = 4096, 32
 
 
 @dataclass(frozen=True)
@@ -33,11 +39,11 @@ class WarmUp:
 def plan_batches(rows: Rows, rank: int) -> tuple[int, int] | None:
     """Return how many rows to draw and how many batches to make of them, or None if none pay."""
     cells_per_row = rows.set_counts.sum() / rows.n_sets / rows.total_weight
-    rows_for_levels = policy.BATCH_CELLS_PER_LEVEL * rows.pass_cost.n_levels / cells_per_row
-    least = max(policy.BATCH_ROWS, policy.BATCH_ROWS_PER_CLASS * rank, rows_for_levels)
-    if rows.effective_size < policy.FEWEST_BATCHES * least:
+    rows_for_levels = BATCH_CELLS_PER_LEVEL * rows.pass_cost.n_levels / cells_per_row
+    least = max(BATCH_ROWS, BATCH_ROWS_PER_CLASS * rank, rows_for_levels)
+    if rows.effective_size < FEWEST_BATCHES * least:
         return None
-    ample = max(policy.AMPLE_BATCH_ROWS, policy.AMPLE_BATCH_ROWS_PER_CLASS * rank, least)
-    count = int(np.clip(rows.effective_size // ample, policy.FEWEST_BATCHES, policy.MOST_BATCHES))
-    share = count * ample / rows.effective_size if count == policy.MOST_BATCHES else 1
+    ample = max(AMPLE_BATCH_ROWS, AMPLE_BATCH_ROWS_PER_CLASS * rank, least)
+    count = int(np.clip(rows.effective_size // ample, FEWEST_BATCHES, MOST_BATCHES))
+    share = count * ample / rows.effective_size if count == MOST_BATCHES else 1
     return int(share * rows.n_rows), count

@@ -17,6 +17,13 @@ from fastpmf._schema.schema import Schema, Variable
 from fastpmf._shapes.directions import normal_scores
 from fastpmf._solvers.problem import Problem
 
+# Numbers in one automatic group. A group costs the square of its size.
+MOST_BLOCK_NUMBERS = 20
+# Share of a variable's entropy that another must explain for the two to be joined.
+DETERMINED_SHARE = 0.9
+# Labels in one automatic group.
+MOST_JOINED = 4
+
 
 def with_groups(problem: Problem, groups: Groups) -> Problem:
     """Pose the same rows with these groups too, if there are any."""
@@ -38,12 +45,12 @@ def groups_of_numbers(problem: Problem, target: Name | None) -> Groups:
     """Put the binned numbers in one group, or if there are many, in blocks of correlated ones."""
     schema = problem.schema
     names = [v.name for v in schema if v.edges and not v.is_free and shape_of(v).scale()]
-    if len(names) <= policy.MOST_BLOCK_NUMBERS:
+    if len(names) <= MOST_BLOCK_NUMBERS:
         return (tuple(names),) if len(names) > 1 else ()
 
     strengths, left = _correlations(problem, names) ** 2, np.ones(len(names), bool)
     blocks: list[tuple[Name, ...]] = []
-    for n_blocks in range(math.ceil(len(names) / policy.MOST_BLOCK_NUMBERS), 0, -1):
+    for n_blocks in range(math.ceil(len(names) / MOST_BLOCK_NUMBERS), 0, -1):
         # The target chooses first, and then the number that is most tied to those that are left.
         ties = np.where(left, strengths @ left, -1)
         block = [names.index(target) if target in names and not blocks else int(ties.argmax())]
@@ -70,7 +77,7 @@ def _correlations(problem: Problem, names: list[Name]) -> Floats:
 def _is_small_group(members: Sequence[Variable]) -> bool:
     """Return whether variables of labels have few enough combinations to be joined unasked."""
     n_states = math.prod(len(variable.labels) + 1 for variable in members)
-    return len(members) <= policy.MOST_JOINED and n_states <= policy.MOST_JOINED_STATES
+    return len(members) <= MOST_JOINED and n_states <= policy.MOST_JOINED_STATES
 
 
 def groups_of_labels(problem: Problem) -> Groups:
@@ -81,7 +88,7 @@ def groups_of_labels(problem: Problem) -> Groups:
         return ()
     rows = replace(problem.some_rows, numbers={})
     shared, entropies = _information(problem.on(rows).recode(schema))
-    firsts, seconds = np.nonzero((shared >= policy.DETERMINED_SHARE * entropies) & (shared > 0))
+    firsts, seconds = np.nonzero((shared >= DETERMINED_SHARE * entropies) & (shared > 0))
 
     groups: dict[int, tuple[int, ...]] = {n: (n,) for n in range(len(schema))}
     for pair in np.argsort(-shared[firsts, seconds], kind="stable"):

@@ -24,6 +24,9 @@ from fastpmf._parameters import Parameters
 from fastpmf._solvers.batch import AloneError
 from fastpmf._solvers.iterate import Run
 
+# Work per pass of one fold. Below it Python is most of the time, and threads only slow it.
+FOLD_TASK = 2**16
+
 
 class Loop:
     """Runs a search for each table of `held_out`. Tables that ask for the same step share it."""
@@ -79,7 +82,7 @@ class Loop:
             before = [s.trials[step.after].runs[number] for s in searches] if step.after else []
             return self._fit(held_out.folds[number], number, step, before)
 
-        is_long = len(held_out.folds) > 1 and searches[0].work(step.candidate) > policy.FOLD_TASK
+        is_long = len(held_out.folds) > 1 and searches[0].work(step.candidate) > FOLD_TASK
         each = self._problem.pool.map if is_long else map
         try:
             runs, scores = zip(*each(on_fold, range(len(held_out.folds))), strict=True)

@@ -19,6 +19,12 @@ from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.scales import Scale, StandardScores
 
+# Numbers up to which a random start's means spread as widely as the values do. With more, they
+# spread less, or the first pass would leave classes with no rows.
+START_SPREAD_NUMBERS = 8
+# The range of a random start's variances, as logarithms of their share of the overall one.
+START_LOG_VARIANCES = -3.0, 2.0
+
 # What one extrapolation may shrink a class's size or spread to.
 _SHRINK = 0.1
 # Share of a class's variances below which rounding hides a direction.
@@ -122,8 +128,8 @@ class Normals(Part):
             own = shares[starts.offsets[n] : starts.offsets[n + 1], None]
             levels = draw(own, np.zeros(shape, np.int64).ravel(), rng)
             means.append(scale.scores(scale.variable.numbers())[levels].reshape(shape))
-        spread = np.sqrt(min(1, policy.START_SPREAD_NUMBERS / len(self.names)))
-        logs = rng.uniform(*policy.START_LOG_VARIANCES, (len(means), starts.n_starts, 1))
+        spread = np.sqrt(min(1, START_SPREAD_NUMBERS / len(self.names)))
+        logs = rng.uniform(*START_LOG_VARIANCES, (len(means), starts.n_starts, 1))
         logs = logs + rng.uniform(-1, 0, (len(means), *shape))
         return self.independent(spread * np.array(means), np.exp(spread * logs))
 

@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Sparse
 from fastpmf._solvers.em.m_step import PriorEstimator
 from fastpmf._solvers.problem import Problem
+
+# Pseudo-answers per worker and true label: most workers give too few to fill a matrix.
+CROWD_STRENGTH = 5.0
+# Answers that pull a worker's skill, and taste (the bias for each label), toward the crowd's.
+CROWD_SKILL_ANSWERS, CROWD_TASTE_ANSWERS = 4.0, 2.0
+# Passes in which the crowd's prior is learnt, after its first estimate from the votes.
+CROWD_LEARNING_PASSES = 4
 
 
 @dataclass(frozen=True)
@@ -17,7 +23,7 @@ class CrowdPrior:
     """Pseudo-answers for the first `n_workers` variables, and one pseudo-task for each class."""
 
     n_workers: int
-    n_learning_passes = policy.CROWD_LEARNING_PASSES
+    n_learning_passes = CROWD_LEARNING_PASSES
 
     def estimator(self, problem: Problem) -> PriorEstimator:
         return self.pseudo_counts
@@ -56,14 +62,14 @@ def _worker_prior(counts: Floats) -> Floats:
     accuracy = (usually_right.sum() + 1) / (answers.sum() + 2)
 
     def odds(right: Floats) -> Floats:
-        wrong, pull = np.maximum(answers - right, 0), policy.CROWD_SKILL_ANSWERS
+        wrong, pull = np.maximum(answers - right, 0), CROWD_SKILL_ANSWERS
         return np.asarray((right + pull * accuracy) / (wrong + pull * (1 - accuracy)))
 
     skill = odds(seen.trace(axis1=1, axis2=2)) / odds(usually_right)
     mean = pooled * skill[:, None, None] ** diagonal
     mean /= mean.sum(axis=1, keepdims=True)
     given, expected = seen.sum(axis=2), (mean * tasks).sum(axis=2)
-    taste = (given + policy.CROWD_TASTE_ANSWERS) / (expected + policy.CROWD_TASTE_ANSWERS)
+    taste = (given + CROWD_TASTE_ANSWERS) / (expected + CROWD_TASTE_ANSWERS)
     mean *= taste[:, :, None]
-    pseudo_answers = policy.CROWD_STRENGTH * mean / mean.sum(axis=1, keepdims=True)
+    pseudo_answers = CROWD_STRENGTH * mean / mean.sum(axis=1, keepdims=True)
     return np.asarray(pseudo_answers).reshape(counts.shape)

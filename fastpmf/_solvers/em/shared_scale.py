@@ -14,13 +14,22 @@ from fastpmf._parameters import Parameters
 from fastpmf._solvers.em.m_step import MarginalPrior, PriorEstimator
 from fastpmf._solvers.problem import Problem
 
+# Passes in which the shared scale is learnt. It is then held, so that the objective is fixed.
+SCALE_LEARNING_PASSES = 6
+# Pseudo-rows that pull a class's tilt toward none, so that a tiny class has no extreme one.
+SCALE_TILT_ROWS = 2.0
+# Items are taken to differ by at least this variance, and to keep this share of every level.
+SCALE_LEAST_SPREAD, SCALE_LEAST_SHARE = 0.002, 0.02
+# Deviations, in logits, of the starts' tilt toward one end of the scale and toward both ends.
+SCALE_START_SLOPE, SCALE_START_CURVE = 0.7, 0.2
+
 
 @dataclass(frozen=True)
 class SharedScalePrior:
     """`smoothing` pseudo-rows in each class, which answer as `SharedScale` expects."""
 
     smoothing: float
-    n_learning_passes = policy.SCALE_LEARNING_PASSES
+    n_learning_passes = SCALE_LEARNING_PASSES
 
     def estimator(self, problem: Problem) -> PriorEstimator:
         return partial(SharedScale(problem).estimate, self.smoothing)
@@ -63,8 +72,8 @@ class SharedScale:
         position = np.linspace(-2, 2, self._exists.shape[1])
         position = (position - self._overall[0] @ position)[:, None]
         draws = rng.normal(size=(starts.n_starts, 2, 1, starts.rank))
-        logits = policy.SCALE_START_SLOPE * draws[:, 0] * position
-        logits += policy.SCALE_START_CURVE * draws[:, 1] * position**2
+        logits = SCALE_START_SLOPE * draws[:, 0] * position
+        logits += SCALE_START_CURVE * draws[:, 1] * position**2
         profiles = self._first_profiles[self._sets(starts)]
         self._write_means(profiles, np.exp(logits), 1.0, starts)
         starts.normalise()
@@ -126,7 +135,7 @@ class SharedScale:
         So an item is not marked down for having had harsh raters.
         """
         ratings = np.ones(seen.shape[2]) @ seen
-        anchor = policy.SCALE_TILT_ROWS * self._overall[sets].mT
+        anchor = SCALE_TILT_ROWS * self._overall[sets].mT
         explained = profiles.mT @ (ratings / (profiles @ tilts))
         tilts[:] = (seen.sum(axis=1) + anchor) / (explained + anchor)
         exposure = ratings / (profiles @ tilts) @ tilts.mT
@@ -147,9 +156,9 @@ class SharedScale:
         spreads, ways = np.linalg.eigh(
             ((gaps * sizes).mT @ gaps - noise) / np.maximum(n_ratings, 1e-300)
         )
-        signal = np.maximum(spreads[:, None], policy.SCALE_LEAST_SPREAD) * sizes
+        signal = np.maximum(spreads[:, None], SCALE_LEAST_SPREAD) * sizes
         shrunk = overall + (gaps @ ways * signal / (signal + 1)) @ ways.mT * root
-        return _shares((np.maximum(shrunk, 0) + policy.SCALE_LEAST_SHARE * overall) * self._exists)
+        return _shares((np.maximum(shrunk, 0) + SCALE_LEAST_SHARE * overall) * self._exists)
 
 
 def _shares(counts: Floats) -> Floats:

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.threads import stop_if_cancelled
 from fastpmf._kernels.simplex import CYCLE
@@ -16,6 +15,9 @@ from fastpmf._kernels.small_em import CONVERGED, MOVING
 from fastpmf._parameters import Parameters
 from fastpmf._rows.small import Rules, SmallTables, Starts
 from fastpmf._solvers.iterate import Budget, Run, Solver
+
+# Work and cycles of one call, so that Ctrl-C is heard and the record of objectives stays short.
+SMALL_CALL_WORK, SMALL_CALL_CYCLES = 2**26, 64
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,8 @@ def iterate_small(
     prior[..., :-1] = pseudo_counts.take(np.arange(n_starts), axis=1, mode="wrap")
     starts = Starts.at(given.array)
     rules = Rules(budget.tol, budget.nats, budget.finalists or 0, Solver.rounding)
-    affordable = policy.SMALL_CALL_WORK // (CYCLE * n_tables * tables.work(n_starts, rank))
-    per_call = CYCLE * min(max(affordable, 1), policy.SMALL_CALL_CYCLES)
+    affordable = SMALL_CALL_WORK // (CYCLE * n_tables * tables.work(n_starts, rank))
+    per_call = CYCLE * min(max(affordable, 1), SMALL_CALL_CYCLES)
 
     pieces = [np.empty((1, n_tables * n_starts))]
     for first in range(0, max(budget.max_iter, 1), per_call):

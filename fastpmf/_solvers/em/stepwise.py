@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._parameters import Parameters
 from fastpmf._rows.rows import Rows
 from fastpmf._solvers.em.solver import EM
 from fastpmf._solvers.iterate import Solver
+
+# Share of the running counts that a step keeps: little at first, so as to move fast, and most in
+# the last steps, so that the batches' noise averages out.
+EARLY_MEMORY, LATE_MEMORY = 0.6, 0.8
 
 
 class StepwiseEM(Solver):
@@ -30,7 +33,7 @@ class StepwiseEM(Solver):
         if step < self.n_learning_passes:
             counts = self._em.step_on(self._batches[step % len(self._batches)], points, numbers)[1]
             if step:
-                memory = policy.EARLY_MEMORY if step < self._first_late else policy.LATE_MEMORY
+                memory = EARLY_MEMORY if step < self._first_late else LATE_MEMORY
                 counts.add(self._running, memory)
             self._running: Parameters = counts
         return np.zeros(len(numbers)), self._running

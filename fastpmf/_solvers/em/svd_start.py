@@ -8,12 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Sparse
 from fastpmf._solvers.em.shared_scale import SharedScale
 from fastpmf._solvers.problem import Problem
+
+# The most vectors that are looked for. Only those that stand out from the noise are used.
+SVD_VECTORS = 16
+# Ratings that pull a user's variance toward the overall one, and the most times that it may differ.
+SVD_SPREAD_RATINGS, SVD_MOST_VARIANCE = 10, 4.0
+# Share of the marginal in a class of purchases, since the vectors may predict none at all.
+SVD_PURCHASE_MIX = 0.1
 
 # Ratings that pull a user's or an item's mean toward the overall one.
 _MEAN_RATINGS = 5
@@ -45,8 +51,8 @@ def _write_purchases(rows: Sparse, chosen: Ints, starts: Parameters) -> None:
     found = _low_rank(rows.rows(), rows.variables(), np.ones(rows.n_cells), shape)
     users, items = found.users * found.user_scales, found.items * found.item_scales
     no, yes = starts.factors[:, 0::2], starts.factors[:, 1::2]
-    yes *= policy.SVD_PURCHASE_MIX
-    yes += (1 - policy.SVD_PURCHASE_MIX) * np.clip(items @ users[chosen].mT, 0, 1)
+    yes *= SVD_PURCHASE_MIX
+    yes += (1 - SVD_PURCHASE_MIX) * np.clip(items @ users[chosen].mT, 0, 1)
     no[:] = 1 - yes
 
 
@@ -64,8 +70,8 @@ def _write_ratings(problem: Problem, rows: Sparse, chosen: Ints, starts: Paramet
     rest -= user_means[users] + item_means[items]
 
     variance = max(float(rest @ rest) / max(len(rest), 1), 0.1)
-    excess = _shrunk_means(users, rest**2 / variance - 1, shape[0], policy.SVD_SPREAD_RATINGS)
-    spreads = np.sqrt(np.clip(1 + excess, 1 / policy.SVD_MOST_VARIANCE, policy.SVD_MOST_VARIANCE))
+    excess = _shrunk_means(users, rest**2 / variance - 1, shape[0], SVD_SPREAD_RATINGS)
+    spreads = np.sqrt(np.clip(1 + excess, 1 / SVD_MOST_VARIANCE, SVD_MOST_VARIANCE))
 
     # The noise of users who rate widely would otherwise pass for tastes.
     found = _low_rank(users, items, rest / spreads[users], shape)
@@ -95,7 +101,7 @@ def _low_rank(users: Ints, items: Ints, values: Floats, shape: tuple[int, int]) 
 
     user_scales, item_scales = scales(users, shape[0]), scales(items, shape[1])
     values = values / (user_scales[users] * item_scales[items])
-    n_vectors = min(policy.SVD_VECTORS, min(shape) - 1)
+    n_vectors = min(SVD_VECTORS, min(shape) - 1)
     left, right = np.zeros((shape[0], 0)), np.zeros((shape[1], 0))
     if n_vectors > 0 and values.any():
         first = np.random.default_rng(0).normal(size=min(shape))

@@ -13,6 +13,11 @@ from fastpmf._shapes.linear_map import LinearMap
 from fastpmf._solvers.finish.quasi_newton import Position, minimise
 from fastpmf._solvers.problem import Problem
 
+# Nats that a step must promise.
+FINISH_NATS = 0.01
+# The variance of a row's posterior, as the first step takes it.
+FINISH_DOUBT = 0.3
+
 # Logits are cut off here, so that their exponentials stay finite.
 _MOST_LOGIT = 300.0
 
@@ -61,7 +66,7 @@ class Finisher:
         evaluate = partial(self._evaluate, problem, penalty)
         start = self._position.penalised(penalty - self._penalty)
         curvatures = penalty + self._curvature
-        self._position = minimise(evaluate, start, curvatures, n_steps, policy.FINISH_NATS)
+        self._position = minimise(evaluate, start, curvatures, n_steps, FINISH_NATS)
         self.moves, self._penalty = self._position.points, penalty
         return self._moved(self.moves)
 
@@ -121,7 +126,7 @@ class Finisher:
         """Guess the Hessian's diagonal from the counts that the starts expect."""
         counts = self._starts.copy()
         counts.factors[:] *= counts.weights[:, None]
-        counts.array[:] *= policy.FINISH_DOUBT * problem.rows.total_weight
+        counts.array[:] *= FINISH_DOUBT * problem.rows.total_weight
         return self._along_directions(counts, 2)
 
     def _along_directions(self, levels: Parameters, power: int) -> Floats:

@@ -7,7 +7,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels.contractions import contract_firsts, contract_halves, contract_pairs
 from fastpmf._kernels.simplex import solve_factor, solve_weights
@@ -17,6 +16,9 @@ from fastpmf._marginals.noise import row_shares, sample_sizes
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.iterate import Solver
 from fastpmf._solvers.problem import Problem
+
+# Entries of the triples in one task of a thread.
+CTD_TASK = 2**18
 
 # Sweeps over a factor's columns, each solved exactly, per visit to that factor.
 _COLUMN_SWEEPS = 3
@@ -73,7 +75,7 @@ class CoupledTensors(Solver):
             for start in range(points.n_starts)[batch]:
                 objectives[start], moved.array[start] = self._sweep(points[start])
 
-        self._problem.pool.for_starts(work, points.n_starts, policy.CTD_TASK // len(self._tables))
+        self._problem.pool.for_starts(work, points.n_starts, CTD_TASK // len(self._tables))
         return objectives, moved
 
     def _sweep(self, point: Parameters) -> tuple[float, Floats]:

@@ -13,6 +13,9 @@ from fastpmf._marginals.marginal_counts import MarginalCounts, Tables
 from fastpmf._marginals.samples import Samples
 from fastpmf._parameters import Parameters
 
+# Entries of the pairs, times classes, in one task of a thread.
+CNMF_TASK = 2**21
+
 
 class Divergence:
     """The sum over tables of `w * KL(shares + v || model + v)`, with the generalised KL.
@@ -86,7 +89,7 @@ class Divergence:
 
     def _of_pairs(self, points: Parameters, first: int, last: int, ratios: Parameters) -> Floats:
         begin, end = points.offsets[first] // LANES * LANES, points.offsets[last]
-        n_rows = max(policy.CNMF_TASK // points.array[0].size // LANES, 1) * LANES
+        n_rows = max(CNMF_TASK // points.array[0].size // LANES, 1) * LANES
         n_starts = max(n_rows // (end - begin), 1)
         firsts = range(begin, end, n_rows)
         parts = np.empty((len(firsts), points.n_starts))
@@ -105,7 +108,7 @@ class Divergence:
     def _of_triples(self, point: Parameters) -> tuple[float, Floats]:
         padded = np.pad(point.array, [(0, 0), (0, -point.rank % LANES)])
         bounds = np.append(0, self.samples.n_cells[self._triples].cumsum())
-        n_tasks = min(len(self._cells) * point.rank // policy.CNMF_TASK + 1, len(self._triples))
+        n_tasks = min(len(self._cells) * point.rank // CNMF_TASK + 1, len(self._triples))
 
         def work(part: Ints) -> tuple[float, Floats]:
             tables, out = self._triples[part], np.zeros(padded.shape)

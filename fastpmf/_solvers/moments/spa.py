@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels.anchors import pick_anchors
 from fastpmf._kernels.simplex import solve_weights
 from fastpmf._marginals.pairs import Pairs
 from fastpmf._parameters import Parameters
+
+# Rows. A column of the pairs seen in so many is trusted halfway, so that noise is no anchor.
+SPA_HALF_TRUST_ROWS = 10.0
 
 
 def split_order(pairs: Pairs) -> Ints:
@@ -81,7 +83,7 @@ def _anchors(pairs: Pairs, matrix: Floats, counts: Floats, rank: int) -> Ints:
     points = np.ascontiguousarray((matrix[:, seen] / sums[seen]).T)
     if not pairs.exact:
         centre = matrix.sum(axis=1) / sums.sum()
-        trust = counts[seen] / (counts[seen] + policy.SPA_HALF_TRUST_ROWS)
+        trust = counts[seen] / (counts[seen] + SPA_HALF_TRUST_ROWS)
         points = centre + trust[:, None] * (points - centre)
     picks = np.empty(rank, np.uint32)
     return seen[picks[: pick_anchors(points, picks)]]
