@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from fastpmf import __version__
 
-# Rules of the reader that a --no-... flag turns off.
+# ColumnOptions of the reader that a --no-... flag turns off.
 RULES = {
     "skip_empty_rows": "keep rows in which every cell is blank",
     "trim": "keep the spaces around cells",

@@ -11,7 +11,7 @@ from fastpmf._cli import input_output, names
 from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
 from fastpmf._io.files.source import Source
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.lookup import find_names
 from fastpmf._io.tables.observations import Observations
 from fastpmf._schema.design import Design, domain_columns
@@ -60,7 +60,7 @@ def frequencies(args: Namespace) -> Name | None:
     return names.column(args.weight, args) if _design(args) is None else None
 
 
-def rules(options: Mapping[str, Any]) -> Rules:
+def rules(options: Mapping[str, Any]) -> ColumnOptions:
     """Say how a fit with these options encodes a table."""
     return rules_for(request_in(options))
 

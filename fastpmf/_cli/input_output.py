@@ -24,7 +24,7 @@ from fastpmf._io.files.reader import naming, read_observations
 from fastpmf._io.files.source import Source
 from fastpmf._io.files.writer import write_tables
 from fastpmf._io.streams.parts import StreamedFile, is_in_parts, is_large
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.observations import Observations
 from fastpmf._model.load import load
 from fastpmf._model.pmf import JointPMF
@@ -84,7 +84,7 @@ def open_model(args: Namespace) -> JointPMF:
 def read_rows(
     args: Namespace,
     source: Source,
-    rules: Rules | None = None,
+    rules: ColumnOptions | None = None,
     weight: Name | None = None,
     only: Where | None = None,
 ) -> Observations:
@@ -94,7 +94,7 @@ def read_rows(
     # --where has read the rows already. They are not kept during the fit.
     file = args.opened() if getattr(args, "where", None) else source
     args.opened.cache_clear()
-    return read_observations(file, file_options(args), rules or Rules(pools=False), *chosen)
+    return read_observations(file, file_options(args), rules or ColumnOptions(pools=False), *chosen)
 
 
 def streamed(args: Namespace) -> StreamedFile | None:

@@ -18,7 +18,7 @@ from fastpmf._schema.labels import Name, object_array
 from fastpmf._schema.schema import BLANK, Schema
 
 
-class Part(NamedTuple):
+class QueryRows(NamedTuple):
     """A file's name, some of its rows as the model reads them, and how to get those as Arrow."""
 
     name: str
@@ -39,20 +39,20 @@ class QueryFile:
             self._file = File(self._source, options, schema)
             args.column_names = partial(tuple, self._file.names)
 
-    def parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[QueryRows]:
         """Go through the rows."""
         if self._file is None:
             yield self._long_part()
             return
         for batch, table in self._file.parts():
-            yield Part(batch.name, table, partial(self._as_arrow, self._file, batch, table))
+            yield QueryRows(batch.name, table, partial(self._as_arrow, self._file, batch, table))
         self._file.report()
 
     def write(self, change: Callable[[Table], Changes], at_the_end: Callable[[], None]) -> None:
         """Copy the file to the output, with what `change` makes of each part."""
         args, schema = self._args, self._schema
 
-        def changed() -> Iterator[tuple[Part, Changes]]:
+        def changed() -> Iterator[tuple[QueryRows, Changes]]:
             for part in self.parts():
                 with naming(part.name):
                     changes = change(ready(part.table, schema))
@@ -75,10 +75,10 @@ class QueryFile:
                 else:
                     write_tables(stream, map(arrow_output.as_columns, tables), None, "\r\n")
 
-    def _long_part(self) -> Part:
+    def _long_part(self) -> QueryRows:
         weight = names.column(getattr(self._args, "weight", None), self._args)
         rows = input_output.read_rows(self._args, self._source, weight=weight)
-        return Part(self._source.name, query_table(rows, self._schema), lambda: None)
+        return QueryRows(self._source.name, query_table(rows, self._schema), lambda: None)
 
     def _long_columns(self, table: Table, changes: Changes) -> dict[Name, Any]:
         """Give one line for each row of long data: what is added, or else all its cells, filled."""

@@ -23,7 +23,7 @@ from fastpmf._fit.together import fit_together, is_plain
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.reader import open_file
 from fastpmf._io.inputs.training import encode_weighted, is_past_memory, weighted_table
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.encode import decide
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import unwrap_observations
@@ -208,7 +208,10 @@ def _tables(data: Any, sample_weight: Any) -> dict[Any, _Job]:
 
 
 def _groups(
-    data: Any, by: Any, arguments: dict[str, Any], adapt: Callable[[Rules], Rules] = replace
+    data: Any,
+    by: Any,
+    arguments: dict[str, Any],
+    adapt: Callable[[ColumnOptions], ColumnOptions] = replace,
 ) -> dict[Any, _Job]:
     """Return the job of each group."""
     keys = by if isinstance(by, list) else [by]
@@ -250,7 +253,7 @@ def _rows_without(
     data: Encoded | Table,
     keys: list[Name],
     arguments: dict[str, Any],
-    adapt: Callable[[Rules], Rules],
+    adapt: Callable[[ColumnOptions], ColumnOptions],
 ) -> tuple[Callable[[Ints], Encoded | Table], bool]:
     """Return a function that selects rows of the other columns, and whether the last is totals.
 

@@ -13,7 +13,7 @@ from fastpmf._fit.plans.methods import METHODS, method_for
 from fastpmf._fit.plans.request import Request
 from fastpmf._io.inputs.training import open_rows
 from fastpmf._io.inputs.weighting import scaled_rows
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._marginals.marginals import Marginals, counts_of
 from fastpmf._model.model import Model
@@ -59,7 +59,7 @@ def open_problem(
             yield _prepared(Problem(rows, rows.pool), request), table
 
 
-def rules_for(request: Request) -> Rules:
+def rules_for(request: Request) -> ColumnOptions:
     """Say how to encode a table for this request."""
     asked = request.shapes
     usual = asked if isinstance(asked, str) else _shape_for_bins(request)
@@ -75,13 +75,13 @@ def rules_for(request: Request) -> Rules:
     numbers.update(earlier.exact_bins if earlier else ())
     kept = None if SHAPES[usual].is_exact or request.dependent == "auto" else numbers
     domain = request.design and request.design.domain
-    rules = Rules(
+    rules = ColumnOptions(
         binning=binning, aside=aside, numbers=kept, skipped=request.skipped, domain=domain
     )
     return _for_target(replace(rules, has_design=request.design is not None), request)
 
 
-def _for_target(rules: Rules, request: Request) -> Rules:
+def _for_target(rules: ColumnOptions, request: Request) -> ColumnOptions:
     """Say whether the target is binned. A warm start keeps its bins, or its many levels."""
     target, earlier = request.target, _earlier(request)
     is_binned = request.dependent == "auto" or target in _grouped(request)

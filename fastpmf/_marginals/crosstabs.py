@@ -8,7 +8,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, check_number
 from fastpmf._base.errors import InputError, InputTypeError, listing, suggestion
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.encode import undeclared
 from fastpmf._marginals.agreement import check_agreement
 from fastpmf._marginals.marginal_counts import MarginalCounts, Places, Tables, empty_pairs
@@ -33,7 +33,7 @@ def stack(tables: Any, levels: Any, n_rows: Any, noise: Any) -> MarginalCounts:
     if not isinstance(tables, Mapping) or not tables:
         raise InputError("tables must map pairs of names to tables, as in {('a', 'b'): table}.")
     tables = _by_names(tables, "table")
-    rules, deviations = Rules(levels), noise_by_table(noise, tables)
+    rules, deviations = ColumnOptions(levels), noise_by_table(noise, tables)
     frames = {names: _labelled(names, t) for names, t in tables.items() if _is_pandas(t)}
     plain = plain_tables(frames, deviations, rules).tables
     tables = {names: plain.get(names, table) for names, table in tables.items()}
@@ -41,7 +41,7 @@ def stack(tables: Any, levels: Any, n_rows: Any, noise: Any) -> MarginalCounts:
 
 
 def stack_plain(
-    tables: Mapping[Names, Any], rules: Rules, n_rows: Any, deviations: dict[Names, float]
+    tables: Mapping[Names, Any], rules: ColumnOptions, n_rows: Any, deviations: dict[Names, float]
 ) -> MarginalCounts:
     """Stack arrays and `Labelled` tables that hold no totals."""
     arrays = {names: _checked(names, tables[names], deviations[names]) for names in tables}
@@ -196,7 +196,7 @@ def _as_counts(
     return counts, False
 
 
-def _axes(names: Names, table: Any, array: Floats, rules: Rules) -> list[Variable]:
+def _axes(names: Names, table: Any, array: Floats, rules: ColumnOptions) -> list[Variable]:
     if isinstance(table, Labelled):
         return [declare(name, labels) for name, labels in zip(names, table.axes, strict=True)]
     axes = [
@@ -210,7 +210,7 @@ def _axes(names: Names, table: Any, array: Floats, rules: Rules) -> list[Variabl
     return [Variable(axis.name, axis.labels) for axis in axes]
 
 
-def _schema(axes: dict[Any, list[Variable]], rules: Rules) -> Schema:
+def _schema(axes: dict[Any, list[Variable]], rules: ColumnOptions) -> Schema:
     """Merge the tables' axes. Only labelled ones, which are `declared`, may differ."""
     merged: dict[Name, Variable] = {}
     for names, table_axes in axes.items():

@@ -14,7 +14,7 @@ from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError, cou
 from fastpmf._io.files.archive import File
 from fastpmf._io.inputs.training import open_rows
 from fastpmf._io.inputs.weighting import weighting_of
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._marginals import crosstabs
 from fastpmf._marginals.marginal_counts import (
     CountedRows,
@@ -318,7 +318,7 @@ def count_marginals(
     """
     if check_integer("order", order, 2) > 3:
         raise InputError(f"order must be 2 for pairs or 3 for triples too, not {order}.")
-    rules = Rules(binning=Binning(usual=Free.bins))
+    rules = ColumnOptions(binning=Binning(usual=Free.bins))
     with open_rows(data, sample_weight, rules, n_threads) as (rows, _):
         triples = count_triples(rows, choose_triples(rows.schema)) if order == 3 else {}
         is_relative = rows.weighted and weighting_of(rows).relative

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import listing, warn
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._marginals.totals import Labelled, Names, Totals, find_totals, without_totals
 from fastpmf._schema.labels import Label, Name
 
@@ -25,7 +25,7 @@ class Plain(NamedTuple):
 
 
 def plain_tables(
-    tables: Mapping[Names, Labelled], deviations: Mapping[Names, float], rules: Rules
+    tables: Mapping[Names, Labelled], deviations: Mapping[Names, float], rules: ColumnOptions
 ) -> Plain:
     """Take out the totals, and fill the absent cells that follow from them.
 

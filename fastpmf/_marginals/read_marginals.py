@@ -11,7 +11,7 @@ from fastpmf._io.files.count_file import CountFile, open_counts
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.reader import choose_columns
 from fastpmf._io.files.source import as_source
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.columns import as_column
 from fastpmf._io.tables.encode import known_positions
 from fastpmf._io.tables.roles import Role
@@ -155,7 +155,7 @@ def read_counts(
         count = _count_column(count, opened.table.names)
         table = choose_columns(opened.table, columns, [*check_names(drop), count], ())
         _refuse_row_numbers(opened, table)
-        rules = Rules(levels)
+        rules = ColumnOptions(levels)
         rules.check(table)
         rows = CountRows(table, table.column(count), opened.first_line, options.decimal)
         published, deviations = rows.tables(noise)
@@ -171,7 +171,7 @@ def read_counts(
         for names, (counts, axes) in plain.tables.items():
             levels_of = (map(learnt[n][1].get, axis) for n, axis in zip(names, axes, strict=True))
             tables[names] = Labelled(np.nan_to_num(counts), tuple(map(tuple, levels_of)))
-        stacked = crosstabs.stack_plain(tables, Rules(schema.levels()), n_rows, deviations)
+        stacked = crosstabs.stack_plain(tables, ColumnOptions(schema.levels()), n_rows, deviations)
     if empty := [name for name in table.names if name not in schema]:
         notes.append(f"No row has a label for {listing(empty)}, so it is no variable.")
     for note in notes:
@@ -201,7 +201,7 @@ def _refuse_row_numbers(opened: CountFile, table: Table) -> None:
 
 
 def _learn(
-    name: Name, table: Table, totals: Collection[Label], rules: Rules, options: FileOptions
+    name: Name, table: Table, totals: Collection[Label], rules: ColumnOptions, options: FileOptions
 ) -> tuple[Variable, dict[Label, Label]]:
     """Make a column's variable without its totals, and map the file's labels to its levels."""
     column = table.column(name).without(totals)

@@ -10,7 +10,7 @@ from fastpmf._base.checks import Floats, Ints, Seed, check_choice, check_seed
 from fastpmf._io.files.text import as_text
 from fastpmf._io.inputs.align import Aligner, match_columns, ready
 from fastpmf._io.tables.choices import answers_in, join_choices
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.fill import Patch
 from fastpmf._io.tables.observations import Observations, observe
 from fastpmf._io.tables.tables import Table, is_path
@@ -131,7 +131,7 @@ def fillable(data: Any, table: Table, schema: Schema) -> Any:
     unbinned = [table.aliases.get(v.name, v.name) for v in schema if v.edges is None]
     made = {option for column in table.names for option in schema.options_of(column)}
     table = replace(table.without({*made, *table.aliases}), origin="exact")
-    return Observations(observe(table, Rules(exact=unbinned).as_laid_out()))
+    return Observations(observe(table, ColumnOptions(exact=unbinned).as_laid_out()))
 
 
 def find_gaps(table: Table, schema: Schema, columns: Sequence[Name] | None) -> dict[Name, Ints]:

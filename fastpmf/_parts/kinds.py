@@ -16,7 +16,7 @@ from fastpmf._parts.poisson import Poisson
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable
 from fastpmf._shapes.free import Free
-from fastpmf._shapes.mixtures import Mixtures
+from fastpmf._shapes.mixtures import MixtureSteps
 from fastpmf._shapes.ordinal import Ordinal
 from fastpmf._shapes.shape import Shape
 from fastpmf._shapes.smooth import Smooth
@@ -69,7 +69,7 @@ class Shapes:
                 alike[constrain, schema.sizes[n]].append(self._offsets[n] + shape.variable.order)
         self._constrained = [(key[0], np.array(levels)) for key, levels in alike.items()]
         mixtures = {n: shape.mixture for n, shape in self._shapes.items() if shape.mixture}
-        self._mixtures = Mixtures(mixtures, self._offsets) if mixtures else None
+        self._mixtures = MixtureSteps(mixtures, self._offsets) if mixtures else None
 
     def count_parameters(self, rank: int) -> int:
         """Count the free parameters of one model."""

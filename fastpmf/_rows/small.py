@@ -28,7 +28,7 @@ SMALL_WORK, PYTHON_WORK = 2**20, 2**14
 _ROWS_PER_STATE = 8
 
 
-class Rules(NamedTuple):
+class LoopSettings(NamedTuple):
     """How the kernel's loop moves and stops, as `iterate` does."""
 
     tol: float = 0.0
@@ -139,7 +139,12 @@ class SmallTables(NamedTuple):
         return self.work(n_starts, rank) <= min(SMALL_WORK, general + PYTHON_WORK)
 
     def advance(
-        self, pseudo_counts: Floats, starts: Starts, rules: Rules, first: int, history: Floats
+        self,
+        pseudo_counts: Floats,
+        starts: Starts,
+        rules: LoopSettings,
+        first: int,
+        history: Floats,
     ) -> bool:
         """Make the passes that fill `history`. Return False if a row's probability underflows."""
         sets, no_rows = np.arange(len(starts.points)) % len(self.weights), np.empty((0, 0))
@@ -152,7 +157,7 @@ class SmallTables(NamedTuple):
         sets = (np.arange(len(params)) if numbers is None else numbers) % len(self.weights)
         starts, objectives = Starts.at(params), np.empty((1, len(params)))
         log_probs = np.empty((len(params), np.diff(self.bounds).max()))
-        inputs = *self[:6], sets, np.zeros(params.shape[:2]), 0, *Rules()
+        inputs = *self[:6], sets, np.zeros(params.shape[:2]), 0, *LoopSettings()
         if not small_em(*inputs, *starts, objectives, log_probs, *self._space(starts)):
             return None
         return Sums(starts.counts.reshape(params.shape), -objectives[0], log_probs)

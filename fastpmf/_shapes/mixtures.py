@@ -10,7 +10,7 @@ from fastpmf._shapes.linear_map import LinearMap
 from fastpmf._shapes.shape import Mixture
 
 
-class Mixtures:
+class MixtureSteps:
     """The `mixtures` of some variables, by their places in the schema, applied at once."""
 
     def __init__(self, mixtures: Mapping[int, Mixture], offsets: Ints) -> None:

@@ -13,7 +13,7 @@ from fastpmf._fit.api import fit
 from fastpmf._fit.prepare import rules_for
 from fastpmf._fit.settings import request_in
 from fastpmf._io.inputs.training import encode_weighted
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.columns import Column, as_column
 from fastpmf._io.tables.tables import Table, as_table
 from fastpmf._io.tables.weights import check_weights
@@ -149,7 +149,7 @@ class Predictor(Estimator):
         both = replace(table, names=names, values=lambda n: y if n == target else table.values(n))
         return both, target
 
-    def _rules(self) -> Rules:
+    def _rules(self) -> ColumnOptions:
         """Say how `fit` would encode a table that has no target."""
         return rules_for(request_in(self._options() | {"finish": None}))
 

@@ -107,7 +107,7 @@ def _with_intercepts(starts: Parameters, weights: Floats, logit: Logit) -> Param
     return starts.with_signed({**starts.signed, _COEFFICIENTS: first})
 
 
-def fit_together(
+def fit_with_logit(
     model: Model, block: Block, logit: Logit, smoothing: float, n_init: int = 1, seed: int = 0
 ) -> CovariateFit:
     """Fit the tables and the logit, from `model` and from `n_init - 1` random starts.

@@ -9,7 +9,7 @@ import numpy as np
 from fastpmf._analysis.errors.logit import Logit
 from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.structural.auxiliary import open_sample, read_columns
-from fastpmf._analysis.structural.covariate_em import fit_together
+from fastpmf._analysis.structural.covariate_em import fit_with_logit
 from fastpmf._analysis.structural.covariates import make_terms
 from fastpmf._analysis.structural.effects import Effects
 from fastpmf._analysis.structural.items import Item, items_of
@@ -173,7 +173,7 @@ def invariance(
     rows = np.flatnonzero(column.is_observed)
     column, block, weights = column.take(rows), sample.block.take(rows), sample.weights[rows]
     logit = Logit(make_terms(Effects((column,), ((0,),)), weights)[1], weights)
-    equal = fit_together(fitted, block, logit, smoothing=0)
+    equal = fit_with_logit(fitted, block, logit, smoothing=0)
 
     rank, listed = fitted.rank, items_of(fitted, equal.model.parameters)
     models, free, gains, informed = {}, 0.0, [], []

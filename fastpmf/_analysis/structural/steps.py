@@ -9,7 +9,7 @@ from fastpmf._analysis.errors.logit import Logit
 from fastpmf._analysis.sample import Sample
 from fastpmf._analysis.structural.assignment import Assignment
 from fastpmf._analysis.structural.auxiliary import warn_of_other_rows
-from fastpmf._analysis.structural.covariate_em import CovariateFit, fit_together
+from fastpmf._analysis.structural.covariate_em import CovariateFit, fit_with_logit
 from fastpmf._analysis.structural.frozen_tables import fit_coefficients
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
@@ -49,7 +49,7 @@ def one_step(problem: RegressionProblem) -> tuple[CovariateFit, Floats]:
     model, block, logit = problem.model, problem.block, problem.logit
     # A token prior only keeps new answers possible, which does not matter here.
     smoothing = 0 if model.smoothing <= policy.TOKEN_SMOOTHING else model.smoothing
-    fit = fit_together(model, block, logit, smoothing, problem.n_init, problem.seed)
+    fit = fit_with_logit(model, block, logit, smoothing, problem.n_init, problem.seed)
     found = information_of(fit.model, block, logit, fit.coefficients, smoothing)
     inverse = found.inverse(found.matrix(problem.information))[:, found.of_logit]
     if problem.information == "sandwich":

@@ -12,7 +12,7 @@ from fastpmf._base.checks import check_memory
 from fastpmf._base.threads import Pool
 from fastpmf._io.files.codebook import Codebook
 from fastpmf._io.files.format import Batch, Format
-from fastpmf._io.files.layout import MAX_RECORD_BYTES, Layout, find_layout, open_quote, too_long
+from fastpmf._io.files.layout import MAX_RECORD_BYTES, FileLayout, find_layout, open_quote, too_long
 from fastpmf._io.files.records import (
     SPACES,
     OpenQuoteError,
@@ -44,7 +44,7 @@ class Delimited(Format):
     """Rows of text under a header."""
 
     kind, ignores = "a text file", ("sheet",)
-    layout: Layout
+    layout: FileLayout
 
     def _open(self, known: Mapping[str, Name]) -> None:
         self.layout = layout = find_layout(self.source, self.options, known)

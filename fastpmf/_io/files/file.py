@@ -17,7 +17,7 @@ from fastpmf._io.files.source import Source
 from fastpmf._io.files.statistics import Statistics
 from fastpmf._io.files.text import clean
 from fastpmf._io.files.workbook import Workbook
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.tables import Table
 from fastpmf._schema.labels import Array, Name
@@ -46,7 +46,7 @@ class File:
         self.cleaner = Cleaner(cleaning, self.format, self.notes)
         self._padding: list[Name] | None = None
 
-    def with_options(self, rules: Rules) -> Rules:
+    def with_options(self, rules: ColumnOptions) -> ColumnOptions:
         """Add what is known of this file to a fit's rules, whose note then joins the file's."""
         own = {name: getattr(self.options, name) for name in _FOR_ROLES}
         multi = self.options.multi if self.options.multi is False else self.cleaner.speller.choices

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fastpmf._io.files.codebook import Codebook
-from fastpmf._io.files.layout import Layout
+from fastpmf._io.files.layout import FileLayout
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.source import Source
 from fastpmf._io.tables.columns import Column
@@ -40,7 +40,7 @@ class Format(ABC):
     # Whether the writer is known to put NA for a gap, as R does.
     writes_na = False
     # Only for rows under a header: where that lies, and the empty rows so far.
-    layout: Layout | None = None
+    layout: FileLayout | None = None
     n_skipped = 0
 
     def __init__(self, source: Source, options: FileOptions, known: Mapping[str, Name]) -> None:

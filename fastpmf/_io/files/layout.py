@@ -25,7 +25,7 @@ _HEAD_BYTES, _HEAD_LINES, _HEAD_RECORDS, _HEAD_CELLS = 2**18, 30, 300, 100_000
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """How a file is laid out. `top` is every byte before the first row of data.
 
     The header has `surplus` more cells than the rows: -1 where these begin with their own names.
@@ -43,7 +43,7 @@ class Layout:
 
 def find_layout(
     source: Source, options: FileOptions, known: Mapping[str, Name] | None = None
-) -> Layout:
+) -> FileLayout:
     """Read a file's head. A model's `known` names, by their text, settle what a few rows cannot."""
     known = known or {}
     head, final = _read_head(source)
@@ -82,7 +82,7 @@ def find_layout(
         notes += [f"found no header, so the columns are 0, 1, ... ({see('header')})"] * is_data
         numbers = tuple(range(len(top)))
         everything_above = head[: records[first].start]
-        return Layout(sep, numbers, frozenset(numbers), (), everything_above, tuple(notes))
+        return FileLayout(sep, numbers, frozenset(numbers), (), everything_above, tuple(notes))
 
     if not given and len(top) == 1 and top[0].count(" ") > 1:
         notes.append(f"found only one column ({see('sep')})")
@@ -103,7 +103,9 @@ def find_layout(
     names = tuple(known.get(name, name) for name in names)
     header = tuple(records[first : first + depth])
     everything_above = head[: header[-1].end]
-    return Layout(sep, names, unnamed, header, everything_above, (*notes, *said), surplus, in_doubt)
+    return FileLayout(
+        sep, names, unnamed, header, everything_above, (*notes, *said), surplus, in_doubt
+    )
 
 
 def open_quote(source: Source, offset: int) -> Exception:

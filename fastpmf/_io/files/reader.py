@@ -9,7 +9,7 @@ from fastpmf._base.errors import FastPMFError, InputError
 from fastpmf._io.files.file import File
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.source import Source, as_source
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.domains import only_rows
 from fastpmf._io.tables.entries import long_table
 from fastpmf._io.tables.lookup import find_name, find_names
@@ -158,14 +158,14 @@ def read_csv(
     """
     given = locals()
     options = FileOptions(**{name: given[name] for name in vars(FileOptions())})
-    rules = Rules(levels, binning=Binning(check_bins(bins)), pools=False)
+    rules = ColumnOptions(levels, binning=Binning(check_bins(bins)), pools=False)
     return read_observations(path, options, rules, columns, drop, weight, long, duplicates)
 
 
 def read_observations(
     file: Any,
     options: FileOptions,
-    rules: Rules,
+    rules: ColumnOptions,
     columns: Sequence[Name] | None = None,
     drop: Sequence[Name] = (),
     weight: Name | None = None,

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from fastpmf._io.files.file import File
-from fastpmf._io.files.layout import Layout
+from fastpmf._io.files.layout import FileLayout
 from fastpmf._io.files.records import Record, between, split_records
 from fastpmf._io.files.source import Source
 from fastpmf._io.files.text import FORMULA_STARTS, as_text, is_number_text
@@ -102,7 +102,7 @@ def _in_place_of(record: Record, place: int, new: bytes) -> bytes:
 
 
 def _as_cells(
-    file: File, schema: Schema, changes: Changes, layout: Layout
+    file: File, schema: Schema, changes: Changes, layout: FileLayout
 ) -> tuple[list[tuple[int, dict[int, bytes]]], list[list[bytes]]]:
     """Return each filled column's place and its new cells by row, and the added columns' cells."""
     fills, write, sep = [], file.cleaner.speller.numbers.write, between(layout.sep)
@@ -127,7 +127,7 @@ def _cells(texts: list[str], sep: bytes) -> list[bytes]:
     return [encoded[text] for text in texts]
 
 
-def _batches(source: Source, layout: Layout) -> Iterator[list[Record]]:
+def _batches(source: Source, layout: FileLayout) -> Iterator[list[Record]]:
     pending, sep = b"", layout.sep
     for block in source.blocks(len(layout.top)):
         pending += block

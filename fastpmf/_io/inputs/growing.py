@@ -14,7 +14,7 @@ from fastpmf._io.inputs.align import Aligner, match_columns, own_column, query_t
 from fastpmf._io.inputs.weighting import weighting_of
 from fastpmf._io.streams.parts import is_dask, is_streamed, query_parts
 from fastpmf._io.tables.choices import rejoined, with_new_options
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.domains import read_weights
 from fastpmf._io.tables.encode import check_shape
@@ -127,7 +127,7 @@ class _Growth:
             data = ready(data, schema)
             sources = match_columns(data.names, data.named, schema)
             if has_totals(data, sources.values(), weights):
-                tell({}, Rules(), had_totals=True)
+                tell({}, ColumnOptions(), had_totals=True)
                 data = data.take(np.arange(data.n_rows - 1))
                 weights = None if weights is None else weights[:-1]
             variables = [

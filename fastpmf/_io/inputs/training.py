@@ -15,7 +15,7 @@ from fastpmf._io.files.source import Source
 from fastpmf._io.streams.cluster import dask_rows
 from fastpmf._io.streams.disk import stream_rows
 from fastpmf._io.streams.parts import StreamedFile, is_dask, is_in_parts, is_large, read_parts
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.domains import check_not_empty, read_weights
 from fastpmf._io.tables.encode import check_shape, encode_table
 from fastpmf._io.tables.encoded import Encoded
@@ -33,7 +33,7 @@ from fastpmf._schema.schema import Schema
 
 @contextmanager
 def open_rows(
-    data: Any, sample_weight: Any, rules: Rules, n_threads: int | None
+    data: Any, sample_weight: Any, rules: ColumnOptions, n_threads: int | None
 ) -> Iterator[tuple[Rows, Encoded | None]]:
     """Yield the rows, and if they are in memory the table that they encode."""
     with Pool(n_threads) as pool:
@@ -68,7 +68,7 @@ def column_names_of(data: Any) -> Collection[Name]:
 
 
 def encode_weighted(
-    data: Any, sample_weight: Any, rules: Rules, n_threads: int | None = None
+    data: Any, sample_weight: Any, rules: ColumnOptions, n_threads: int | None = None
 ) -> Encoded:
     """Encode rows held in memory or in a file, without those of weight zero."""
     if is_path(data):
@@ -94,8 +94,8 @@ def encode_weighted(
 
 
 def weighted_table(
-    table: Table, sample_weight: Any, rules: Rules
-) -> tuple[Table, Rules, Floats | None]:
+    table: Table, sample_weight: Any, rules: ColumnOptions
+) -> tuple[Table, ColumnOptions, Floats | None]:
     """Take out a table's column of weights, and its rows of weight zero."""
     table, weights = without_ignored(table, _weights(table, None, sample_weight, rules))
     if is_column_name(sample_weight):
@@ -105,7 +105,7 @@ def weighted_table(
 
 
 def _weights(
-    table: Table, encoded: Encoded | None, sample_weight: Any, rules: Rules
+    table: Table, encoded: Encoded | None, sample_weight: Any, rules: ColumnOptions
 ) -> Floats | None:
     """Multiply any weights that the rows carry by those of the fit, of which some must be left."""
     rules.check_aside(table)
@@ -120,7 +120,7 @@ def _weights(
     return weights
 
 
-def _reweighed(encoded: Encoded, sample_weight: Any, rules: Rules) -> Encoded:
+def _reweighed(encoded: Encoded, sample_weight: Any, rules: ColumnOptions) -> Encoded:
     """Give rows that are already encoded the weights and the bins of a fit."""
     # A fit makes these again. Counting a model's own rows must keep them.
     if (made := encoded.schema.skipped.values()) and (rules.skipped or rules.binning.earlier):
@@ -139,7 +139,7 @@ def _reweighed(encoded: Encoded, sample_weight: Any, rules: Rules) -> Encoded:
     return _pooled(_updated(encoded, rules, is_reweighed), rules)
 
 
-def _pooled(encoded: Encoded, rules: Rules) -> Encoded:
+def _pooled(encoded: Encoded, rules: ColumnOptions) -> Encoded:
     """Pool the typed answers that `Observations` have kept, unless the fit needs them."""
     schema, meant = encoded.schema, (rules.target, *rules.exact)
     roles = {
@@ -150,10 +150,10 @@ def _pooled(encoded: Encoded, rules: Rules) -> Encoded:
     if not roles:
         return encoded
     tell(roles, rules, had_totals=False)
-    return _encode_again(encoded, roles, Rules(), roles)
+    return _encode_again(encoded, roles, ColumnOptions(), roles)
 
 
-def _updated(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded:
+def _updated(encoded: Encoded, rules: ColumnOptions, is_reweighed: bool) -> Encoded:
     """Undo the guesses that were made about columns before their part in the fit was known."""
     old, binning = encoded.schema, rules.binning
 
@@ -182,7 +182,9 @@ def _updated(encoded: Encoded, rules: Rules, is_reweighed: bool) -> Encoded:
     return _encode_again(encoded, names, replace(rules.as_laid_out(), drop_identifiers=False), None)
 
 
-def _encode_again(encoded: Encoded, names: Collection[Name], rules: Rules, roles: Any) -> Encoded:
+def _encode_again(
+    encoded: Encoded, names: Collection[Name], rules: ColumnOptions, roles: Any
+) -> Encoded:
     """Encode some columns anew, under these `roles`, or with None those that the rules give."""
     old, table = encoded.schema, encoded.table()
     table = replace(table, names=tuple(name for name in table.names if name in names), roles=roles)

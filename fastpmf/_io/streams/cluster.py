@@ -11,7 +11,7 @@ import numpy as np
 from fastpmf._base.errors import InputError
 from fastpmf._base.threads import Pool
 from fastpmf._io.streams.pieces import Piece, PieceEncoder, Summary, learn, parse
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.weights import is_column_name
 from fastpmf._rows.blocks import Block, chunk_slices
 from fastpmf._rows.chunks import Chunk, Chunks, MemoryChunks, Result
@@ -41,7 +41,7 @@ class DaskChunks(Chunks[Chunk]):
         return [reduce(operator.add, terms) for terms in zip(*partial_sums, strict=True)]
 
 
-def dask_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Rows:
+def dask_rows(data: Any, sample_weight: Any, rules: ColumnOptions, pool: Pool) -> Rows:
     """Parse and encode each partition once, where it is. Only labels and counts come back."""
     import dask
 

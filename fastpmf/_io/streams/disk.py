@@ -18,7 +18,7 @@ from fastpmf._io.files.reader import choose_columns, open_file
 from fastpmf._io.streams.parts import StreamedFile, read_parts
 from fastpmf._io.streams.pieces import Piece, PieceEncoder, Summary, learn, parse
 from fastpmf._io.streams.raw_files import RawFile
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.tables import is_path
 from fastpmf._io.tables.weights import is_column_name
 from fastpmf._rows.blocks import Block, chunk_cells, chunk_slices, concatenate
@@ -53,7 +53,7 @@ class DiskChunks(Chunks[Chunk]):
 
 
 @contextmanager
-def stream_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Iterator[Rows]:
+def stream_rows(data: Any, sample_weight: Any, rules: ColumnOptions, pool: Pool) -> Iterator[Rows]:
     """Parse `data` once, and yield its rows, which last as long as the block."""
     if is_path(data):
         data = StreamedFile(data, FileOptions(n_threads=pool.n_threads), None, (), rules.levels)
@@ -81,7 +81,7 @@ def stream_rows(data: Any, sample_weight: Any, rules: Rules, pool: Pool) -> Iter
 
 
 def _spool_file(
-    data: StreamedFile, sample_weight: Any, rules: Rules, folder: Path, pool: Pool
+    data: StreamedFile, sample_weight: Any, rules: ColumnOptions, folder: Path, pool: Pool
 ) -> tuple[PieceEncoder, list[Path]]:
     weights = [sample_weight] * is_column_name(sample_weight)
     with open_file(data.path, data.options) as file:

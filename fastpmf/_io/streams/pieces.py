@@ -11,7 +11,7 @@ from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, listing
 from fastpmf._io.files.reader import naming
 from fastpmf._io.streams.recount import Recount
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.domains import check_not_empty, read_weights
 from fastpmf._io.tables.encode import as_variables, check_shape, encode
@@ -111,7 +111,7 @@ def learn(
     total: Summary,
     on_pieces: Callable[[Callable[[Piece], Any]], Iterable[Any]],
     sample_weight: Any,
-    rules: Rules,
+    rules: ColumnOptions,
     read: Reader | None = None,
 ) -> PieceEncoder:
     """Decide every variable, as for a table in memory. Only sampled bins go over the pieces."""

@@ -12,7 +12,7 @@ from fastpmf._schema.schema import Schema, Variable, declare
 
 
 @dataclass(frozen=True)
-class Rules:
+class ColumnOptions:
     """The first nine are the arguments of `read_csv`. `exact` columns escape the guesses.
 
     Those set `aside`, each by the option that it maps to, are kept but not modelled.
@@ -54,7 +54,7 @@ class Rules:
         """The columns that are named as multiple choices."""
         return self.multi or ()
 
-    def as_laid_out(self) -> "Rules":
+    def as_laid_out(self) -> "ColumnOptions":
         """Keep, without a word, the rows and columns of a table that has been read before."""
         return replace(
             self, drop_totals=False, tick_boxes=False, multi=False, pools=False, tell=None

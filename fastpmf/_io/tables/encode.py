@@ -10,7 +10,7 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, listing
 from fastpmf._io.tables.boxes import with_boxes
 from fastpmf._io.tables.choices import with_choices
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.columns import Column, from_distinct
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.roles import POOLED, SPLIT, Role, find_roles
@@ -65,7 +65,7 @@ def as_variables(table: Table, schema: Schema) -> Table:
 
 
 def decide(
-    table: Table, rules: Rules, weights: Floats | None, had_totals: bool = False
+    table: Table, rules: ColumnOptions, weights: Floats | None, had_totals: bool = False
 ) -> tuple[Table, Tallies, NDArray[np.uint16]]:
     """Tally a table in memory, and give it roles, unless it has those of a greater whole.
 
@@ -93,7 +93,7 @@ def decide(
     return replace(table, roles=find_roles(tallies, rules, table.origin, had_totals)), tallies, room
 
 
-def encode_table(given: Table, rules: Rules, weights: Floats | None) -> Encoded:
+def encode_table(given: Table, rules: ColumnOptions, weights: Floats | None) -> Encoded:
     """Learn a table's schema, and encode it. Columns that the codes lose are kept as they came."""
     table, tallies, room = decide(given, rules, weights)
     schema, roles = schema_of(table, tallies, rules), table.roles

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastpmf._base.checks import Ints, check_choice, check_memory
 from fastpmf._base.errors import InputError, InputTypeError, warn
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.columns import Column, from_array
 from fastpmf._io.tables.encode import check_shape, known_positions, undeclared
 from fastpmf._io.tables.tables import Table, from_columns, is_sparse
@@ -19,7 +19,7 @@ from fastpmf._schema.schema import Schema, Variable, check_names, declare, decla
 
 
 def encode_long(
-    rows: Any, variables: Any, values: Any, rules: Rules, duplicates: str
+    rows: Any, variables: Any, values: Any, rules: ColumnOptions, duplicates: str
 ) -> tuple[Schema, Block, Array]:
     """Encode three parallel sequences. Also return the sorted row ids."""
     row_ids, names, rows, variables, cells = _entries(rows, variables, values, duplicates)
@@ -72,7 +72,7 @@ def identify(column: Column, what: str) -> tuple[Array, Ints]:
     return column.labels[used], (np.cumsum(used) - 1)[column.index - 1]
 
 
-def encode_sparse(matrix: Any, rules: Rules) -> tuple[Schema, Block]:
+def encode_sparse(matrix: Any, rules: ColumnOptions) -> tuple[Schema, Block]:
     """Encode a sparse matrix whose stored values are labels."""
     matrix = as_csr(matrix)
     rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
@@ -81,7 +81,12 @@ def encode_sparse(matrix: Any, rules: Rules) -> tuple[Schema, Block]:
 
 
 def _encode(
-    names: Sequence[Name], n_rows: int, rows: Ints, variables: Ints, cells: Column, rules: Rules
+    names: Sequence[Name],
+    n_rows: int,
+    rows: Ints,
+    variables: Ints,
+    cells: Column,
+    rules: ColumnOptions,
 ) -> tuple[Schema, Block]:
     rules.check(Table(tuple(names), n_rows, list))
     width = len(cells.labels) + 1

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastpmf._base.checks import Floats, check_choice
 from fastpmf._base.errors import InputError, InputTypeError, listing
 from fastpmf._io.tables import entries
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.encode import encode_table
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.tables import as_table, is_sparse
@@ -110,7 +110,7 @@ class Observations:
         [[2], [0], [-1]]
         """
         switches = bin_numbers, drop_identifiers, drop_totals, tick_boxes, dropout_gaps
-        rules = Rules(
+        rules = ColumnOptions(
             levels, missing, None, *switches, multi, Binning(check_bins(bins)), pools=False
         )
         if rules.split:
@@ -196,7 +196,7 @@ class Observations:
         >>> rows.to_table()["jam"].tolist()
         [4, None]
         """
-        parts = entries.encode_long(rows, variables, values, Rules(levels), duplicates)
+        parts = entries.encode_long(rows, variables, values, ColumnOptions(levels), duplicates)
         return cls(Encoded(*parts, listed=True))
 
     @property
@@ -307,10 +307,10 @@ def unwrap_observations(data: Any) -> Any:
 
 def as_rows(data: Any) -> Any:
     """Do as `unwrap_observations` does, and encode a sparse matrix too."""
-    return observe(data, Rules()) if is_sparse(data) else unwrap_observations(data)
+    return observe(data, ColumnOptions()) if is_sparse(data) else unwrap_observations(data)
 
 
-def observe(table: Any, rules: Rules, weights: Floats | None = None) -> Encoded:
+def observe(table: Any, rules: ColumnOptions, weights: Floats | None = None) -> Encoded:
     """Encode anything that `Observations.from_table` takes. `weights` are for tables only."""
     if is_sparse(table):
         return Encoded(*entries.encode_sparse(table, rules), named=False, listed=True)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from fastpmf._base.errors import InputError, listing, see
 from fastpmf._io.tables import boxes, choices
-from fastpmf._io.tables.column_options import Rules, labels_for
+from fastpmf._io.tables.column_options import ColumnOptions, labels_for
 from fastpmf._io.tables.tables import Origin
 from fastpmf._schema import guesses, identifiers, privacy
 from fastpmf._schema.labels import Name
@@ -82,7 +82,9 @@ class Role(NamedTuple):
         return self.rule.action if self.rule else None
 
 
-def find_roles(whole: Tallies, rules: Rules, origin: Origin, had_totals: bool) -> dict[Name, Role]:
+def find_roles(
+    whole: Tallies, rules: ColumnOptions, origin: Origin, had_totals: bool
+) -> dict[Name, Role]:
     """Give a role to each column, but for those of a design, and say what was done."""
     judged = [name for name in whole if rules.aside.get(name) not in ("design", "domain")]
     table = Tallies({name: whole[name] for name in whole if name not in rules.aside})
@@ -102,7 +104,7 @@ def find_roles(whole: Tallies, rules: Rules, origin: Origin, had_totals: bool) -
     return roles
 
 
-def answers_of(tally: Tally, rules: Rules, origin: Origin, is_box: bool) -> Tally:
+def answers_of(tally: Tally, rules: ColumnOptions, origin: Origin, is_box: bool) -> Tally:
     """Keep the labels that somebody gave: no unused category, and no empty cell."""
     if tally.categorical:
         tally = tally.only(tally.counts > 0)
@@ -111,7 +113,7 @@ def answers_of(tally: Tally, rules: Rules, origin: Origin, is_box: bool) -> Tall
     return replace(tally, has_design=True) if rules.has_design else tally
 
 
-def _role(case: Case, rules: Rules, origin: Origin) -> Role:
+def _role(case: Case, rules: ColumnOptions, origin: Origin) -> Role:
     if case.name in rules.split:
         return Role(CHOICES, choices.all_options(case))
     overruled, codes = _overruled(case, rules, origin), tuple[int, ...]()
@@ -134,7 +136,7 @@ def _role(case: Case, rules: Rules, origin: Origin) -> Role:
     return Role(codes=codes)
 
 
-def _overruled(case: Case, rules: Rules, origin: Origin) -> set[str]:
+def _overruled(case: Case, rules: ColumnOptions, origin: Origin) -> set[str]:
     """Name the actions that are turned off for a column, or that something else has answered."""
     name, declared = case.name, rules.declared(case.name)
     is_given = declared is not None or case.tally.categorical or name in rules.exact
@@ -156,7 +158,7 @@ def _overruled(case: Case, rules: Rules, origin: Origin) -> set[str]:
     return as_aside | {action for action, is_off in are_off.items() if is_off}
 
 
-def tell(roles: Mapping[Name, Role], rules: Rules, had_totals: bool) -> None:
+def tell(roles: Mapping[Name, Role], rules: ColumnOptions, had_totals: bool) -> None:
     """Say in one note what was done. Refuse a table of which nothing is left."""
     if rules.tell is None:
         return

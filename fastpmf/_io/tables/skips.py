@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from fastpmf._base.errors import InputError
 from fastpmf._io.tables.choices import NO, YES
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.tables import Table
 from fastpmf._rows.blocks import Block, Codes, best_layout
 from fastpmf._schema.schema import Schema, Variable
@@ -14,7 +14,7 @@ from fastpmf._schema.schema import Schema, Variable
 NOT_ASKED, ASKED = 1, 2
 
 
-def with_asked(schema: Schema, rules: Rules) -> Schema:
+def with_asked(schema: Schema, rules: ColumnOptions) -> Schema:
     """Add "NAME: asked" for each column that is skipped, now or in an earlier model."""
     Table(schema.columns, 0, list).require(rules.skipped, "skipped")
     earlier = rules.binning.earlier

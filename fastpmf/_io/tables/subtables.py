@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastpmf._base.checks import Ints
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.encode import encode_table
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.roles import Role
@@ -39,7 +39,7 @@ class Subtables:
         used[self._gaps] = False
         if (key := used.tobytes()) not in self._known:
             codes = np.concatenate([np.cumsum(own) for own in np.split(used, self._gaps[1:])])
-            schema = encode_table(self._table.take(rows), Rules(), None).schema
+            schema = encode_table(self._table.take(rows), ColumnOptions(), None).schema
             self._known[key] = schema, codes.astype(np.uint16)
         schema, codes = self._known[key]
         return Encoded(schema, best_layout(Dense(schema.offsets, codes[cells])))

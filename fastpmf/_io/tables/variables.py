@@ -6,7 +6,7 @@ import numpy as np
 
 from fastpmf._base.errors import InputError
 from fastpmf._io.tables.choices import option_variables
-from fastpmf._io.tables.column_options import Rules
+from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.roles import BINNED, BOX, LEFT_OUT, POOLED, SPLIT, Role, answers_of
 from fastpmf._io.tables.tables import Origin, Table
 from fastpmf._schema.binning import Binning
@@ -16,7 +16,7 @@ from fastpmf._schema.schema import BLANK, POOL, Schema, Spelling, Variable, chec
 from fastpmf._schema.tally import Tallies, Tally
 
 
-def schema_of(table: Table, tallies: Tallies, rules: Rules) -> Schema:
+def schema_of(table: Table, tallies: Tallies, rules: ColumnOptions) -> Schema:
     """Find the levels or bins of a table's columns. A multiple choice gives way to its options."""
     variables, columns = [], []
     for name in table.names:
@@ -35,7 +35,9 @@ def schema_of(table: Table, tallies: Tallies, rules: Rules) -> Schema:
     return Schema(variables, columns)
 
 
-def variable_of(name: Name, tally: Tally, role: Role, rules: Rules, origin: Origin) -> Variable:
+def variable_of(
+    name: Name, tally: Tally, role: Role, rules: ColumnOptions, origin: Origin
+) -> Variable:
     """Find the levels or bins of a column that is one variable."""
     spelling, labels = tally.spelling, tally.labels
     tally = answers_of(tally, rules, origin, role.action == BOX)

@@ -13,7 +13,7 @@ from fastpmf._base.threads import stop_if_cancelled
 from fastpmf._kernels.simplex import CYCLE
 from fastpmf._kernels.small_em import CONVERGED, MOVING
 from fastpmf._parameters import Parameters
-from fastpmf._rows.small import Rules, SmallTables, Starts
+from fastpmf._rows.small import LoopSettings, SmallTables, Starts
 from fastpmf._solvers.iterate import Budget, Run, Solver
 
 # Work and cycles of one call, so that Ctrl-C is heard and the record of objectives stays short.
@@ -71,7 +71,7 @@ def iterate_small(
     prior = np.full((n_tables, n_starts, n_stacked), smoothing, np.float64)
     prior[..., :-1] = pseudo_counts.take(np.arange(n_starts), axis=1, mode="wrap")
     starts = Starts.at(given.array)
-    rules = Rules(budget.tol, budget.nats, budget.finalists or 0, Solver.rounding)
+    rules = LoopSettings(budget.tol, budget.nats, budget.finalists or 0, Solver.rounding)
     affordable = SMALL_CALL_WORK // (CYCLE * n_tables * tables.work(n_starts, rank))
     per_call = CYCLE * min(max(affordable, 1), SMALL_CALL_CYCLES)
 
