@@ -11,10 +11,10 @@ from fastpmf._analysis.selection.select_rank import Selection
 from fastpmf._analysis.structural.regression import Regression, covariates_of, partners_of
 from fastpmf._base.checks import Floats, check_integer
 from fastpmf._base.errors import InputError, InputTypeError, import_extra
-from fastpmf._model.answered import never_asked
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, check_model
 from fastpmf._model.questions import short_names
+from fastpmf._model.response_counts import never_asked
 from fastpmf._model.summary import beside, level_text, moments, shorten, telling_variables
 from fastpmf._model.text_table import write_cell
 from fastpmf._parts.kinds import SHAPES

@@ -12,8 +12,8 @@ from fastpmf._analysis.errors.uncertainty import (
 )
 from fastpmf._base.checks import Floats, Mask
 from fastpmf._base.errors import InputError
-from fastpmf._model.answered import never_asked
 from fastpmf._model.pmf import JointPMF, check_model
+from fastpmf._model.response_counts import never_asked
 from fastpmf._schema.labels import Array, Name, label_array, object_array
 
 

@@ -25,9 +25,9 @@ from fastpmf._fit.search.choose import choose
 from fastpmf._fit.settings import request_in
 from fastpmf._fit.table_checks import check_links, table_match
 from fastpmf._io.tables.weights import is_column_name
-from fastpmf._model.answered import count_people
 from fastpmf._model.model import Counts, Model, Training, average_of
 from fastpmf._model.pmf import JointPMF, model_of, wrap
+from fastpmf._model.response_counts import count_people
 from fastpmf._parameters import Parameters
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name

@@ -8,12 +8,12 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Mask
 from fastpmf._model import summary
-from fastpmf._model.answered import answering_rates, n_answered, never_asked, observed_shares
+from fastpmf._model.class_descriptions import Measure, Trait, descriptions, unasked
 from fastpmf._model.model import Model
 from fastpmf._model.moments import class_moments
 from fastpmf._model.questions import questions
 from fastpmf._model.render import render
-from fastpmf._model.traits import Measure, Trait, descriptions, unasked
+from fastpmf._model.response_counts import answering_rates, n_answered, never_asked, observed_shares
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
 

@@ -16,11 +16,11 @@ from fastpmf._io.streams.parts import is_dask
 from fastpmf._io.tables.fill import fill
 from fastpmf._io.tables.observations import Observations
 from fastpmf._model import draws, handmade, html, impute, queries, saving, summary
-from fastpmf._model.answers import answer, rare_logs_of
 from fastpmf._model.marginal import condition, marginal
 from fastpmf._model.model import Model
 from fastpmf._model.moments import class_moments
 from fastpmf._model.report import Report
+from fastpmf._model.run_query import answer, rare_logs_of
 from fastpmf._model.text import summarise
 from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import ReadOnly, check_distinct

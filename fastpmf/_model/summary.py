@@ -9,12 +9,12 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import counted, listing
 from fastpmf._model import criteria
-from fastpmf._model.answered import observed_shares
 from fastpmf._model.jacobian import is_unidentified
 from fastpmf._model.match import TableMatch
 from fastpmf._model.model import Model
 from fastpmf._model.moments import collapse_note, mean_and_deviation
 from fastpmf._model.report import Report
+from fastpmf._model.response_counts import observed_shares
 from fastpmf._parts.kinds import SHAPES
 from fastpmf._schema.design import describe_part
 from fastpmf._schema.schema import Variable

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from fastpmf._base.errors import listing
 from fastpmf._model import summary
+from fastpmf._model.class_descriptions import Measure, Trait, descriptions, unasked
 from fastpmf._model.model import Model
 from fastpmf._model.summary import WIDTH, shorten
-from fastpmf._model.traits import Measure, Trait, descriptions, unasked
 
 _MOST_CLASSES = 12
 

@@ -15,8 +15,8 @@ from fastpmf._cli.main import main
 from fastpmf._cli.report.naming import name_classes
 from fastpmf._cli.report.relations import _holm
 from fastpmf._cli.report.scales import round_scale
+from fastpmf._model.class_descriptions import descriptions
 from fastpmf._model.pmf import model_of
-from fastpmf._model.traits import descriptions
 
 ITEMS = [f"q{n}" for n in range(6)]
 DESIGN = "--design-weight", "w", "--cluster", "psu"

@@ -9,8 +9,8 @@ import pytest
 
 import fastpmf
 from fastpmf import Design, JointPMF, diagnostics, fit, plot
-from fastpmf._model.answered import count_people
 from fastpmf._model.pmf import model_of, wrap
+from fastpmf._model.response_counts import count_people
 from fastpmf._rows.blocks import Dense
 
 

@@ -20,9 +20,9 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._fit.settings import prior_of
-from fastpmf._model.answered import never_asked
 from fastpmf._model.model import Model
 from fastpmf._model.moments import collapse_note
+from fastpmf._model.response_counts import never_asked
 from fastpmf._parameters import Parameters
 from fastpmf._parts.derivatives import PartDerivatives
 from fastpmf._parts.kinds import shape_of

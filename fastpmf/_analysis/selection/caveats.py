@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpmf._base.errors import listing
-from fastpmf._model.answered import never_asked
 from fastpmf._model.jacobian import is_unidentified
 from fastpmf._model.model import Model
 from fastpmf._model.moments import mean_and_deviation
+from fastpmf._model.response_counts import never_asked
 from fastpmf._model.summary import DENSITY_NOTE
 from fastpmf._parts.kinds import shape_of
 from fastpmf._rows.blocks import Block, weights_of

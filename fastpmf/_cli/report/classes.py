@@ -10,9 +10,9 @@ from fastpmf._cli.report import charts
 from fastpmf._cli.report.findings import Findings
 from fastpmf._cli.report.naming import answered_shares, skipping
 from fastpmf._model import html, summary
-from fastpmf._model.answered import never_asked
 from fastpmf._model.model import Model
 from fastpmf._model.questions import questions, short_names
+from fastpmf._model.response_counts import never_asked
 from fastpmf._schema.labels import Name
 
 # The numbers that get a chart.

@@ -10,11 +10,11 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Mask
 from fastpmf._model import html
-from fastpmf._model.answered import answering_rates
+from fastpmf._model.class_descriptions import Measure, Trait
 from fastpmf._model.model import Model
 from fastpmf._model.questions import questions
+from fastpmf._model.response_counts import answering_rates
 from fastpmf._model.summary import beside, is_measure, shorten
-from fastpmf._model.traits import Measure, Trait
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable
 

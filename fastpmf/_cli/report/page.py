@@ -15,11 +15,11 @@ from fastpmf._cli.report.findings import Findings
 from fastpmf._cli.report.naming import name_classes
 from fastpmf._io.tables.domains import rows_in
 from fastpmf._model import html, summary
+from fastpmf._model.class_descriptions import descriptions
 from fastpmf._model.html import Cell, Row
 from fastpmf._model.moments import collapse_note
 from fastpmf._model.questions import short_names
 from fastpmf._model.render import render
-from fastpmf._model.traits import descriptions
 from fastpmf._schema.design import columns_of, describe_part, domain_columns
 
 

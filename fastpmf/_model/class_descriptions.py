@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpmf._model import summary
-from fastpmf._model.answered import n_answered, never_asked, observed_shares
 from fastpmf._model.model import Model
+from fastpmf._model.response_counts import n_answered, never_asked, observed_shares
 from fastpmf._schema.labels import Name
 
 _MOST_TRAITS = 4
