@@ -11,6 +11,7 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Seed
 from fastpmf._fit.copies import join_copies, note_copies
+from fastpmf._fit.finish import fit_finish
 from fastpmf._fit.health import check_classes, check_collapse, check_target
 from fastpmf._fit.inherit import inherit_weights
 from fastpmf._fit.outcome import report_of, settings_of
@@ -122,9 +123,10 @@ def fit(
         The variable whose prediction guides the choices. With over 32 distinct numbers it is
         binned, unless all are whole, as class codes are. Those are binned only if `bins` or
         `dependent` names the target, or `dependent` is "auto".
-    finish : float, None or "auto", default "auto"
-        The penalty of a last stage, which moves the tables to predict the target better and
-        the other variables worse. "auto" tries it if `rank` and `method` are "auto" too.
+    finish : float, mapping, None or "auto", default "auto"
+        The penalty of a last stage, which moves a copy of the tables to predict the target better.
+        No other answer changes. "auto" tries it if `rank` and `method` are "auto" too, and puts a
+        mapping of the "penalty" and of the fit that it moved in `report.settings`.
     shapes : {"auto", "free", "smooth", "ordinal", "normal", "poisson"} or mapping, default "auto"
         The form of a variable's table in each class: one for all that can take it, or by
         name. "auto" is smooth for binned numbers and otherwise free. With `smoothing=0`, or
@@ -253,8 +255,10 @@ def fit_request(
             # The report keeps the start under the model's schema, which is how it is saved.
             request = replace(request, init=match_start(problem, request.init))
         result = run(make_plan(request, problem, decision.starts), problem, monitor)
-        model = replace(average_of(problem.schema, result.parameters), copies=copies)
-        is_optimum = model.n_members == 1 and result.n_iter and request.finish is None
+        finish = fit_finish(request, problem, result, monitor)
+        request = request if finish else replace(request, finish=None)
+        model = replace(average_of(problem.schema, result.parameters), copies=copies, finish=finish)
+        is_optimum = model.n_members == 1 and result.n_iter
         if is_optimum and not check_collapse(model, result.collapsed_share) and asked.rank:
             size = (problem.rows.n_rows, problem.rows.total_weight) if problem.has_rows else ()
             check_classes(model, *size)

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from fastpmf._base.checks import check_choice, check_integer, check_number, check_seed
-from fastpmf._base.errors import InputError, InputTypeError, warn
+from fastpmf._base.errors import InputError, InputTypeError, listing, warn
 from fastpmf._fit.plans.inits import INITS, init_of
 from fastpmf._fit.plans.methods import METHODS, PRIORS
-from fastpmf._fit.plans.request import Request
+from fastpmf._fit.plans.request import FINISH_BASE, Request
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._parts.assign_groups import check_dependent
@@ -16,7 +16,7 @@ from fastpmf._parts.assign_shapes import check_shapes
 from fastpmf._schema.binning import check_bins
 from fastpmf._schema.design import check_design
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import check_names
+from fastpmf._schema.schema import ReadOnly, check_names
 from fastpmf._solvers.em.m_step import MarginalPrior
 
 
@@ -51,7 +51,7 @@ def request_in(options: Mapping[str, Any]) -> Request:
         raise InputError(
             f"method={request.method!r} takes no start. Leave init out, or choose another method."
         )
-    if request.target is None and (isinstance(request.finish, float) or init_of(request).by_label):
+    if request.target is None and (request.has_finish or init_of(request).by_label):
         option = f"init={request.init!r}" if init_of(request).by_label else "finish"
         raise InputError(f"{option} needs the variable to predict. Name it as target.")
     return _continuing(request, request.init) if isinstance(request.init, Model) else request
@@ -94,11 +94,18 @@ def _continuing(request: Request, start: Model) -> Request:
     return replace(request, rank=start.rank, init=replace(start, n_members=1, members=None))
 
 
-def check_finish(finish: Any) -> float | Literal["auto"] | None:
+def check_finish(finish: Any) -> float | Mapping[str, Any] | Literal["auto"] | None:
     """Check the argument `finish`."""
     if finish is None:
         return None
-    return "auto" if _is_auto(finish) else check_number("finish", finish, 1e-6, 1e9)
+    if not isinstance(finish, Mapping):
+        return "auto" if _is_auto(finish) else check_number("finish", finish, 1e-6, 1e9)
+    if set(finish) != {"penalty", *FINISH_BASE} or not isinstance(finish["init"], str):
+        raise InputError(
+            f"finish has the keys {listing(finish)}. Give a number, or the mapping that a "
+            "model's report.settings holds."
+        )
+    return ReadOnly({**finish, "penalty": check_number("finish", finish["penalty"], 1e-6, 1e9)})
 
 
 def _check_skipped(names: Any) -> tuple[Name, ...]:

@@ -173,10 +173,11 @@ def _checked(model: Any, decay: Any, n_rows: Any) -> Model:
         raise InputError(
             f"decay must be over 0 and at most 1, not {decay}. To forget all, fit anew."
         )
-    if old.finished_for is not None:
+    if old.settings.get("finish") is not None:
         raise InputError(
-            f"This model is finished to predict {old.finished_for!r}, so its tables are no counts "
-            "to add to. Fit all the rows again, or update a model that was fitted with finish=None."
+            f"This model is finished to predict {old.settings['target']!r}, and a finish has no "
+            "counts to add to. Fit all the rows again, or update a model that was fitted with "
+            "finish=None."
         )
     if old.design is not None:
         raise InputError(

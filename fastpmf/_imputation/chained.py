@@ -9,7 +9,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._fit.plans.finishing import one_class_per_label
+from fastpmf._fit.plans.finishing import one_class_per_label, without_grouped_numbers
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.search.effort import quick_fits
 from fastpmf._imputation.cells import Cells
@@ -23,7 +23,6 @@ from fastpmf._imputation.column_models import (
     predictors,
 )
 from fastpmf._parameters import Parameters
-from fastpmf._parts.assign_groups import assign_groups
 from fastpmf._rows.blocks import Dense, reweight, weights_of
 from fastpmf._rows.patterns import find_patterns
 from fastpmf._schema.labels import Name
@@ -60,16 +59,6 @@ class _Candidate(NamedTuple):
     scores: Floats
 
 
-def _ungrouped(problem: Problem) -> Problem:
-    """Take the numbers out of their groups, so that a finish can move their tables."""
-    schema = problem.schema
-    if not schema.has_grouped_numbers:
-        return problem
-    labels = tuple(group for group in schema.dependent if not schema[group[0]].exact)
-    is_equal = any(variable.equal_variance for variable in schema)
-    return problem.shaped(assign_groups(schema, labels, is_equal))
-
-
 def _held_shares(rows: Dense, is_relative: bool, seed: int) -> Floats:
     """Say what share of each row is held out: all or none, unless its pattern recurs by nature."""
     counted, shares = np.flatnonzero(weights_of(rows)), np.zeros(len(rows))
@@ -81,7 +70,7 @@ def _held_shares(rows: Dense, is_relative: bool, seed: int) -> Floats:
 
 def is_affordable(problem: Problem, names: list[Name], rank: int) -> bool:
     """Return whether each of these columns can have a model of its own."""
-    schema, rows = problem.schema, _ungrouped(problem).rows
+    schema, rows = problem.schema, without_grouped_numbers(problem).rows
     n_terms = sum(min(len(v.labels), 16) if v.numeric else len(v.labels) for v in schema)
     # A product of matrices does about a hundred multiplications in the time of one look-up.
     regression = (rows.n_rows + n_terms) * n_terms**2 // 100
@@ -104,7 +93,11 @@ class ChainedEquations:
         penalty: float | None,
         is_relative: bool,
     ) -> None:
-        self._problem, self._gaps, self._terms = _ungrouped(problem), gaps, predictors(problem)
+        self._problem, self._gaps, self._terms = (
+            without_grouped_numbers(problem),
+            gaps,
+            predictors(problem),
+        )
         self._can_finish = not problem.schema.has_grouped_numbers
         self._penalties = IMPUTATION_PENALTIES if penalty is None else (penalty,)
         # The first draws came from a model that has seen the held rows, and they hide copies.

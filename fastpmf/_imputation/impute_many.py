@@ -159,7 +159,7 @@ def impute_many(
         chain = None
         if finish is not None and gaps and is_affordable(problem, list(gaps), request.choices.rank):
             first = filled(model.queried, weights_of(block), np.random.default_rng([seed, 0, 1]))
-            penalty = None if finish == "auto" else finish
+            penalty = finish if isinstance(finish, float) else None
             chain = ChainedEquations(problem, first, gaps, request, penalty, weighting.relative)
         elif finish is not None and gaps:
             warn(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -97,8 +98,20 @@ def _choose_labels(
         for n in gaps
     }
 
+    def from_chances(name: Name, chances: Floats) -> Array:
+        if name in medians:
+            return schema[name].quantiles(chances, np.array([0.5]))[:, 0]
+        if name in means:
+            return chances @ schema[name].numbers()
+        return queries.likeliest(schema[name], chances)
+
+    unfinished = dict(gaps)
+    if model.finish and (target := schema.names[model.finish.target]) in gaps:
+        asked, summarise = block.take(unfinished.pop(target)), partial(from_chances, target)
+        labels[target][:] = model.finish.predict(asked, parameters, n_threads, summarise)
+
     def pick_labels(evidence: queries.Evidence) -> None:
-        for name, rows in gaps.items():
+        for name, rows in unfinished.items():
             part = _within(rows, evidence.rows)
             variable, n, among = schema[name], schema.index(name), rows[part] - evidence.rows.start
             if name in means:

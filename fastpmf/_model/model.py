@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
+from fastpmf._model.finished import Finished
 from fastpmf._model.frozen import FrozenParameters
 from fastpmf._model.match import TableMatch
 from fastpmf._model.report import Report
@@ -78,6 +79,7 @@ class Model:
     match: TableMatch | None = None
     # The sets of variables that matched one to one in training, whether or not they are joined.
     copies: tuple[tuple[Name, ...], ...] = ()
+    finish: Finished | None = None
 
     @cached_property
     def queried(self) -> FrozenParameters:
@@ -149,8 +151,13 @@ class Model:
 
     @property
     def finished_for(self) -> Name | None:
-        """The target that a finish moved the tables toward, if one did."""
-        return None if self.settings.get("finish") is None else self.settings.get("target")
+        """The target that its own tables were moved toward, as files of formats 2 and 3 have it."""
+        is_moved = self.finish is None and self.settings.get("finish") is not None
+        return self.settings.get("target") if is_moved else None
+
+    def finish_for(self, place: int) -> Finished | None:
+        """Return the finish, if it is for the variable at `place`."""
+        return self.finish if self.finish and self.finish.target == place else None
 
     @property
     def rank(self) -> int:

@@ -386,6 +386,8 @@ class JointPMF:
         """
         schema, parameters = self._model.schema, self._model.queried
         values, place = schema[target].numbers(), schema.index(target)
+        if self._model.finish_for(place):
+            return self._given_rest(data, target, unknown, n_threads, lambda each: each @ values)
         query = partial(queries.expect, parameters=parameters, target=place, values=values)
         return answer(schema, data, unknown, n_threads, query, skip=(target,))
 
@@ -455,12 +457,16 @@ class JointPMF:
             )
 
         def read(evidence: queries.Evidence) -> Floats:
-            found = evidence.quantiles(place, variable, chances)
-            return found[:, 0] if is_one else found
+            return evidence.quantiles(place, variable, chances)
 
-        width = len(variable.labels) * max(len(chances), 1)
-        query = partial(queries.read_out, parameters=parameters, function=read, width=width)
-        return answer(schema, data, unknown, n_threads, query, skip=(target,))
+        if self._model.finish_for(place):
+            of_levels = partial(variable.quantiles, chances=chances)
+            found = self._given_rest(data, target, unknown, n_threads, of_levels)
+        else:
+            width = len(variable.labels) * max(len(chances), 1)
+            query = partial(queries.read_out, parameters=parameters, function=read, width=width)
+            found = answer(schema, data, unknown, n_threads, query, skip=(target,))
+        return found[:, 0] if is_one else found
 
     def _given_rest(
         self,
@@ -472,6 +478,8 @@ class JointPMF:
     ) -> Array:
         parameters, place = self._model.queried, self._model.schema.index(target)
         query = partial(queries.predict, parameters=parameters, target=place, summarise=function)
+        if (finish := self._model.finish) and finish.target == place:
+            query = partial(finish.predict, joint=parameters, summarise=function)
         return answer(self._model.schema, data, unknown, n_threads, query, skip=(target,))
 
     def marginal(self, *variables: Name) -> Floats:
@@ -727,6 +735,11 @@ def check_model(model: Any, *, interpretable: bool = False) -> Model:
         raise InputError(
             "This model is an average of fits, whose classes are not for interpreting. "
             "Fit with an integer rank, or use select_rank."
+        )
+    if interpretable and (target := model_of(model).finished_for) is not None:
+        raise InputError(
+            f"This model is from an older file, and finished to predict {target!r}, so its classes "
+            "are not for interpreting. Fit it again, with an integer rank."
         )
     return model_of(model)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, check_integer, check_number
 from fastpmf._base.errors import listing
+from fastpmf._model.finished import Finished
 from fastpmf._model.handmade import check_sums
 from fastpmf._model.match import TableMatch
 from fastpmf._model.model import Counts, Model, Training
@@ -38,10 +39,14 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
             arrays["answered"] = model.counts.by_class
         if model.counts.people is not None:
             arrays["people"] = model.counts.people
-    arrays |= _write_parts(model, "group")
+    arrays |= _write_parts(model.schema, model.parameters, "group")
+    if (finish := model.finish) is not None:
+        header["finish_target"] = finish.target
+        arrays |= {"finish": finish.parameters.array, "reliance": finish.reliance}
+        arrays |= _write_parts(model.schema, finish.parameters, "finish_group")
     if start is not None:
         header["start_average"], arrays["start"] = _write_average(start), start.parameters.array
-        arrays |= _write_parts(start, "start_group")
+        arrays |= _write_parts(start.schema, start.parameters, "start_group")
     if model.report is not None:
         header["report"], arrays["objective"] = _write_report(model.report), model.report.objective
     return header, arrays
@@ -75,16 +80,29 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
         model = replace(model, match=_read_match(header["match"]))
     if "copies" in header:
         model = replace(model, copies=_read_copies(header["copies"], schema))
+    if "finish" in arrays:
+        model = replace(model, finish=_read_finish(schema, header["finish_target"], arrays))
     if "start" not in arrays:
         return model, None
-    if arrays["start"].ndim != 2 or len(arrays["start"]) != len(parameters.array):
-        raise ValueError("the shape of its start does not match its levels")
-    start = Model(
-        schema,
-        _read_parts(schema, Parameters(arrays["start"], schema.offsets), arrays, "start_group"),
-    )
-    check_sums(schema, start.parameters)
+    start = Model(schema, _read_beside(schema, arrays, "start"))
     return model, _read_average(start, header["start_average"])
+
+
+def _read_beside(schema: Schema, arrays: dict[str, Floats], name: str) -> Parameters:
+    """Read parameters that are kept beside the model's own."""
+    if arrays[name].ndim != 2 or len(arrays[name]) != schema.offsets[-1] + 1:
+        raise ValueError(f"the shape of its {name} does not match its levels")
+    parameters = Parameters(arrays[name], schema.offsets)
+    check_sums(schema, parameters)
+    return _read_parts(schema, parameters, arrays, f"{name}_group")
+
+
+def _read_finish(schema: Schema, target: Any, arrays: dict[str, Floats]) -> Finished:
+    reliance, place = arrays["reliance"], check_integer("finish_target", target, 0)
+    is_valid = reliance.shape == (len(schema),) and ((reliance >= 0) & (reliance < np.inf)).all()
+    if place >= len(schema) or not is_valid:
+        raise ValueError("its finish does not match its variables")
+    return Finished(place, _read_beside(schema, arrays, "finish"), reliance)
 
 
 def _upgrade_first_format(header: dict[str, Any], rank: int) -> dict[str, Any]:
@@ -114,18 +132,19 @@ def _check_groups(schema: Schema) -> None:
             raise ValueError(f"the shape of {variable.name!r} does not suit its group")
 
 
-def _write_parts(model: Model, prefix: str) -> dict[str, Floats]:
-    signed, parts = model.parameters.signed, enumerate(parts_of(model.schema))
+def _write_parts(schema: Schema, parameters: Parameters, prefix: str) -> dict[str, Floats]:
+    signed, parts = parameters.signed, enumerate(parts_of(schema))
     return {f"{prefix}_{n}": signed[part] for n, part in parts if part in signed}
 
 
 def _read_parts(
     schema: Schema, parameters: Parameters, arrays: dict[str, Floats], prefix: str
 ) -> Parameters:
-    """Add the parts' blocks. A finished model has them only for its groups."""
+    """Add the parts' blocks. Finished tables have them only for their groups of labels."""
     signed = {}
     for n, part in enumerate(parts_of(schema)):
-        if (block := arrays.get(f"{prefix}_{n}")) is None and part.names not in schema.dependent:
+        is_needed = part.n_states if prefix == "finish_group" else part.names in schema.dependent
+        if (block := arrays.get(f"{prefix}_{n}")) is None and not is_needed:
             continue
         if (
             block is None

@@ -131,6 +131,9 @@ def fit_notes(model: Model) -> list[str]:
             "The model is not identified: other classes fit as well, so do not interpret these.",
             "For classes to interpret, take a lower rank, or add variables.",
         ]
+    if model.finish is not None:
+        target = shorten(repr(model.schema.names[model.finish.target]), WIDTH)
+        notes.append(f"It is finished to predict {target}, which changes no other answer.")
     if model.finished_for is not None:
         notes.append(
             f"It is finished to predict {shorten(repr(model.finished_for), WIDTH)}, which makes "

@@ -126,9 +126,9 @@ def test_costly_classes_go_on_only_if_they_can_catch_up(search, monkeypatch, pac
     monkeypatch.setattr(trials, "_COSTLY_WORK", 0)
 
     def score(candidate):
-        return -5 if candidate.finish else -10 + pace * math.log2(candidate.rank)
+        return -5 if candidate.init else -10 + pace * math.log2(candidate.rank)
 
-    space = Space(["marginal"], ["target"], may_finish=True)
+    space = Space(["marginal"], ["target"])
     chosen, tried = search(score, space, target=0, smoothing=1.0)
     assert max(c.rank for c in tried) == highest
     assert (chosen.init == "target") is (highest == 16)

@@ -161,15 +161,16 @@ def test_an_average_keeps_the_groups(table, new, model):
 
 @pytest.mark.parametrize("target", ["a", "d"])
 def test_a_finish_moves_a_group_of_labels(table, target):
-    labels = table[["a", "b", "c", "d", "e"]].dropna(subset=target)
+    labels = table[["a", "b", "c", "d", "e"]].dropna()
     options = {"dependent": [LABELS], "smoothing": 1, "target": target, "n_init": 2}
     plain, finished = (fit(labels, 2, finish=finish, **options) for finish in (None, 0.1))
 
     def score(model):
-        return (model.log_prob(labels) - model.log_prob(labels.drop(columns=target))).sum()
+        is_true = labels[target].to_numpy()[:, None] == np.array(model.levels[target])
+        return np.log(model.predict_proba(labels, target)[is_true]).sum()
 
     assert score(reloaded(finished)) > score(plain) + 0.1
-    assert_allclose(finished.marginal("a", "c").sum(axis=1), finished.marginal("a"))
+    assert_allclose(finished.marginal("a", "c"), plain.marginal("a", "c"))
 
 
 def test_select_rank_and_fit_many_take_groups(table):

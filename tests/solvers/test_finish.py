@@ -1,6 +1,7 @@
 """The finish for a target."""
 
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from fastpmf._base import policy
 from fastpmf._fit.plans.finishing import one_class_per_label
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.prepare import open_problem
+from fastpmf._model.pmf import model_of
 from fastpmf._solvers.finish.finisher import Finisher
 from fastpmf._solvers.finish.quasi_newton import Position, minimise
 from fastpmf.estimators import PMFClassifier
@@ -100,8 +102,8 @@ def test_the_default_matches_logistic_regression_where_that_is_the_truth(validat
     assert log_loss(finished, test) < log_loss(plain, test) - 0.02
     assert "finished to predict 'y'" in str(finished)
     assert "finished" not in str(plain)
-    (chosen,) = (trial for trial in finished.report.search if trial["chosen"])
-    assert chosen["finish"] == finished.report.settings["finish"]
+    tried = [trial.get("finish") for trial in finished.report.search]
+    assert finished.report.settings["finish"]["penalty"] in tried
 
 
 @pytest.mark.parametrize("options", [{}, {"rank": 4, "n_average": 2, "finish": 2}])
@@ -114,6 +116,7 @@ def test_saved_settings_replay_a_finish_on_any_number_of_threads(options):
     assert settings["finish"] is not None
     assert not again.report.search
     assert_array_equal(naive.stacked(again), naive.stacked(model))
+    assert_array_equal(again.predict_proba(rows, "y"), model.predict_proba(rows, "y"))
 
 
 @pytest.mark.parametrize("options", [{"rank": 3}, {"method": "em"}, {"smoothing": 0}])
@@ -135,7 +138,8 @@ def test_a_large_average_is_finished_as_well_in_single_precision(monkeypatch):
 
 def test_a_finish_keeps_an_ordinal_table_ordinal():
     model = fit(logistic_rows(400, 0), 3, shapes={"a": "ordinal"}, target="y", finish=1)
-    slopes = np.diff(np.diff(np.log(model.factors["a"]), axis=1), axis=0)
+    table = model_of(model).finish.parameters.factor(0)
+    slopes = np.diff(np.diff(np.log(table), axis=1), axis=0)
     assert_allclose(slopes, slopes[:1].repeat(len(slopes), axis=0), atol=1e-6)
 
 
@@ -148,12 +152,77 @@ def test_a_finished_classifier_takes_gaps_and_unlabelled_rows():
     assert_allclose(found.predict_proba(test[[*"abcde"]][:1] * np.nan), 0.5, atol=0.1)
 
 
-def test_a_finished_model_is_resampled_with_its_finish():
+def party_rows(n_rows, rng):
+    """One answer all but tells the party, so a finish learns little of the others."""
+    party = rng.random(n_rows) < 0.4
+    lean = 2.0 * party - 1 + rng.normal(0, 0.8, n_rows)
+    votes = {f"v{n}": lean * (-1) ** n + rng.normal(0, 0.7, n_rows) > 0 for n in range(15)}
+    key = party ^ (rng.random(n_rows) < 0.04)
+    return pd.DataFrame(votes).assign(key=key, party=party).astype(str)
+
+
+def test_rows_with_many_gaps_are_predicted_as_well_as_with_no_finish():
+    rng = np.random.default_rng(6)
+    train, test = party_rows(300, rng), party_rows(3000, rng)
+    finished, plain = (fit(train, target="party", finish=finish) for finish in ("auto", None))
+    assert finished.report.settings["finish"] is not None
+    few = test.drop(columns="party").where(rng.random((3000, 16)).argsort(axis=1) < 4)
+    ours, theirs = ((m.predict(few, "party") == test["party"]).mean() for m in (finished, plain))
+    assert ours > theirs - 0.01
+    one_by_one = [finished.predict_proba(dict(few.iloc[n].dropna()), "party") for n in range(9)]
+    assert_allclose(np.vstack(one_by_one), finished.predict_proba(few, "party")[:9])
+    assert_allclose(finished.predict_proba({}, "party"), plain.predict_proba({}, "party"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"dependent": "auto"}, {"rank": 3, "finish": 1, "shapes": "normal"}],
+    ids=["plain", "groups", "normal"],
+)
+def test_a_finish_changes_no_other_answer(options):
+    rows, stream = logistic_rows(400, 0), io.BytesIO()
+    fit(rows, target="y", **options).save(stream)
+    finished = load(io.BytesIO(stream.getvalue()))
+    plain = fit(rows, target="y", **{**options, "finish": None})
+    assert_array_equal(naive.stacked(finished), naive.stacked(plain))
+    assert_array_equal(finished.log_prob(rows), plain.log_prob(rows))
+    assert_array_equal(finished.expect(rows, "a"), plain.expect(rows, "a"))
+    assert log_loss(finished, rows) != log_loss(plain, rows)
+
+
+def test_a_finish_stands_beside_a_group_of_numbers():
+    rows, stream = logistic_rows(400, 0), io.BytesIO()
+    rows["twin"] = rows["other"] = np.where(rows["c"] > 0, "high", "low")
+    finish = fit(rows, target="y").report.settings["finish"]
+    base = {**finish, "rank": 3, "init": "auto", "max_iter": 20}
+    groups = [("a", "b"), ("twin", "other")]
+    model = fit(rows, 2, target="y", dependent=groups, finish=base)
+    model.save(stream)
+    for each in load(io.BytesIO(stream.getvalue())), pickle.loads(pickle.dumps(model)):
+        assert_array_equal(each.predict_proba(rows, "y"), model.predict_proba(rows, "y"))
+    assert log_loss(model, rows) < log_loss(fit(rows, 2, dependent=groups), rows)
+
+
+def test_every_query_of_the_target_uses_the_finish():
+    rows = logistic_rows(400, 0).drop(columns="y")
+    options = {"init": "target", "max_iter": 0, "smoothing": 1, "target": "a"}
+    model, plain = (fit(rows, finish=finish, **options) for finish in (1, None))
+    asked = rows.assign(a=np.nan, b=rows["b"].where(rows["c"] > -1))
+    means, medians = model.expect(asked, "a"), model.quantile(asked, "a", 0.5)
+    assert np.std(means - rows["a"]) < np.std(plain.expect(asked, "a") - rows["a"]) - 0.2
+    assert np.std(medians - rows["a"]) < np.std(plain.quantile(asked, "a", 0.5) - rows["a"]) - 0.2
+    assert_allclose(model.impute(asked, how="mean")["a"], means)
+    assert_allclose(model.impute(asked, how="median")["a"], medians)
+    assert_allclose(model.impute(asked)["a"], model.predict(asked, "a"))
+
+
+def test_the_classes_beside_a_finish_have_their_errors():
     rows = logistic_rows(400, 0)
-    model = fit(rows, init="target", max_iter=0, smoothing=1, target="y", finish=3)
-    found = diagnostics.bootstrap(model, rows, n_draws=10).weights
-    assert_allclose((found.low + found.high) / 2, model.weights, atol=0.05)
-    assert (found.standard_error > 0.005).all()
+    errors = [
+        diagnostics.bootstrap(fit(rows, 2, target="y", finish=finish), rows, n_draws=5).weights
+        for finish in (3, None)
+    ]
+    assert_array_equal(errors[0].standard_error, errors[1].standard_error)
 
 
 def test_a_callback_can_end_the_finish():
@@ -172,6 +241,7 @@ def test_a_callback_can_end_the_finish():
     [
         ({"finish": 1}, "finish needs the variable to predict"),
         ({"init": "target"}, "needs the variable to predict"),
+        ({"finish": {"penalty": 1}, "target": "y"}, "finish has the keys 'penalty'"),
         ({"finish": -1, "target": "y"}, "finish must be a finite number"),
         ({"finish": True, "target": "y"}, "finish must be a number"),
         ({"init": "target", "target": "y", "rank": 5}, "each of the 2 labels"),

@@ -104,11 +104,6 @@ def standard_errors(
 def check_estimate(model: Any) -> Model:
     """Refuse a model that does not maximise a likelihood."""
     fitted = check_model(model, interpretable=True)
-    if fitted.finished_for is not None:
-        raise InputError(
-            f"This model is finished to predict {fitted.finished_for!r}, so its classes are not "
-            "for interpreting. Fit with an integer rank and no finish."
-        )
     if fitted.report is not None and fitted.report.method != "em":
         raise InputError(
             f"This needs a fit that maximises the likelihood, but the model is from "

@@ -244,9 +244,7 @@ def bootstrap(
         drawn = reweight(block, np.transpose(sets) if len(sets) > 1 else sets[0])
         problem = Problem.in_memory(schema, drawn, pool)
         start = problem.near(estimate)
-        # A finished model is no optimum of EM, so its refits go the whole way again.
-        starts = Parameters.stack([start] * len(numbers)) if fitted.finished_for is None else None
-        plan = make_plan(request, problem, starts)
+        plan = make_plan(request, problem, Parameters.stack([start] * len(numbers)))
         found = run(plan, problem).parameters
         refits = (found[number] for number in range(found.n_starts))
         return [each.take_classes(match_parameters(each, estimate)[0]) for each in refits]

@@ -9,6 +9,7 @@ from fastpmf._base import policy
 from fastpmf._base.checks import check_memory
 from fastpmf._fit.plans.plan import Context
 from fastpmf._parameters import Parameters
+from fastpmf._parts.assign_groups import assign_groups
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.finish.finisher import Finisher
 from fastpmf._solvers.iterate import Run
@@ -70,6 +71,16 @@ class Finish:
             if watch:
                 watch(number, before.objectives[0], fits.average())
         return replace(before, parameters=fits, n_iter=finisher.n_passes, finisher=finisher)
+
+
+def without_grouped_numbers(problem: Problem) -> Problem:
+    """Take the numbers out of their groups, so that a finish can move their tables."""
+    schema = problem.schema
+    if not schema.has_grouped_numbers:
+        return problem
+    labels = tuple(group for group in schema.dependent if not schema[group[0]].exact)
+    is_equal = any(variable.equal_variance for variable in schema)
+    return problem.shaped(assign_groups(schema, labels, is_equal))
 
 
 def labelled_rows(problem: Problem, target: Name) -> Problem:

@@ -2,7 +2,6 @@
 
 from fastpmf._base import policy
 from fastpmf._base.errors import InputError
-from fastpmf._fit.plans.finishing import Finish, labelled_rows
 from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.methods import (
     is_large_average,
@@ -53,10 +52,6 @@ def make_plan(
     stages += [KeepBest(choices.n_average), ToProbabilities()]
     if not method.fits_rows and not problem.exact:
         stages.append(AddPseudoRows(choices.smoothing if method.leaves_zeros else 0))
-    if isinstance(request.finish, float):
-        penalties = *(x for x in policy.FINISH_PENALTIES if x > request.finish), request.finish
-        labelled = labelled_rows(problem, request.target)
-        stages.append(Finish(request.target, labelled, penalties, init_of(request).by_label))
     return Plan(tuple(stages), request.seed)
 
 

@@ -1,5 +1,6 @@
 """What a user asked of `fit`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +11,9 @@ from fastpmf._parts.assign_shapes import ShapesArgument
 from fastpmf._schema.binning import Bins
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
+
+# The arguments of `fit` in which the base of a finish may differ from its model.
+FINISH_BASE = "rank", "smoothing", "prior", "n_average", "init", "max_iter", "tol"
 
 
 class Choices(NamedTuple):
@@ -44,8 +48,8 @@ class Request:
     # With None, a warm start keeps its model's. Any other fit has free variances and no groups.
     variances: str | None = None
     dependent: Groups | Literal["auto"] | None = None
-    # Here None means no finish, as it does in `fit`.
-    finish: float | Literal["auto"] | None = "auto"
+    # Here None means no finish, as it does in `fit`. A mapping is a "penalty" with its own base.
+    finish: float | Mapping[str, Any] | Literal["auto"] | None = "auto"
     target: Name | None = None
     design: Design | None = None
     skipped: tuple[Name, ...] = ()
@@ -66,6 +70,11 @@ class Request:
     def is_open(self) -> bool:
         """Whether the user left it to us to find the best predictor."""
         return self.rank is None and self.method == "auto" and self.smoothing != 0
+
+    @property
+    def has_finish(self) -> bool:
+        """Whether a finish is asked for, and not only allowed."""
+        return self.finish not in (None, "auto")
 
     def deciding(self, choices: Choices) -> "Request":
         """Return this request with its choices made."""

@@ -12,6 +12,7 @@ from fastpmf._fit.plans.inits import init_of, without_passes
 from fastpmf._fit.plans.methods import PRIORS, method_for
 from fastpmf._fit.search.space import Space
 from fastpmf._fit.search.trials import FREE, Candidate, Search, Step, Steps, Trial
+from fastpmf._parts.assign_groups import Groups
 
 # Pseudo-rows per class. The score is flat enough for steps of about three.
 _SMOOTHINGS = 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0
@@ -39,7 +40,7 @@ def models(space: Space, search: Search) -> Steps:
         return (yield from priors(search, first, space.priors))
     one_class = yield from search.test(first._replace(n_average=1))
     best = search.better(one_class, (yield from groups(search, first, space)))
-    if request.n_average or best.candidate.n_average == 1 or best.candidate.finish:
+    if request.n_average or best.candidate.n_average == 1:
         return best
     return (yield from single_fits(search, best))
 
@@ -84,25 +85,56 @@ def groups(search: Search, first: Candidate, space: Space) -> Steps:
 
 def starts(search: Search, first: Candidate, space: Space) -> Steps:
     """Try the starts that need no EM, which a costly walk must then catch up with, and then EM."""
-    problem, others = search.posed(first.dependent), []
-    may_finish = space.may_finish and not problem.schema.has_grouped_numbers
+    others = []
     for init in space.inits:
-        asked = replace(search.request, init=init, max_iter=0, prior=None)
-        settled = without_passes(init_of(asked).settle(asked, problem))
-        candidate = Candidate(*settled.choices, init=init, dependent=first.dependent)
-        if not init_of(asked).by_label:
-            others.append((yield from search.test(candidate)))
-        elif may_finish and _is_cheap_to_finish(search, candidate):
-            others.append((yield from finishes(search, candidate)))
+        others.append((yield from search.test(_start(search, init, first.dependent))))
     best = yield from priors(search, first, space.priors)
-    plain = [t for c, t in search.trials.items() if c.dependent == first.dependent and not c.init]
-    if may_finish and (cheap := [t for t in plain if _is_cheap_to_finish(search, t.candidate)]):
-        unfinished = max(cheap, key=lambda trial: trial.score).candidate
-        best = search.better(best, (yield from finishes(search, unfinished)))
     for other in others:
-        is_smaller = other.candidate.rank <= best.candidate.rank * best.candidate.n_average
-        best = search.better(other, best) if is_smaller else search.better(best, other)
+        best = _better_by_size(search, best, other)
     return best
+
+
+def for_target(model: Trial, search: Search) -> Steps:
+    """Try a finish of one class per label, and one of the best fits. If none pays, give `model`."""
+    request, groups = search.request, model.candidate.dependent
+    schema = search.posed(groups).schema
+    labels = tuple(group for group in groups if not schema[group[0]].exact)
+    # One fit that stands in for an average has no fits of its own to go on from.
+    bases = [
+        trial
+        for each, trial in search.trials.items()
+        if each.dependent == labels and not each.init and (each.n_average > 1 or request.n_average)
+    ]
+    # Groups of numbers that were asked for rule out a finish, and so do those that won by far.
+    is_hopeless = labels != groups and len(bases) < 2
+    if search.posed(labels).schema.has_grouped_numbers or is_hopeless:
+        return model
+
+    by_label = None
+    if request.init == "auto" and request.choices.n_average == 1:
+        start = _start(search, "target", labels)
+        if _is_cheap_to_finish(search, start):
+            by_label = yield from finishes(search, start)
+    best = model if labels == groups else max(bases, key=lambda trial: trial.score)
+    if cheap := [trial for trial in bases if _is_cheap_to_finish(search, trial.candidate)]:
+        base = max(cheap, key=lambda trial: trial.score).candidate
+        best = search.better(best, (yield from finishes(search, base)))
+    best = _better_by_size(search, best, by_label) if by_label else best
+    best = best if labels == groups else search.better(best, model, _NUMBERS_PRICE)
+    return best if best.candidate.finish else model
+
+
+def _start(search: Search, init: str, groups: Groups) -> Candidate:
+    """Return the candidate that is a start as it stands."""
+    asked = replace(search.request, init=init, max_iter=0, prior=None)
+    settled = without_passes(init_of(asked).settle(asked, search.posed(groups)))
+    return Candidate(*settled.choices, init=init, dependent=groups)
+
+
+def _better_by_size(search: Search, fitted: Trial, start: Trial) -> Trial:
+    """Compare a start with fits by EM, of which the one with more classes must lead."""
+    is_smaller = start.candidate.rank <= fitted.candidate.rank * fitted.candidate.n_average
+    return search.better(start, fitted) if is_smaller else search.better(fitted, start)
 
 
 def priors(search: Search, first: Candidate, names: Sequence[str]) -> Steps:

@@ -10,7 +10,7 @@ from fastpmf._base.errors import InputError, warn
 from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.methods import PRIORS, method_for
 from fastpmf._fit.plans.monitor import Monitor
-from fastpmf._fit.plans.request import Request
+from fastpmf._fit.plans.request import FINISH_BASE, Request
 from fastpmf._fit.search import candidates, smooth
 from fastpmf._fit.search.effort import final_request, stopping_early
 from fastpmf._fit.search.groups import with_bins_alone, with_groups
@@ -71,10 +71,22 @@ def choose(
     loop, is_smooth = Loop(held_out, request, monitor), smooth.applies(request, problem)
     (best,) = loop.run([smooth.models if is_smooth else partial(candidates.models, space)])
     search, decided = loop.searches[0], best.candidate.asked(request)
-    final = with_groups(searched if monitor.stopped else posed(decided), best.candidate.dependent)
+    # The model is chosen first, so that it is the same with a finish as without.
+    leader, finished = search.leader, best
+    so_far = loop.first_fits(leader)
+    if space.may_finish and not monitor.stopped:
+        (finished,) = loop.run([partial(candidates.for_target, best)])
     if monitor.stopped:
-        return Decision(final, decided, search.describe(best), loop.first_fits(best))
-    return Decision(final, final_request(search, best, final), search.describe(best))
+        final = with_groups(searched, leader.candidate.dependent)
+        return Decision(final, leader.candidate.asked(request), search.describe(leader), so_far)
+
+    final = with_groups(posed(decided), best.candidate.dependent)
+    decided = final_request(search, best, final)
+    if finished is not best:
+        base = final_request(search, finished, with_groups(problem, finished.candidate.dependent))
+        own = {name: value for name, value in base.as_arguments().items() if name in FINISH_BASE}
+        decided = replace(decided, finish=ReadOnly({"penalty": base.finish, **own}))
+    return Decision(final, decided, search.describe(best))
 
 
 def _without_groups(problem: Problem, request: Request) -> Request:
@@ -99,7 +111,7 @@ def _checked(problem: Problem, request: Request) -> Request:
         )
     if problem.exact:
         request = replace(request, smoothing=0.0)
-    needs_rows = isinstance(request.finish, float) or init_of(request).stands_alone
+    needs_rows = request.has_finish or init_of(request).stands_alone
     if needs_rows and not problem.has_rows:
         raise InputError(
             "finish, init='svd' and init='target' need rows. Pass those, not Marginals."
@@ -122,7 +134,7 @@ def _as_before(problem: Problem, request: Request, start: Model) -> Request:
         return replace(request, **{n: earlier[n] for n in kept if getattr(request, n) is None})
     if start.n_members > 1:
         request = stopping_early(problem, request)
-    if request.finish == "auto" and start.report and start.finished_for == request.target:
+    if request.finish == "auto" and earlier.get("target") == request.target:
         request = replace(request, finish=earlier.get("finish"))
     if request.smoothing is None and request.prior is None and method == "em":
         return replace(request, smoothing=earlier.get("smoothing"), prior=earlier.get("prior"))

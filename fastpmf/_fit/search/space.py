@@ -51,11 +51,8 @@ def propose(problem: Problem, request: Request, is_listed: bool, has_validation:
         return Space(priors)
     may_finish = request.finish == "auto" and request.target is not None
     given = request.prior, request.smoothing, request.n_average, request.max_iter
-    inits = {
-        "svd": is_listed and "shared" in priors and given == (None,) * len(given),
-        "target": may_finish and request.choices.n_average == 1,
-    }
-    space = Space(priors, [n for n in inits if inits[n] and request.init == "auto"], may_finish)
+    tries_svd = is_listed and "shared" in priors and given == (None,) * len(given)
+    space = Space(priors, ["svd"] if tries_svd and request.init == "auto" else [], may_finish)
     if request.dependent != "auto" or is_listed or not init_of(request).is_random:
         return space
     # A finish that was asked for rules out groups of numbers.
