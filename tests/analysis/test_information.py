@@ -196,7 +196,6 @@ def test_models_and_rows_without_standard_errors_are_refused(rows):
         "their likelihood differs": (model, model.sample(3000, seed=0)),
         "an average of fits": (fit(rows, 2, n_average=2), rows),
         "from CNMF": (fit(rows, 2, method="cnmf"), rows),
-        "finished to predict": (fit(rows, 2, target=0, finish=1), rows),
         "not identified": (fit(few, 3), few),
         "needs rows": (model, count_marginals(rows)),
     }

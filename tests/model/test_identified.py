@@ -59,7 +59,7 @@ def test_nothing_is_said_of_classes_that_were_not_fitted_to_be_read():
     three = partial(fit, ROWS, 3, smoothing=1)
     given = fit(ROWS, 2).condition({"a": 0, "b": 1})
     by_hand = JointPMF([0.6, 0.4], [ITEM] * 2)
-    for model in three(n_average=2), three(target="a", finish=1.0), given, by_hand:
+    for model in three(n_average=2), given, by_hand:
         assert "identified" not in said(model)
 
 

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from fastpmf._base import policy
 from fastpmf._fit.plans.finishing import one_class_per_label
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.prepare import open_problem
-from fastpmf._model.pmf import model_of
+from fastpmf._model.pmf import model_of, wrap
 from fastpmf._solvers.finish.finisher import Finisher
 from fastpmf._solvers.finish.quasi_newton import Position, minimise
 from fastpmf.estimators import PMFClassifier
@@ -214,6 +215,18 @@ def test_every_query_of_the_target_uses_the_finish():
     assert_allclose(model.impute(asked, how="mean")["a"], means)
     assert_allclose(model.impute(asked, how="median")["a"], medians)
     assert_allclose(model.impute(asked)["a"], model.predict(asked, "a"))
+
+
+def test_tables_that_an_older_file_moved_in_place_are_not_analysed():
+    rows, stream = logistic_rows(400, 0), io.BytesIO()
+    model = model_of(fit(rows, 2, target="y", finish=3))
+    wrap(replace(model, parameters=model.finish.parameters, finish=None)).save(stream)
+    old = load(io.BytesIO(stream.getvalue()))
+    assert_allclose(old.predict_proba(rows, "y"), wrap(model).predict_proba(rows, "y"))
+    assert "makes its other answers worse" in " ".join(str(old).split())
+    for analyse in diagnostics.standard_errors, diagnostics.bootstrap:
+        with pytest.raises(FastPMFError, match="older file, and finished to predict 'y'"):
+            analyse(old, rows)
 
 
 def test_the_classes_beside_a_finish_have_their_errors():
