@@ -45,7 +45,7 @@ class Poisson(ExactShape):
         return replace(
             variable,
             edges=tuple(((values[:-1] + values[1:]) // 2).tolist()),
-            contents=Contents.of(values, np.ones(len(values)), np.arange(len(values) + 1), values),
+            contents=Contents.of_single(values),
             spelling=variable.spelling and replace(variable.spelling, texts=()),
         )
 
