@@ -477,9 +477,12 @@ class JointPMF:
         function: Callable[[Floats], Array],
     ) -> Array:
         parameters, place = self._model.queried, self._model.schema.index(target)
-        query = partial(queries.predict, parameters=parameters, target=place, summarise=function)
-        if (finish := self._model.finish) and finish.target == place:
+        if finish := self._model.finish_for(place):
             query = partial(finish.predict, joint=parameters, summarise=function)
+        else:
+            query = partial(
+                queries.predict, parameters=parameters, target=place, summarise=function
+            )
         return answer(self._model.schema, data, unknown, n_threads, query, skip=(target,))
 
     def marginal(self, *variables: Name) -> Floats:
