@@ -12,7 +12,7 @@ from fastpmf._fit.plans.methods import method_for
 from fastpmf._fit.plans.request import Request
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._model.model import Model
-from fastpmf._parts.assign_groups import Groups, assign_groups
+from fastpmf._parts.assign_groups import Groups, regrouped
 from fastpmf._rows.blocks import Dense
 from fastpmf._rows.copies import find_copies
 from fastpmf._schema.labels import Name
@@ -82,8 +82,7 @@ def join_copies(
     groups = tuple(names for names in joinable if len(names) > 1)
     if binned := [name for names in groups for name in names if schema[name].edges is not None]:
         schema, request = _with_free_bins(schema, request, binned)
-    joined = assign_groups(schema, groups, any(v.equal_variance for v in schema))
-    return problem.shaped(joined), request, copies
+    return problem.shaped(regrouped(schema, groups)), request, copies
 
 
 def _may_join(request: Request) -> bool:

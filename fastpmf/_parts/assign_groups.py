@@ -65,6 +65,16 @@ def assign_groups(schema: Schema, groups: Groups, equal_variances: bool) -> Sche
     return Schema(variables, schema.columns)
 
 
+def regrouped(schema: Schema, groups: Groups) -> Schema:
+    """Give a schema other groups, and keep its choice of variances."""
+    return assign_groups(schema, groups, any(variable.equal_variance for variable in schema))
+
+
+def label_groups(schema: Schema, groups: Groups) -> Groups:
+    """Keep those of a schema's `groups` that are of labels, and not of numbers."""
+    return tuple(group for group in groups if not schema[group[0]].exact)
+
+
 def reads_values(variable: Variable) -> bool:
     """Return whether a model reads a variable's values, and not only its levels."""
     shape = shape_of(variable)

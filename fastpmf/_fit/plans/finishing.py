@@ -9,7 +9,7 @@ from fastpmf._base import policy
 from fastpmf._base.checks import check_memory
 from fastpmf._fit.plans.plan import Context
 from fastpmf._parameters import Parameters
-from fastpmf._parts.assign_groups import assign_groups
+from fastpmf._parts.assign_groups import label_groups, regrouped
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.finish.finisher import Finisher
 from fastpmf._solvers.iterate import Run
@@ -78,9 +78,7 @@ def without_grouped_numbers(problem: Problem) -> Problem:
     schema = problem.schema
     if not schema.has_grouped_numbers:
         return problem
-    labels = tuple(group for group in schema.dependent if not schema[group[0]].exact)
-    is_equal = any(variable.equal_variance for variable in schema)
-    return problem.shaped(assign_groups(schema, labels, is_equal))
+    return problem.shaped(regrouped(schema, label_groups(schema, schema.dependent)))
 
 
 def labelled_rows(problem: Problem, target: Name) -> Problem:

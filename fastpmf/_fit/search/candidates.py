@@ -12,7 +12,7 @@ from fastpmf._fit.plans.inits import init_of, without_passes
 from fastpmf._fit.plans.methods import PRIORS, method_for
 from fastpmf._fit.search.space import Space
 from fastpmf._fit.search.trials import FREE, Candidate, Search, Step, Steps, Trial
-from fastpmf._parts.assign_groups import Groups
+from fastpmf._parts.assign_groups import Groups, label_groups
 
 # Pseudo-rows per class. The score is flat enough for steps of about three.
 _SMOOTHINGS = 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0
@@ -97,8 +97,7 @@ def starts(search: Search, first: Candidate, space: Space) -> Steps:
 def for_target(model: Trial, search: Search) -> Steps:
     """Try a finish of one class per label, and one of the best fits. If none pays, give `model`."""
     request, groups = search.request, model.candidate.dependent
-    schema = search.posed(groups).schema
-    labels = tuple(group for group in groups if not schema[group[0]].exact)
+    labels = label_groups(search.posed(groups).schema, groups)
     # One fit that stands in for an average has no fits of its own to go on from.
     bases = [
         trial

@@ -9,7 +9,7 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._marginals.marginal_counts import pair_totals
-from fastpmf._parts.assign_groups import Groups, assign_groups, obstacle
+from fastpmf._parts.assign_groups import Groups, obstacle, regrouped
 from fastpmf._parts.kinds import shape_of
 from fastpmf._rows.blocks import weights_of
 from fastpmf._schema.labels import Name
@@ -29,9 +29,7 @@ def with_groups(problem: Problem, groups: Groups) -> Problem:
     """Pose the same rows with these groups too, if there are any."""
     if not groups:
         return problem
-    is_equal = any(variable.equal_variance for variable in problem.schema)
-    groups = (*problem.schema.dependent, *groups)
-    return problem.shaped(assign_groups(problem.schema, groups, is_equal))
+    return problem.shaped(regrouped(problem.schema, (*problem.schema.dependent, *groups)))
 
 
 def with_bins_alone(problem: Problem) -> Problem:
