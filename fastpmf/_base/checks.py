@@ -59,7 +59,7 @@ def check_memory(n_bytes: float, what: str, remedy: str) -> None:
         size = f"{n_bytes / 1e9:,.1f}" if n_bytes < 10**18 else f"1e{math.log10(n_bytes) - 9:.0f}"
         raise InputError(
             f"{what} would take about {size} GB, over half of the {_memory() / 1e9:,.1f} GB "
-            f"of memory. {remedy}"
+            "of memory. " + remedy
         )
 
 

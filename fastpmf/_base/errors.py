@@ -6,7 +6,7 @@ import inspect
 import warnings
 from collections.abc import Iterable
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 _INSIDE = "fastpmf", "contextlib"
 
@@ -58,6 +58,71 @@ class MissingExtraError(InputError, ImportError):
     """An optional dependency that is not installed."""
 
 
+class Option(NamedTuple):
+    """An option in a message: Python's words for it, its name, and any value that is advised."""
+
+    words: str
+    name: str
+    value: Any = None
+
+
+class Message(str):
+    """A text that knows where it names options, so that the command line can write them as flags.
+
+    `+` and `join` keep the options. An f-string keeps only their words.
+    """
+
+    pieces: tuple[str | Option, ...]
+
+    def __new__(cls, *texts: str | Option) -> Self:
+        """Put texts and options end to end."""
+        self = super().__new__(cls, "".join(x.words if isinstance(x, Option) else x for x in texts))
+        self.pieces = tuple(p for x in texts for p in (x.pieces if isinstance(x, Message) else [x]))
+        return self
+
+    def __add__(self, other: str) -> "Message":
+        return Message(self, other)
+
+    def __radd__(self, other: str) -> "Message":
+        return Message(other, self)
+
+
+def join(separator: str, texts: Iterable[str]) -> str:
+    """Join texts as `str.join` does, but keep their options."""
+    return Message(*[piece for text in texts for piece in (separator, text)][1:])
+
+
+def message_of(error: BaseException | str) -> str:
+    """Return the text of an error or a warning, with its options."""
+    given = error.args[0] if isinstance(error, BaseException) and error.args else error
+    return given if isinstance(given, Message) else str(error)
+
+
+def option(name: str, words: str = "") -> str:
+    """Name an option, in Python's `words` if those are more than its name."""
+    return Message(Option(words or name, name))
+
+
+def setting(name: str, value: Any) -> str:
+    """Name an option and its value, as in unknown='ignore'."""
+    return Message(Option(f"{name}={value!r}", name, value or "none"))
+
+
+def reader_option(name: str) -> str:
+    """Name an option of the reader."""
+    return option(name, f"the {name} option of read_csv")
+
+
+def see(name: str) -> str:
+    """Point to an option of the reader."""
+    return "see " + reader_option(name)
+
+
+def hint(name: str) -> str:
+    """Point to an option of the reader, in brackets at the end of a note."""
+    return " (" + see(name) + ")"
+
+
 def warn(message: str) -> None:
     """Warn, pointing at the nearest caller outside the library."""
     frame: FrameType | None = inspect.currentframe()
@@ -89,16 +154,6 @@ def suggestion(wrong: Any, choices: Iterable[Any]) -> str:
     if close:
         return f"Did you mean {by_text[close[0]]!r}?"
     return f"Choose from {listing(by_text.values(), 8)}."
-
-
-def option(name: str) -> str:
-    """Name an option of the reader. The command line rewrites this as its flag."""
-    return f"the {name} option of read_csv"
-
-
-def see(name: str) -> str:
-    """Point to an option of the reader."""
-    return f"see {option(name)}"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -77,7 +77,7 @@ def fit(args: Namespace) -> None:
 
 def select(args: Namespace) -> None:
     """Compare ranks, and save the best model."""
-    from fastpmf._analysis.selection.select_rank import caveats_of
+    from fastpmf._analysis.selection.select_rank import caveats_of, text_of
 
     source = input_output.open_input(args)
     options = fitting.selection_options(args)
@@ -91,9 +91,11 @@ def select(args: Namespace) -> None:
     figures = {"criterion": found.criterion, "best": found.best.rank, "table": found.table}
     if args.json:
         figures["caveats"] = [
-            with_flags(str(note), args) for note in caveats_of(found, found.table)
+            with_flags(note.text, args) for note in caveats_of(found, found.table)
         ]
-    _deliver(args, found.best, figures if args.json else with_flags(str(found), args))
+    _deliver(
+        args, found.best, figures if args.json else text_of(found, partial(with_flags, args=args))
+    )
 
 
 def report(args: Namespace) -> None:

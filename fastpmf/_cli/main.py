@@ -33,15 +33,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except FastPMFError as error:
-        return _fail(with_flags(str(error), args))
+        return _fail(with_flags(error, args))
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         problem = error.strerror or error
         return _fail(f"{where}{problem}. Check the path, its permissions and the disk.")
     except MemoryError:
         return _fail("out of memory. Use fewer rows, columns or classes.")
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
-        _say("warning", with_flags(message, args))
+    for message in dict.fromkeys(with_flags(warning.message, args) for warning in caught):
+        _say("warning", message)
     return 0
 
 

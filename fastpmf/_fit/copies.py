@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._base.errors import listing, warn
+from fastpmf._base.errors import listing, option, setting, warn
 from fastpmf._fit.plans.methods import method_for
 from fastpmf._fit.plans.request import Request
 from fastpmf._io.tables.encoded import Encoded
@@ -133,13 +133,16 @@ def note_copies(models: Iterable[Model], dependent: object) -> None:
     if joined and dependent is None:
         warn(
             f"Joined, since the values match one to one: {_some_of(list(joined))}. A copy and its "
-            "original count as one answer. To keep them apart, pass dependent=[]."
+            "original count as one answer. To keep them apart, pass "
+            + setting("dependent", [])
+            + "."
         )
     if apart and dependent != ():
         warn(
             f"Modelled twice, though the values match one to one: {_some_of(list(apart))}. That "
             "can add false classes, so keep one of each. Or, with EM and few levels, join them in "
-            "dependent."
+            + option("dependent")
+            + "."
         )
 
 

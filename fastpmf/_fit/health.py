@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import warn
+from fastpmf._base.errors import setting, warn
 from fastpmf._model.model import Model
-from fastpmf._model.moments import collapse_note
+from fastpmf._model.moments import AGAINST_COLLAPSE, collapse_note
 from fastpmf._schema.guesses import has_fractions, needs_bins
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
@@ -24,12 +24,13 @@ _RARE_ROWS = 5
 def check_collapse(model: Model, collapsed_share: float) -> bool:
     """Warn if a class has collapsed, or did in nearly every other start. Return whether so."""
     if collapse := collapse_note(model):
-        warn(f"No start of rank {model.rank} avoided a collapse. {collapse}")
+        warn(f"No start of rank {model.rank} avoided a collapse. " + collapse)
     elif collapsed_share > MOST_COLLAPSED_SHARE:
         warn(
             f"In {collapsed_share:.0%} of the starts of rank {model.rank}, a class collapsed onto "
-            "one value. This is the best of the rest, and may fit poorly. Try variances='equal', "
-            "or for ratings shapes='ordinal'."
+            "one value. This is the best of the rest, and may fit poorly. Try "
+            + AGAINST_COLLAPSE
+            + "."
         )
     return collapse is not None or collapsed_share > MOST_COLLAPSED_SHARE
 
@@ -69,7 +70,8 @@ def check_target(problem: Problem, target: Name) -> None:
         warn(
             f"The target {target!r} has {len(counts):,} whole numbers, most of them rare, and each "
             "is taken for a class of its own. If it is a measurement, name it in bins, or fit with "
-            "dependent='auto'."
+            + setting("dependent", "auto")
+            + "."
         )
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fastpmf._base.checks import Ints, check_choice, check_seed
-from fastpmf._base.errors import FastPMFError, InputError, InputTypeError, warn
+from fastpmf._base.errors import FastPMFError, InputError, InputTypeError, message_of, warn
 from fastpmf._base.progress import track
 from fastpmf._base.threads import Pool, in_turn
 from fastpmf._fit.api import fit_request, with_defaults
@@ -185,7 +185,7 @@ class _Fitter:
             return self._fit(name, encoded)
         except FastPMFError as error:
             if self._raises:
-                raise type(error)(f"In {name!r}: {error}") from None
+                raise type(error)(f"In {name!r}: " + message_of(error)) from None
             return error
         except OSError as error:
             if self._raises:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base.errors import InputError, listing, warn
+from fastpmf._base.errors import InputError, listing, option, setting, warn
 from fastpmf._base.threads import Pool
 from fastpmf._fit.plans.methods import METHODS, method_for
 from fastpmf._fit.plans.request import Request
@@ -118,19 +118,21 @@ def _prepared(problem: Problem, request: Request) -> Problem:
     if problem.schema.skipped:
         raise InputError(
             "Only EM on rows can fit skipped: methods on pairs and triples take gaps to fall at "
-            "random. Leave skipped out, or use method='em' on the rows."
+            "random. Leave skipped out, or use " + setting("method", "em") + " on the rows."
         )
     if request.groups or request.variances == "equal":
-        option = "dependent" if request.groups else "variances='equal'"
+        asked = option("dependent") if request.groups else setting("variances", "equal")
         raise InputError(
-            f"Only EM on rows can fit {option}: methods on pairs and triples take all variables as "
-            f"independent, with free tables. Leave {option} out, or use method='em' on the rows."
+            "Only EM on rows can fit "
+            + asked
+            + ": methods on pairs and triples take all variables as independent, with free tables. "
+            "Leave " + asked + " out, or use " + setting("method", "em") + " on the rows."
         )
     schema = assign_groups(assign_shapes(*given, "free", None), (), False)
     if held := [variable for variable in schema if not variable.is_free]:
         raise InputError(
             f"Only EM can keep {held[0].name!r} {held[0].shape}: methods on pairs and triples "
-            "fit free tables. Leave shapes out, or use method='em' on the rows."
+            "fit free tables. Leave shapes out, or use " + setting("method", "em") + " on the rows."
         )
     return problem.shaped(schema)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, check_number
-from fastpmf._base.errors import InputError
+from fastpmf._base.errors import InputError, setting
 from fastpmf._base.threads import Pool
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.stages import em
@@ -177,7 +177,8 @@ def _checked(model: Any, decay: Any, n_rows: Any) -> Model:
         raise InputError(
             f"This model is finished to predict {old.settings['target']!r}, and a finish has no "
             "counts to add to. Fit all the rows again, or update a model that was fitted with "
-            "finish=None."
+            + setting("finish", None)
+            + "."
         )
     if old.design is not None:
         raise InputError(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import InputError, listing, warn
+from fastpmf._base.errors import InputError, listing, option, warn
 from fastpmf._marginals.marginal_counts import Places, Tables
 from fastpmf._marginals.noise import row_shares
 from fastpmf._schema.schema import Schema
@@ -76,11 +76,13 @@ def check_agreement(
     if not percentages.isdisjoint(keys):
         raise InputError(
             f"{what}: {how}. They seem to hold percentages, or shares within rows, so give the "
-            "counts behind them. If they are separate samples, give their size as n_rows=."
+            "counts behind them. If they are separate samples, give their size as "
+            + option("n_rows", "n_rows=")
+            + "."
         )
     warn(
         f"{what}, far beyond chance: {how}.{also} Check that they count the same population, with "
-        "the same labels, and that any noise is given as noise=."
+        "the same labels, and that any noise is given as " + option("noise", "noise=") + "."
     )
 
 

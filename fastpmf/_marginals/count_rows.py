@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Ints, check_memory
-from fastpmf._base.errors import InputError, listing
+from fastpmf._base.errors import InputError, listing, option
 from fastpmf._io.files.text import read_number
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.tables import Table
@@ -44,7 +44,9 @@ class CountRows:
                 raise InputError(
                     f"The table of {names!r}{self._lines(crowded[0])} has {len(names)} variables, "
                     "and three is the most. Sum it over the others, or leave out a column that is "
-                    "no variable with drop=. Only an empty cell means summed over: NA is a label."
+                    "no variable with "
+                    + option("drop", "drop=")
+                    + ". Only an empty cell means summed over: NA is a label."
                 )
             if rows.size:
                 used, firsts, codes = np.unique(
@@ -108,7 +110,7 @@ class CountRows:
             raise InputError(
                 f"{self._cell(names, negative[0])} has a negative count, "
                 f"{self._counts[negative[0]]:g}. If noise was added to the counts, give its "
-                "standard deviation as noise=."
+                "standard deviation as " + option("noise", "noise=") + "."
             )
 
     def _cell(self, names: Names, *rows: int) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats, check_number
-from fastpmf._base.errors import InputError, InputTypeError, listing, suggestion
+from fastpmf._base.errors import InputError, InputTypeError, listing, option, suggestion
 from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.encode import undeclared
 from fastpmf._marginals.agreement import check_agreement
@@ -139,7 +139,7 @@ def _checked(names: Names, table: Any, deviation: float) -> Floats:
     if not deviation and array.min() < 0:
         raise InputError(
             f"The table of {names!r} has a negative entry, {array.min():g}. If noise was added "
-            "to its counts, give its standard deviation as noise=."
+            "to its counts, give its standard deviation as " + option("noise", "noise=") + "."
         )
     return array
 
@@ -178,8 +178,10 @@ def _as_counts(
             if names in weighted:
                 raise InputError(
                     f"The table of {names!r} has fractional counts, so its sum does not say how "
-                    "many were asked. Give the sample's size as n_rows=. If noise was added to the "
-                    "counts, give its standard deviation as noise=."
+                    "many were asked. Give the sample's size as "
+                    + option("n_rows", "n_rows=")
+                    + ". If noise was added to the "
+                    "counts, give its standard deviation as " + option("noise", "noise=") + "."
                 )
             counts[names] = array
             continue

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._base.errors import InputError, counted, listing, suggestion, warn
+from fastpmf._base.errors import InputError, counted, listing, option, suggestion, warn
 from fastpmf._io.files.count_file import CountFile, open_counts
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.reader import choose_columns
@@ -185,7 +185,9 @@ def _count_column(count: Name, names: Sequence[Name]) -> Name:
     alike = [name for name in names if str(name).casefold() == str(count).casefold()]
     if count not in names and len(alike) != 1:
         raise InputError(
-            f"There is no column {count!r}. Name the column of counts with count=. "
+            f"There is no column {count!r}. Name the column of counts with "
+            + option("counts", "count=")
+            + ". "
             f"{suggestion(count, names)}"
         )
     return count if count in names else alike[0]
@@ -196,7 +198,9 @@ def _refuse_row_numbers(opened: CountFile, table: Table) -> None:
     for name in opened.unnamed.intersection(table.names):
         if len(table.column(name).labels) == table.n_rows:
             raise InputError(
-                f"{name!r} has no heading, and seems to number the rows. Leave it out with drop=."
+                f"{name!r} has no heading, and seems to number the rows. Leave it out with "
+                + option("drop", "drop=")
+                + "."
             )
 
 

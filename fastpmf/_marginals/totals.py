@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Mask
-from fastpmf._base.errors import InputError, listing, warn
+from fastpmf._base.errors import InputError, listing, option, warn
 from fastpmf._marginals.percentages import has_row_shares, last_digit
 from fastpmf._schema.labels import Label, Name, is_named_total
 
@@ -63,7 +63,7 @@ def find_totals(
         listed = (f"{listing(labels)} of {name!r}" for name, labels in totals.items())
         warn(
             f"Read as totals, since each is the sum of other labels: {'; '.join(listed)}. To keep "
-            "one as a level, list it in levels=."
+            "one as a level, list it in " + option("levels", "levels=") + "."
         )
     return totals
 
@@ -98,13 +98,13 @@ def _check_false_total(
             raise InputError(
                 f"The table of {names!r} holds shares within each level of {name!r}, so they do "
                 f"not add up to {label!r}, and do not say how large the levels are. Give counts, "
-                f"or if {label!r} is a level, list it in levels=."
+                f"or if {label!r} is a level, list it in " + option("levels", "levels=") + "."
             )
     if outweighs_all:
         warn(
             f"{label!r} is read as a level of {name!r}, since it is not the sum of two or more "
             "others. If it is a total, add the levels that are missing from it. If not, list it "
-            "in levels=."
+            "in " + option("levels", "levels=") + "."
         )
 
 

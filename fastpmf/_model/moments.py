@@ -6,13 +6,17 @@ from itertools import combinations
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import listing
+from fastpmf._base.errors import listing, setting
 from fastpmf._model.marginal import dependent_members
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._parts.part import collapsed_members, part_of, parts_in
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
+
+AGAINST_COLLAPSE = (
+    setting("variances", "equal") + ", or for ratings " + setting("shapes", "ordinal")
+)
 
 
 def class_moments(model: Model, names: Sequence[Name]) -> tuple[Floats, Floats]:
@@ -55,5 +59,5 @@ def collapse_note(model: Model) -> str | None:
     return (
         f"{which} collapsed in {listing(names)}: onto one value, or one line or plane of a group. "
         "The likelihood then has no maximum, so do not trust it or the criteria. Try fewer "
-        "classes, variances='equal', or for ratings shapes='ordinal'; or leave out a copied column."
+        "classes, " + AGAINST_COLLAPSE + "; or leave out a copied column."
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import counted, listing
+from fastpmf._base.errors import counted, listing, setting
 from fastpmf._model import criteria
 from fastpmf._model.jacobian import is_unidentified
 from fastpmf._model.match import TableMatch
@@ -137,7 +137,7 @@ def fit_notes(model: Model) -> list[str]:
     if model.finished_for is not None:
         notes.append(
             f"It is finished to predict {shorten(repr(model.finished_for), WIDTH)}, which makes "
-            "its other answers worse. For those, fit with finish=None."
+            "its other answers worse. For those, fit with " + setting("finish", None) + "."
         )
     if model.n_members > 1:
         notes += [

@@ -5,7 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
-from fastpmf._base.errors import InputError, InputTypeError, listing, suggestion, warn
+from fastpmf._base.errors import (
+    InputError,
+    InputTypeError,
+    listing,
+    option,
+    setting,
+    suggestion,
+    warn,
+)
 from fastpmf._parts.kinds import shape_of
 from fastpmf._schema.labels import Name, plain
 from fastpmf._schema.schema import MAX_LEVELS, Schema, Variable
@@ -14,6 +22,8 @@ Groups: TypeAlias = tuple[tuple[Name, ...], ...]
 
 # Numbers in one group. A pass costs their square, and each class's parameters their cube.
 MOST_NUMBERS = 500
+
+_DEPENDENT = option("dependent")
 
 
 def check_dependent(dependent: Any) -> Groups | Literal["auto"] | None:
@@ -32,11 +42,14 @@ def check_dependent(dependent: Any) -> Groups | Literal["auto"] | None:
     names = [name for group in checked for name in group]
     if repeated := [name for n, name in enumerate(names) if name in names[:n]]:
         raise InputError(
-            f"dependent names {listing(repeated)} more than once. A variable can be in only one "
-            "group, so merge the groups that share it."
+            _DEPENDENT
+            + f" names {listing(repeated)} more than once. A variable can be in only one group, "
+            "so merge the groups that share it."
         )
     if short := [group for group in checked if len(group) < 2]:
-        raise InputError(f"A group in dependent needs two or more names, but one is {short[0]!r}.")
+        raise InputError(
+            "A group in " + _DEPENDENT + f" needs two or more names, but one is {short[0]!r}."
+        )
     return checked
 
 
@@ -61,7 +74,10 @@ def assign_groups(schema: Schema, groups: Groups, equal_variances: bool) -> Sche
         return schema
     variables = list(map(grouped, schema))
     if equal_variances and not any(variable.equal_variance for variable in variables):
-        warn("variances='equal' applies to normal variables, and there are none. See shapes.")
+        warn(
+            setting("variances", "equal")
+            + " applies to normal variables, and there are none. See shapes."
+        )
     return Schema(variables, schema.columns)
 
 
@@ -85,11 +101,13 @@ def _check_names(schema: Schema, group: Sequence[Name]) -> None:
     for name in group:
         if name not in schema and name not in schema.columns:
             raise InputError(
-                f"dependent names {name!r}, which is not a column. {suggestion(name, schema.names)}"
+                _DEPENDENT
+                + f" names {name!r}, which is not a column. "
+                + suggestion(name, schema.names)
             )
         if name not in schema:
             raise InputError(
-                f"dependent names {name!r}, which is not modelled. Take it out of its group."
+                _DEPENDENT + f" names {name!r}, which is not modelled. Take it out of its group."
             )
 
 

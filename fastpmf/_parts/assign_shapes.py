@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from fastpmf._base.checks import Floats, check_choice
-from fastpmf._base.errors import InputError, listing, suggestion, warn
+from fastpmf._base.errors import InputError, listing, option, suggestion, warn
 from fastpmf._parts.kinds import SHAPES
 from fastpmf._schema.labels import Name, plain
 from fastpmf._schema.schema import ReadOnly, Schema, Variable
@@ -85,8 +85,9 @@ def _insist(variable: Variable, shape: str) -> str:
     if shape != "free" and is_text and len(variable.labels) > 2 and not variable.has_order:
         warn(
             f"{variable.name!r} is {shape} in the order {listing(variable.array[variable.order])}, "
-            "which may be only alphabetical. If it is wrong, see the levels option of read_csv or "
-            "Observations.from_table."
+            "which may be only alphabetical. If it is wrong, see "
+            + option("levels", "the levels option of read_csv or Observations.from_table")
+            + "."
         )
     return shape
 

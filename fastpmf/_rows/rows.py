@@ -11,6 +11,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, check_memory
+from fastpmf._base.errors import setting
 from fastpmf._base.threads import Pool
 from fastpmf._kernels.vector import LANES
 from fastpmf._parameters import Parameters
@@ -178,7 +179,9 @@ class Rows:
         check_memory(
             8 * size**2 * (2 + min(len(self.blocks), 2 * self.pool.n_threads)),
             f"Counting the pairs of {size:,} levels",
-            "Use method='em', which needs no pairs, or fewer variables or levels.",
+            "Use "
+            + setting("method", "em")
+            + ", which needs no pairs, or fewer variables or levels.",
         )
         return cooccurrence.symmetric(self.blocks.sums(cooccurrence.pair_counts)[0])
 

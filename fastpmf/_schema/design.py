@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fastpmf._base.errors import InputError, InputTypeError
+from fastpmf._base.errors import InputError, InputTypeError, option
 from fastpmf._schema.labels import Label, Name
 
 
@@ -120,6 +120,8 @@ def weight_of(design: Design | None, sample_weight: Any) -> Any:
     if sample_weight is not None:
         raise InputError(
             "A design brings its own weights, and takes no others. Leave sample_weight "
-            "out, and name any sampling weights in Design(weight=...)."
+            "out, and name any sampling weights in "
+            + option("design_weight", "Design(weight=...)")
+            + "."
         )
     return design.weight

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._base.errors import InputError
+from fastpmf._base.errors import InputError, setting
 from fastpmf._base.threads import Pool
 from fastpmf._marginals.marginal_counts import (
     MarginalCounts,
@@ -88,7 +88,11 @@ class Problem:
     def rows(self) -> Rows:
         """The rows."""
         if not isinstance(self._data, Rows):
-            raise InputError("EM needs rows, not Marginals. Use method='cnmf', 'spa' or 'ctd'.")
+            raise InputError(
+                "EM needs rows, not Marginals. Use "
+                + setting("method", "cnmf")
+                + ", 'spa' or 'ctd'."
+            )
         return self._data
 
     @property

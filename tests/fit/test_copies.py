@@ -206,7 +206,7 @@ def test_commands(command, tmp_path, capsys):
     name, *flags = command.split()
     flags += ["-o", str(tmp_path / "out")]
     assert main([name, str(path), *flags]) == 0
-    assert "To keep them apart, add --dependent none." in capsys.readouterr().err
+    assert "To keep them apart, pass --dependent none." in capsys.readouterr().err
     assert main([name, str(path), *flags, "--dependent", "none"]) == 0
     assert "is a copy of" not in capsys.readouterr().err
     main(["inspect", str(path)])

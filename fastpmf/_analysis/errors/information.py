@@ -287,6 +287,6 @@ def _differentiate_parts(
         warn(
             f"Some class has the least spread that is allowed in {listing(held)}. Those variances "
             "and covariances have no normal error, so they are held fixed, and other errors may be "
-            f"too small. {collapse_note(model) or 'Many of its rows share a value or a line.'}"
+            "too small. " + (collapse_note(model) or "Many of its rows share a value or a line.")
         )
     return found

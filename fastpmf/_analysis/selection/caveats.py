@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpmf._base.errors import listing
+from fastpmf._base.errors import join, listing
 from fastpmf._model.jacobian import is_unidentified
 from fastpmf._model.model import Model
-from fastpmf._model.moments import mean_and_deviation
+from fastpmf._model.moments import AGAINST_COLLAPSE, mean_and_deviation
 from fastpmf._model.response_counts import never_asked
 from fastpmf._model.summary import DENSITY_NOTE
 from fastpmf._parts.kinds import shape_of
@@ -21,7 +21,7 @@ _ROWS_PER_CELL = 5
 _FEWEST_DRAWS = 99
 # A deviation, in steps between a number's values, below which most of a class can be on one.
 _HEAPED_STEPS = 0.5
-_FOR_HEAPS = "Try variances='equal', or for ratings shapes='ordinal'."
+_FOR_HEAPS = "Try " + AGAINST_COLLAPSE + "."
 
 
 class Caveat(NamedTuple):
@@ -30,8 +30,10 @@ class Caveat(NamedTuple):
     finding: str
     remedy: str = ""
 
-    def __str__(self) -> str:
-        return f"{self.finding} {self.remedy}".strip()
+    @property
+    def text(self) -> str:
+        """The finding and its remedy."""
+        return join(" ", filter(None, self))
 
 
 def caveats(

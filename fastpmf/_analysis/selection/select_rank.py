@@ -82,16 +82,18 @@ class Selection:
     _caveats: Callable[[Collection[str]], Iterable[Caveat]] = field(repr=False)
 
     def __str__(self) -> str:
-        columns = [
-            [name, *(_format(name, v) for v in values.tolist())]
-            for name, values in self.table.items()
-        ]
-        widths = [max(map(len, column)) for column in columns]
-        lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
-        lines.append(f"{self.criterion.upper()} prefers rank {self.best.rank}.")
-        return "\n".join(
-            [*lines, *(textwrap.fill(str(note), 96) for note in caveats_of(self, self.table))]
-        )
+        return text_of(self)
+
+
+def text_of(selection: Selection, reword: Callable[[str], str] = str) -> str:
+    """Write the table and the choice, and then the caveats in the caller's words."""
+    table = selection.table
+    columns = [[name, *(_format(name, v) for v in table[name].tolist())] for name in table]
+    widths = [max(map(len, column)) for column in columns]
+    lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
+    lines.append(f"{selection.criterion.upper()} prefers rank {selection.best.rank}.")
+    lines += (textwrap.fill(reword(note.text), 96) for note in caveats_of(selection, table))
+    return "\n".join(lines)
 
 
 def caveats_of(selection: Selection, shown: Collection[str]) -> list[Caveat]:

@@ -222,7 +222,7 @@ def _warn_of_collapse(equal: Model, models: Mapping[Label, JointPMF]) -> None:
     fits = {f"the fit of {label!r}": model_of(model) for label, model in models.items()}
     for which, model in {"the fit with equal profiles": equal, **fits}.items():
         if note := collapse_note(model):
-            warn(f"The comparison is not valid, because of {which}. {note}")
+            warn(f"The comparison is not valid, because of {which}. " + note)
             return
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastpmf._analysis.errors.uncertainty import means_of
 from fastpmf._base.checks import Floats
+from fastpmf._base.errors import join
 from fastpmf._cli.report import charts
 from fastpmf._cli.report.findings import Findings
 from fastpmf._cli.report.naming import answered_shares, skipping
@@ -52,7 +53,7 @@ def profiles(findings: Findings, reword: Callable[[str], str]) -> dict[str, obje
         found |= {name: uncertainty.factors[name] for name in labels}
         intervals = {name: np.stack([x.low, x.high], axis=-1) for name, x in found.items()}
     return {
-        "why_no_intervals": reword(" ".join(notes)) if uncertainty is None else None,
+        "why_no_intervals": reword(join(" ", notes)) if uncertainty is None else None,
         "charts": list(_charts(model, intervals)),
         **html.tables(model, model.schema.variables, model.rank, intervals),
     }

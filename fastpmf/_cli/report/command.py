@@ -52,11 +52,13 @@ def report(args: Namespace) -> None:
     with naming(source.name):
         findings = analyse(selection, model, data, study)
     for reason in findings.failures:
-        warn(f"The page lacks a table. {reason}")
+        warn("The page lacks a table. " + reason)
 
     # The page is for others, to whom the analyst's folders are nothing.
     file = Path(source.name).name
-    said = dict.fromkeys(str(each.message).replace(source.name, file) for each in caught)
+    said = dict.fromkeys(
+        with_flags(each.message, args).replace(source.name, file) for each in caught
+    )
     shown = [*args.column_names(), *model.variables, *chain(*model.levels.values()), POOL]
     notes = [_without_cells(note, shown) for note in said]
     command = shlex.join(["fastpmf", *(_without_folders(word, args) for word in args.words)])

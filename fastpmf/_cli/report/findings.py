@@ -19,7 +19,7 @@ from fastpmf._analysis.structural.effects import Effects, read_effects
 from fastpmf._analysis.structural.outcomes import Outcomes, by_class
 from fastpmf._analysis.structural.regression import Regression, regress
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import InputError
+from fastpmf._base.errors import InputError, message_of
 from fastpmf._cli.report.scales import Scale, round_scale, with_rescaled
 from fastpmf._io.tables.observations import Observations
 from fastpmf._model.model import Model
@@ -118,8 +118,8 @@ def attempt(work: Callable[[], Result]) -> Attempt[Result]:
         try:
             result = work()
         except InputError as error:
-            return Attempt(None, [str(error)])
-    return Attempt(result, list(dict.fromkeys(str(warning.message) for warning in caught)))
+            return Attempt(None, [message_of(error)])
+    return Attempt(result, list(dict.fromkeys(message_of(warning.message) for warning in caught)))
 
 
 def _parts(effect: Name) -> tuple[Name, ...]:

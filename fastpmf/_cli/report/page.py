@@ -41,8 +41,8 @@ def write_page(
     cards = html.cards(model, described, given_names or name_classes(model, described))
     # The page shows no test, so it needs no caveat on one. Remedies are for the analyst.
     caveats = caveats_of(findings.selection, shown=())
-    remedies = [str(caveat) for caveat in caveats if caveat.remedy]
-    notes = [" ".join(summary.fit_notes(model)), *dict.fromkeys([*notes, *remedies])]
+    remedies = [reword(caveat.text) for caveat in caveats if caveat.remedy]
+    notes = [" ".join(map(reword, summary.fit_notes(model))), *dict.fromkeys([*notes, *remedies])]
     return render(
         "report.html",
         title=f"Latent classes in {file}" + (f", where {where}" if where else ""),
@@ -62,7 +62,7 @@ def write_page(
         checks=_checks(findings),
         version=__version__,
         command=command,
-        for_analyst=[*map(reword, notes), *advice(model, findings.residuals, dependent_flag)],
+        for_analyst=[*notes, *advice(model, findings.residuals, dependent_flag)],
     )
 
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._base.errors import InputError
+from fastpmf._base.errors import InputError, setting
 from fastpmf._fit.plans.plan import Context
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.batch import AloneError
@@ -71,7 +71,9 @@ class SolveBySpa:
         if self.rank > most:
             raise InputError(
                 f"SPA can find at most {most} classes here, the rank of the pairs across its "
-                f"split, but rank is {self.rank}. Lower it, or use method='cnmf' or 'em'."
+                f"split, but rank is {self.rank}. Lower it, or use "
+                + setting("method", "cnmf")
+                + " or 'em'."
             )
         found, divergence = best_spa(problem, splits, self.rank)
         # Pairs of too low a rank leave the remaining classes empty.

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fastpmf._base import policy
-from fastpmf._base.errors import InputError, warn
+from fastpmf._base.errors import InputError, option, warn
 from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.methods import PRIORS, method_for
 from fastpmf._fit.plans.monitor import Monitor
@@ -119,7 +119,7 @@ def _checked(problem: Problem, request: Request) -> Request:
     if isinstance(request.finish, float) and problem.schema.has_grouped_numbers:
         raise InputError(
             "A finish moves tables, and a group of numbers has none. Leave finish out, or take the "
-            "numbers out of dependent."
+            "numbers out of " + option("dependent") + "."
         )
     return request
 

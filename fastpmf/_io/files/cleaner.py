@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastpmf._base.checks import Ints, Mask
-from fastpmf._base.errors import see
+from fastpmf._base.errors import hint
 from fastpmf._io.files import suspects
 from fastpmf._io.files.codebook import Codebook
 from fastpmf._io.files.format import Format
@@ -57,7 +57,7 @@ class Cleaner:
         usual = self._markers(name)
         markers = [text for text in texts if text.casefold() in usual]
         if "NA" in markers and not self._na_is_a_gap and suspects.is_na_a_code(texts):
-            self._notes.note("kept 'NA' as one of the codes of", name, f" ({see('missing')})")
+            self._notes.note("kept 'NA' as one of the codes of", name, hint("missing"))
             markers = [text for text in markers if text != "NA"]
         self._notes.note_markers(name, markers)
         gone += [code for code, label in book.labels.items() if label in markers]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastpmf._base.errors import listing, see
+from fastpmf._base.errors import hint, listing, see
 from fastpmf._io.files.cleaner import Cleaner
 from fastpmf._io.files.delimited import Delimited
 from fastpmf._io.files.format import Batch, Format
@@ -60,8 +60,10 @@ class File:
                 is_empty = False
                 yield batch
         if is_empty:
-            remedy = f" under its header. Add some, or {see('header')}"
-            raise self.source.error(f"it has no rows{remedy if has_header else '. Add some'}.")
+            remedy = " under its header. Add some, or " + see("header")
+            raise self.source.error(
+                "it has no rows" + (remedy if has_header else ". Add some") + "."
+            )
 
     def table(self, plain: Collection[Name] = ()) -> Table:
         """Read every row, and guess nothing about the `plain` columns. Call `report` after use."""
@@ -114,7 +116,7 @@ class File:
         if format_.layout and not self._schema:
             notes += format_.layout.notes
             if guess := self.source.guessed_encoding:
-                notes.append(f"read as {guess}, since it is not UTF-8 ({see('encoding')})")
+                notes.append(f"read as {guess}, since it is not UTF-8" + hint("encoding"))
             if self._padding:
                 notes.append(f"skipped the empty {listing(self._padding, 3)}")
         if format_.n_skipped:

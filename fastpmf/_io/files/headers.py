@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from fastpmf._base.errors import listing, see
+from fastpmf._base.errors import hint, listing
 from fastpmf._io.files.text import MARKERS, is_numeral
 from fastpmf._schema.labels import Name
 
@@ -122,7 +122,7 @@ def name_columns(
     """Return distinct names, those made up for blanks, and what to tell the user."""
     notes, wanted, question = [], top, ""
     if sub is not None:
-        notes.append(f"joined two header rows into the names ({see('header')})")
+        notes.append("joined two header rows into the names" + hint("header"))
         wanted = []
         for name, part in zip(top, sub, strict=True):
             question = name or question

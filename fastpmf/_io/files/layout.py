@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice, permutations
 
-from fastpmf._base.errors import counted, listing, see
+from fastpmf._base.errors import counted, hint, listing, see
 from fastpmf._io.files import headers
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.records import SPACES, OpenQuoteError, Record, count_lines, split_records
@@ -47,13 +47,13 @@ def find_layout(
     """Read a file's head. A model's `known` names, by their text, settle what a few rows cannot."""
     known = known or {}
     head, final = _read_head(source)
-    hint = re.match(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', head, re.IGNORECASE)
-    at = hint.end() if hint else 0
+    stated = re.match(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n|\n|\r)', head, re.IGNORECASE)
+    at = stated.end() if stated else 0
     line_ends = re.finditer(rb"\r\n|\n|\r|\Z", head)
     for skipped in islice(line_ends, min(options.skip_rows or 0, len(head) + 1)):
         at = max(at, skipped.end())
 
-    given = options.sep.encode() if options.sep else hint[1] if hint else None
+    given = options.sep.encode() if options.sep else stated[1] if stated else None
     samples = {sep: _sample(head, sep, final, at) for sep in ([given] if given else _SEPARATORS)}
     if not given:
         _check_one_separator(source, samples)
@@ -79,13 +79,13 @@ def find_layout(
     in_doubt = options.header is None and is_new and headers.looks_like_data(top, body)
     is_data = in_doubt and len(top) == width and headers.is_surely_data(top, len(sep) > 1)
     if options.header == 0 or is_data:
-        notes += [f"found no header, so the columns are 0, 1, ... ({see('header')})"] * is_data
+        notes += ["found no header, so the columns are 0, 1, ..." + hint("header")] * is_data
         numbers = tuple(range(len(top)))
         everything_above = head[: records[first].start]
         return FileLayout(sep, numbers, frozenset(numbers), (), everything_above, tuple(notes))
 
     if not given and len(top) == 1 and top[0].count(" ") > 1:
-        notes.append(f"found only one column ({see('sep')})")
+        notes.append("found only one column" + hint("sep"))
     top, surplus = headers.fit_to_rows(top, rows[first + 1 :], width)
     if surplus > 0:
         notes.append(f"left out {listing(rows[first][width:], 3)}, which no row reaches")
@@ -95,10 +95,10 @@ def find_layout(
     depth = headers.count_rows(top, below, body, options.header, known)
     names, unnamed, said = headers.name_columns(top, below[0] if depth > 1 else None)
     if in_doubt := in_doubt and depth == 1:
-        said.append(f"the first row looks like data, but is read as the header ({see('header')})")
+        said.append("the first row looks like data, but is read as the header" + hint("header"))
     elif options.header is None and depth == 1 and headers.looks_like_units(body):
         line = 1 + count_lines(head[: records[first + 1].start])
-        said.append(f"skipped the units in line {line} ({see('header')})")
+        said.append(f"skipped the units in line {line}" + hint("header"))
         depth = 2
     names = tuple(known.get(name, name) for name in names)
     header = tuple(records[first : first + depth])
@@ -194,7 +194,7 @@ def _check_one_separator(source: Source, samples: dict[bytes, list[Record]]) -> 
             raise source.error(
                 f"it mixes two separators. Its columns are parted by {inner.decode()!r}, but a "
                 "spreadsheet seems to have opened it with another, and saved it so. Use the "
-                f"original file, or if this one is right, {see('sep')}."
+                f"original file, or if this one is right, " + see("sep") + "."
             )
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from fastpmf._base.errors import listing, see, warn
+from fastpmf._base.errors import hint, join, listing, warn
 from fastpmf._schema.labels import Name
 
 
@@ -30,9 +30,9 @@ class Notes:
         """Give all the notes as one warning."""
         notes = list(of_the_file)
         for (what, rest), names in self._changes.items():
-            notes.append(f"{what} {listing(names, 3)}{rest}")
+            notes.append(f"{what} {listing(names, 3)}" + rest)
         if self._markers:
             where = listing(self._marked, 3)
-            notes.append(f"read {listing(self._markers)} as gaps in {where} ({see('not_missing')})")
-        if sentences := [f"{file}: {'; '.join(notes)}."] * bool(notes) + self.decided:
-            warn(" ".join(sentences))
+            notes.append(f"read {listing(self._markers)} as gaps in {where}" + hint("not_missing"))
+        if sentences := [f"{file}: " + join("; ", notes) + "."] * bool(notes) + self.decided:
+            warn(join(" ", sentences))

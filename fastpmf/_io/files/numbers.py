@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fastpmf._base.errors import see
+from fastpmf._base.errors import hint
 from fastpmf._io.files import suspects
 from fastpmf._io.files.notes import Notes
 from fastpmf._io.files.text import MARKERS, Number, as_text, is_number_text, read_number
@@ -64,7 +64,7 @@ class Numbers:
             torn = next((t for t, (a, b) in readings.items() if a != b and None not in (a, b)), "")
             if torn and (decimal == "," or "," in torn):
                 value = readings[torn][decimal == ","]
-                self._notes.note(f"read {torn!r} as {value} in", name, f" ({see('decimal')})")
+                self._notes.note(f"read {torn!r} as {value} in", name, hint("decimal"))
         if any(point != comma for point, comma in readings.values()):
             self._decimals[name] = decimal
         numbers = {}

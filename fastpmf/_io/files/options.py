@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fastpmf._base.checks import check_choice, check_integer
-from fastpmf._base.errors import InputError, InputTypeError, option
+from fastpmf._base.errors import InputError, InputTypeError, reader_option
 from fastpmf._schema.labels import Name
 
 
@@ -67,4 +67,4 @@ class FileOptions:
         """Note those of these options that are given, though they do not apply to this file."""
         defaults = FileOptions()
         given = [name for name in names if getattr(self, name) != getattr(defaults, name)]
-        return [f"ignored {option(name)}, which does not apply to {kind}" for name in given]
+        return ["ignored " + reader_option(x) + f", which does not apply to {kind}" for x in given]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal
 
-from fastpmf._base.errors import FastPMFError, InputError
+from fastpmf._base.errors import FastPMFError, InputError, message_of
 from fastpmf._io.files.file import File
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.source import Source, as_source
@@ -254,4 +254,4 @@ def naming(name: str) -> Iterator[None]:
     except FastPMFError as error:
         if name in str(error):
             raise
-        raise type(error)(f"{name}: {error}") from None
+        raise type(error)(f"{name}: " + message_of(error)) from None

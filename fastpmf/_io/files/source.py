@@ -127,13 +127,15 @@ class Source:
             yield decoder.decode(b"", final=True).encode()
         except UnicodeError as error:
             raise self.error(
-                f"this is not {name} text. Save all of the file as UTF-8, or {see('encoding')}.",
+                f"this is not {name} text. Save all of the file as UTF-8, or "
+                + see("encoding")
+                + ".",
                 self.line_at(n_bytes) + block.count(b"\n", 0, getattr(error, "start", 0)),
             ) from None
 
     def _binary(self, line: int | None = None) -> InputError:
-        remedy = f"Save it as CSV, Parquet or .xlsx, or if it is UTF-16, {see('encoding')}."
-        return self.error(f"this is binary data, not text. {remedy}", line)
+        remedy = "Save it as CSV, Parquet or .xlsx, or if it is UTF-16, " + see("encoding") + "."
+        return self.error("this is binary data, not text. " + remedy, line)
 
     def line_at(self, offset: int) -> int:
         """Find the line of a byte of the text. Only errors need that, so it is read again."""
@@ -154,7 +156,7 @@ class Source:
 
     def error(self, message: str, line: int | None = None) -> InputError:
         """Make an error that names the file, and perhaps the line."""
-        return InputError(f"{self.name}{f', line {line}' if line else ''}: {message}")
+        return InputError(f"{self.name}{f', line {line}' if line else ''}: " + message)
 
     @contextmanager
     def reading(self, kind: str, remedy: str = "Save it again.") -> Iterator[None]:
@@ -165,7 +167,7 @@ class Source:
             raise
         except BaseException as error:  # Damage surfaces as errors of every type, Rust's panic too.
             cause = " ".join(str(error).split()) or type(error).__name__
-            raise self.error(f"it cannot be read as {kind} ({cause}). {remedy}") from None
+            raise self.error(f"it cannot be read as {kind} ({cause}). " + remedy) from None
 
     def _unpacked(self) -> Generator[bytes]:
         with self._stored() as stored:

@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from fastpmf._base.checks import Ints
-from fastpmf._base.errors import InputError, listing, option, see
+from fastpmf._base.errors import InputError, hint, listing, option
 from fastpmf._io.files import suspects
 from fastpmf._io.files.format import Format
 from fastpmf._io.files.missing import Codes
@@ -63,7 +63,7 @@ class Speller:
         if name in self.choices:
             return as_written
         if parsed and options.decimal != "," and suspects.are_code_lists(texts):
-            rest = f" as written, since 1,2 may list two codes ({see('multi')})"
+            rest = " as written, since 1,2 may list two codes" + hint("multi")
             self._notes.note("kept", name, rest)
             return as_written
         may_parse = options.parse_numbers and "numbers" in parsed
@@ -75,7 +75,7 @@ class Speller:
             dates, day_first = read_dates(tally, options.day_first)
             if len(dates) == len(tally):
                 return object_array(map(dates.get, texts)), Spelling("date", day_first=day_first)
-            rest = f" as text, since day and month are ambiguous ({see('day_first')})"
+            rest = " as text, since day and month are ambiguous" + hint("day_first")
             self._notes.note("kept", name, rest)
         commonest: dict[Hashable, str] = {}
         labels = {
@@ -93,7 +93,7 @@ class Speller:
         if not any(map(is_amount, islice(tally, SAMPLE))):
             return None
         if suspects.are_versions(tally) and not self._options.decimal:
-            rest = f" as text, since .10 is not .1 there ({see('decimal')})"
+            rest = " as text, since .10 is not .1 there" + hint("decimal")
             self._notes.note("kept", name, rest)
             return None
         numbers = self.numbers.read(name, texts, None)
@@ -102,7 +102,7 @@ class Speller:
             if not (guess and suspects.are_slips(words, tally)) or any(x in answers for x in words):
                 return None
             what = f"read {listing(words)} as gaps among the numbers of"
-            self._notes.note(what, name, f" ({see('not_missing')})")
+            self._notes.note(what, name, hint("not_missing"))
         return numbers
 
     def like(self, name: Name, variable: Variable, values: Array) -> Column:

@@ -73,7 +73,7 @@ def _read(source: Source) -> tuple[dict[Name, Column], dict[Name, Codebook]]:
         # iconv knows Python's own name of a codec, but for those of the Mac.
         name = codecs.lookup(given).name.replace("_", "-")
         options["encoding"] = given if name.startswith("mac") else name
-    remedy = f"Save it again, or if its text is at fault, {see('encoding')}."
+    remedy = "Save it again, or if its text is at fault, " + see("encoding") + "."
     with source.reading(kind, remedy), source.open() as stream:
         if _can_start_python():
             cells, about = _in_a_child(function, stream.read(), options)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from fastpmf._base.checks import check_memory
-from fastpmf._base.errors import import_extra, listing, see, suggestion
+from fastpmf._base.errors import hint, import_extra, listing, see, suggestion
 from fastpmf._io.files.codebook import Codebook
 from fastpmf._io.files.format import Batch, Format, with_whole_numbers
 from fastpmf._io.files.layout import find_layout
@@ -49,7 +49,7 @@ class Workbook(Format):
         if twins := [name for name, rows in others.items() if header and header[0] in rows]:
             raise source.error(
                 f"the first sheet has the same header as {listing(twins)}. Join their rows in one "
-                f"sheet, or to choose one, {see('sheet')}."
+                f"sheet, or to choose one, " + see("sheet") + "."
             )
 
     def batches(self, whole: bool) -> Iterator[Batch]:
@@ -102,7 +102,7 @@ def _read(source: Source, wanted: str | None) -> tuple[Rows, dict[str, Rows], li
         for span in sheet.merged_cell_ranges if merges else ():
             _fill_merged(rows, *span[0], *span[1])
         others = {other.name: [*map(_filled, other.to_python(nrows=30))] for other in filled}
-        notes = [f"read only the sheet {sheet.name!r} ({see('sheet')})"] * bool(others)
+        notes = [f"read only the sheet {sheet.name!r}" + hint("sheet")] * bool(others)
         if archive and (cells := _uncomputed(archive, book.sheet_names.index(sheet.name))):
             notes.append(
                 f"the formulas in {listing(cells)} have no saved value, so they are gaps (open "

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Mask, check_choice
-from fastpmf._base.errors import InputError, InputTypeError, listing, warn
+from fastpmf._base.errors import InputError, InputTypeError, listing, setting, warn
 from fastpmf._io.files.reader import naming, open_table
 from fastpmf._io.streams.parts import is_dask, is_in_parts, is_streamed, query_parts
 from fastpmf._io.tables.boxes import with_boxes
@@ -193,7 +193,9 @@ class Aligner:
         where = "; ".join(found[:5]) + (f"; and {len(found) - 5} more columns" if found[5:] else "")
         if self._unknown == "error":
             raise InputError(
-                f"Labels unseen in training: {where}. Correct them, or pass unknown='ignore'."
+                f"Labels unseen in training: {where}. Correct them, or pass "
+                + setting("unknown", "ignore")
+                + "."
             )
         warn(f"Labels unseen in training are ignored as evidence, and score as rare: {where}.")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Ints, check_choice, check_memory
-from fastpmf._base.errors import InputError, InputTypeError, warn
+from fastpmf._base.errors import InputError, InputTypeError, setting, warn
 from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.columns import Column, from_array
 from fastpmf._io.tables.encode import check_shape, known_positions, undeclared
@@ -55,7 +55,9 @@ def _entries(
         row, name = row_ids.tolist()[row_index[first]], names.tolist()[variable_index[first]]
         problem = f"The cell of row {row!r} and variable {name!r} is given more than once"
         if duplicates == "error":
-            raise InputError(f"{problem}. Remove the duplicates, or pass duplicates='last'.")
+            raise InputError(
+                f"{problem}. Remove the duplicates, or pass " + setting("duplicates", "last") + "."
+            )
         warn(
             f"{problem}. The last value is kept, here and for {repeated.sum() - 1:,} more repeats."
         )

@@ -5,7 +5,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from fastpmf._base.errors import InputError, listing, see
+from fastpmf._base.errors import (
+    InputError,
+    Message,
+    Option,
+    hint,
+    join,
+    listing,
+    option,
+    see,
+    setting,
+)
 from fastpmf._io.tables import boxes, choices
 from fastpmf._io.tables.column_options import ColumnOptions, labels_for
 from fastpmf._io.tables.tables import Origin
@@ -37,6 +47,8 @@ def _left_out(sign: Callable[[Case], Any], reason: str) -> Rule:
 
 
 _IDS = "identifiers, timestamps or free text"
+_CLUSTERS = "ids that repeat, as in " + option("cluster", "Design(cluster=...)")
+_WEIGHTS = "sampling weights, which belong in " + option("design_weight", "Design(weight=...)")
 CODES = Rule(guesses.missing_codes, GAPS, "not_missing", "far from the other numbers")
 CHOICES = Rule(choices.recurring_options, SPLIT, "multi", "since cells list several")
 NUMBERS = Rule(
@@ -54,8 +66,8 @@ RULES = (
     CHOICES,
     _left_out(identifiers.are_clock_times, "times of day"),
     _left_out(identifiers.is_free_text, _IDS),
-    _left_out(identifiers.are_repeated_ids, "ids that repeat, as in Design(cluster=...)"),
-    _left_out(identifiers.are_weights, "sampling weights, which belong in Design(weight=...)"),
+    _left_out(identifiers.are_repeated_ids, _CLUSTERS),
+    _left_out(identifiers.are_weights, _WEIGHTS),
     _left_out(identifiers.are_timings, "the timings of a survey's pages"),
     NUMBERS,
     Rule(privacy.typed_answers, POOLED, "drop_identifiers", "for what one person typed"),
@@ -172,27 +184,30 @@ def tell(roles: Mapping[Name, Role], rules: ColumnOptions, had_totals: bool) -> 
         is_put_off = role.action == POOLED and not rules.pools
         if role.rule and not (name in asked or is_whole or is_put_off):
             done[role.rule._replace(sign=bool)].append(name)
-    notes = [f"Left out the last row, as totals ({see('drop_totals')})."] * had_totals
+    notes = ["Left out the last row, as totals" + hint("drop_totals") + "."] * had_totals
     for rule in sorted(done, key=lambda rule: rule.action == BINNED):
-        what = f"{rule.action}{'' if rule.action == LEFT_OUT else ','} {rule.reason}"
-        notes.append(f"{what}: {listing(done[rule])}. {_way_back(rule, roles[done[rule][0]])}")
+        what = f"{rule.action}{'' if rule.action == LEFT_OUT else ','} " + rule.reason
+        notes.append(what + f": {listing(done[rule])}. " + _way_back(rule, roles[done[rule][0]]))
     if {role.action for role in roles.values()} == {LEFT_OUT}:
-        raise InputError(f"Nothing is left to model. {' '.join(notes)}")
+        raise InputError("Nothing is left to model. " + join(" ", notes))
     if notes:
-        rules.tell(" ".join(notes))
+        rules.tell(join(" ", notes))
 
 
 def _way_back(rule: Rule, role: Role) -> str:
     if rule.action == GAPS:
-        return f"To keep it, {see(rule.option)}."
-    turn_off = f"turn off the {rule.option} option of read_csv or Observations.from_table."
+        return "To keep it, " + see(rule.option) + "."
+    words = f"turn off the {rule.option} option of read_csv or Observations.from_table"
+    turn_off = Message(Option(words, rule.option, False), ".")
     if rule.action == BINNED:
         return (
             "Numbers that depend on each other are often modelled better by a fit with "
-            f"dependent='auto'. To keep every value, {turn_off}"
+            + setting("dependent", "auto")
+            + ". To keep every value, "
+            + turn_off
         )
     if rule.action == BOX and role.found:
-        gaps = f"For people who had left, they are gaps ({see('dropout_gaps')})."
-        return f"{gaps} To read all blanks as gaps, {turn_off}"
+        gaps = "For people who had left, they are gaps" + hint("dropout_gaps")
+        return gaps + ". To read all blanks as gaps, " + turn_off
     wish = {BOX: "read blanks as gaps", SPLIT: "keep them whole"}.get(rule.action, "keep them")
-    return f"To {wish}, {turn_off}"
+    return f"To {wish}, " + turn_off
