@@ -26,12 +26,16 @@ Numbers: TypeAlias = Mapping[int, Floats]
 
 @dataclass(frozen=True)
 class Dense:
-    """`codes[n, row]` is 0 for a gap, and otherwise 1 + the level of variable `n`."""
+    """`codes[n, row]` is 0 for a gap, and otherwise 1 + the level of variable `n`.
+
+    `covariates`, of shape (rows, terms), are what a class prior knows of each row.
+    """
 
     offsets: Ints
     codes: Codes
     weights: Floats | None = None
     numbers: Numbers = field(default_factory=dict)
+    covariates: Floats | None = None
 
     def __len__(self) -> int:
         return int(self.codes.shape[1])
@@ -44,8 +48,8 @@ class Dense:
     def take(self, rows: Selection) -> "Dense":
         """Select rows."""
         codes = self.codes[:, rows] if isinstance(rows, slice) else self.codes.take(rows, axis=1)
-        weights = None if self.weights is None else self.weights[rows]
-        return Dense(self.offsets, codes, weights, _take(self.numbers, rows))
+        weights, numbers, covariates = _take(self, rows)
+        return Dense(self.offsets, codes, weights, numbers, covariates)
 
     def column(self, variable: int) -> Codes:
         """Return one variable's codes."""
@@ -68,7 +72,9 @@ class Dense:
         rows, variables = np.nonzero(self.codes.T)
         cells = self.offsets[variables] + self.codes[variables, rows] - 1
         listed = Sparse.from_entries(self.offsets, len(self), rows, cells, self.weights)
-        return replace(listed, numbers=self.numbers) if self.numbers else listed
+        if self.numbers or self.covariates is not None:
+            return replace(listed, numbers=self.numbers, covariates=self.covariates)
+        return listed
 
     def recode(self, found: Ints, offsets: Ints) -> "Block":
         """Turn stacked level `i` into level `found[i]` under `offsets`, or into a gap for -1."""
@@ -81,7 +87,7 @@ class Dense:
                 table = np.concatenate(([0], np.where(targets < 0, 0, targets - offsets[n] + 1)))
                 same = np.array_equal(table, np.arange(len(table)))
                 codes[n] = column if same else table.astype(np.uint16).take(column)
-        return Dense(offsets, codes, self.weights, _recode(self, found, offsets))
+        return Dense(offsets, codes, self.weights, _recode(self, found, offsets), self.covariates)
 
 
 @dataclass(frozen=True)
@@ -98,6 +104,7 @@ class Sparse:
     weights: Floats | None = None
     implied: bool = False
     numbers: Numbers = field(default_factory=dict)
+    covariates: Floats | None = None
 
     @classmethod
     def from_entries(
@@ -140,8 +147,8 @@ class Sparse:
             cells = self.cells[
                 np.repeat(begins - bounds[:-1], ends - begins) + np.arange(bounds[-1])
             ]
-        weights = None if self.weights is None else self.weights[rows]
-        return Sparse(self.offsets, bounds, cells, weights, self.implied, _take(self.numbers, rows))
+        weights, numbers, covariates = _take(self, rows)
+        return Sparse(self.offsets, bounds, cells, weights, self.implied, numbers, covariates)
 
     def column(self, variable: int) -> Codes:
         """Return one variable's codes, as `Dense` has them."""
@@ -176,7 +183,7 @@ class Sparse:
         check_memory(2 * shape[0] * shape[1], what, "Take fewer rows at a time.")
         codes, variables = np.zeros(shape, np.uint16), self.variables()
         codes[variables, self.rows()] = self.cells - self.offsets[variables] + 1
-        return Dense(self.offsets, codes, self.weights, self.numbers)
+        return Dense(self.offsets, codes, self.weights, self.numbers, self.covariates)
 
     def sparse(self) -> "Sparse":
         """Return these rows in the sparse layout."""
@@ -186,14 +193,17 @@ class Sparse:
         """Turn stacked level `i` into level `found[i]` under `offsets`, or into a gap for -1."""
         known = self if (found >= 0).all() else self.keep((found >= 0)[self.cells])
         cells, numbers = found.astype(np.uint32)[known.cells], _recode(self, found, offsets)
-        return Sparse(offsets, known.bounds, cells, self.weights, numbers=numbers)
+        return Sparse(offsets, known.bounds, cells, self.weights, False, numbers, self.covariates)
 
 
 Block: TypeAlias = Dense | Sparse
 
 
-def _take(numbers: Numbers, rows: Selection) -> Numbers:
-    return numbers and {n: values[rows] for n, values in numbers.items()}
+def _take(block: Block, rows: Selection) -> tuple[Floats | None, Numbers, Floats | None]:
+    """Select from what rows have beside their codes."""
+    weights = None if block.weights is None else block.weights[rows]
+    numbers = block.numbers and {n: values[rows] for n, values in block.numbers.items()}
+    return weights, numbers, None if block.covariates is None else block.covariates[rows]
 
 
 def _recode(block: Block, found: Ints, offsets: Ints) -> Numbers:
@@ -292,13 +302,15 @@ def concatenate(blocks: Sequence[Block]) -> Block:
         n: np.concatenate([block.numbers.get(n, np.full(len(block), np.nan)) for block in blocks])
         for n in {n for block in blocks for n in block.numbers}
     }
+    given = [block.covariates for block in blocks if block.covariates is not None]
+    covariates = np.vstack(given) if given else None
     if all(isinstance(block, Dense) for block in blocks):
         codes = np.hstack([block.dense().codes for block in blocks])
-        return Dense(blocks[0].offsets, codes, weights, numbers)
+        return Dense(blocks[0].offsets, codes, weights, numbers, covariates)
     parts = [block.sparse() for block in blocks]
     bounds = np.cumsum(np.concatenate([[0], *(np.diff(part.bounds) for part in parts)]))
     cells = np.concatenate([part.cells for part in parts])
-    return replace(parts[0], bounds=bounds, cells=cells, weights=weights, numbers=numbers)
+    return Sparse(parts[0].offsets, bounds, cells, weights, parts[0].implied, numbers, covariates)
 
 
 def chunk_cells(block: Block) -> int:
@@ -318,7 +330,7 @@ def chunk_slices(block: Block, most_rows: int | None = None) -> list[slice]:
 
 def merge_duplicates(block: Dense) -> Dense:
     """Merge equal rows into weights. The result does not depend on the rows' order."""
-    if block.numbers:  # Rows that share their bins still differ.
+    if block.numbers or block.covariates is not None:  # Rows that share their codes still differ.
         return replace(block, weights=weights_of(block))
     radices = (block.offsets[1:] - block.offsets[:-1] + 1).tolist()
     keys, first = np.zeros(len(block), np.int64), 0

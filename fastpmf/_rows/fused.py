@@ -85,7 +85,9 @@ def fuse(block: Block) -> Fused:
 
 def fuse_for_sums(block: Block) -> Fused:
     """Prepare rows for many passes in which their order does not matter."""
-    block = without_empty_rows(replace(block, numbers={}) if block.numbers else block)
+    if block.numbers or block.covariates is not None:
+        block = replace(block, numbers={}, covariates=None)
+    block = without_empty_rows(block)
     if isinstance(block, Sparse):
         rows = fuse(block)
         return _sort_by_level(rows) if len(rows.left) > CACHED_ROWS else _pack(rows, block, 1)
