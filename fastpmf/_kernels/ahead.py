@@ -6,6 +6,7 @@ from fastpmf._kernels import (  # noqa: F401
     counts,
     e_step,
     fusion,
+    halves,
     normals,
     pair_gradient,
     prior,

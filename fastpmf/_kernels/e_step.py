@@ -36,7 +36,6 @@ def e_step(
     row_weights: Floats2,
     weight_sets: Ints1,
     params: Floats3,
-    row_priors: Floats2,
     densities: Densities,
     side_by_side: Int,
     stride: Int,
@@ -55,8 +54,7 @@ def e_step(
     Start `s` weighs the rows by column `weight_sets[s]` of `row_weights`, or by 1 if that has no
     columns. Rows are taken in blocks of `stride`, and `space_needed` sizes the `space`.
 
-    For a single start, `row_priors` may give each row a factor of its own for each class, as a
-    logarithm if the kernel adds those. `densities` does so for any starts, in the layout of
+    `densities` may give each row a further log-likelihood in each class, in the layout of
     `_kernels.normals`, and is overwritten with the weighted posteriors.
     """
     (n_starts, ones, rank), height, width = params.shape, len(left), lanes(space)
@@ -95,14 +93,6 @@ def e_step(
                     products,
                     stride,
                 )
-            for row in range(n_rows if len(row_priors) else 0):
-                for f in range(rank):
-                    at = (f // width * stride + row) * width + f % width
-                    prior = row_priors[np.uint64(first + row), f]
-                    if in_logs is None:
-                        products[np.uint64(at)] *= prior
-                    else:
-                        products[np.uint64(at)] += prior
             if densities is not None:
                 block = first, n_rows, stride, start * rank, n_lanes, rank, side_by_side
                 exchange_columns(densities, block, products, scales, False)

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -107,6 +108,12 @@ def stack(starts: Parameters) -> Floats:
     return Layout(parts, starts.offsets).stack(starts) if parts else starts.array
 
 
+def split(params: Floats, n_entries: list[int]) -> list[Floats]:
+    """Cut that array into what is looked up, and the tables of the parts that are computed."""
+    borders = accumulate(n_entries, initial=params.shape[1] - sum(n_entries))
+    return [params[:, first:end] for first, end in pairwise([0, *borders])]
+
+
 def unstack(starts: Parameters, sums: Floats) -> Parameters:
     """Turn the E-step's sums for `stack(starts)` into counts."""
     parts = parts_in(starts)
@@ -125,23 +132,6 @@ def score(block: Block, parameters: Parameters, with_posterior: bool) -> tuple[F
     return log_probs[0], posteriors
 
 
-def with_row_priors(
-    rows: Prepared, tables: Parameters, log_priors: Floats
-) -> tuple[Parameters, Floats, float]:
-    """Run one model's E-step with class weights that differ by row, of shape (rows, classes).
-
-    Return the expected counts, each row's posterior times its weight, and the log-likelihood.
-    """
-    flat = tables.as_start().copy()
-    flat.weights[:] = 1
-    params = stack(flat)
-    counts, posteriors = np.empty(params.shape), np.empty(log_priors.shape)
-    results = {"counts": counts, "posteriors": posteriors}
-    priors, sets = np.ascontiguousarray(log_priors), np.zeros(1, np.int64)
-    total = _run(rows, params, sets, False, **results, log_priors=priors)[0]
-    return unstack(flat, counts)[0], posteriors, float(total)
-
-
 def _run(
     rows: Prepared,
     params: Floats,
@@ -150,12 +140,11 @@ def _run(
     counts: Floats = _NO_COUNTS,
     log_probs: Floats = _NO_ROWS,
     posteriors: Floats = _NO_ROWS,
-    log_priors: Floats = _NO_ROWS,
     densities: Floats | None = None,
 ) -> Floats:
     """Fill the results that are given, and return the log-likelihoods."""
     if isinstance(rows, Tiles):
-        return _run_tiles(rows, params, weight_sets, counts, log_probs, posteriors, log_priors)
+        return _run_tiles(rows, params, weight_sets, counts, log_probs, posteriors)
     single, by_level = single and rows.suits_single, rows.owners is not None
     layout = _arrange(len(params), params.shape[2], len(rows.left), rows.n_rows, single, by_level)
     # NumPy asks for huge pages, which a table of many levels needs; Numba's allocator does not.
@@ -164,17 +153,7 @@ def _run(
     # Products are faster, and are done again as logarithms if one underflows.
     for in_logs in rows.needs_logs or single or densities is not None, True:
         log_likelihoods = np.zeros(len(params))
-        priors = log_priors if in_logs or not log_priors.size else np.exp(log_priors)
-        inputs = (
-            in_logs or None,
-            *rows[:7],
-            weight_sets,
-            params,
-            priors,
-            densities,
-            *layout[:2],
-            space,
-        )
+        inputs = in_logs or None, *rows[:7], weight_sets, params, densities, *layout[:2], space
         kernel = e_step(in_logs, single, by_level, densities is not None)
         if kernel(*inputs, log_likelihoods, counts, log_probs, posteriors):
             break
@@ -188,15 +167,13 @@ def _run_tiles(
     counts: Floats,
     log_probs: Floats,
     posteriors: Floats,
-    log_priors: Floats,
 ) -> Floats:
     """Do as `_run` does, with the parts' terms before and after each tile's E-step."""
-    (n_starts, height, rank), totals = params.shape, np.zeros(len(params))
+    (n_starts, _, rank), totals = params.shape, np.zeros(len(params))
     counts[:] = 0
     if not rows.tiles:
         return totals
-    borders = np.cumsum([height - sum(rows.n_entries), *rows.n_entries])[:-1]
-    tables, *of_parts = np.split(params, borders, axis=1)
+    tables, *of_parts = split(params, rows.n_entries)
     tables, of_parts = np.ascontiguousarray(tables), list(map(to_slabs, of_parts))
     sums = [np.zeros_like(each) for each in of_parts] if len(counts) else []
     tile_counts = np.empty(tables.shape) if len(counts) else _NO_COUNTS
@@ -206,18 +183,18 @@ def _run_tiles(
         for part, own in zip(parts, of_parts, strict=True):
             part.add_to(terms, own)
         tile_logs = np.empty((len(log_probs), fused.n_rows))
-        results = tile_counts, tile_logs, posteriors[span], log_priors[span]
+        results = tile_counts, tile_logs, posteriors[span]
         totals += _run(fused, tables, weight_sets, False, *results, terms)
         weighted = fused.weights.T if fused.weights.size else np.ones((1, 1))
         totals += (weighted * constants).sum(axis=1)[weight_sets]
         if len(log_probs):
             log_probs[:, span] = tile_logs + constants
         if len(counts):
-            counts[:, : borders[0]] += tile_counts
+            counts[:, : tables.shape[1]] += tile_counts
             for part, own, total in zip(parts, of_parts, sums, strict=True):
                 part.sum_into(total, own, terms)
     if len(counts):
-        counts[:, borders[0] :] = np.hstack([from_slabs(each, n_starts, rank) for each in sums])
+        counts[:, tables.shape[1] :] = from_slabs(np.hstack(sums), n_starts, rank)
     return totals
 
 

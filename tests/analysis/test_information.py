@@ -26,30 +26,10 @@ from fastpmf import (
     select_rank,
 )
 from fastpmf._analysis.errors.information import LEAST_INFORMATION, information_of
-from fastpmf._analysis.errors.logit import Logit
-from fastpmf._rows import passes
-from fastpmf._rows.fused import fuse
 from tests import naive
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
 DESIGN = Design("w", "stratum", "psu")
-
-
-@pytest.mark.parametrize("n_variables", [5, 400])
-def test_the_e_step_takes_class_weights_per_row(n_variables):
-    rng = np.random.default_rng(0)
-    model = naive.random_model(rng, [3] * n_variables, 11)
-    codes = rng.integers(-1, 3, (700, n_variables))
-    priors = rng.dirichlet(np.ones(11), 700)
-    block = Observations.from_codes(codes, 3)._encoded.block
-    counts, posterior, total = passes.with_row_priors(
-        fuse(block), model._model.parameters, np.log(priors)
-    )
-    log_probs, plain = naive.e_step(model, codes)
-    joint = plain / model.weights * priors
-    assert_allclose(posterior, joint / joint.sum(axis=1, keepdims=True), atol=1e-10)
-    assert total == pytest.approx((log_probs + np.log(joint.sum(axis=1))).sum())
-    assert_allclose(counts.factor(0), (codes[:, :1] == np.arange(3)).T @ posterior)
 
 
 def test_scores_and_information_are_the_likelihoods_derivatives():
@@ -62,7 +42,7 @@ def test_scores_and_information_are_the_likelihoods_derivatives():
     )
     block = Observations.from_codes(codes, [2, 3, 2, 3])._encoded.block
     found = information_of(
-        model._model, replace(block, weights=weights), Logit(terms, weights), coefficients
+        model._model, replace(block, weights=weights, covariates=terms), coefficients
     )
 
     def log_probs(move):

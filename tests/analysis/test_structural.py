@@ -1,5 +1,7 @@
 """Covariates, outcomes and invariance."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,7 +21,7 @@ from fastpmf import (
     read_csv,
 )
 from fastpmf._analysis.errors.logit import Logit
-from fastpmf._analysis.structural.frozen_tables import fit_coefficients
+from fastpmf._analysis.structural.logit_fits import fit_coefficients
 from fastpmf.structural import invariance, outcomes, regress
 from tests import naive
 
@@ -337,7 +339,8 @@ def test_with_frozen_tables_the_logit_reaches_the_optimum_of_a_general_solver(sl
         return -logit.weights @ np.log((chances * by_class).sum(axis=1))
 
     block = Observations.from_codes(codes.T, 3)._encoded.block
-    found = fit_coefficients(model._model, model._model.parameters, block, logit)
+    block = replace(block, weights=logit.weights, covariates=logit.terms)
+    found = fit_coefficients(model._model, model._model.parameters, block)
     expected = optimize.minimize(loss, np.zeros(4), jac="3-point")
     assert found.converged
     assert found.log_likelihood == pytest.approx(-expected.fun, abs=1e-6)

@@ -19,12 +19,14 @@ from fastpmf._analysis.errors.uncertainty import class_means, covariances_of, me
 from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.sample import sample_of
 from fastpmf._model.model import Model
+from fastpmf._parameters import Parameters
 from fastpmf._parts.kinds import SHAPES, shape_of
 from fastpmf._parts.labels import JoinedLabels
 from fastpmf._parts.normals.moments import Moments
 from fastpmf._parts.normals.part import Normals
 from fastpmf._parts.poisson import Rates
 from fastpmf._rows import passes
+from fastpmf._rows.halves import Halves, bayes
 from tests.model.test_serving import python
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
@@ -395,3 +397,22 @@ def test_joined_bins_have_errors_for_their_covariances_too():
     rows = simulate(800, 0)[[*"xzy"]]
     model = fit(rows, 1, shapes="free", bins=3, dependent=[("z", "x")], smoothing=0)
     check_delta_method(model, rows)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_the_two_halves_make_up_the_e_step(case, is_sparse):
+    model = case.model._model
+    block = sample_of(model, simulate(9000, 2)[case.table.columns]).block
+    block = block.sparse() if is_sparse else block
+    starts = Parameters.stack([model.parameters, model.parameters.take_classes([1, 0])] * 3)
+    rows = Halves(block, starts)
+    posteriors, log_probs = bayes(rows.log_likelihoods(starts) + np.log(starts.weights[:, None]))
+    counts = rows.counts(starts, posteriors)
+
+    sets, prepared = np.zeros(6, np.int64), passes.prepare(block, starts)
+    whole = passes.expected_counts(passes.stack(starts), sets, False, prepared)
+    expected = passes.unstack(starts, whole.counts)
+    assert_allclose(log_probs, passes.log_probs_of(starts, prepared))
+    assert_allclose(counts.array, expected.array)
+    for part, own in expected.signed.items():
+        assert_allclose(counts.signed[part], own, atol=1e-9)

@@ -27,8 +27,8 @@ from fastpmf._parameters import Parameters
 from fastpmf._parts.derivatives import PartDerivatives
 from fastpmf._parts.kinds import shape_of
 from fastpmf._parts.part import parts_in
-from fastpmf._rows import passes
-from fastpmf._rows.blocks import Block, weights_of
+from fastpmf._rows.blocks import Block
+from fastpmf._rows.halves import Halves, bayes
 from fastpmf._shapes.shape import Derivatives
 
 # Parameters. The information matrix takes their square, and its inverse their cube.
@@ -63,22 +63,17 @@ class Information:
         self,
         block: Block,
         tables: Parameters,
-        logit: Logit,
         coefficients: Floats,
         differentiate: Callable[[Parameters], tuple[list[Derivatives], Sequence[PartDerivatives]]],
         smoothing: float = 0.0,
     ) -> None:
-        self._block, self._logit, self._coefficients = block, logit, coefficients
+        self._block, self._logit, self._coefficients = block, Logit.of(block), coefficients
         self._tables, self._smoothing = tables, smoothing
-        self.counts = tables.map(np.zeros_like)
-        self.posterior = np.empty((len(block), tables.rank))
-        for rows in logit.parts:
-            priors = logit.log_chances(coefficients, rows)
-            counts, posterior, _ = passes.with_row_priors(
-                passes.prepare(block.take(rows), tables), tables, priors
-            )
-            self.counts.add(counts)
-            self.posterior[rows] = posterior / logit.weights[rows, None]
+        rows, start = Halves(block, tables), tables.as_start()
+        log_joints = rows.log_likelihoods(start)[0]
+        log_joints += self._logit.log_chances(coefficients)
+        self.posterior = bayes(log_joints)[0]
+        self.counts = rows.counts(start, (self._logit.weights[:, None] * self.posterior)[None])[0]
         self.derivatives, self.parts = differentiate(self.counts)
 
         sizes = [len(each.information) for each in self.derivatives]
@@ -92,12 +87,10 @@ class Information:
         self._factors = FactorScores(block, self.derivatives)
         self._columns = [self._rest_of_class(f) for f in range(tables.rank)]
 
-    def on(self, block: Block, logit: Logit, coefficients: Floats) -> "Information":
+    def on(self, block: Block, coefficients: Floats) -> "Information":
         """Differentiate the same tables, by the same parameters, on other rows."""
         same = self.derivatives, self.parts
-        return Information(
-            block, self._tables, logit, coefficients, lambda _: same, self._smoothing
-        )
+        return Information(block, self._tables, coefficients, lambda _: same, self._smoothing)
 
     def _rest_of_class(self, f: int) -> Ints:
         """List the parts' and the logit's parameters that bear on a class."""
@@ -150,7 +143,7 @@ class Information:
             for rows in self._chunks():
                 shares = self._logit.weights[rows, None] * self.posterior[rows]
                 information[span, span] += part.information(self._block.take(rows), shares)
-        for rows in self._logit.parts:
+        for rows in self._logit.chunks:
             chances = np.exp(self._logit.log_chances(self._coefficients, rows))
             information[self.of_logit, self.of_logit] += self._logit.information(chances, rows)
         return information
@@ -238,13 +231,9 @@ class Information:
 
 
 def information_of(
-    model: Model,
-    block: Block,
-    logit: Logit | None = None,
-    coefficients: Floats | None = None,
-    smoothing: float | None = None,
+    model: Model, block: Block, coefficients: Floats | None = None, smoothing: float | None = None
 ) -> Information:
-    """Differentiate a model, with its own class weights or with those of a logit."""
+    """Differentiate a model, with its own class weights or a logit of the block's covariates."""
     if model.n_parameters > MOST_INFORMED_PARAMETERS:
         raise InputError(
             f"The model has {model.n_parameters:,} parameters, too many for an information matrix. "
@@ -266,10 +255,9 @@ def information_of(
             found.append(shape_of(variable).derivatives(factor, seen))
         return found, parts
 
-    if logit is None or coefficients is None:
-        logit = Logit(np.ones((len(block), 1)), weights_of(block))
+    if coefficients is None:
         coefficients = intercepts(model.weights)
-    return Information(block, model.parameters, logit, coefficients, differentiate, pseudo_rows)
+    return Information(block, model.parameters, coefficients, differentiate, pseudo_rows)
 
 
 def _differentiate_parts(

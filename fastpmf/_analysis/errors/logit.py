@@ -7,6 +7,7 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.newton import log_softmax, newton
+from fastpmf._rows.blocks import Block, weights_of
 
 # Rows at a time, so that their numbers stay in the cache.
 _ROWS = 2**14
@@ -25,9 +26,15 @@ class Logit:
     terms: Floats
     weights: Floats
 
+    @classmethod
+    def of(cls, block: Block) -> "Logit":
+        """Take a block's covariates for the terms, or if it has none, only the intercept."""
+        terms = np.ones((len(block), 1)) if block.covariates is None else block.covariates
+        return cls(terms, weights_of(block))
+
     @property
-    def parts(self) -> list[slice]:
-        """The rows, in parts."""
+    def chunks(self) -> list[slice]:
+        """The rows, some at a time."""
         return [slice(first, first + _ROWS) for first in range(0, len(self.terms), _ROWS)]
 
     def merged(self) -> "tuple[Logit, Ints | None]":
@@ -68,7 +75,7 @@ class Logit:
 
         def evaluate(points: Floats, _: Ints) -> tuple[Floats, Floats]:
             losses, logs = penalty(points), np.empty((n_starts, rank, len(self.terms))).mT
-            for rows in self.parts:
+            for rows in self.chunks:
                 logs[:, rows] = self.log_chances(points, rows)
                 losses -= (counts[:, rows] * logs[:, rows]).sum(axis=(1, 2))
             return losses, logs
@@ -76,7 +83,7 @@ class Logit:
         def propose(points: Floats, logs: Floats, _: Ints) -> tuple[Floats, Floats]:
             gradient, steps = -policy.COVARIATE_RIDGE * points, np.zeros_like(points)
             information = policy.COVARIATE_RIDGE * np.eye(n_terms * (rank - 1))
-            for rows in self.parts:
+            for rows in self.chunks:
                 chances = np.exp(logs[:, rows])
                 surplus = counts[:, rows] - self.weights[rows, None] * chances
                 gradient += self.terms[rows].T @ surplus

@@ -1,7 +1,7 @@
 """Measurement invariance: whether groups share the classes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from fastpmf._analysis.errors.logit import Logit
 from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.structural.auxiliary import open_sample, read_columns
-from fastpmf._analysis.structural.covariate_em import fit_with_logit
 from fastpmf._analysis.structural.covariates import make_terms
 from fastpmf._analysis.structural.effects import Effects
 from fastpmf._analysis.structural.items import Item, items_of
+from fastpmf._analysis.structural.logit_fits import fit_with_logit
 from fastpmf._analysis.structural.wald import p_values
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats
@@ -171,9 +171,10 @@ def invariance(
     fitted, sample = open_sample(model, data, sample_weight, design)
     (column,) = read_columns(sample, [by], "by", as_labels=True)
     rows = np.flatnonzero(column.is_observed)
-    column, block, weights = column.take(rows), sample.block.take(rows), sample.weights[rows]
-    logit = Logit(make_terms(Effects((column,), ((0,),)), weights)[1], weights)
-    equal = fit_with_logit(fitted, block, logit, smoothing=0)
+    column, block = column.take(rows), sample.block.take(rows)
+    terms = make_terms(Effects((column,), ((0,),)), sample.weights[rows])[1]
+    with_groups = replace(block, covariates=terms)
+    equal, logit = fit_with_logit(fitted, with_groups, smoothing=0), Logit.of(with_groups)
 
     rank, listed = fitted.rank, items_of(fitted, equal.model.parameters)
     models, free, gains, informed = {}, 0.0, [], []

@@ -1,7 +1,7 @@
 """Latent class regression: who is in each class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from fastpmf._analysis.errors.standard_errors import check_information
 from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.sample import Sample
 from fastpmf._analysis.structural.auxiliary import open_sample
-from fastpmf._analysis.structural.covariate_em import CovariateFit
 from fastpmf._analysis.structural.covariates import Covariate, Terms, make_terms
 from fastpmf._analysis.structural.effects import contains, read_effects
+from fastpmf._analysis.structural.logit_fits import CovariateFit
 from fastpmf._analysis.structural.steps import METHODS, RegressionProblem
 from fastpmf._analysis.structural.wald import p_values, wald_tests
 from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, check_number, check_seed
@@ -239,11 +239,9 @@ def regress(
     kind = check_information(information, sample)
     effects = read_effects(sample, covariates, "covariates")
     rows = effects.complete_rows()
-    weights = sample.weights[rows]
-    terms, matrix = make_terms(effects.take(rows), weights)
-    problem = RegressionProblem(
-        fitted, sample, rows, Logit(matrix, weights), kind, n_init, check_seed(seed)
-    )
+    terms, matrix = make_terms(effects.take(rows), sample.weights[rows])
+    block = replace(sample.block.take(rows), covariates=matrix)
+    problem = RegressionProblem(fitted, sample, rows, block, kind, n_init, check_seed(seed))
     fit, covariance = estimator(problem)
     _check_fit(fit, terms)
 

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastpmf._analysis.errors.information import Information, information_of
-from fastpmf._analysis.errors.logit import Logit
 from fastpmf._analysis.sample import Sample
 from fastpmf._analysis.structural.assignment import Assignment
 from fastpmf._analysis.structural.auxiliary import warn_of_other_rows
-from fastpmf._analysis.structural.covariate_em import CovariateFit, fit_with_logit
-from fastpmf._analysis.structural.frozen_tables import fit_coefficients
+from fastpmf._analysis.structural.logit_fits import CovariateFit, fit_coefficients, fit_with_logit
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._model.model import Model
@@ -21,20 +19,15 @@ from fastpmf._shapes.shape import Derivatives
 
 @dataclass(frozen=True, eq=False)
 class RegressionProblem:
-    """A model and its sample, of which `rows` have the covariates that are `logit`'s terms."""
+    """A model and its sample, of which `rows` have every covariate, and make up the `block`."""
 
     model: Model
     sample: Sample
     rows: Ints
-    logit: Logit
+    block: Block
     information: str
     n_init: int
     seed: int
-
-    @property
-    def block(self) -> Block:
-        """The model's variables in those rows."""
-        return self.sample.block.take(self.rows)
 
     def variance(self, influence: Floats, of_all_rows: Floats | float = 0.0) -> Floats:
         """Estimate a covariance from the effects of `rows`, and of all the rows in a first step."""
@@ -46,11 +39,11 @@ class RegressionProblem:
 
 def one_step(problem: RegressionProblem) -> tuple[CovariateFit, Floats]:
     """Fit the classes again, together with the logit."""
-    model, block, logit = problem.model, problem.block, problem.logit
+    model, block = problem.model, problem.block
     # A token prior only keeps new answers possible, which does not matter here.
     smoothing = 0 if model.smoothing <= policy.TOKEN_SMOOTHING else model.smoothing
-    fit = fit_with_logit(model, block, logit, smoothing, problem.n_init, problem.seed)
-    found = information_of(fit.model, block, logit, fit.coefficients, smoothing)
+    fit = fit_with_logit(model, block, smoothing, problem.n_init, problem.seed)
+    found = information_of(fit.model, block, fit.coefficients, smoothing)
     inverse = found.inverse(found.matrix(problem.information))[:, found.of_logit]
     if problem.information == "sandwich":
         return fit, problem.variance(found.project(inverse))
@@ -61,9 +54,9 @@ def two_step(problem: RegressionProblem) -> tuple[CovariateFit, Floats]:
     """Freeze the classes, and add their uncertainty to the logit's (Bakk and Kuha 2018)."""
     model, block, kind = problem.model, problem.block, problem.information
     warn_of_other_rows(model, problem.sample)
-    fit = fit_coefficients(model, model.parameters, block, problem.logit)
+    fit = fit_coefficients(model, model.parameters, block)
     first = information_of(model, problem.sample.block)
-    second = first.on(block, problem.logit, fit.coefficients)
+    second = first.on(block, fit.coefficients)
     inverse, by_tables = _second_step(second, kind)
     through_tables = first.inverse(first.matrix(kind))[:, first.of_tables] @ by_tables
     if kind == "sandwich":
@@ -78,13 +71,13 @@ def three_step(problem: RegressionProblem) -> tuple[CovariateFit, Floats]:
     assignment, offsets = Assignment(model, sample), np.array([0, rank])
     tables = Parameters.of(np.maximum(assignment.table.T, policy.LEAST_PROBABILITY), 1.0, offsets)
     codes = assignment.classes[None, problem.rows].astype(np.uint16) + 1
-    block = Dense(offsets, codes, problem.logit.weights)
-    fit = fit_coefficients(model, tables, block, problem.logit)
+    block = Dense(offsets, codes, problem.block.weights, covariates=problem.block.covariates)
+    fit = fit_coefficients(model, tables, block)
 
     # The parameters of that factor are its entries, as `assignment.table` lists them.
     entries = np.eye(rank**2).reshape(rank, rank, -1).transpose(1, 0, 2)
     factor = Derivatives(entries / tables.factors[..., None], np.zeros((rank**2,) * 2), entries)
-    third = Information(block, tables, problem.logit, fit.coefficients, lambda _: ([factor], []))
+    third = Information(block, tables, fit.coefficients, lambda _: ([factor], []))
     inverse, by_table = _second_step(third, "observed")
     parts = assignment.influence(by_table.reshape(rank, rank, -1))
     through_table = np.vstack([influence for _, influence in parts])

@@ -1,0 +1,150 @@
+"""Fit a logit of a block's covariates: together with the classes, or while they are frozen."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from fastpmf._analysis.errors.logit import Logit, as_vector, intercepts, penalty
+from fastpmf._base import policy
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.newton import newton
+from fastpmf._base.threads import Pool
+from fastpmf._fit.plans.plan import Plan, run
+from fastpmf._fit.plans.stages import Iterate, KeepBest
+from fastpmf._fit.plans.starts import GivenStarts, RandomStarts
+from fastpmf._fit.settings import prior_of
+from fastpmf._model.model import Model, average_of
+from fastpmf._parameters import Parameters
+from fastpmf._rows.blocks import Block, weights_of
+from fastpmf._rows.halves import Halves, bayes
+from fastpmf._solvers.em.class_prior import COEFFICIENTS, ClassPriorEM, Inferred
+from fastpmf._solvers.iterate import Budget
+from fastpmf._solvers.problem import Problem
+
+# Logits that a step may add to a coefficient, beyond doubling the largest. A longer one could
+# empty a class, and the likelihood is too flat there to lead back.
+_LONGEST_STEP = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class CovariateFit:
+    """A logit's coefficients, the model that goes with them, and how their fit ended."""
+
+    model: Model
+    coefficients: Floats
+    log_likelihood: float
+    converged: bool
+
+
+class LogitPrior:
+    """The `ClassPrior` of a block's covariates (Dayton and Macready 1988)."""
+
+    def __init__(self, block: Block) -> None:
+        self._weights = weights_of(block)
+        self._logit, self._places = Logit.of(block).merged()
+
+    def start(self, class_weights: Floats) -> Floats:
+        return np.array([intercepts(each, self._logit.terms.shape[1]) for each in class_weights])
+
+    def infer(self, coefficients: Floats, log_likelihoods: Floats) -> Inferred:
+        priors, places = self._logit.log_chances(coefficients), self._places
+        log_likelihoods += priors if places is None else priors.mT.take(places, axis=-1).mT
+        posteriors, log_probs = bayes(log_likelihoods)
+        posteriors *= self._weights[:, None]
+        counts = posteriors
+        if places is not None:
+            counts = np.array([[np.bincount(places, f) for f in own.T] for own in posteriors]).mT
+        return Inferred(posteriors, log_probs @ self._weights, counts)
+
+    def improve(self, coefficients: Floats, counts: Floats) -> Floats:
+        return self._logit.improve(coefficients, counts)
+
+    def penalty(self, coefficients: Floats) -> Floats:
+        return penalty(coefficients)
+
+
+def fit_with_logit(
+    model: Model, block: Block, smoothing: float, n_init: int = 1, seed: int = 0
+) -> CovariateFit:
+    """Fit the tables and the logit, from `model` and from `n_init - 1` random starts.
+
+    The classes of the result are in order of falling size.
+    """
+    problem = Problem.in_memory(model.schema, block, Pool(1))
+    shapes = problem.shapes
+    prior = replace(prior_of(model), smoothing=smoothing) if smoothing else None
+    solver = partial(ClassPriorEM, Halves(block, model.parameters), LogitPrior(block), prior)
+    stages = (
+        RandomStarts(model.rank, n_init),
+        GivenStarts(shapes.points(problem.near(model.parameters)).as_start()),
+        Iterate("starts", solver, Budget(*policy.COVARIATE_STARTS_BUDGET)),
+        KeepBest(1),
+        Iterate("em", solver, Budget(*policy.COVARIATE_BUDGET)),
+    )
+    found = run(Plan(stages, seed), problem)
+    (posterior,), (total,), _ = solver(problem).infer(shapes.tables(found.parameters))
+    blocks = dict(found.parameters.signed)
+    (coefficients,), points = blocks.pop(COEFFICIENTS), found.parameters.with_signed(blocks)
+    points.weights[:] = posterior.sum(axis=0) / posterior.sum()
+    order = np.argsort(-points.weights[0], kind="stable")
+    fitted = average_of(model.schema, shapes.probabilities(points))
+    coefficients = coefficients[:, order] - coefficients[:, order[:1]]
+    return CovariateFit(fitted, coefficients, float(total), found.converged)
+
+
+class _Likelihood:
+    """The likelihood of the coefficients. The rows' answers are read only once."""
+
+    def __init__(self, logit: Logit, log_likelihoods: Floats) -> None:
+        # Each row's probabilities in the classes are scaled to sum to 1. The constant undoes that.
+        shares, log_sums = bayes(log_likelihoods)
+        # A row that no class allows favours none.
+        shares[log_sums == -np.inf] = 1
+        self._logit, self._by_class = logit, np.maximum(shares, 1e-300)
+        self.constant = float(logit.weights @ log_sums)
+
+    def evaluate(self, points: Floats, _: Ints | None = None) -> tuple[Floats, Floats]:
+        """Return the penalised loss of one start, without the constant, and its class weights."""
+        loss, chances = penalty(points), np.empty_like(self._by_class)
+        for rows in self._logit.chunks:
+            chances[rows] = np.exp(self._logit.log_chances(points[0], rows))
+            mixed = (chances[rows] * self._by_class[rows]).sum(axis=1)
+            loss -= self._logit.weights[rows] @ np.log(mixed)
+        return loss, chances[None]
+
+    def propose(
+        self, points: Floats, chances: Floats, _: Ints | None = None
+    ) -> tuple[Floats, Floats]:
+        """Return one start's step, and the gain that it promises."""
+        logit, (n_terms, rank) = self._logit, points.shape[1:]
+        gradient = -policy.COVARIATE_RIDGE * points[0]
+        complete = policy.COVARIATE_RIDGE * np.eye(n_terms * (rank - 1))
+        hidden = np.zeros_like(complete)
+        for rows in logit.chunks:
+            prior = chances[0, rows]
+            posterior = prior * self._by_class[rows]
+            posterior /= posterior.sum(axis=1, keepdims=True)
+            gradient += logit.terms[rows].T @ (logit.weights[rows, None] * (posterior - prior))
+            complete += logit.information(prior, rows)
+            hidden += logit.information(posterior, rows)
+        # Far from the optimum the likelihood may not be concave, but EM's bound on it always is.
+        is_concave = np.linalg.eigvalsh(complete - hidden)[0] > 0
+        solved = np.linalg.solve(complete - hidden if is_concave else complete, as_vector(gradient))
+        promised = solved[None] @ as_vector(gradient) / 2
+
+        steps, longest = np.zeros_like(points), _LONGEST_STEP + np.abs(points).max()
+        steps[0, :, 1:] = solved.reshape(rank - 1, n_terms).T
+        return steps * longest / max(np.abs(solved).max(), longest), promised
+
+
+def fit_coefficients(model: Model, tables: Parameters, block: Block) -> CovariateFit:
+    """Fit the logit by Newton's method, with the model's `tables` frozen."""
+    logit, (n_steps, tol) = Logit.of(block), policy.COVARIATE_BUDGET
+    likelihood = _Likelihood(logit, Halves(block, tables).log_likelihoods(tables.as_start())[0])
+    # The tolerance is a share of the loss, which is of the order of a nat for each row.
+    start, enough = intercepts(model.weights, logit.terms.shape[1]), tol * logit.weights.sum()
+    end = newton(likelihood.evaluate, likelihood.propose, start[None], n_steps, enough)
+    losses, chances = likelihood.evaluate(end)
+    total = likelihood.constant + (penalty(end) - losses).item()
+    return CovariateFit(model, end[0], total, likelihood.propose(end, chances)[1].item() < enough)
