@@ -24,10 +24,9 @@ from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.reader import open_file
 from fastpmf._io.inputs.training import encode_weighted, is_past_memory, weighted_table
 from fastpmf._io.tables.column_options import ColumnOptions
-from fastpmf._io.tables.encode import decide
+from fastpmf._io.tables.encode import Subtables, decide
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import unwrap_observations
-from fastpmf._io.tables.subtables import Subtables
 from fastpmf._io.tables.tables import Table, as_table, is_path, is_sparse
 from fastpmf._io.tables.weights import check_weights, is_column_name
 from fastpmf._marginals.marginals import Marginals

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.errors import InputError, counted, listing, option, suggestion, warn
-from fastpmf._io.files.count_file import CountFile, open_counts
 from fastpmf._io.files.options import FileOptions
-from fastpmf._io.files.reader import choose_columns
+from fastpmf._io.files.reader import CountFile, choose_columns, open_counts
 from fastpmf._io.files.source import as_source
 from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.columns import as_column

@@ -14,7 +14,7 @@ from pyarrow import parquet
 
 from fastpmf._io.files.parquet import conform
 from fastpmf._io.tables.columns import Column, arrow_labels, as_column, from_distinct
-from fastpmf._io.tables.pandas_metadata import with_pandas_metadata
+from fastpmf._io.tables.fill import with_pandas_metadata
 from fastpmf._schema.labels import Name
 
 

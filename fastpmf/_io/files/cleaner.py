@@ -8,9 +8,8 @@ import numpy as np
 from fastpmf._base.checks import Ints, Mask
 from fastpmf._base.errors import hint
 from fastpmf._io.files import suspects
-from fastpmf._io.files.codebook import Codebook
+from fastpmf._io.files.codebook import Codebook, Codes
 from fastpmf._io.files.format import Format
-from fastpmf._io.files.missing import Codes
 from fastpmf._io.files.notes import Notes
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.speller import SAMPLE, Speller

@@ -1,15 +1,17 @@
-"""What a file says of one column: its value labels, its missing codes and its type."""
+"""A column's codes: those that mean a gap, and what its file says of their labels and type."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from fastpmf._base.checks import Ints
-from fastpmf._io.files.text import as_text
+from fastpmf._base.checks import Ints, Mask
+from fastpmf._io.files.text import as_text, clean, whole_or_point
+from fastpmf._io.tables.column_options import labels_for
 from fastpmf._io.tables.columns import Column, from_distinct
-from fastpmf._schema.labels import Array, Label, is_number, key
+from fastpmf._schema.labels import Array, Label, Name, is_number, key
 from fastpmf._schema.schema import Variable
 
 # Codes with no label that fill no more of the cells than this are slips, wherever they lie.
@@ -94,3 +96,35 @@ def _shortest(numbers: Array) -> Array:
 
 def _is_plain(code: Label) -> bool:
     return isinstance(code, int | str) or (isinstance(code, float) and np.isfinite(code))
+
+
+class Codes:
+    """Some codes. A number matches however it is written, and text matches in any case."""
+
+    def __init__(self, codes: Iterable[Label]) -> None:
+        self.texts = tuple(dict.fromkeys(clean(str(code)) for code in codes))
+        self._folded = {text.casefold() for text in self.texts}
+        found = (float(t) if t.lstrip("-") == "inf" else whole_or_point(t) for t in self._folded)
+        self._numbers = {number for number in found if number is not None}
+        # A model may have single precision's numbers, which hold -9.9 only roughly.
+        self._numbers |= {float(np.float32(x)) for x in self._numbers if abs(x) < 1e7}
+
+    @classmethod
+    def given(cls, option: Any, name: Name) -> "Codes":
+        """Take those that `missing` or `not_missing` has for one column."""
+        return cls(labels_for(name, option))
+
+    def __contains__(self, value: Label) -> bool:
+        if is_number(value):
+            return value in self._numbers
+        text = clean(str(value))
+        is_a_number = bool(self._numbers) and whole_or_point(text) in self._numbers
+        return is_a_number or text.casefold() in self._folded
+
+    def among(self, labels: Array) -> Mask:
+        """Mark the labels that are these codes."""
+        if not self.texts:
+            return np.zeros(len(labels), bool)
+        if labels.dtype.kind in "iuf":
+            return np.isin(labels, list(self._numbers))
+        return np.array([label in self for label in labels.tolist()], bool)

@@ -11,8 +11,8 @@ import numpy as np
 from fastpmf._base.checks import Ints
 from fastpmf._base.errors import InputError, hint, listing, option
 from fastpmf._io.files import suspects
+from fastpmf._io.files.codebook import Codes
 from fastpmf._io.files.format import Format
-from fastpmf._io.files.missing import Codes
 from fastpmf._io.files.notes import Notes
 from fastpmf._io.files.numbers import Numbers, is_amount
 from fastpmf._io.files.options import FileOptions

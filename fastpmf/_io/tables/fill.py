@@ -1,5 +1,6 @@
 """Write labels into a copy of a user's table, keeping its type."""
 
+import json
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,7 +14,6 @@ from fastpmf._base.errors import InputTypeError
 from fastpmf._io.tables.columns import arrow_labels, as_column
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import Observations, unwrap_observations
-from fastpmf._io.tables.pandas_metadata import with_pandas_metadata
 from fastpmf._io.tables.tables import is_one_row, is_pandas, is_sparse
 from fastpmf._rows.blocks import Dense, best_layout
 from fastpmf._schema.labels import Array, Name
@@ -254,3 +254,20 @@ def _fill_encoded(data: Encoded, patches: Mapping[Name, Patch]) -> Encoded:
             block.codes[schema.index(name), patch.rows] = codes
     filled = best_layout(Dense(schema.offsets, block.codes, block.weights))
     return replace(data, schema=schema, block=filled, originals=originals)
+
+
+def with_pandas_metadata(schema: Any, earlier: Any) -> Any:
+    """Give a schema an earlier one's metadata, corrected for the columns changed or added since."""
+    if (saved := earlier.pandas_metadata) is None:
+        return schema
+    old, new = (dict(zip(each.names, each.types, strict=True)) for each in (earlier, schema))
+    columns = {column.get("field_name"): column for column in saved.get("columns", ())}
+    changed = [name for name in columns if new.get(name) != old.get(name)]
+    for name in changed:
+        kind = "float64" if new.get(name) == "double" else "object"
+        columns[name] |= {"pandas_type": kind, "numpy_type": kind, "metadata": None}
+    if added := new.keys() - columns.keys():
+        # If the names were numbers, or had several levels, pandas would parse the new ones so too.
+        saved["column_indexes"] = []
+    corrected = {b"pandas": json.dumps(saved)} if changed or added else {}
+    return schema.with_metadata(earlier.metadata | corrected)
