@@ -13,9 +13,8 @@ from fastpmf._io.tables.encode import undeclared
 from fastpmf._marginals.agreement import check_agreement
 from fastpmf._marginals.marginal_counts import MarginalCounts, Places, Tables, empty_pairs
 from fastpmf._marginals.noise import effective_sizes, level_counts, sample_sizes
-from fastpmf._marginals.percentages import in_percent, last_digit
 from fastpmf._marginals.published import plain_tables
-from fastpmf._marginals.totals import Labelled, Names
+from fastpmf._marginals.totals import Labelled, Names, in_percent, last_digit
 from fastpmf._rows.blocks import are_counts
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable, declare

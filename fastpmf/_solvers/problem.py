@@ -11,11 +11,11 @@ from fastpmf._base.errors import InputError, setting
 from fastpmf._base.threads import Pool
 from fastpmf._marginals.marginal_counts import (
     MarginalCounts,
+    Pairs,
     Tables,
     choose_triples,
     count_triples,
 )
-from fastpmf._marginals.pairs import Pairs
 from fastpmf._parameters import Parameters
 from fastpmf._parts.kinds import Shapes
 from fastpmf._parts.part import Part, parts_in

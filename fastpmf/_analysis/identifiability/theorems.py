@@ -9,7 +9,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import listing
-from fastpmf._marginals.pairs import Pairs
+from fastpmf._marginals.marginal_counts import Pairs
 from fastpmf._model.model import Model
 from fastpmf._solvers.moments import spa
 

@@ -14,9 +14,8 @@ from fastpmf._analysis.sample import marginals_of, pairs_of, sample_of
 from fastpmf._analysis.selection.select_rank import degrees_of_freedom
 from fastpmf._base.checks import Floats, check_number
 from fastpmf._base.errors import InputError, counted, listing
-from fastpmf._marginals.marginal_counts import MarginalCounts, empty_pairs
+from fastpmf._marginals.marginal_counts import MarginalCounts, Pairs, empty_pairs
 from fastpmf._marginals.marginals import Marginals, counts_of
-from fastpmf._marginals.pairs import Pairs
 from fastpmf._marginals.samples import Samples
 from fastpmf._model import jacobian
 from fastpmf._model.joined import joined

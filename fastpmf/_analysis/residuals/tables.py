@@ -7,8 +7,7 @@ import numpy as np
 
 from fastpmf._analysis.sample import has_gaps, pairs_of, weighted_pairs
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._marginals.marginal_counts import pair_totals
-from fastpmf._marginals.pairs import Pairs
+from fastpmf._marginals.marginal_counts import Pairs, pair_totals
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, weights_of

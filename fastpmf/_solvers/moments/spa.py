@@ -5,7 +5,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels.anchors import pick_anchors
 from fastpmf._kernels.simplex import solve_weights
-from fastpmf._marginals.pairs import Pairs
+from fastpmf._marginals.marginal_counts import Pairs
 from fastpmf._parameters import Parameters
 
 # Rows. A column of the pairs seen in so many is trusted halfway, so that noise is no anchor.
