@@ -1,11 +1,13 @@
-"""The commands' arguments and help."""
+"""The commands' arguments and help, and the flags that stand for a message's options."""
 
 import argparse
 import re
+import shlex
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from fastpmf import __version__
+from fastpmf._base.errors import Message, Option, message_of
 
 # ColumnOptions of the reader that a --no-... flag turns off.
 RULES = {
@@ -19,6 +21,8 @@ RULES = {
     "drop_identifiers": "model ids, times, free text, weights and timings too, and pool nothing",
     "drop_totals": "read a last row of totals as a person",
 }
+# Advice on these is for the next fit, whichever command gives it.
+_OF_A_FIT = "dependent", "variances", "shapes"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -288,3 +292,25 @@ def _ranks(text: str) -> Sequence[int]:
             f"{text!r} is not a rank, a list like 2,3 or a span like 1-6"
         )
     return [int(part) for part in text.split(",")]
+
+
+def with_flags(said: BaseException | str, args: argparse.Namespace) -> str:
+    """Name this command's flags in place of the options that an error or a note carries."""
+    message = message_of(said)
+    pieces = message.pieces if isinstance(message, Message) else [message]
+    return "".join(_flag(x, args) if isinstance(x, Option) else x for x in pieces)
+
+
+def _flag(option: Option, args: argparse.Namespace) -> str:
+    words, name, value = option
+    flag = f"--{'no-' * (name in RULES or value is False)}{name.replace('_', '-')}"
+    if value is None:
+        return flag
+    if value is False:
+        return f"add {flag}"
+    return f"{flag} {value}" if hasattr(args, name) or name in _OF_A_FIT else words
+
+
+def dependent_flag(groups: Sequence[Sequence[object]]) -> str:
+    """Write groups as a shell takes them."""
+    return shlex.join(["--dependent", *(",".join(map(str, group)) for group in groups)])

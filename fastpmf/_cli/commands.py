@@ -1,7 +1,6 @@
 """The commands."""
 
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from itertools import chain, compress, count
@@ -10,35 +9,32 @@ from typing import Any
 import numpy as np
 
 import fastpmf
-from fastpmf._base.errors import InputError, listing, warn
-from fastpmf._cli import count_files, fitting, input_output, inspection, names
-from fastpmf._cli.flags import with_flags
+from fastpmf._base.errors import listing, warn
+from fastpmf._cli import fitting, input_output, inspection, names, scoring
+from fastpmf._cli.arguments import with_flags
 from fastpmf._cli.list_files import read_list
 from fastpmf._cli.query_files import QueryFile
-from fastpmf._cli.squared_errors import SquaredErrors
 from fastpmf._io.files.options import FileOptions
 from fastpmf._io.files.reader import naming, open_table
 from fastpmf._io.files.writer import Changes
-from fastpmf._io.inputs.align import Aligner, match_columns, ready
+from fastpmf._io.inputs.align import Aligner, ready
 from fastpmf._io.streams.parts import StreamedFile
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import Observations, unwrap_observations
 from fastpmf._io.tables.tables import Table
-from fastpmf._io.tables.weights import check_weights
 from fastpmf._marginals.marginals import Marginals
 from fastpmf._model import html, queries, summary
 from fastpmf._model.impute import patches
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._model.text import summarise
 from fastpmf._parts.part import Part, parts_in
-from fastpmf._rows.blocks import Weighting
-from fastpmf._schema.labels import Array, Name
+from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import Variable
 
 
 def fit(args: Namespace) -> None:
     """Fit a model, save it, and describe it."""
-    count_files.check_flags(args)
+    fitting.check_count_flags(args)
     source = input_output.open_input(args)
     target = args.target if args.long else names.column(args.target, args)
     options = {
@@ -47,7 +43,7 @@ def fit(args: Namespace) -> None:
     } | fitting.model_options(args)
     data: Marginals | StreamedFile | Observations | None
     if args.counts is not None:
-        data = count_files.read(args, source)
+        data = fitting.read_tables(args, source)
     elif (data := input_output.streamed(args)) is not None:
         options["sample_weight"] = fitting.frequencies(args)
     else:
@@ -70,7 +66,7 @@ def fit(args: Namespace) -> None:
             schema = unwrap_observations(data).schema
             with open_table(source, input_output.file_options(args), schema) as table:
                 options["validation"] = ready(table, schema)
-    with naming(_shown(args.file)):
+    with naming(input_output.shown(args.file)):
         model = fastpmf.fit(data, args.rank, target=target, **options, **fitting.common(args))
     _deliver(args, model, _described(model) if args.json else _summary(model, args))
 
@@ -84,7 +80,7 @@ def select(args: Namespace) -> None:
     data = fitting.read(args, source, {"smoothing": 0, **options})
     options |= fitting.long_options(args, data)
     tests = {"n_folds": args.folds, "n_bootstrap": args.bootstrap}
-    with naming(_shown(args.file)):
+    with naming(input_output.shown(args.file)):
         found = fastpmf.select_rank(
             data, chain(*args.ranks), **tests, **options, **fitting.common(args)
         )
@@ -173,70 +169,7 @@ def impute(args: Namespace) -> None:
 
 def score(args: Namespace) -> None:
     """Give a file's log-likelihood, and perhaps how well one column is predicted."""
-    model = input_output.open_model(args)
-    schema = model_of(model).schema
-    file = QueryFile(args, schema)
-    target, weight = names.variable(args.target, schema), names.column(args.weight, args)
-    design = model_of(model).design
-    fitted = design.weight if design else model_of(model).settings.get("sample_weight")
-    if weight is None and not args.long and fitted in args.column_names():
-        weight = fitted
-    aligner, sums, errors = Aligner(schema, args.unknown), Counter[str](), SquaredErrors()
-    for name, table, _ in file.parts():
-        with naming(name):
-            options = weight, target, errors, args
-            sums.update(_score_part(model, ready(table, schema), aligner, *options))
-    with naming(_shown(args.file)):
-        aligner.report()
-        if not sums["weight"]:
-            raise InputError("every row's weight is zero. Give at least one a positive weight.")
-        if target is not None and not sums["labelled"]:
-            raise InputError(
-                f"it has no values of {target!r} to score against. Leave --target out."
-            )
-    figures = {
-        "rows": sums["rows"],
-        "log_likelihood": sums["log_likelihood"],
-        "mean_log_likelihood": sums["log_likelihood"] / sums["weight"],
-    } | ({} if target is None else {"accuracy": sums["right"] / sums["labelled"]})
-    figures |= errors.figures()
-    if args.json:
-        input_output.write_json(figures)
-    else:
-        input_output.write_text(
-            "\n".join(f"{name}: {value:.10g}" for name, value in figures.items())
-        )
-
-
-def _score_part(
-    model: JointPMF,
-    table: Table,
-    aligner: Aligner,
-    weight: Name,
-    target: Name,
-    errors: SquaredErrors,
-    args: Namespace,
-) -> dict[str, Any]:
-    """Sum what `score` needs over some rows, and add a binned target's misses to `errors`."""
-    schema, weights, n_threads = model_of(model).schema, np.ones(table.n_rows), args.n_threads
-    if weight is not None:
-        table.require([weight], "--weight")
-        weights = check_weights(table.column(weight), table.n_rows, weight)
-        weights /= (model_of(model).weighting or Weighting()).unit
-    rows = Encoded(schema, aligner.table(table))
-    # The aligner speaks of unseen labels, once for the whole file.
-    unknown = "ignore" if args.unknown == "ignore" else "rare"
-    log_probs = model.log_prob(table, unknown=unknown, n_threads=n_threads)
-    total = weights[weights > 0] @ log_probs[weights > 0]
-    sums = {"rows": table.n_rows, "weight": weights.sum(), "log_likelihood": total}
-    if (source := match_columns(table.names, table.named, schema).get(target)) is not None:
-        guesses = schema[target].positions(model.predict(rows, target, n_threads=n_threads))
-        sums["right"] = weights @ (guesses + 1 == rows.block.dense().codes[schema.index(target)])
-        sums["labelled"] = weights @ (table.column(source).index > 0)
-        if schema[target].edges is not None:
-            means = model.expect(rows, target, n_threads=n_threads)
-            errors.add(table.column(source).floats(), means, weights)
-    return sums
+    scoring.score(args)
 
 
 def update(args: Namespace) -> None:
@@ -245,7 +178,7 @@ def update(args: Namespace) -> None:
     file = QueryFile(args, model_of(model).schema)
     weight = names.column(args.weight, args)
     options = {"decay": args.decay, "n_rows": args.n_rows, "n_threads": args.n_threads}
-    with naming(_shown(args.file)):
+    with naming(input_output.shown(args.file)):
         model = fastpmf.update(
             model, lambda: (part.table for part in file.parts()), sample_weight=weight, **options
         )
@@ -315,10 +248,6 @@ def recommend(args: Namespace) -> None:
     )
     predicted[~is_known] = recommender.predict({}, [*compress(items, ~is_known)])
     _write_columns(args, {"user": users, "item": items, figure: predicted.round(3)}, {})
-
-
-def _shown(path: str) -> str:
-    return "stdin" if path == "-" else path
 
 
 def _deliver(args: Namespace, model: JointPMF, description: Any) -> None:

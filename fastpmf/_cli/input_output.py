@@ -50,6 +50,11 @@ def open_source(path: str, args: Namespace) -> Source:
     return Source(sys.stdin.buffer, encoding, "stdin") if path == "-" else Source(path, encoding)
 
 
+def shown(path: str) -> str:
+    """Name an input as a message does."""
+    return "stdin" if path == "-" else path
+
+
 def is_folder(path: str) -> bool:
     """Return whether an input is a folder, and not a file or stdin."""
     return path != "-" and Path(path).is_dir()

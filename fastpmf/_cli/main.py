@@ -6,8 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from fastpmf._base.errors import FastPMFError, FastPMFWarning
-from fastpmf._cli.arguments import build_parser
-from fastpmf._cli.flags import with_flags
+from fastpmf._cli.arguments import build_parser, with_flags
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 

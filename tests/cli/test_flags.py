@@ -7,7 +7,7 @@ import pytest
 
 import fastpmf
 from fastpmf._base.errors import join, option, see, setting
-from fastpmf._cli.flags import with_flags
+from fastpmf._cli.arguments import with_flags
 from fastpmf._cli.main import main
 
 LOOKALIKES = [

@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 
 from fastpmf import load
 from fastpmf._cli.main import main
-from fastpmf._cli.squared_errors import SquaredErrors
+from fastpmf._cli.scoring import SquaredErrors
 
 
 @pytest.mark.filterwarnings("ignore::fastpmf.FastPMFWarning")

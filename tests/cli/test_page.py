@@ -12,9 +12,9 @@ import pytest
 from fastpmf import Design, JointPMF, fit, load, structural
 from fastpmf._cli import names
 from fastpmf._cli.main import main
+from fastpmf._cli.report.findings import round_scale
 from fastpmf._cli.report.naming import name_classes
 from fastpmf._cli.report.relations import _holm
-from fastpmf._cli.report.scales import round_scale
 from fastpmf._model.class_descriptions import descriptions
 from fastpmf._model.pmf import model_of
 

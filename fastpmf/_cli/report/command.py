@@ -11,7 +11,7 @@ from pathlib import Path
 from fastpmf._analysis.selection.select_rank import select_rank
 from fastpmf._base.errors import InputError, listing, warn
 from fastpmf._cli import fitting, input_output, names
-from fastpmf._cli.flags import with_flags
+from fastpmf._cli.arguments import with_flags
 from fastpmf._cli.report.findings import Study, analyse
 from fastpmf._cli.report.page import write_page
 from fastpmf._io.files.reader import naming

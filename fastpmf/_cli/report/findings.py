@@ -1,8 +1,9 @@
 """Run the analyses that a report shows."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -20,17 +21,53 @@ from fastpmf._analysis.structural.outcomes import Outcomes, by_class
 from fastpmf._analysis.structural.regression import Regression, regress
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError, message_of
-from fastpmf._cli.report.scales import Scale, round_scale, with_rescaled
-from fastpmf._io.tables.observations import Observations
+from fastpmf._io.tables.observations import Observations, unwrap_observations
 from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._schema.design import Where
-from fastpmf._schema.labels import Array, Label, Name
+from fastpmf._schema.labels import Array, Label, Name, is_number, label_array
+from fastpmf._schema.schema import Schema
 
 Result = TypeVar("Result")
 
 # Numbers with no more distinct values than this are codes, which a reader wants as shares.
 _MOST_CODES = 12
+
+
+class Scale(NamedTuple):
+    """A round value near a number's mean, and a step near its deviation, for readable odds."""
+
+    origin: float
+    step: float
+
+
+def round_scale(values: Floats, weights: Floats) -> Scale:
+    """Take for the step the largest power of ten within two deviations."""
+    mean = np.average(values, weights=weights)
+    deviation = math.sqrt(np.average((values - mean) ** 2, weights=weights))
+    step = 10.0 ** math.floor(math.log10(2 * deviation or 1))
+    if (values == values.round()).all():
+        step = max(step, 1)
+    return Scale(round(mean / step) * step, step)
+
+
+def with_rescaled(
+    data: Observations, scales: Mapping[Name, Scale]
+) -> tuple[Observations, dict[Name, str]]:
+    """Add copies of some columns that count steps from their origins, and give the copies' names.
+
+    The columns themselves stay, since the design or its domain may read them too.
+    """
+    encoded = unwrap_observations(data)
+    columns, copies = dict(encoded.originals), {}
+    for name, (origin, step) in scales.items():
+        copies[name] = f"{name} (per {step:,.15g})"
+        # Labels that the model's rows lack may be text.
+        labels = [(x - origin) / step if is_number(x) else x for x in columns[name].labels.tolist()]
+        columns[copies[name]] = replace(columns[name], labels=label_array(labels))
+    schema = Schema(encoded.schema, [*encoded.schema.columns, *copies.values()])
+    # A file with no header is otherwise matched by position, which the copies would upset.
+    return Observations(replace(encoded, schema=schema, originals=columns, named=True)), copies
 
 
 class Attempt(NamedTuple, Generic[Result]):

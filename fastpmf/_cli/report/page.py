@@ -9,7 +9,7 @@ from fastpmf import __version__
 from fastpmf._analysis.residuals.advice import POOR_RESIDUAL, advice, worst_pairs
 from fastpmf._analysis.selection.select_rank import caveats_of
 from fastpmf._base.errors import listing
-from fastpmf._cli.flags import dependent_flag
+from fastpmf._cli.arguments import dependent_flag
 from fastpmf._cli.report import classes, relations
 from fastpmf._cli.report.findings import Findings
 from fastpmf._cli.report.naming import name_classes

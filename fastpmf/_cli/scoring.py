@@ -1,0 +1,122 @@
+"""The command that scores a file, a part at a time."""
+
+import math
+from argparse import Namespace
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastpmf._base.checks import Floats
+from fastpmf._base.errors import InputError
+from fastpmf._cli import input_output, names
+from fastpmf._cli.query_files import QueryFile
+from fastpmf._io.files.reader import naming
+from fastpmf._io.inputs.align import Aligner, match_columns, ready
+from fastpmf._io.tables.encoded import Encoded
+from fastpmf._io.tables.tables import Table
+from fastpmf._io.tables.weights import check_weights
+from fastpmf._model.pmf import JointPMF, model_of
+from fastpmf._rows.blocks import Weighting
+from fastpmf._schema.labels import Name
+
+
+@dataclass
+class SquaredErrors:
+    """The weight, mean and squared deviations of the true values, and the squared errors."""
+
+    weight: float = 0.0
+    mean: float = 0.0
+    deviations: float = 0.0
+    errors: float = 0.0
+
+    def add(self, values: Floats, predicted: Floats, weights: Floats) -> None:
+        """Count the rows that have a finite value."""
+        kept = np.isfinite(values) & (weights > 0)
+        if not kept.any():
+            return
+        values, predicted, weights = values[kept], predicted[kept], weights[kept]
+        # Each part is centred by itself, since raw sums of squares cancel far from zero.
+        weight = float(weights.sum())
+        mean = float(values[0] + weights @ (values - values[0]) / weight)
+        step, share = mean - self.mean, weight / (self.weight + weight)
+        self.deviations += float(weights @ (values - mean) ** 2) + self.weight * share * step * step
+        self.errors += float(weights @ (values - predicted) ** 2)
+        self.mean += share * step
+        self.weight += weight
+
+    def figures(self) -> dict[str, float]:
+        """Return the RMSE and R², if any row was counted. Values that never vary have no R²."""
+        if not self.weight:
+            return {}
+        r2 = 1 - self.errors / self.deviations if self.deviations else math.nan
+        return {"rmse": math.sqrt(self.errors / self.weight), "r2": r2}
+
+
+def score(args: Namespace) -> None:
+    """Give a file's log-likelihood, and perhaps how well one column is predicted."""
+    model = input_output.open_model(args)
+    schema = model_of(model).schema
+    file = QueryFile(args, schema)
+    target, weight = names.variable(args.target, schema), names.column(args.weight, args)
+    design = model_of(model).design
+    fitted = design.weight if design else model_of(model).settings.get("sample_weight")
+    if weight is None and not args.long and fitted in args.column_names():
+        weight = fitted
+    aligner, sums, errors = Aligner(schema, args.unknown), Counter[str](), SquaredErrors()
+    for name, table, _ in file.parts():
+        with naming(name):
+            options = weight, target, errors, args
+            sums.update(_score_part(model, ready(table, schema), aligner, *options))
+    with naming(input_output.shown(args.file)):
+        aligner.report()
+        if not sums["weight"]:
+            raise InputError("every row's weight is zero. Give at least one a positive weight.")
+        if target is not None and not sums["labelled"]:
+            raise InputError(
+                f"it has no values of {target!r} to score against. Leave --target out."
+            )
+    figures = {
+        "rows": sums["rows"],
+        "log_likelihood": sums["log_likelihood"],
+        "mean_log_likelihood": sums["log_likelihood"] / sums["weight"],
+    } | ({} if target is None else {"accuracy": sums["right"] / sums["labelled"]})
+    figures |= errors.figures()
+    if args.json:
+        input_output.write_json(figures)
+    else:
+        input_output.write_text(
+            "\n".join(f"{name}: {value:.10g}" for name, value in figures.items())
+        )
+
+
+def _score_part(
+    model: JointPMF,
+    table: Table,
+    aligner: Aligner,
+    weight: Name,
+    target: Name,
+    errors: SquaredErrors,
+    args: Namespace,
+) -> dict[str, Any]:
+    """Sum what `score` needs over some rows, and add a binned target's misses to `errors`."""
+    schema, weights, n_threads = model_of(model).schema, np.ones(table.n_rows), args.n_threads
+    if weight is not None:
+        table.require([weight], "--weight")
+        weights = check_weights(table.column(weight), table.n_rows, weight)
+        weights /= (model_of(model).weighting or Weighting()).unit
+    rows = Encoded(schema, aligner.table(table))
+    # The aligner speaks of unseen labels, once for the whole file.
+    unknown = "ignore" if args.unknown == "ignore" else "rare"
+    log_probs = model.log_prob(table, unknown=unknown, n_threads=n_threads)
+    total = weights[weights > 0] @ log_probs[weights > 0]
+    sums = {"rows": table.n_rows, "weight": weights.sum(), "log_likelihood": total}
+    if (source := match_columns(table.names, table.named, schema).get(target)) is not None:
+        guesses = schema[target].positions(model.predict(rows, target, n_threads=n_threads))
+        sums["right"] = weights @ (guesses + 1 == rows.block.dense().codes[schema.index(target)])
+        sums["labelled"] = weights @ (table.column(source).index > 0)
+        if schema[target].edges is not None:
+            means = model.expect(rows, target, n_threads=n_threads)
+            errors.add(table.column(source).floats(), means, weights)
+    return sums
