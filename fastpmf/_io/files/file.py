@@ -17,17 +17,13 @@ from fastpmf._io.files.source import Source
 from fastpmf._io.files.statistics import Statistics
 from fastpmf._io.files.text import clean
 from fastpmf._io.files.workbook import Workbook
-from fastpmf._io.tables.column_options import ColumnOptions
+from fastpmf._io.tables.column_options import ColumnOptions, RoleOptions
 from fastpmf._io.tables.columns import Column
 from fastpmf._io.tables.tables import Table
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Schema
 
 _FORMATS: dict[str, type[Format]] = {"text": Delimited, "workbook": Workbook, "parquet": Parquet}
-_FOR_ROLES = (
-    *("not_missing", "tick_boxes", "dropout_gaps"),
-    *("bin_numbers", "drop_identifiers", "drop_totals"),
-)
 
 
 class File:
@@ -48,9 +44,9 @@ class File:
 
     def with_options(self, rules: ColumnOptions) -> ColumnOptions:
         """Add what is known of this file to a fit's rules, whose note then joins the file's."""
-        own = {name: getattr(self.options, name) for name in _FOR_ROLES}
-        multi = self.options.multi if self.options.multi is False else self.cleaner.speller.choices
-        return replace(rules, **own, multi=multi, tell=self.notes.decided.append)
+        own = {name: getattr(self.options, name) for name in vars(RoleOptions())}
+        own["multi"] = self.options.multi is not False and self.cleaner.speller.choices
+        return replace(rules, **own, tell=self.notes.decided.append)
 
     def batches(self, whole: bool = False) -> Iterator[Batch]:
         """Yield the rows as the format decodes them, before any rule."""

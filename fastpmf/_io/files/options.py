@@ -1,17 +1,17 @@
 """What a user may say about a file."""
 
 import codecs
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from fastpmf._base.checks import check_choice, check_integer
 from fastpmf._base.errors import InputError, InputTypeError, reader_option
-from fastpmf._schema.labels import Name
+from fastpmf._io.tables.column_options import RoleOptions
 
 
 @dataclass(frozen=True)
-class FileOptions:
+class FileOptions(RoleOptions):
     """The arguments of `read_csv` of the same names. None is detected."""
 
     sep: str | None = None
@@ -19,7 +19,6 @@ class FileOptions:
     header: int | None = None
     skip_rows: int | None = None
     missing: Any = None
-    not_missing: Any = None
     decimal: str | None = None
     day_first: bool | None = None
     skip_empty_rows: bool = True
@@ -27,16 +26,11 @@ class FileOptions:
     fold_case: bool = True
     parse_numbers: bool = True
     parse_dates: bool = True
-    tick_boxes: bool = True
-    dropout_gaps: bool = True
-    bin_numbers: bool = True
-    drop_identifiers: bool = True
-    drop_totals: bool = True
-    multi: Sequence[Name] | Literal[False] = ()
     n_threads: int | None = field(default=None, compare=False)
     sheet: str | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         sep = self.sep
         is_character = isinstance(sep, str) and len(sep) == 1 and sep.isascii()
         if not (is_character or sep in (None, "::", "spaces")):
@@ -47,8 +41,6 @@ class FileOptions:
             raise InputError(
                 f"header is the number of header rows: 0, 1 or 2, not {self.header!r}."
             )
-        if isinstance(self.multi, str):
-            raise InputTypeError(f"multi must be a sequence of names, as in [{self.multi!r}].")
         if not isinstance(self.sheet, str | None):
             raise InputTypeError(f"sheet must be a sheet's name, not {self.sheet!r}.")
         if self.skip_rows is not None:

@@ -11,15 +11,10 @@ from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema import Schema, Variable, declare
 
 
-@dataclass(frozen=True)
-class ColumnOptions:
-    """The first nine are the arguments of `read_csv`. `exact` columns escape the guesses.
+@dataclass(frozen=True, kw_only=True)
+class RoleOptions:
+    """The arguments of `read_csv` that bear on the columns' roles, in a file or in memory."""
 
-    Those set `aside`, each by the option that it maps to, are kept but not modelled.
-    """
-
-    levels: Any = None
-    missing: Any = None
     not_missing: Any = None
     bin_numbers: bool = True
     drop_identifiers: bool = True
@@ -27,6 +22,21 @@ class ColumnOptions:
     tick_boxes: bool = True
     dropout_gaps: bool = True
     multi: Collection[Name] | Literal[False] = ()
+
+    def __post_init__(self) -> None:
+        if isinstance(self.multi, str):
+            raise InputTypeError(f"multi must be a sequence of names, as in [{self.multi!r}].")
+
+
+@dataclass(frozen=True)
+class ColumnOptions(RoleOptions):
+    """`levels` and `missing` are as for `read_csv`. `exact` columns escape the guesses.
+
+    Those set `aside`, each by the option that it maps to, are kept but not modelled.
+    """
+
+    levels: Any = None
+    missing: Any = None
     binning: Binning = field(default_factory=Binning)
     exact: Collection[Name] = ()
     aside: Mapping[Name, str] = field(default_factory=dict)
@@ -44,10 +54,6 @@ class ColumnOptions:
     pools: bool = True
     # What gets the note of all that was decided, if anything does.
     tell: Callable[[str], None] | None = warn
-
-    def __post_init__(self) -> None:
-        if isinstance(self.multi, str):
-            raise InputTypeError(f"multi must be a sequence of names, as in [{self.multi!r}].")
 
     @property
     def split(self) -> Collection[Name]:

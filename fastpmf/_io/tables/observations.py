@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastpmf._base.checks import Floats, check_choice
 from fastpmf._base.errors import InputError, InputTypeError, listing
 from fastpmf._io.tables import entries
-from fastpmf._io.tables.column_options import ColumnOptions
+from fastpmf._io.tables.column_options import ColumnOptions, RoleOptions
 from fastpmf._io.tables.encode import encode_table
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.tables import as_table, is_sparse
@@ -109,10 +109,9 @@ class Observations:
         >>> rows.to_codes().tolist()
         [[2], [0], [-1]]
         """
-        switches = bin_numbers, drop_identifiers, drop_totals, tick_boxes, dropout_gaps
-        rules = ColumnOptions(
-            levels, missing, None, *switches, multi, Binning(check_bins(bins)), pools=False
-        )
+        given = locals()
+        own = {name: given[name] for name in vars(RoleOptions()) if name in given}
+        rules = ColumnOptions(levels, missing, Binning(check_bins(bins)), pools=False, **own)
         if rules.split:
             as_table(table).require(rules.split, "multi")
         return cls(observe(table, rules))
