@@ -1,6 +1,5 @@
 """Check published cross-tabs and stack them."""
 
-import sys
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from fastpmf._base.checks import Floats, check_number
 from fastpmf._base.errors import InputError, InputTypeError, listing, option, suggestion
 from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.encode import undeclared
+from fastpmf._io.tables.tables import is_from
 from fastpmf._marginals.agreement import check_agreement
 from fastpmf._marginals.marginal_counts import MarginalCounts, Places, Tables, empty_pairs
 from fastpmf._marginals.noise import effective_sizes, level_counts, sample_sizes
@@ -33,7 +33,9 @@ def stack(tables: Any, levels: Any, n_rows: Any, noise: Any) -> MarginalCounts:
         raise InputError("tables must map pairs of names to tables, as in {('a', 'b'): table}.")
     tables = _by_names(tables, "table")
     rules, deviations = ColumnOptions(levels), noise_by_table(noise, tables)
-    frames = {names: _labelled(names, t) for names, t in tables.items() if _is_pandas(t)}
+    frames = {
+        n: _labelled(n, t) for n, t in tables.items() if is_from(t, "pandas", "DataFrame", "Series")
+    }
     plain = plain_tables(frames, deviations, rules).tables
     tables = {names: plain.get(names, table) for names, table in tables.items()}
     return stack_plain(tables, rules, n_rows, deviations)
@@ -107,11 +109,6 @@ def _by_names(mapping: Mapping[Any, Any], what: str) -> dict[Names, Any]:
             raise InputError(f"The {what} of {first!r} is given {how}. Keep one, or add them.")
         seen[frozenset(names)] = names
     return dict(zip(seen.values(), mapping.values(), strict=True))
-
-
-def _is_pandas(table: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(table, pandas.DataFrame | pandas.Series)
 
 
 def _labelled(names: Names, frame: Any) -> Labelled:

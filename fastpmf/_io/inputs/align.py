@@ -1,6 +1,5 @@
 """Match rows to a model's schema: columns by name, and values by label."""
 
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -19,7 +18,7 @@ from fastpmf._io.tables.encode import as_variables, encode
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import as_rows
 from fastpmf._io.tables.skips import asked_codes
-from fastpmf._io.tables.tables import Table, as_table, from_columns, is_one_row, is_path
+from fastpmf._io.tables.tables import Table, as_table, from_columns, is_from, is_one_row, is_path
 from fastpmf._parts.kinds import SHAPES
 from fastpmf._rows.blocks import (
     SPARSE_SHARE,
@@ -293,8 +292,7 @@ def query_table(data: Any, schema: Schema) -> Table:
     """View any rows, or one row, as a table."""
     if is_in_parts(data):
         raise InputTypeError("This takes one table at a time. Call it on each part, or use Dask.")
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(data, pandas.Series):
+    if is_from(data, "pandas", "Series"):
         data = data.to_dict()
     if is_one_row(data):
         row = from_columns({name: object_array([label]) for name, label in data.items()})

@@ -14,7 +14,7 @@ from fastpmf._base.errors import InputTypeError
 from fastpmf._io.tables.columns import arrow_labels, as_column
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.observations import Observations, unwrap_observations
-from fastpmf._io.tables.tables import is_one_row, is_pandas, is_sparse
+from fastpmf._io.tables.tables import is_from, is_one_row, is_sparse
 from fastpmf._rows.blocks import Dense, best_layout
 from fastpmf._schema.labels import Array, Name
 from fastpmf._schema.schema import Schema, Variable
@@ -33,7 +33,7 @@ def fill(data: Any, patches: Mapping[Name, Patch]) -> Any:
         return Observations(_fill_encoded(unwrap_observations(data), patches))
     if is_sparse(data):
         return _fill_sparse(data, patches)
-    if is_pandas(data):
+    if is_from(data, "pandas", "DataFrame"):
         frame = data.copy()
         for name, patch in patches.items():
             frame.isetitem(frame.columns.get_loc(name), _fill_pandas(data[name], patch))

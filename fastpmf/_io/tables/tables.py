@@ -74,16 +74,10 @@ def is_sparse(table: Any) -> bool:
     return sparse is not None and bool(sparse.issparse(table))
 
 
-def is_pandas(table: Any) -> bool:
-    """Return whether `table` is a pandas frame, without importing pandas."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(table, pandas.DataFrame)
-
-
-def is_arrow(table: Any) -> bool:
-    """Return whether `table` is a pyarrow table or batch, without importing pyarrow."""
-    arrow = sys.modules.get("pyarrow")
-    return arrow is not None and isinstance(table, arrow.Table | arrow.RecordBatch)
+def is_from(value: Any, library: str, *classes: str) -> bool:
+    """Return whether `value` is of one of a library's classes, without importing that library."""
+    module = sys.modules.get(library)
+    return module is not None and any(isinstance(value, getattr(module, x)) for x in classes)
 
 
 def is_one_row(table: Any) -> bool:
@@ -99,7 +93,7 @@ def as_table(table: Any) -> Table:
     """Wrap a data frame, a dict of columns, a list of rows or a 2-D array."""
     if isinstance(table, Table):
         return table
-    if is_pandas(table):
+    if is_from(table, "pandas", "DataFrame"):
         names = check_names(table.columns)
         return Table(names, len(table), table.__getitem__, row_ids=table.index)
     if isinstance(table, Mapping):
@@ -164,7 +158,7 @@ def _from_frame(table: Any) -> Table:
 
     if hasattr(table, "to_delayed"):
         return as_table(table.compute())
-    if is_arrow(table):
+    if is_from(table, "pyarrow", "Table", "RecordBatch"):
         return Table(check_names(table.column_names), table.num_rows, table.column)
     frame = nw.from_native(table, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
