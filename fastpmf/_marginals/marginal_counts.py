@@ -154,13 +154,8 @@ def choose_triples(schema: Schema, most: int | None = None, seed: int = 0) -> In
 
 def count_triples(rows: Rows, triples: Ints) -> Tables:
     """Count `triples`, and leave out those that no row observes."""
-    return cut_triples(rows.triple_counts(triples), triples, rows.schema)
-
-
-def cut_triples(counts: Floats, triples: Ints, schema: Schema) -> Tables:
-    """Cut counts that lie one table after the other into those tables that are not empty."""
-    shapes = schema.sizes[triples]
-    tables = np.split(counts, np.cumsum(shapes.prod(axis=1)))
+    shapes = rows.schema.sizes[triples]
+    tables = np.split(rows.triple_counts(triples), np.cumsum(shapes.prod(axis=1)))
     return {
         tuple(places): table.reshape(shape)
         for places, shape, table in zip(triples.tolist(), shapes.tolist(), tables, strict=False)

@@ -21,9 +21,9 @@ from fastpmf._marginals.marginal_counts import (
     MarginalCounts,
     choose_triples,
     count_triples,
-    pair_totals,
 )
 from fastpmf._marginals.marginals_file import load_counts, save_counts
+from fastpmf._marginals.samples import Samples
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.labels import Label, Name
 from fastpmf._shapes.free import Free
@@ -261,11 +261,8 @@ class Marginals(Mapping[tuple[Name, ...], Floats]):
 
     @cached_property
     def _available(self) -> Ints:
-        is_there = pair_totals(self._counts.pairs, self._counts.schema.offsets) > 0
-        for places in self._counts.variances:
-            if len(places) == 2:
-                is_there[places] = True
-        return np.argwhere(np.triu(is_there, 1))
+        samples = Samples.of(self._counts)
+        return np.asarray(samples.places[samples.orders == 2, :2])
 
     @property
     def _noise(self) -> dict[frozenset[Name], float]:
