@@ -31,6 +31,9 @@ from fastpmf._parts.part import Part, parts_in
 from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import Variable
 
+# `main` finds each command here by its name.
+inspect, score = inspection.inspect, scoring.score
+
 
 def fit(args: Namespace) -> None:
     """Fit a model, save it, and describe it."""
@@ -68,7 +71,7 @@ def fit(args: Namespace) -> None:
                 options["validation"] = ready(table, schema)
     with naming(input_output.shown(args.file)):
         model = fastpmf.fit(data, args.rank, target=target, **options, **fitting.common(args))
-    _deliver(args, model, _described(model) if args.json else _summary(model, args))
+    _deliver(args, model, _description(model, args))
 
 
 def select(args: Namespace) -> None:
@@ -101,11 +104,6 @@ def report(args: Namespace) -> None:
     report(args)
 
 
-def inspect(args: Namespace) -> None:
-    """Show how a file will be read."""
-    inspection.inspect(args)
-
-
 def show(args: Namespace) -> None:
     """Describe a saved model."""
     model = input_output.open_model(args)
@@ -113,10 +111,8 @@ def show(args: Namespace) -> None:
         input_output.write_text(
             html.page(model_of(model), partial(with_flags, args=args)), args.html
         )
-    if args.json:
-        input_output.write_json(_described(model))
-    elif not args.html:
-        input_output.write_text(_summary(model, args))
+    if args.json or not args.html:
+        _print(_description(model, args), args)
 
 
 def predict(args: Namespace) -> None:
@@ -167,11 +163,6 @@ def impute(args: Namespace) -> None:
     QueryFile(args, model_of(model).schema).write(change, aligner.report)
 
 
-def score(args: Namespace) -> None:
-    """Give a file's log-likelihood, and perhaps how well one column is predicted."""
-    scoring.score(args)
-
-
 def update(args: Namespace) -> None:
     """Let a saved model see a file's rows too."""
     model = input_output.open_model(args)
@@ -182,7 +173,7 @@ def update(args: Namespace) -> None:
         model = fastpmf.update(
             model, lambda: (part.table for part in file.parts()), sample_weight=weight, **options
         )
-    _deliver(args, model, _described(model) if args.json else _summary(model, args))
+    _deliver(args, model, _description(model, args))
 
 
 def sample(args: Namespace) -> None:
@@ -255,14 +246,17 @@ def _deliver(args: Namespace, model: JointPMF, description: Any) -> None:
     if args.output:
         input_output.save(model, args.output)
     if args.output != "-":
-        (input_output.write_json if args.json else input_output.write_text)(description)
+        _print(description, args)
 
 
-def _summary(model: JointPMF, args: Namespace) -> str:
-    return summarise(model_of(model), model.rank, partial(with_flags, args=args))
+def _print(description: Any, args: Namespace) -> None:
+    (input_output.write_json if args.json else input_output.write_text)(description)
 
 
-def _described(model: JointPMF) -> dict[str, Any]:
+def _description(model: JointPMF, args: Namespace) -> str | dict[str, Any]:
+    """Describe a model in words, or for --json in figures."""
+    if not args.json:
+        return summarise(model_of(model), model.rank, partial(with_flags, args=args))
     variables = [
         {"name": v.name, "levels": v.labels, "edges": v.edges, "factor": model.factors[v.name]}
         for v in model_of(model).schema

@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -39,20 +39,20 @@ def model_options(args: Namespace) -> dict[str, Any]:
     }
     if args.variances:
         options["variances"] = args.variances
-    if args.dependent and not args.long:
-        options["dependent"] = names.groups(args.dependent, args.column_names())
-    if args.skipped and not args.long:
-        options["skipped"] = names.columns(args.skipped, args)
-    return options
+    return options if args.long else options | _groups_and_skips(args, args.column_names)
 
 
 def long_options(args: Namespace, data: Observations) -> dict[str, Any]:
     """Return the options that name long data's variables, which are known once it is read."""
+    return _groups_and_skips(args, lambda: data.variables) if args.long else {}
+
+
+def _groups_and_skips(args: Namespace, known: Callable[[], Sequence[Name]]) -> dict[str, Any]:
     options: dict[str, Any] = {}
-    if args.dependent and args.long:
-        options["dependent"] = names.groups(args.dependent, data.variables)
-    if args.skipped and args.long:
-        options["skipped"] = find_names(args.skipped, data.variables)
+    if args.dependent:
+        options["dependent"] = names.groups(args.dependent, known())
+    if args.skipped:
+        options["skipped"] = find_names(args.skipped, known())
     return options
 
 
