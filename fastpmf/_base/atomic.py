@@ -29,7 +29,6 @@ def check_writable(path: FilePath) -> None:
 
 
 def is_stream(path: FilePath) -> bool:
-    """Return whether a path is a pipe or a device, which is written to and never replaced."""
     """Return whether `path` is a device, a pipe or an open file, which must not be replaced."""
     is_descriptor = Path(path).absolute().as_posix().startswith(("/dev/std", "/dev/fd/", "/proc/"))
     return is_descriptor or (Path(path).exists() and not Path(path).is_file())
