@@ -251,7 +251,7 @@ def select_rank(
     if decided := decided_by_few(
         fitted[best], fitted, units, request_in(options), criterion, held_out, n_threads
     ):
-        warn(str(decided))
+        warn(decided.text)
     notes = partial(caveats, fitted[best], fitted, table, block, n_bootstrap, decided)
     return Selection(models[ranks[best]], ReadOnly(models), table, criterion, notes)
 
