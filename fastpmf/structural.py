@@ -1,6 +1,6 @@
 """Who is in each class, what follows from it, and whether groups share the classes."""
 
-from fastpmf._analysis.structural.bch_weights import bch_weights
+from fastpmf._analysis.structural.bch import bch_weights
 from fastpmf._analysis.structural.invariance import invariance
 from fastpmf._analysis.structural.outcomes import outcomes
 from fastpmf._analysis.structural.regression import regress

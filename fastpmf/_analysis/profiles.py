@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fastpmf._analysis.errors.measures import second_moments
 from fastpmf._analysis.errors.uncertainty import (
     Estimate,
     Uncertainty,
     class_means,
     covariances_of,
     means_of,
+    second_moments,
 )
 from fastpmf._base.checks import Floats, Mask
 from fastpmf._base.errors import InputError

@@ -1,8 +1,8 @@
-"""Rows in the form that the kernels read."""
+"""Rows in the form that the kernels read, and what a pass over them costs."""
 
 import functools
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels import fusion, tall
 from fastpmf._kernels.joint import CACHED_ROWS
+from fastpmf._kernels.vector import LANES
 from fastpmf._rows.blocks import Block, Codes, Dense, Sparse, merge_duplicates, without_empty_rows
 
 Cells: TypeAlias = NDArray[np.uint32]
@@ -31,6 +32,9 @@ _FOLDING_GAIN = 4
 _LONG_ROW = 64
 # A table of more rows is read in strips, of about so many look-ups per row.
 _STRIP_TABLE_ROWS, _STRIP_LOOK_UPS = 4096, 32
+
+# Look-ups that the update of one parameter costs.
+LOOK_UPS_PER_PARAMETER = 10
 
 # Single precision loses a weight outside these beside its neighbours, or to underflow.
 _SINGLE_WEIGHTS = 1e-6, 1e6
@@ -102,6 +106,19 @@ def fuse_for_sums(block: Block) -> Fused:
     rows = _fuse_dense(block, most_states, silent)
     n_strips = math.ceil(look_ups / _STRIP_LOOK_UPS) if len(rows.left) > _STRIP_TABLE_ROWS else 1
     return _pack(rows, block, max(n_strips, 1))
+
+
+@dataclass(frozen=True)
+class PassCost:
+    """The size of one EM pass, which decides what a fit can afford."""
+
+    look_ups: int
+    n_levels: int
+
+    def work(self, rank: int, share: float = 1) -> int:
+        """Estimate one start's E-step on a `share` of the rows, and its M-step, in look-ups."""
+        look_ups = int(share * self.look_ups) * math.ceil(rank / LANES)
+        return look_ups + LOOK_UPS_PER_PARAMETER * self.n_levels * rank
 
 
 def count_look_ups(rows: Fused) -> int:

@@ -30,7 +30,7 @@ from fastpmf._rows.blocks import (
     without_variable,
 )
 from fastpmf._rows.chunks import Chunks, MemoryChunks
-from fastpmf._rows.cost import PassCost
+from fastpmf._rows.fused import PassCost
 from fastpmf._rows.layout import Layout, count_all_look_ups
 from fastpmf._rows.small import SmallTables, size_class
 from fastpmf._schema.schema import Schema

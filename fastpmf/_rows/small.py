@@ -16,8 +16,7 @@ from fastpmf._kernels.jit import Space
 from fastpmf._kernels.small_em import make_space, small_em
 from fastpmf._kernels.vector import LANES
 from fastpmf._rows.blocks import Dense, concatenate, merge_duplicates, weights_of
-from fastpmf._rows.cost import PassCost
-from fastpmf._rows.fused import GROUP_STATES, Cells, plan_groups
+from fastpmf._rows.fused import GROUP_STATES, Cells, PassCost, plan_groups
 
 # A row of more variables may underflow, and the kernel adds no logarithms.
 SMALL_VARIABLES = 128

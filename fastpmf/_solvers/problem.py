@@ -20,7 +20,7 @@ from fastpmf._parameters import Parameters
 from fastpmf._parts.kinds import Shapes
 from fastpmf._parts.part import Part, parts_in
 from fastpmf._rows.blocks import Block
-from fastpmf._rows.cost import PassCost
+from fastpmf._rows.fused import PassCost
 from fastpmf._rows.rows import Rows
 from fastpmf._rows.small import SmallTables
 from fastpmf._schema.scales import scale_places, widen_to_scale

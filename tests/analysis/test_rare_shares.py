@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import binom, binomtest
 
 from fastpmf import Design, diagnostics, fit
-from fastpmf._analysis.errors.intervals import share_limits
+from fastpmf._analysis.errors.inference import share_limits
 from fastpmf._analysis.errors.uncertainty import means_of
 from fastpmf.structural import outcomes
 

@@ -14,8 +14,12 @@ from scipy import special
 import fastpmf
 from fastpmf import diagnostics, fit
 from fastpmf._analysis.errors import information
-from fastpmf._analysis.errors.measures import second_moments
-from fastpmf._analysis.errors.uncertainty import class_means, covariances_of, means_of
+from fastpmf._analysis.errors.uncertainty import (
+    class_means,
+    covariances_of,
+    means_of,
+    second_moments,
+)
 from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.sample import sample_of
 from fastpmf._model.model import Model

@@ -6,8 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpmf._analysis.errors.information import Information
-from fastpmf._analysis.errors.measures import second_moments
-from fastpmf._analysis.errors.uncertainty import Estimate, Uncertainty, class_means, item_values
+from fastpmf._analysis.errors.uncertainty import (
+    Estimate,
+    Uncertainty,
+    class_means,
+    item_values,
+    second_moments,
+)
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.errors import listing, warn
 from fastpmf._model.model import Model

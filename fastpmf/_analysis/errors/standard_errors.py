@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from fastpmf._analysis.errors.delta import uncertainty_of
+from fastpmf._analysis.errors.inference import critical_value
 from fastpmf._analysis.errors.information import KINDS, Information, information_of
-from fastpmf._analysis.errors.intervals import critical_value
 from fastpmf._analysis.errors.uncertainty import Uncertainty, with_rare_shares
 from fastpmf._analysis.sample import Sample, is_its_data, sample_of
 from fastpmf._base.checks import Floats, check_choice, check_number

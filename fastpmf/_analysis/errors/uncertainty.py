@@ -1,14 +1,13 @@
 """The results that hold standard errors and intervals, and the bootstrap that gives them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.errors.intervals import answering_sizes, critical_value, share_limits
-from fastpmf._analysis.errors.measures import second_moments
+from fastpmf._analysis.errors.inference import answering_sizes, critical_value, share_limits
 from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.sample import Sample, distinct_rows, resampled_weights, sample_of
 from fastpmf._base.checks import Floats, Seed, check_integer, check_memory, check_number, check_seed
@@ -20,8 +19,9 @@ from fastpmf._fit.plans.plan import run
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.settings import request_of
 from fastpmf._model.model import Model
-from fastpmf._model.moments import mean_and_deviation
+from fastpmf._model.moments import class_moments, mean_and_deviation
 from fastpmf._model.pmf import JointPMF, check_model
+from fastpmf._model.summary import is_measure
 from fastpmf._parameters import Parameters
 from fastpmf._parts.kinds import Shapes
 from fastpmf._rows.blocks import reweight
@@ -127,6 +127,18 @@ def class_means(schema: Schema, parameters: Parameters, name: Name) -> Floats:
     if schema[name].exact:
         return mean_and_deviation(schema, parameters, name)[0]
     return item_values(schema[name]) @ parameters.factor(schema.index(name))
+
+
+def second_moments(model: Model) -> Iterator[tuple[tuple[Name, Name], Floats]]:
+    """Yield each measure's variance, as its pair with itself, and then its groups' covariances."""
+    schema = model.schema
+    for name in (variable.name for variable in schema if is_measure(variable)):
+        yield (name, name), mean_and_deviation(schema, model.parameters, name)[1] ** 2
+    for group in schema.dependent:
+        names = [name for name in group if is_measure(schema[name])]
+        covariances = class_moments(model, names)[1]
+        for j, k in combinations(range(len(names)), 2):
+            yield (names[j], names[k]), covariances[:, j, k]
 
 
 def item_values(variable: Variable) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastpmf._analysis.errors.inference import p_values
 from fastpmf._analysis.errors.logit import Logit
 from fastpmf._analysis.matching import match_parameters
 from fastpmf._analysis.structural.auxiliary import open_sample, read_columns
@@ -13,7 +14,6 @@ from fastpmf._analysis.structural.covariates import make_terms
 from fastpmf._analysis.structural.effects import Effects
 from fastpmf._analysis.structural.items import Item, items_of
 from fastpmf._analysis.structural.logit_fits import fit_with_logit
-from fastpmf._analysis.structural.wald import p_values
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import counted, warn

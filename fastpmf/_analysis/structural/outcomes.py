@@ -6,7 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.errors.intervals import critical_value, least_variances, share_limits
+from fastpmf._analysis.errors.inference import (
+    critical_value,
+    least_variances,
+    p_values,
+    share_limits,
+    wald_tests,
+)
 from fastpmf._analysis.sample import Sample
 from fastpmf._analysis.structural.assignment import Assignment
 from fastpmf._analysis.structural.auxiliary import (
@@ -18,7 +24,6 @@ from fastpmf._analysis.structural.auxiliary import (
 )
 from fastpmf._analysis.structural.bch import ClassMeans
 from fastpmf._analysis.structural.effects import Effects, read_effects
-from fastpmf._analysis.structural.wald import p_values, wald_tests
 from fastpmf._base.checks import Floats, check_number
 from fastpmf._base.errors import listing
 from fastpmf._model.pmf import JointPMF

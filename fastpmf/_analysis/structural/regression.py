@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpmf._analysis.errors.intervals import critical_value
+from fastpmf._analysis.errors.inference import critical_value, p_values, wald_tests
 from fastpmf._analysis.errors.logit import Logit, as_vector
 from fastpmf._analysis.errors.standard_errors import check_information
 from fastpmf._analysis.matching import match_parameters
@@ -16,7 +16,6 @@ from fastpmf._analysis.structural.covariates import Covariate, Terms, make_terms
 from fastpmf._analysis.structural.effects import contains, read_effects
 from fastpmf._analysis.structural.logit_fits import CovariateFit
 from fastpmf._analysis.structural.steps import METHODS, RegressionProblem
-from fastpmf._analysis.structural.wald import p_values, wald_tests
 from fastpmf._base.checks import Floats, Seed, check_choice, check_integer, check_number, check_seed
 from fastpmf._base.errors import InputError, counted, listing, warn
 from fastpmf._io.files.reader import open_table

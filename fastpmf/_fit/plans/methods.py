@@ -10,7 +10,7 @@ from fastpmf._fit.plans.request import Choices, Request
 from fastpmf._fit.plans.stages import Iterate
 from fastpmf._fit.plans.starts import tilt_starts
 from fastpmf._fit.plans.warm_up import plan_batches
-from fastpmf._rows.cost import PassCost
+from fastpmf._rows.fused import PassCost
 from fastpmf._solvers.em.m_step import MarginalPrior, MStep, Prior
 from fastpmf._solvers.em.shared_scale import SharedScalePrior
 from fastpmf._solvers.em.solver import EM

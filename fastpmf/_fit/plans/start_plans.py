@@ -20,7 +20,7 @@ from fastpmf._fit.plans.request import Request
 from fastpmf._fit.plans.stages import Iterate, KeepBest
 from fastpmf._fit.plans.warm_up import WarmUp, plan_batches
 from fastpmf._model.model import Model
-from fastpmf._rows.cost import PassCost
+from fastpmf._rows.fused import PassCost
 from fastpmf._schema.schema import Schema
 from fastpmf._solvers.iterate import Budget
 from fastpmf._solvers.moments.splits import Splits

@@ -1,9 +1,11 @@
-"""How far intervals reach, and what those of rare shares must cover.
+"""From errors to intervals and to Wald's tests, and what the intervals of rare shares must cover.
 
 An answer that few rows of a class gave, or none, has an error near zero, however small the class.
 Its interval then has to come from the class's size.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +15,12 @@ from fastpmf._base.checks import Floats, Mask
 from fastpmf._parameters import Parameters
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import chunk_slices
+from fastpmf._schema.labels import Array, Name, label_array
 
 # With fewer rows than this on either side of a share, the normal approximation is poor.
 _FEW_ROWS = 10
+# A contrast with less than this share of the largest variance has none.
+_NO_VARIANCE = 1e-10
 
 
 def critical_value(confidence: float, sample: Sample) -> float:
@@ -76,3 +81,39 @@ def answering_sizes(parameters: Parameters, sample: Sample) -> Floats:
     if not sample.is_relative:
         return sizes
     return sizes**2 / np.maximum(total(squared_weights(sample)), 1e-300)
+
+
+def wald_tests(
+    key: str, names: Sequence[Name], contrasts: Sequence[tuple[Floats, Floats]], freedom: float
+) -> dict[str, Array]:
+    """Test that each name's contrasts, given with their covariance, are all zero."""
+    found = [_wald(values, covariance) for values, covariance in contrasts]
+    statistics = np.array([each[0] for each in found])
+    counts = np.array([each[1] for each in found])
+    return {
+        key: label_array(list(names)),
+        "statistic": statistics,
+        "df": counts,
+        "p_value": p_values(statistics, np.maximum(counts, 1), freedom),
+    }
+
+
+def _wald(values: Floats, covariance: Floats) -> tuple[float, int]:
+    scales = np.sqrt(np.maximum(covariance.diagonal(), 1e-300))
+    variances, directions = np.linalg.eigh(covariance / scales / scales[:, None])
+    kept = variances > _NO_VARIANCE
+    squares = ((values / scales) @ directions[:, kept]) ** 2 / variances[kept]
+    return float(squares.sum()), int(kept.sum())
+
+
+def p_values(statistics: Floats, counts: Array | int, freedom: float) -> Floats:
+    """Refer chi-squared statistics to their distribution, or to an F if the variance is uncertain.
+
+    That is the adjusted test of Korn and Graubard (1990).
+    """
+    from scipy.special import chdtrc, fdtrc
+
+    if math.isinf(freedom):
+        return np.asarray(chdtrc(counts, statistics))
+    left = np.maximum(freedom - counts + 1, 1)
+    return np.asarray(fdtrc(counts, left, statistics * left / (freedom * counts)))
