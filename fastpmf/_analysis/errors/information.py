@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpmf._analysis.errors import cholesky
 from fastpmf._analysis.errors.factor_scores import FactorScores
 from fastpmf._analysis.errors.logit import Logit, intercepts
 from fastpmf._base import policy
@@ -28,6 +27,7 @@ from fastpmf._parts.derivatives import PartDerivatives
 from fastpmf._parts.kinds import shape_of
 from fastpmf._parts.part import parts_in
 from fastpmf._rows.blocks import Block
+from fastpmf._rows.cooccurrence import symmetric
 from fastpmf._rows.halves import Halves, bayes
 from fastpmf._shapes.shape import Derivatives
 
@@ -221,13 +221,28 @@ class Information:
         scales = np.sqrt(np.maximum(self.complete.diagonal() + ridge, 1e-300))[span]
         units = np.outer(scales, scales)
         scaled = (information + np.diag(ridge[span])) / units
-        if not cholesky.eigenvalues_exceed(scaled, LEAST_INFORMATION):
+        if (inverse := _invert(scaled)) is None:
             raise InputError(
                 "The information matrix is singular, so the model is not identified by these "
                 "rows, or its fit has not converged. Use fewer classes or more variables, or raise "
                 "max_iter. diagnostics.identifiability says more."
             )
-        return np.asarray(cholesky.invert(scaled) / units)
+        return np.asarray(inverse / units)
+
+
+def _invert(matrix: Floats) -> Floats | None:
+    """Invert a symmetric matrix, or return None if an eigenvalue is below `LEAST_INFORMATION`.
+
+    All exceed it if the matrix less so much has a Cholesky factor, which is far faster to find than
+    they are. LAPACK is given each matrix transposed, which spares it a copy in Fortran order.
+    """
+    from scipy.linalg.lapack import dpotrf, dpotri
+
+    shifted = matrix.copy()
+    np.fill_diagonal(shifted, matrix.diagonal() - LEAST_INFORMATION)
+    if not np.isfinite(matrix).all() or dpotrf(shifted.T, overwrite_a=True)[1]:
+        return None
+    return symmetric(dpotri(dpotrf(matrix.T)[0], overwrite_c=True)[0]) if matrix.size else matrix
 
 
 def information_of(
