@@ -66,12 +66,24 @@ class Logit:
             information[..., block, block] += own[..., block, :]
         return np.asarray(information)
 
+    def derivatives(
+        self, coefficients: Floats, chances: Floats, counts: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return each start's penalised gradient and information, given its rows' class counts."""
+        gradient = -policy.COVARIATE_RIDGE * coefficients
+        information = policy.COVARIATE_RIDGE * np.eye(coefficients[0, :, 1:].size)
+        for rows in self.chunks:
+            surplus = counts[:, rows] - self.weights[rows, None] * chances[:, rows]
+            gradient += self.terms[rows].T @ surplus
+            information = information + self.information(chances[:, rows], rows)
+        return gradient, information
+
     def improve(self, coefficients: Floats, counts: Floats) -> Floats:
         """Take a Newton step toward each row's weighted `counts` of the classes: an M-step.
 
         Both have a leading axis of starts.
         """
-        n_starts, n_terms, rank = coefficients.shape
+        n_starts, _, rank = coefficients.shape
 
         def evaluate(points: Floats, _: Ints) -> tuple[Floats, Floats]:
             losses, logs = penalty(points), np.empty((n_starts, rank, len(self.terms))).mT
@@ -81,18 +93,17 @@ class Logit:
             return losses, logs
 
         def propose(points: Floats, logs: Floats, _: Ints) -> tuple[Floats, Floats]:
-            gradient, steps = -policy.COVARIATE_RIDGE * points, np.zeros_like(points)
-            information = policy.COVARIATE_RIDGE * np.eye(n_terms * (rank - 1))
-            for rows in self.chunks:
-                chances = np.exp(logs[:, rows])
-                surplus = counts[:, rows] - self.weights[rows, None] * chances
-                gradient += self.terms[rows].T @ surplus
-                information = information + self.information(chances, rows)
-            solved = np.linalg.solve(information, as_vector(gradient)[..., None])
-            steps[..., 1:] = solved.reshape(n_starts, rank - 1, n_terms).mT
-            return steps, (steps * gradient).sum(axis=(1, 2)) / 2
+            return newton_step(*self.derivatives(points, np.exp(logs), counts))
 
         return newton(evaluate, propose, coefficients, n_steps=1, enough=np.inf)
+
+
+def newton_step(gradient: Floats, information: Floats) -> tuple[Floats, Floats]:
+    """Return each start's step, and the gain that it promises."""
+    steps = np.zeros_like(gradient)
+    solved = np.linalg.solve(information, as_vector(gradient)[..., None])
+    steps[..., 1:] = solved.reshape(len(steps), -1, steps.shape[1]).mT
+    return steps, (steps * gradient).sum(axis=(1, 2)) / 2
 
 
 def penalty(coefficients: Floats) -> Floats:

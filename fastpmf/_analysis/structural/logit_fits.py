@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fastpmf._analysis.errors.logit import Logit, as_vector, intercepts, penalty
+from fastpmf._analysis.errors.logit import Logit, intercepts, newton_step, penalty
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._base.newton import newton
@@ -117,25 +117,16 @@ class _Likelihood:
         self, points: Floats, chances: Floats, _: Ints | None = None
     ) -> tuple[Floats, Floats]:
         """Return one start's step, and the gain that it promises."""
-        logit, (n_terms, rank) = self._logit, points.shape[1:]
-        gradient = -policy.COVARIATE_RIDGE * points[0]
-        complete = policy.COVARIATE_RIDGE * np.eye(n_terms * (rank - 1))
-        hidden = np.zeros_like(complete)
-        for rows in logit.chunks:
-            prior = chances[0, rows]
-            posterior = prior * self._by_class[rows]
-            posterior /= posterior.sum(axis=1, keepdims=True)
-            gradient += logit.terms[rows].T @ (logit.weights[rows, None] * (posterior - prior))
-            complete += logit.information(prior, rows)
-            hidden += logit.information(posterior, rows)
+        logit, posterior = self._logit, chances * self._by_class
+        posterior /= posterior.sum(axis=2, keepdims=True)
+        gradient, complete = logit.derivatives(points, chances, logit.weights[:, None] * posterior)
+        hidden = (logit.information(posterior[:, rows], rows) for rows in logit.chunks)
+        observed = complete - sum(hidden)
         # Far from the optimum the likelihood may not be concave, but EM's bound on it always is.
-        is_concave = np.linalg.eigvalsh(complete - hidden)[0] > 0
-        solved = np.linalg.solve(complete - hidden if is_concave else complete, as_vector(gradient))
-        promised = solved[None] @ as_vector(gradient) / 2
-
-        steps, longest = np.zeros_like(points), _LONGEST_STEP + np.abs(points).max()
-        steps[0, :, 1:] = solved.reshape(rank - 1, n_terms).T
-        return steps * longest / max(np.abs(solved).max(), longest), promised
+        is_concave = np.linalg.eigvalsh(observed).min() > 0
+        steps, promised = newton_step(gradient, observed if is_concave else complete)
+        longest = _LONGEST_STEP + np.abs(points).max()
+        return steps * longest / max(np.abs(steps).max(), longest), promised
 
 
 def fit_coefficients(model: Model, tables: Parameters, block: Block) -> CovariateFit:
