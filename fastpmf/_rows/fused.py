@@ -144,12 +144,17 @@ def group_variables(
     return Groups(cells, left, right, firsts.astype(np.int64), sizes)
 
 
+def weight_columns(block: Block) -> Floats:
+    """Return a column for each set of the rows' weights, or none if they have no weights."""
+    if block.weights is None:
+        return np.empty((len(block), 0))
+    return np.ascontiguousarray(
+        block.weights if block.weights.ndim == 2 else block.weights[:, None]
+    )
+
+
 def _fused(block: Block, bounds: Cells, cells: Cells, left: Cells, right: Cells) -> Fused:
-    weights = np.empty((len(block), 0))
-    if block.weights is not None:
-        weights = np.ascontiguousarray(
-            block.weights if block.weights.ndim == 2 else block.weights[:, None]
-        )
+    weights = weight_columns(block)
     lengths = bounds[1:] - bounds[:-1] if isinstance(block, Sparse) else bounds[:2]
     is_long = bool(lengths.max(initial=0) > _LONG_ROW)
     least, most = _SINGLE_WEIGHTS

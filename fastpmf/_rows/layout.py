@@ -17,7 +17,7 @@ from fastpmf._parameters import Parameters
 from fastpmf._parts.part import Part
 from fastpmf._parts.reading import Terms
 from fastpmf._rows.blocks import Block, Dense, Sparse, without_empty_rows
-from fastpmf._rows.fused import Fused, count_look_ups, fuse, fuse_for_sums
+from fastpmf._rows.fused import Fused, count_look_ups, fuse, fuse_for_sums, weight_columns
 
 # Rows at a time, so that their terms stay in the cache from one kernel to the next.
 _TILE_ROWS = 1984
@@ -75,9 +75,7 @@ class Layout:
             Tile(rows.start, fuse(look_ups.take(rows)), tuple(terms), total[rows])
             for rows, *terms in zip(spans, *by_part, strict=True)
         ]
-        weights = np.empty((len(block), 0)) if block.weights is None else block.weights
-        weights = weights[:, None] if weights.ndim == 1 else weights
-        return Tiles(tiles, len(block), weights, self._n_entries)
+        return Tiles(tiles, len(block), weight_columns(block), self._n_entries)
 
     def prepare_for_sums(self, block: Block) -> Fused | Tiles:
         """Prepare rows for many passes in which their order does not matter."""

@@ -12,9 +12,9 @@ import numpy as np
 
 from fastpmf._analysis.sample import Sample
 from fastpmf._base.checks import Floats, Mask
+from fastpmf._base.threads import Pool
 from fastpmf._parameters import Parameters
-from fastpmf._rows import passes
-from fastpmf._rows.blocks import chunk_slices
+from fastpmf._rows.rows import Rows
 from fastpmf._schema.labels import Array, Name, label_array
 
 # With fewer rows than this on either side of a share, the normal approximation is poor.
@@ -70,11 +70,8 @@ def answering_sizes(parameters: Parameters, sample: Sample) -> Floats:
     """Find Kish's effective number of each class's rows that answer each variable."""
 
     def total(weights: Floats) -> Floats:
-        block, start = replace(sample.block, weights=weights), parameters.as_start()
-        stacked, one_set = passes.stack(start), np.zeros(1, np.int64)
-        chunks = (passes.prepare(block.take(rows), start) for rows in chunk_slices(block))
-        sums = sum(passes.expected_counts(stacked, one_set, False, rows).counts for rows in chunks)
-        counts = passes.unstack(start, np.asarray(sums))[0]
+        rows = Rows.in_memory(sample.schema, replace(sample.block, weights=weights), Pool(1))
+        counts = rows.expected_counts(parameters.as_start(), np.arange(1))[0][0]
         return np.array([counts.factor(n).sum(axis=0) for n in range(len(sample.schema))])
 
     sizes = total(sample.weights)

@@ -31,6 +31,7 @@ from fastpmf._model.criteria import all_criteria
 from fastpmf._model.model import Model
 from fastpmf._model.moments import collapse_note
 from fastpmf._model.pmf import JointPMF, model_of, wrap
+from fastpmf._model.text_table import text_table
 from fastpmf._rows.blocks import Block, weights_of, without_empty_rows
 from fastpmf._rows.patterns import find_patterns
 from fastpmf._schema.design import Design
@@ -88,10 +89,9 @@ class Selection:
 def text_of(selection: Selection, reword: Callable[[str], str] = str) -> str:
     """Write the table and the choice, and then the caveats in the caller's words."""
     table = selection.table
-    columns = [[name, *(_format(name, v) for v in table[name].tolist())] for name in table]
-    widths = [max(map(len, column)) for column in columns]
-    lines = ["  ".join(map(str.rjust, row, widths)) for row in zip(*columns, strict=True)]
-    lines.append(f"{selection.criterion.upper()} prefers rank {selection.best.rank}.")
+    cells = {name: np.array([_format(name, v) for v in table[name].tolist()]) for name in table}
+    verdict = f"{selection.criterion.upper()} prefers rank {selection.best.rank}."
+    lines = [text_table(cells), verdict]
     lines += (textwrap.fill(reword(note.text), 96) for note in caveats_of(selection, table))
     return "\n".join(lines)
 
@@ -276,12 +276,13 @@ def _indices(model: Model, block: Block, n_starts: int | str) -> dict[str, Any]:
         indices["g2"] = 2 * weights @ log_ratios
         indices["chi2"] = weights @ np.exp(np.minimum(log_ratios, 600)) - size
         indices["df"] = degrees_of_freedom(model)
-    starts = {"n_starts": n_starts, "n_best": model.report.n_best}
-    if not isinstance(starts["n_starts"], int):
-        del starts["n_starts"]
+    indices["smallest_class"] = model.weights.min()
+    if isinstance(n_starts, int):
+        indices["n_starts"] = n_starts
+    indices["n_best"] = model.report.n_best
     if model.has_densities:
-        starts["collapsed"] = collapse_note(model) is not None
-    return {**indices, "smallest_class": model.weights.min(), **starts}
+        indices["collapsed"] = collapse_note(model) is not None
+    return indices
 
 
 def degrees_of_freedom(model: Model) -> int | float:
