@@ -1,6 +1,7 @@
 """Decide each variable's shape."""
 
-from collections.abc import Collection, Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -12,6 +13,7 @@ from fastpmf._schema.schema import ReadOnly, Schema, Variable
 
 # The argument `shapes`: None for "auto", one shape for all that can take it, or shapes by name.
 ShapesArgument: TypeAlias = str | Mapping[Name, str] | None
+NamedShapes: TypeAlias = tuple[tuple[Name, str], ...]
 
 
 def check_shapes(shapes: Any) -> ShapesArgument:
@@ -31,7 +33,7 @@ def assign_shapes(
     asked: ShapesArgument,
     for_bins: str,
     earlier: Schema | None,
-    grouped: Collection[Name] = (),
+    groups: Sequence[Sequence[Name]] = (),
 ) -> Schema:
     """Give variables the shapes that were `asked`, or had `earlier`. Other bins get `for_bins`."""
     named = asked if isinstance(asked, Mapping) else {}
@@ -41,7 +43,9 @@ def assign_shapes(
                 f"shapes names {name!r}, which is not a column. {suggestion(name, schema.names)}"
             )
 
-    def shaped(variable: Variable) -> Variable:
+    grouped = {name for group in groups for name in group}
+
+    def shape_for(variable: Variable) -> str:
         name = variable.name
         if name in named:
             shape = _insist(variable, named[name])
@@ -52,15 +56,21 @@ def assign_shapes(
             shape = "free" if SHAPES[shape].obstacle(variable) else shape
         else:
             shape = "free" if variable.edges is None else "smooth" if name in grouped else for_bins
-        if len(variable.labels) < SHAPES[shape].fewest_levels:
-            shape = "free"
-        if shape == "free" and variable.is_free:
-            return variable
-        variable = SHAPES[shape].adapt(variable)
-        constants = SHAPES[shape].constants(variable, level_shares[schema.span(name)])
-        return replace(variable, shape=shape, constants=constants, exact=SHAPES[shape].is_exact)
+        fewest = min(SHAPES[shape].fewest_levels, 2 if name in grouped else math.inf)
+        return shape if len(variable.labels) >= fewest else "free"
 
-    variables = [shaped(variable) for variable in schema]
+    shapes = {variable.name: shape_for(variable) for variable in schema}
+    for group in groups:
+        # Beside a number, whatever has an order is one too, unless the user said otherwise.
+        if own := [shapes[name] for name in group if shapes.get(name, "free") != "free"]:
+            for name in group:
+                if (
+                    shapes.get(name) == "free"
+                    and name not in named
+                    and can_join_numbers(schema[name])
+                ):
+                    shapes[name] = "smooth" if own[0] == "smooth" else "linear"
+    variables = [with_shape(v, shapes[v.name], level_shares[schema.span(v.name)]) for v in schema]
     if isinstance(asked, str) and asked != "free" and all(v.is_free for v in variables):
         warn(
             f"No variable is given the shape {asked!r}, which needs three or more levels that "
@@ -68,6 +78,20 @@ def assign_shapes(
         )
     is_same = all(new is old for new, old in zip(variables, schema, strict=True))
     return schema if is_same else Schema(variables, schema.columns)
+
+
+def with_shape(variable: Variable, shape: str, shares: Floats) -> Variable:
+    """Give a variable a shape, and the constants that this takes from the levels' `shares`."""
+    if shape == "free" and variable.is_free:
+        return variable
+    variable = SHAPES[shape].adapt(variable)
+    constants = SHAPES[shape].constants(variable, shares)
+    return replace(variable, shape=shape, constants=constants, exact=SHAPES[shape].is_exact)
+
+
+def can_join_numbers(variable: Variable) -> bool:
+    """Return whether a variable's levels can be points on a line."""
+    return len(variable.labels) == 2 or (len(variable.labels) > 2 and variable.has_order)
 
 
 def suits(variable: Variable, shape: str) -> bool:

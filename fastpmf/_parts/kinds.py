@@ -19,11 +19,12 @@ from fastpmf._shapes.free import Free
 from fastpmf._shapes.mixtures import MixtureSteps
 from fastpmf._shapes.ordinal import Ordinal
 from fastpmf._shapes.shape import Shape
-from fastpmf._shapes.smooth import Smooth
+from fastpmf._shapes.smooth import Linear, Smooth
 
 SHAPES: dict[str, type[Shape]] = {
     "free": Free,
     "smooth": Smooth,
+    "linear": Linear,
     "ordinal": Ordinal,
     "normal": Normal,
     "poisson": Poisson,

@@ -265,13 +265,18 @@ class Variable:
             )
         return self.array.astype(np.float64)
 
+    @cached_property
+    def quantities(self) -> Floats:
+        """What each level counts as among numbers: its value, or else its place in `order`."""
+        return self.numbers() if self.numeric else self.places.astype(np.float64)
+
     def values_of(self, levels: Ints, known: Floats | None) -> Floats:
         """Return cells' values: those that are `known`, and else their levels' own.
 
         An infinite value counts as the nearest finite one of training.
         """
         if known is None:
-            return self.numbers()[levels]
+            return self.quantities[levels]
         if np.isfinite(known).all():
             return known
         ends = self.numbers() if self.contents is None else self.contents.quantiles
@@ -282,7 +287,7 @@ class Variable:
         """Do as `values_of` does, for one cell."""
         if math.isinf(known):
             return float(self.values_of(np.array([level]), np.array([known]))[0])
-        return float(self.numbers()[level]) if math.isnan(known) else known
+        return self.quantities.item(level) if math.isnan(known) else known
 
     def quantiles(self, probabilities: Floats, chances: Floats) -> Floats:
         """Return the quantiles, of shape (rows, chances), of distributions over the levels."""

@@ -36,7 +36,7 @@ def standardised(values: Floats, shares: Floats) -> Floats:
 
 def normal_scores(variable: Variable, shares: Floats) -> Floats:
     """Place a variable's levels where their middle rows would lie in a standard normal."""
-    order = np.argsort(variable.numbers(), kind="stable") if variable.numeric else variable.order
+    order = np.argsort(variable.quantities, kind="stable")
     middles, scores = np.cumsum(shares[order]) - shares[order] / 2, np.empty(len(shares))
     scores[order] = [NormalDist().inv_cdf(x) for x in np.clip(middles, 1e-12, 1 - 1e-12).tolist()]
     return scores

@@ -1,4 +1,4 @@
-"""The scales on which numbers are normal: standard scores, and normal scores."""
+"""The scales on which numbers are normal: standard scores, rounded values and normal scores."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,6 +14,10 @@ from fastpmf._schema.schema import Variable
 
 # The least variance of a class's normal scores in any direction. Ties would otherwise be spikes.
 LEAST_SCORE_VARIANCE = 1e-3
+# The same for standard scores of rounded values, in which a long tail leaves the rest less room.
+LEAST_VALUE_VARIANCE = 1e-4
+# The least step between two levels, in deviations. An empty bin may touch its neighbour.
+_FINEST_STEP = 1e-9
 
 # The least probability of a level, so that no outlier is impossible in every class.
 LEAST_CHANCE = math.exp(-600)
@@ -37,14 +41,14 @@ class Scale(ABC):
 
     def __init__(self, variable: Variable) -> None:
         self.variable = variable
-        self.order: Ints = np.argsort(variable.numbers(), kind="stable")
+        self.order: Ints = np.argsort(variable.quantities, kind="stable")
         self.places = np.argsort(self.order)
 
     @abstractmethod
     def scores(self, values: Floats) -> Floats:
         """Map values to scores."""
 
-    def tie_variances(self, values: Floats) -> Floats:
+    def tie_variances(self, values: Floats, levels: Ints) -> Floats:
         """Return the variance of the range of scores that each value stands for."""
         return np.zeros(len(values))
 
@@ -64,11 +68,18 @@ class Scale(ABC):
     def mean(self, means: Floats, deviations: Floats) -> Floats:
         """Return the mean value under each of some normals of the scores."""
 
-    def probabilities(self, means: Floats, deviations: Floats) -> Floats:
-        """Return the levels' probabilities under some normals, on a new last axis."""
+    def probabilities(
+        self, means: Floats, deviations: Floats, edges: Floats | None = None
+    ) -> Floats:
+        """Return the levels' probabilities under some normals, on a new last axis.
+
+        Each normal may have `edges` of its own.
+        """
         from scipy.special import ndtr
 
-        bounds = (self.edges - means[..., None]) / deviations[..., None]
+        bounds = ((self.edges if edges is None else edges) - means[..., None]) / deviations[
+            ..., None
+        ]
         # Each side of the mean is measured from its own tail, where small numbers are exact.
         tails, is_above = ndtr(-np.abs(bounds)), bounds > 0
         rising = np.diff(np.where(is_above, -tails, tails)) + np.diff(is_above)
@@ -78,9 +89,18 @@ class Scale(ABC):
         """Find the level that each score lies in."""
         return self.order[self.edges[1:-1].searchsorted(scores)]
 
+    def _borders(self) -> Floats:
+        """Return the values that part the levels, which lie halfway between their neighbours."""
+        variable, rising = self.variable, self.variable.quantities[self.order]
+        if variable.edges is None:
+            return rising[:-1] / 2 + rising[1:] / 2
+        if variable.contents is None:
+            return np.array(variable.edges)
+        return np.asarray(np.array(variable.edges) / 2 + variable.contents.quantiles[1:, 0] / 2)
+
     def moments(self, factor: Floats) -> tuple[Floats, Floats]:
         """Return the scores' mean and variance in each class of a factor, judged from its bins."""
-        contents, centres = self.variable.contents, self.variable.numbers()
+        contents, centres = self.variable.contents, self.variable.quantities
         within = 0.0 if contents is None else contents.deviations
         low, middle, high = (self.scores(centres + side * within)[:, None] for side in (-1, 0, 1))
         means = (factor * middle).sum(axis=-2)
@@ -97,12 +117,7 @@ class StandardScores(Scale):
         super().__init__(variable)
         self.centre, self.unit, self.spacing = centre, unit, spacing
         self.least_variance = max(min(spacing / unit, 1e3) ** 2 / 12, 1e-200)
-        rising, contents = variable.numbers()[self.order], variable.contents
-        edges = rising[:-1] / 2 + rising[1:] / 2 if variable.edges is None else variable.edges
-        if contents is not None:
-            # An edge is its bin's last value, and the next bin begins halfway to its first.
-            edges = np.array(edges) / 2 + contents.quantiles[1:, 0] / 2
-        self.edges = np.array([-np.inf, *self.scores(np.array(edges)), np.inf])
+        self.edges = np.array([-np.inf, *self.scores(self._borders()), np.inf])
 
     def scores(self, values: Floats) -> Floats:
         reach = _MOST_SCORE * self.unit
@@ -121,6 +136,55 @@ class StandardScores(Scale):
 
     def mean(self, means: Floats, deviations: Floats) -> Floats:
         return self.values(means)
+
+
+class RoundedValues(Scale):
+    """Standard scores of values that were rounded to their steps, and never leave their range.
+
+    Each value stands for its whole step, so no class gains by sitting on one.
+    """
+
+    least_variance = LEAST_VALUE_VARIANCE
+
+    def __init__(self, variable: Variable, shares: Floats) -> None:
+        super().__init__(variable)
+        values, contents = variable.quantities, variable.contents
+        within = np.zeros(len(values)) if contents is None else contents.deviations
+        self._centre = float(shares @ values)
+        self._unit = math.sqrt(shares @ ((values - self._centre) ** 2 + within**2))
+        lows, highs = (
+            (values[self.order],) * 2 if contents is None else contents.quantiles.T[[0, -1]]
+        )
+        self._range = float(lows[0]), float(highs[-1])
+        gaps = np.maximum(lows[1:] - highs[:-1], _FINEST_STEP * self._unit)
+        nearest = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
+        steps = np.minimum(nearest, np.median(gaps))[self.places] / self._unit
+        self._rounding = steps**2 / 12
+        self._log_widths = np.log(steps + math.sqrt(12) * within / self._unit)
+        self.edges = np.array([-np.inf, *self.scores(self._borders()), np.inf])
+
+    def scores(self, values: Floats) -> Floats:
+        return np.asarray((np.clip(values, *self._range) - self._centre) / self._unit)
+
+    def tie_variances(self, values: Floats, levels: Ints) -> Floats:
+        return np.asarray(self._rounding[levels])
+
+    def values(self, scores: Floats) -> Floats:
+        if self.variable.edges is None:
+            return self.variable.quantities[self.levels(scores)]
+        return np.asarray(np.clip(self._centre + self._unit * scores, *self._range))
+
+    def log_slopes(self, squares: Floats, levels: Ints) -> Floats:
+        """Give the density times the level's width, which compares with a table's probability."""
+        return np.asarray(self._log_widths[levels])
+
+    def read_one(self, level: int, known: float) -> tuple[float, float, float]:
+        value = min(max(self.variable.value_of(level, known), self._range[0]), self._range[1])
+        score = (value - self._centre) / self._unit
+        return score, self._rounding.item(level), self._log_widths.item(level)
+
+    def mean(self, means: Floats, deviations: Floats) -> Floats:
+        return np.asarray(np.clip(self._centre + self._unit * means, *self._range))
 
 
 class NormalScores(Scale):
@@ -159,7 +223,7 @@ class NormalScores(Scale):
         scores[ties >= 0] = self._tie_means[ties[ties >= 0]]
         return np.asarray(scores)
 
-    def tie_variances(self, values: Floats) -> Floats:
+    def tie_variances(self, values: Floats, levels: Ints) -> Floats:
         return self._tie_variances[self._find_ties(values)]
 
     def _find_ties(self, values: Floats) -> Ints:
@@ -218,8 +282,8 @@ _REACH, _STEP = 6.0, 0.02
 
 def quantile_function(variable: Variable, shares: Floats) -> tuple[Floats, Floats]:
     """Return rising values, and the share of the rows that lie below each."""
-    order = np.argsort(variable.numbers(), kind="stable")
-    values = variable.numbers()[order, None].repeat(len(CHANCES), axis=1)
+    order = np.argsort(variable.quantities, kind="stable")
+    values = variable.quantities[order, None].repeat(len(CHANCES), axis=1)
     if variable.contents is not None:
         values = variable.contents.quantiles
     ends = np.cumsum(shares[order])

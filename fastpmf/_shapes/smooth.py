@@ -8,7 +8,7 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._schema.schema import Variable
 from fastpmf._shapes.directions import curves, normal_scores
-from fastpmf._shapes.scales import NormalScores, Scale
+from fastpmf._shapes.scales import NormalScores, RoundedValues, Scale
 from fastpmf._shapes.shape import Derivatives, Mixture, Shape, exponential_family, free_logits
 
 
@@ -48,7 +48,7 @@ class Smooth(Shape):
         return super().has_valid_constants(variable) and all(0 < x < 1 for x in variable.constants)
 
     def scale(self) -> Scale | None:
-        return NormalScores(self.variable, self._marginal[:, 0]) if self.variable.numeric else None
+        return NormalScores(self.variable, self._marginal[:, 0])
 
     def directions(self, shares: Floats, main: float) -> Floats:
         return curves(self.variable, shares, main)
@@ -78,3 +78,14 @@ class Smooth(Shape):
     def _inverse(self) -> Floats:
         root = np.sqrt(self._marginal)
         return np.asarray(np.linalg.pinv(self.mixture.components / root) / root.T)
+
+
+class Linear(Smooth):
+    """A smooth table, which joins a group by its values, so that straight relations stay so."""
+
+    @classmethod
+    def obstacle(cls, variable: Variable) -> str | None:
+        return None if (np.abs(variable.quantities) < 1e100).all() else "it has vast values"
+
+    def scale(self) -> Scale:
+        return RoundedValues(self.variable, self._marginal[:, 0])

@@ -25,7 +25,7 @@ def read_scores(
         levels = codes[seen].astype(np.int64) - 1
         known = rows.numbers[n][seen] if n in rows.numbers else None
         values = scale.variable.values_of(levels, known)
-        own[seen], tied[seen] = scale.scores(values), scale.tie_variances(values)
+        own[seen], tied[seen] = scale.scores(values), scale.tie_variances(values, levels)
         log_slopes[seen] += scale.log_slopes(own[seen] ** 2 + tied[seen], levels)
     return scores, log_slopes, ties
 
