@@ -11,6 +11,7 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, check_number
 from fastpmf._base.errors import InputError, setting
 from fastpmf._base.threads import Pool
+from fastpmf._fit.margins import with_margins
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.stages import em
 from fastpmf._fit.plans.starts import GivenStarts
@@ -133,9 +134,10 @@ def update(
         n_members = 1 if old.members is None else old.n_members
         before = before.map(lambda block: np.array(np.split(block, n_members, axis=-1)))
         points, answered, result = _run_em(problem, before)
+        fits = with_margins(problem, problem.shapes.probabilities(points), before)
 
     back = np.argsort(order)
-    together = points.average().take_classes(back)
+    together = fits.average().take_classes(back)
     answered = np.hstack(list(answered))[:, back] / points.n_starts
     total = decay * old.training.n_rows + rows.total_weight
     weighted = old.training.weighted or rows.weighted
@@ -153,7 +155,7 @@ def update(
     updated = replace(
         old,
         schema=problem.schema,
-        parameters=problem.shapes.probabilities(together),
+        parameters=together,
         report=report,
         match=None,
         training=replace(old.training, n_rows=total, weighted=weighted, weighting=weighting),

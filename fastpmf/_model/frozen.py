@@ -8,8 +8,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._parameters import Parameters
-from fastpmf._parts.distribution import Distribution
-from fastpmf._parts.part import parts_in
+from fastpmf._parts.distribution import Distribution, distributions_of
 from fastpmf._parts.reading import FEW_ROWS, Row
 from fastpmf._rows.blocks import Block, Sparse, is_observed
 
@@ -40,7 +39,7 @@ class FrozenParameters(Parameters):
     @cached_property
     def distributions(self) -> list[Distribution]:
         """The parts, ready for queries."""
-        return [part.distribution(self.signed[part]) for part in parts_in(self)]
+        return distributions_of(self)
 
     @cached_property
     def members(self) -> dict[int, tuple[Distribution, int]]:

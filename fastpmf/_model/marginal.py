@@ -83,16 +83,16 @@ def condition(model: Model, evidence: Mapping[Name, Label]) -> Model:
 
     if distributions := model.queried.distributions:
         (known,) = row.listed()
-        given: dict[Signed, Floats] = {
-            each.part: each.block
-            if known.keys().isdisjoint(each.part.places)
-            else each.given(known)
-            for each in distributions
-        }
+        given: dict[Signed, Floats] = {}
+        for each in distributions:
+            given[each.part] = each.block
+            if not known.keys().isdisjoint(each.part.places):
+                given[each.part], factors = each.given(known)
+                for name, factor in zip(each.part.names, factors, strict=True):
+                    if name in rest:
+                        parameters.factor(rest.index(name))[:] = factor
         blocks = Shapes(rest).with_parts(parameters, model.parameters.with_signed(given))
         # What a finish has turned into plain tables stays so.
         parts = [p for p in parts_in(blocks) if schema.index(p.names[0]) in model.queried.members]
         parameters = parameters.with_signed({part: blocks.signed[part] for part in parts})
-        for part in parts:
-            part.write_factors(parameters)
     return Model(rest, parameters, None, model.n_members, model.members)

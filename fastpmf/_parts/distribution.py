@@ -2,16 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._parts.part import Part
+from fastpmf._parameters import Parameters
+from fastpmf._parts.part import Part, parts_in
 from fastpmf._parts.reading import Cells, Row
 from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import Variable
+from fastpmf._shapes.scales import Scale
 
 # Entries of the rows' tables or matrices at a time.
 ENTRIES = 2**20
@@ -40,13 +41,11 @@ class Distribution(ABC):
     The defaults are those of members that do not depend on each other.
     """
 
-    def __init__(self, part: Part, block: Floats) -> None:
-        self.part, self.block = part, block
+    # The members' scales, if they can `regress` on each other.
+    scales: Sequence[Scale] = ()
 
-    @cached_property
-    def factors(self) -> list[Floats]:
-        """Each member's factor."""
-        return self.part.marginals(self.block)
+    def __init__(self, part: Part, block: Floats, factors: Sequence[Floats]) -> None:
+        self.part, self.block, self.factors = part, block, factors
 
     @abstractmethod
     def log_likelihoods(self, row: Row) -> Floats:
@@ -68,9 +67,13 @@ class Distribution(ABC):
         """Do as `chances` does, for its quantiles, of shape (rows, wanted)."""
         return self.part.variables[member].quantiles(self.chances(member, rows, posterior), wanted)
 
-    def given(self, row: Row) -> Floats:
-        """Return the block of the other members, given those that a row observes."""
-        return self.block
+    def regress(self, member: int, rows: Cells) -> tuple[Floats, Floats]:
+        """Return the mean and the variance of such a member's score, by row and class."""
+        raise NotImplementedError
+
+    def given(self, row: Row) -> tuple[Floats, Sequence[Floats]]:
+        """Return the block and the factors of the other members, given those that a row has."""
+        return self.block, self.factors
 
     def joint_table(self, members: Sequence[int]) -> Floats:
         """Return the table of some members of one item, of shape (their combinations, classes)."""
@@ -90,12 +93,25 @@ class Distribution(ABC):
         return []
 
 
+def distributions_of(parameters: Parameters) -> list[Distribution]:
+    """Prepare one model's parts for queries."""
+    return [
+        part.distribution(parameters.signed[part], [parameters.factor(n) for n in part.places])
+        for part in parts_in(parameters)
+    ]
+
+
 def draw(factor: Floats, classes: Ints, rng: np.random.Generator) -> Ints:
     """Draw a level from each given class's column."""
+    return levels_at(factor, classes, rng.random(len(classes)))
+
+
+def levels_at(factor: Floats, classes: Ints, chances: Floats) -> Ints:
+    """Find the level at which each given class's column, summed from the top, reaches a chance."""
     running = np.cumsum(factor, axis=0)
     # Class f's edges lie in [f, f + 1], so one search serves all classes.
     edges = (running / running[-1] + np.arange(factor.shape[1])).T.ravel()
-    points = np.minimum(classes + rng.random(len(classes)), np.nextafter(classes + 1.0, 0))
+    points = np.minimum(classes + chances, np.nextafter(classes + 1.0, 0))
     return np.asarray(np.searchsorted(edges, points, side="right") - classes * len(factor))
 
 

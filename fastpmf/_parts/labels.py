@@ -93,8 +93,8 @@ class JoinedLabels(Part):
     def times(self, block: Floats, observed: Floats) -> Floats:
         return np.asarray(block * observed.max(axis=0))
 
-    def distribution(self, block: Floats) -> Distribution:
-        return _JointTable(self, block)
+    def distribution(self, block: Floats, factors: Sequence[Floats]) -> Distribution:
+        return _JointTable(self, block, factors)
 
     def differentiate(self, block: Floats, counts: Floats) -> PartDerivatives:
         return _LabelDerivatives(self, block, counts)
@@ -177,12 +177,13 @@ class _JointTable(Distribution):
             found[some] += (tables @ weights[some, :, None])[..., 0]
         return np.asarray(found)
 
-    def given(self, row: Row) -> Floats:
+    def given(self, row: Row) -> tuple[Floats, Sequence[Floats]]:
         is_allowed = np.zeros(self.part.shape, bool)
         is_allowed[*(row[n][0] if n in row else slice(None) for n in self.part.places)] = True
         rest = self.block * is_allowed[..., None]
         # A class that rules them out has no weight left, and keeps its table.
-        return np.where(rest.any(axis=self.part.axes), self.part.maximise(rest), self.block)
+        block = np.where(rest.any(axis=self.part.axes), self.part.maximise(rest), self.block)
+        return block, self.part.marginals(block)
 
     def joint_table(self, members: Sequence[int]) -> Floats:
         first = np.moveaxis(self.block, members, range(len(members)))

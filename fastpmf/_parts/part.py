@@ -133,8 +133,8 @@ class Part(Signed, ABC):
     # Fitted blocks.
 
     @abstractmethod
-    def distribution(self, block: Floats) -> "Distribution":
-        """Prepare one model's block for queries."""
+    def distribution(self, block: Floats, factors: Sequence[Floats]) -> "Distribution":
+        """Prepare one model's block, and its members' factors, for queries."""
 
     @abstractmethod
     def differentiate(self, block: Floats, counts: Floats) -> "PartDerivatives":

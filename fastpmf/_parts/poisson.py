@@ -135,8 +135,8 @@ class Rates(Part):
     def times(self, block: Floats, observed: Floats) -> Floats:
         return block * (observed + TRACE)[:, None]
 
-    def distribution(self, block: Floats) -> Distribution:
-        return _RateDistribution(self, block)
+    def distribution(self, block: Floats, factors: Sequence[Floats]) -> Distribution:
+        return _RateDistribution(self, block, factors)
 
     def differentiate(self, block: Floats, counts: Floats) -> PartDerivatives:
         return _RateDerivatives(self, block[:, 1], counts[:, 0])

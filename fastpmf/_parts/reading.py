@@ -6,7 +6,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastpmf._base.checks import Floats
+from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels.vector import LANES
 
 # One row's observed cells, by their places: the level, and the value or NaN.
@@ -19,6 +19,10 @@ class Cells(Protocol):
     """A block of encoded rows; see `_rows.blocks`."""
 
     @property
+    def offsets(self) -> Ints:
+        """Where each variable's stacked levels begin."""
+
+    @property
     def numbers(self) -> Mapping[int, Floats]:
         """The values of some binned variables, by their places."""
 
@@ -29,6 +33,9 @@ class Cells(Protocol):
 
     def listed(self) -> list[Row]:
         """Return the rows one by one."""
+
+    def take(self, rows: Ints) -> "Cells":
+        """Select rows."""
 
 
 class Terms(Protocol):

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._parts.distribution import ENTRIES, Distribution, Drawn
+from fastpmf._parts.normals.margins import Margin
 from fastpmf._parts.normals.mixtures import Mixtures
 from fastpmf._parts.normals.moments import Moments
 from fastpmf._parts.normals.rectangles import rectangle_probabilities
@@ -28,8 +29,8 @@ class _NormalDistribution(Distribution):
 
     part: "Normals"
 
-    def __init__(self, part: "Normals", block: Floats) -> None:
-        super().__init__(part, block)
+    def __init__(self, part: "Normals", block: Floats, factors: Sequence[Floats]) -> None:
+        super().__init__(part, block, factors)
         _, self._means, self._covariances = Moments.of(block)
 
     def draw(self, rows: Cells, classes: Ints, rng: np.random.Generator) -> list[Drawn]:
@@ -47,10 +48,14 @@ class _NormalDistribution(Distribution):
                 among_seen = np.where(is_seen & is_seen.mT, covariances[:, own], identity)
                 drawn += covariances[:, own] @ np.linalg.solve(among_seen, surprise)
             scores[:, some] = drawn[..., 0]
-        return [
-            Drawn(scale.levels(own), None if scale.variable.edges is None else scale.values(own))
-            for scale, own in zip(part.scales, scores.mT.reshape(len(part.names), -1), strict=True)
-        ]
+        by_member = zip(self.margins, scores.mT.reshape(len(part.names), -1), strict=True)
+        return [margin.drawn(own, classes) for margin, own in by_member]
+
+    @cached_property
+    def margins(self) -> list[Margin]:
+        """How each member's scores give its levels, in each class."""
+        members = self.part.scales, self.factors, *self.part.by_member(self.block)
+        return [Margin(*each) for each in zip(*members, strict=True)]
 
     @cached_property
     def _roots(self) -> Floats:
@@ -103,9 +108,9 @@ class _Regression(NamedTuple):
 class JointNormal(_NormalDistribution):
     """One normal of all the members. A gap is filled with its conditional mean."""
 
-    def __init__(self, part: "Normals", block: Floats) -> None:
-        super().__init__(part, block)
-        self._regression = lru_cache(_KEPT_PATTERNS)(self._regress)
+    def __init__(self, part: "Normals", block: Floats, factors: Sequence[Floats]) -> None:
+        super().__init__(part, block, factors)
+        self.scales, self._regression = part.scales, lru_cache(_KEPT_PATTERNS)(self._regress)
 
     @cached_property
     def _precisions(self) -> tuple[Floats, Floats]:
@@ -149,19 +154,29 @@ class JointNormal(_NormalDistribution):
             squares += precisions.diagonal(axis1=1, axis2=2) @ ties
         return np.asarray(regression.peaks + (log_slope - squares / 2))
 
-    def _mixtures(self, member: int, rows: Cells, posterior: Floats) -> Mixtures:
+    def _conditionals(self, member: int, rows: Cells) -> tuple[Floats, Floats]:
+        """Do as `regress` does, in the shape (slabs, rows, lanes)."""
         if len(rows) > FEW_ROWS:
-            means, variances = JointScores.of(self.part.scores(rows)).regress(member, self._slabs)
-        else:
-            means, variances = np.empty((2, 1, *posterior.shape))
-            for number, row in enumerate(rows.listed()):
-                centred, regression, *_ = self._fill(row)
-                means[0, number] = self._means[0, :, member] + centred[:, member, 0]
-                variances[0, number] = regression.variances[:, regression.gaps.searchsorted(member)]
-        return Mixtures.of(self.part.scales[member], posterior, means, variances)
+            return JointScores.of(self.part.scores(rows)).regress(member, self._slabs)
+        means, variances = np.empty((2, 1, len(rows), self.block.shape[-1]))
+        for number, row in enumerate(rows.listed()):
+            centred, regression, *_ = self._fill(row)
+            means[0, number] = self._means[0, :, member] + centred[:, member, 0]
+            variances[0, number] = regression.variances[:, regression.gaps.searchsorted(member)]
+        return means, variances
+
+    def regress(self, member: int, rows: Cells) -> tuple[Floats, Floats]:
+        means, variances = (
+            np.hstack(list(each))[:, : self.block.shape[-1]]
+            for each in self._conditionals(member, rows)
+        )
+        return means, np.maximum(variances, 1e-300)
+
+    def _mixtures(self, member: int, rows: Cells, posterior: Floats) -> Mixtures:
+        return Mixtures.of(self.scales[member], posterior, *self._conditionals(member, rows))
 
     def chances(self, member: int, rows: Cells, posterior: Floats) -> Floats:
-        return self._mixtures(member, rows, posterior).probabilities()
+        return self._mixtures(member, rows, posterior).probabilities(self.margins[member].edges)
 
     def mean(self, member: int, rows: Cells, posterior: Floats) -> Floats:
         return self._mixtures(member, rows, posterior).mean()
@@ -169,19 +184,32 @@ class JointNormal(_NormalDistribution):
     def quantiles(self, member: int, rows: Cells, posterior: Floats, wanted: Floats) -> Floats:
         return self._mixtures(member, rows, posterior).quantiles(wanted)
 
-    def given(self, row: Row) -> Floats:
+    def given(self, row: Row) -> tuple[Floats, Sequence[Floats]]:
         """Leave the members that are given no variance."""
         members = [member for member, n in enumerate(self.part.places) if n in row]
         across = self._covariances[..., members, :]
         rest = self._covariances - across.mT @ np.linalg.solve(across[..., members], across)
         moved = self._means + self._fill(row)[0][..., 0]
-        return Moments(np.ones(moved.shape[:-1]), moved, (rest + rest.mT) / 2).block()
+        block = Moments(np.ones(moved.shape[:-1]), moved, (rest + rest.mT) / 2).block()
+        return block, [
+            each.scale.probabilities(means, np.sqrt(np.maximum(variances, 1e-300)), each.edges).T
+            for each, means, variances in zip(
+                self.margins, *self.part.by_member(block), strict=True
+            )
+        ]
 
     def joint_table(self, members: Sequence[int]) -> Floats:
         scales, within = [self.part.scales[member] for member in members], np.ix_(members, members)
         tables = [
-            rectangle_probabilities(mean[list(members)], covariance[within], scales).ravel()
-            for mean, covariance in zip(self._means[0], self._covariances[0], strict=True)
+            rectangle_probabilities(
+                mean[list(members)],
+                covariance[within],
+                scales,
+                [self.margins[m].edges[f] for m in members],
+            ).ravel()
+            for f, (mean, covariance) in enumerate(
+                zip(self._means[0], self._covariances[0], strict=True)
+            )
         ]
         return np.transpose(tables)
 

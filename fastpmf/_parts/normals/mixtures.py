@@ -24,6 +24,7 @@ class Mixtures:
     scale: Scale
     n_rows: int
     owners: Ints
+    classes: Ints
     shares: Floats
     means: Floats
     deviations: Floats
@@ -37,18 +38,19 @@ class Mixtures:
         shares, at = posterior[owners, classes], (slabs, owners, lanes)
         shares /= np.bincount(owners, shares)[owners]
         deviations = np.sqrt(np.maximum(variances[at], 1e-300))
-        return cls(scale, len(posterior), owners, shares, means[at], deviations)
+        return cls(scale, len(posterior), owners, classes, shares, means[at], deviations)
 
     def mean(self) -> Floats:
         """Return each row's mean value."""
         return self._sum(self.scale.mean(self.means, self.deviations))
 
-    def probabilities(self) -> Floats:
-        """Return each row's distribution over the levels."""
+    def probabilities(self, edges: Floats | None = None) -> Floats:
+        """Return each row's distribution over the levels, which may have `edges` in each class."""
         found = np.zeros((self.n_rows, len(self.scale.order)))
         step = max(1, _ENTRIES // found.shape[1])
         for part in (slice(first, first + step) for first in range(0, len(self.owners), step)):
-            each = self.scale.probabilities(self.means[part], self.deviations[part])
+            own = None if edges is None else edges[self.classes[part]]
+            each = self.scale.probabilities(self.means[part], self.deviations[part], own)
             rows, firsts = np.unique(self.owners[part], return_index=True)
             found[rows] += np.add.reduceat(self.shares[part, None] * each, firsts)
         return found

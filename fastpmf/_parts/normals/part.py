@@ -14,7 +14,7 @@ from fastpmf._parts.normals.distribution import JointNormal, LoneNormals
 from fastpmf._parts.normals.moments import Moments, classes_first
 from fastpmf._parts.normals.scores import JointScores, LoneScores, read_scores
 from fastpmf._parts.part import TRACE, Part
-from fastpmf._parts.reading import Cells, Terms
+from fastpmf._parts.reading import FEW_ROWS, Cells, Terms
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._shapes.scales import Scale, StandardScores
@@ -40,7 +40,7 @@ class Normals(Part):
 
     def __init__(self, schema: Schema, names: Sequence[Name], scales: Sequence[Scale]) -> None:
         self._is_lone = is_lone = schema[names[0]].group is None
-        super().__init__((is_lone, *names), schema, names)
+        super().__init__((is_lone, *((name, schema[name].shape) for name in names)), schema, names)
         self.scales = tuple(scales)
         self.n_normals, self.size = (len(names), 1) if is_lone else (1, len(names))
         self.shape = self.n_normals, self.size + 1, self.size + 1
@@ -127,7 +127,7 @@ class Normals(Part):
         for n, scale in zip(self.places, self.scales, strict=True):
             own = shares[starts.offsets[n] : starts.offsets[n + 1], None]
             levels = draw(own, np.zeros(shape, np.int64).ravel(), rng)
-            means.append(scale.scores(scale.variable.numbers())[levels].reshape(shape))
+            means.append(scale.scores(scale.variable.quantities)[levels].reshape(shape))
         spread = np.sqrt(min(1, START_SPREAD_NUMBERS / len(self.names)))
         logs = rng.uniform(*START_LOG_VARIANCES, (len(means), starts.n_starts, 1))
         logs = logs + rng.uniform(-1, 0, (len(means), *shape))
@@ -146,7 +146,12 @@ class Normals(Part):
 
     def scores(self, rows: Cells) -> Floats:
         """Return the scores, members by rows, with NaN for a gap."""
-        return read_scores(self.places, self.scales, rows)[0]
+        if not 0 < len(rows) <= FEW_ROWS:
+            return read_scores(self.places, self.scales, rows)[0]
+        listed, members = rows.listed(), zip(self.places, self.scales, strict=True)
+        return np.array(
+            [[s.read_one(*row[n])[0] if n in row else np.nan for row in listed] for n, s in members]
+        )
 
     def read(self, rows: Cells, tiles: Sequence[slice]) -> tuple[Sequence[Terms], Floats]:
         scores, log_slopes, ties = read_scores(self.places, self.scales, rows)
@@ -263,8 +268,8 @@ class Normals(Part):
             covariances / self._floor_units(covariances) - 1e-3 * np.eye(self.size)
         )
 
-    def distribution(self, block: Floats) -> Distribution:
-        return LoneNormals(self, block) if self._is_lone else JointNormal(self, block)
+    def distribution(self, block: Floats, factors: Sequence[Floats]) -> Distribution:
+        return (LoneNormals if self._is_lone else JointNormal)(self, block, factors)
 
     def differentiate(self, block: Floats, counts: Floats) -> PartDerivatives:
         return NormalDerivatives(self, block)

@@ -1,0 +1,53 @@
+"""How the scores of one normal number give its levels and values, in each class."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastpmf._base.checks import Floats, Ints
+from fastpmf._parts.distribution import Drawn, levels_at
+from fastpmf._shapes.scales import LEAST_CHANCE, Scale
+
+
+@dataclass(frozen=True, eq=False)
+class Margin:
+    """A class's normal is cut where that gives its `factor`, which an average counts in the rows.
+
+    A number whose shape is normal has no such cuts, since its values are its scores.
+    """
+
+    scale: Scale
+    factor: Floats
+    means: Floats
+    variances: Floats
+
+    @cached_property
+    def edges(self) -> Floats:
+        """The scores at which the rising levels begin and end, of shape (classes, levels + 1)."""
+        from scipy.special import ndtri
+
+        if self.scale.unit is not None:
+            return np.tile(self.scale.edges, (len(self.means), 1))
+        rising = self.factor[self.scale.order]
+        # Each side of the median is measured from its own tail, where small numbers are exact.
+        below, above = rising.cumsum(axis=0)[:-1], rising[::-1].cumsum(axis=0)[-2::-1]
+        tails = ndtri(np.clip(np.minimum(below, above), LEAST_CHANCE, 0.5))
+        inner = self.means + np.sqrt(self.variances) * np.where(below < above, tails, -tails)
+        return np.pad(inner.T, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+
+    def drawn(self, scores: Floats, classes: Ints) -> Drawn:
+        """Turn scores that were drawn in these classes into cells."""
+        from scipy.special import ndtr
+
+        scale, contents = self.scale, self.scale.variable.contents
+        if scale.unit is not None:
+            values = None if scale.variable.edges is None else scale.values(scores)
+            return Drawn(scale.levels(scores), values)
+        chances = ndtr((scores - self.means[classes]) / np.sqrt(self.variances[classes]))
+        levels = levels_at(rising := self.factor[scale.order], classes, chances)
+        if contents is None:
+            return Drawn(scale.order[levels])
+        own = rising[levels, classes]
+        within = 1 - (rising.cumsum(axis=0)[levels, classes] - chances) / np.maximum(own, 1e-300)
+        return Drawn(levels, contents.at(levels, within))
