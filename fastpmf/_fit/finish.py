@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._fit.plans.finishing import Finish, labelled_rows, without_grouped_numbers
+from fastpmf._fit.plans.finishing import Finish, labelled_rows
 from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.monitor import Monitor
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.planner import make_plan
 from fastpmf._fit.plans.request import FINISH_BASE, Request
+from fastpmf._fit.prepare import with_shapes
 from fastpmf._fit.settings import request_in
-from fastpmf._model.finished import Finished
-from fastpmf._parts.part import parts_in
+from fastpmf._model.finished import Experts, Finished, MovedTables
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
 
@@ -23,7 +23,9 @@ def fit_finish(request: Request, problem: Problem, fits: Run, monitor: Monitor) 
     """Finish the model's `fits`, or the base that the request's finish names. None if stopped."""
     posed, base, penalty = problem, request, request.finish
     if isinstance(penalty, Mapping):
-        posed, base = without_grouped_numbers(problem), _base_of(request, penalty, problem)
+        base = _base_of(request, penalty, problem)
+        is_alike = (base.groups, base.shapes) == (request.groups, request.shapes)
+        posed = problem if is_alike else with_shapes(problem, base)
         if posed is problem and _is_among(base, request):
             fits = replace(fits, parameters=fits.parameters[: base.choices.n_average])
         else:
@@ -38,11 +40,11 @@ def fit_finish(request: Request, problem: Problem, fits: Run, monitor: Monitor) 
     moved = run(Plan((stage,)), posed, monitor, after=fits).parameters.average()
     if monitor.stopped:
         return None
-    # The model's own parts, which may be numbered otherwise, are those that its file knows.
-    own = {part.names: part for part in problem.shapes.parts}
-    moved = moved.with_signed({own[part.names]: moved.signed[part] for part in parts_in(moved)})
-    n_observed = np.add.reduceat(problem.level_counts, problem.schema.offsets[:-1])
-    return Finished.of(problem.schema.index(request.target), moved, n_observed)
+    schema, target = posed.schema, posed.schema.index(request.target)
+    if schema.has_grouped_numbers:
+        return Experts(schema, target, moved, fits.parameters.n_starts)
+    n_observed = np.add.reduceat(problem.level_counts, schema.offsets[:-1])
+    return MovedTables.of(schema, target, moved, n_observed)
 
 
 def _base_of(request: Request, finish: Mapping[str, object], problem: Problem) -> Request:

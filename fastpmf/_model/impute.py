@@ -16,6 +16,7 @@ from fastpmf._io.tables.fill import Patch
 from fastpmf._io.tables.observations import Observations, observe
 from fastpmf._io.tables.tables import Table, is_path
 from fastpmf._model import draws, queries
+from fastpmf._model.finished import Forecast
 from fastpmf._model.model import Model
 from fastpmf._rows.blocks import Block
 from fastpmf._schema.labels import Array, Name, from_text, label_array
@@ -98,16 +99,16 @@ def _choose_labels(
         for n in gaps
     }
 
-    def from_chances(name: Name, chances: Floats) -> Array:
+    def from_forecast(name: Name, forecast: Forecast) -> Array:
         if name in medians:
-            return schema[name].quantiles(chances, np.array([0.5]))[:, 0]
+            return forecast.quantiles(np.array([0.5]))[:, 0]
         if name in means:
-            return chances @ schema[name].numbers()
-        return queries.likeliest(schema[name], chances)
+            return forecast.mean()
+        return queries.likeliest(schema[name], forecast.probabilities())
 
     unfinished = dict(gaps)
     if model.finish and (target := schema.names[model.finish.target]) in gaps:
-        asked, summarise = block.take(unfinished.pop(target)), partial(from_chances, target)
+        asked, summarise = block.take(unfinished.pop(target)), partial(from_forecast, target)
         labels[target][:] = model.finish.predict(asked, parameters, n_threads, summarise)
 
     def pick_labels(evidence: queries.Evidence) -> None:

@@ -86,6 +86,16 @@ class Model:
         """The parameters, with all that queries have worked out from them."""
         return FrozenParameters.freeze(self.parameters)
 
+    @cached_property
+    def read_schema(self) -> Schema:
+        """The schema under which rows keep all the values that the model or its finish reads."""
+        if self.finish is None:
+            return self.schema
+        pairs = zip(self.schema, self.finish.schema, strict=True)
+        return Schema(
+            (ours if ours.exact else theirs for ours, theirs in pairs), self.schema.columns
+        )
+
     @property
     def has_densities(self) -> bool:
         """Whether its likelihood has densities, which do not compare with probabilities."""

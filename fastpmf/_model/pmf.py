@@ -16,6 +16,7 @@ from fastpmf._io.streams.parts import is_dask
 from fastpmf._io.tables.fill import fill
 from fastpmf._io.tables.observations import Observations
 from fastpmf._model import draws, handmade, html, impute, queries, saving, summary
+from fastpmf._model.finished import Finished, Read
 from fastpmf._model.marginal import condition, marginal
 from fastpmf._model.model import Model
 from fastpmf._model.moments import class_moments
@@ -294,7 +295,7 @@ class JointPMF:
         array([[0.84, 0.16],
                [0.43, 0.57]])
         """
-        return self._given_rest(data, target, unknown, n_threads, np.asarray)
+        return self._from_chances(data, target, unknown, n_threads, np.asarray)
 
     def predict(
         self, data: Any, target: Name, *, unknown: str = "warn", n_threads: int | None = None
@@ -338,7 +339,7 @@ class JointPMF:
         ['young', 'old']
         """
         likeliest = partial(queries.likeliest, self._model.schema[target])
-        return self._given_rest(data, target, unknown, n_threads, likeliest)
+        return self._from_chances(data, target, unknown, n_threads, likeliest)
 
     def expect(
         self, data: Any, target: Name, *, unknown: str = "warn", n_threads: int | None = None
@@ -386,8 +387,8 @@ class JointPMF:
         """
         schema, parameters = self._model.schema, self._model.queried
         values, place = schema[target].numbers(), schema.index(target)
-        if self._model.finish_for(place):
-            return self._given_rest(data, target, unknown, n_threads, lambda each: each @ values)
+        if finish := self._model.finish_for(place):
+            return self._from_finish(finish, data, unknown, n_threads, lambda each: each.mean())
         query = partial(queries.expect, parameters=parameters, target=place, values=values)
         return answer(schema, data, unknown, n_threads, query, skip=(target,))
 
@@ -459,16 +460,17 @@ class JointPMF:
         def read(evidence: queries.Evidence) -> Floats:
             return evidence.quantiles(place, variable, chances)
 
-        if self._model.finish_for(place):
-            of_levels = partial(variable.quantiles, chances=chances)
-            found = self._given_rest(data, target, unknown, n_threads, of_levels)
+        if finish := self._model.finish_for(place):
+            found = self._from_finish(
+                finish, data, unknown, n_threads, lambda x: x.quantiles(chances)
+            )
         else:
             width = len(variable.labels) * max(len(chances), 1)
             query = partial(queries.read_out, parameters=parameters, function=read, width=width)
             found = answer(schema, data, unknown, n_threads, query, skip=(target,))
         return found[:, 0] if is_one else found
 
-    def _given_rest(
+    def _from_chances(
         self,
         data: Any,
         target: Name,
@@ -478,12 +480,18 @@ class JointPMF:
     ) -> Array:
         parameters, place = self._model.queried, self._model.schema.index(target)
         if finish := self._model.finish_for(place):
-            query = partial(finish.predict, joint=parameters, summarise=function)
-        else:
-            query = partial(
-                queries.predict, parameters=parameters, target=place, summarise=function
+            return self._from_finish(
+                finish, data, unknown, n_threads, lambda each: function(each.probabilities())
             )
+        query = partial(queries.predict, parameters=parameters, target=place, summarise=function)
         return answer(self._model.schema, data, unknown, n_threads, query, skip=(target,))
+
+    def _from_finish(
+        self, finish: Finished, data: Any, unknown: str, n_threads: int | None, read: Read
+    ) -> Array:
+        query = partial(finish.predict, joint=self._model.queried, read=read)
+        skip = (self.variables[finish.target],)
+        return answer(self._model.read_schema, data, unknown, n_threads, query, skip)
 
     def marginal(self, *variables: Name) -> Floats:
         """Compute the joint table of some variables.
@@ -662,7 +670,7 @@ class JointPMF:
                 data, lambda part, n: each(part, seed=np.random.default_rng([base, n])), means
             )
         table = query_table(data, self._model.schema)
-        aligner = Aligner(self._model.schema, unknown)
+        aligner = Aligner(self._model.read_schema, unknown)
         patches = impute.patches(table, self._model, aligner, how, columns, seed, n_threads)
         aligner.report()
         return fill(impute.fillable(data, table, self._model.schema), patches)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, check_integer, check_number
 from fastpmf._base.errors import listing
-from fastpmf._model.finished import Finished
+from fastpmf._model.finished import Experts, Finished, MovedTables
 from fastpmf._model.handmade import check_sums
 from fastpmf._model.match import TableMatch
 from fastpmf._model.model import Counts, Model, Training
@@ -41,9 +41,9 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
             arrays["people"] = model.counts.people
     arrays |= _write_parts(model.schema, model.parameters, "group")
     if (finish := model.finish) is not None:
-        header["finish_target"] = finish.target
-        arrays |= {"finish": finish.parameters.array, "reliance": finish.reliance}
-        arrays |= _write_parts(model.schema, finish.parameters, "finish_group")
+        header["finish"] = {**write_schema(finish.schema), "target": finish.target}
+        arrays |= {"finish": finish.parameters.array, **finish.arrays()}
+        arrays |= _write_parts(finish.schema, finish.parameters, "finish_group")
     if start is not None:
         header["start_average"], arrays["start"] = _write_average(start), start.parameters.array
         arrays |= _write_parts(start.schema, start.parameters, "start_group")
@@ -81,7 +81,7 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
     if "copies" in header:
         model = replace(model, copies=_read_copies(header["copies"], schema))
     if "finish" in arrays:
-        model = replace(model, finish=_read_finish(schema, header["finish_target"], arrays))
+        model = replace(model, finish=_read_finish(schema, header["finish"], arrays))
     if "start" not in arrays:
         return model, None
     start = Model(schema, _read_beside(schema, arrays, "start"))
@@ -97,12 +97,13 @@ def _read_beside(schema: Schema, arrays: dict[str, Floats], name: str) -> Parame
     return _read_parts(schema, parameters, arrays, f"{name}_group")
 
 
-def _read_finish(schema: Schema, target: Any, arrays: dict[str, Floats]) -> Finished:
-    reliance, place = arrays["reliance"], check_integer("finish_target", target, 0)
-    is_valid = reliance.shape == (len(schema),) and ((reliance >= 0) & (reliance < np.inf)).all()
-    if place >= len(schema) or not is_valid:
+def _read_finish(ours: Schema, saved: dict[str, Any], arrays: dict[str, Floats]) -> Finished:
+    schema, target = read_schema(saved), check_integer("target", saved["target"], 0)
+    if target >= len(schema) or schema.variables != ours.variables:
         raise ValueError("its finish does not match its variables")
-    return Finished(place, _read_beside(schema, arrays, "finish"), reliance)
+    _check_shapes(schema)
+    kind = Experts if schema.has_grouped_numbers else MovedTables
+    return kind.from_arrays(schema, target, _read_beside(schema, arrays, "finish"), arrays)
 
 
 def _upgrade_first_format(header: dict[str, Any], rank: int) -> dict[str, Any]:
@@ -140,11 +141,10 @@ def _write_parts(schema: Schema, parameters: Parameters, prefix: str) -> dict[st
 def _read_parts(
     schema: Schema, parameters: Parameters, arrays: dict[str, Floats], prefix: str
 ) -> Parameters:
-    """Add the parts' blocks. Finished tables have them only for their groups of labels."""
+    """Add the parts' blocks. Finished tables have them only for their groups."""
     signed = {}
     for n, part in enumerate(parts_of(schema)):
-        is_needed = part.n_states if prefix == "finish_group" else part.names in schema.dependent
-        if (block := arrays.get(f"{prefix}_{n}")) is None and not is_needed:
+        if (block := arrays.get(f"{prefix}_{n}")) is None and part.names not in schema.dependent:
             continue
         if (
             block is None

@@ -15,7 +15,7 @@ from fastpmf._parameters import Parameters
 
 if TYPE_CHECKING:
     from fastpmf._solvers.em.small_loop import Runs
-    from fastpmf._solvers.finish.finisher import Finisher
+    from fastpmf._solvers.finish.descent import Descent
 
 # Called with the pass, the best objective and its parameters; true stops the loop.
 Watch: TypeAlias = Callable[[int, float, Parameters], bool]
@@ -86,7 +86,7 @@ class Run:
     # The share of the starts that ended with a collapsed class.
     collapsed_share: float = 0.0
     # The finish that moved them, from which a later one goes on.
-    finisher: "Finisher | None" = None
+    finisher: "Descent | None" = None
     # In a batch, each table's own course, of which the fields above say nothing.
     tables: "Runs | None" = None
 

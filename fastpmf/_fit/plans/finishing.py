@@ -10,7 +10,11 @@ from fastpmf._base.checks import check_memory
 from fastpmf._fit.plans.plan import Context
 from fastpmf._parameters import Parameters
 from fastpmf._parts.assign_groups import label_groups, regrouped
+from fastpmf._parts.kinds import SHAPES
 from fastpmf._schema.labels import Name
+from fastpmf._schema.schema import Schema
+from fastpmf._solvers.finish.descent import Descent
+from fastpmf._solvers.finish.experts import ExpertFinisher
 from fastpmf._solvers.finish.finisher import Finisher
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
@@ -60,9 +64,7 @@ class Finish:
 
     def __call__(self, context: Context, before: Run) -> Run:
         problem, fits = context.problem, before.parameters
-        finisher = copy.copy(before.finisher) or Finisher(
-            problem, problem.schema.index(self.target), fits, self.by_label, self.main
-        )
+        finisher = copy.copy(before.finisher) or self._begin(problem, fits)
         finisher.n_passes, watch = before.n_iter, context.monitor.watch("finish", problem.schema)
         for number, penalty in enumerate(self.penalties, 1):
             if context.monitor.stopped:
@@ -72,13 +74,23 @@ class Finish:
                 watch(number, before.objectives[0], fits.average())
         return replace(before, parameters=fits, n_iter=finisher.n_passes, finisher=finisher)
 
+    def _begin(self, problem: Problem, fits: Parameters) -> Descent:
+        target = problem.schema.index(self.target)
+        if problem.schema.has_grouped_numbers:
+            return ExpertFinisher(self.labelled, target, fits)
+        return Finisher(problem, target, fits, self.by_label, self.main)
+
 
 def without_grouped_numbers(problem: Problem) -> Problem:
     """Take the numbers out of their groups, so that a finish can move their tables."""
     schema = problem.schema
     if not schema.has_grouped_numbers:
         return problem
-    return problem.shaped(regrouped(schema, label_groups(schema, schema.dependent)))
+    # A variable with no bins had its shape only so as to join the numbers.
+    joined = (v for v in schema if v.exact and v.edges is None and not SHAPES[v.shape].is_exact)
+    free = {v.name: replace(v, shape="free", constants=()) for v in joined}
+    apart = Schema((free.get(v.name, v) for v in schema), schema.columns)
+    return problem.shaped(regrouped(apart, label_groups(schema, schema.dependent)))
 
 
 def labelled_rows(problem: Problem, target: Name) -> Problem:

@@ -1,7 +1,5 @@
 """The finish: move the tables to predict one variable, with a penalty on the move."""
 
-from functools import partial
-
 import numpy as np
 
 from fastpmf._base import policy
@@ -10,11 +8,9 @@ from fastpmf._parameters import Parameters
 from fastpmf._parts.kinds import directions
 from fastpmf._parts.part import Part, part_of, parts_in
 from fastpmf._shapes.linear_map import LinearMap
-from fastpmf._solvers.finish.quasi_newton import Position, minimise
+from fastpmf._solvers.finish.descent import Descent
 from fastpmf._solvers.problem import Problem
 
-# Nats that a step must promise.
-FINISH_NATS = 0.01
 # The variance of a row's posterior, as the first step takes it.
 FINISH_DOUBT = 0.3
 
@@ -22,8 +18,8 @@ FINISH_DOUBT = 0.3
 _MOST_LOGIT = 300.0
 
 
-class Finisher:
-    """Minimises `-log P(target | rest) + penalty * |move|^2 / 2`, for each start.
+class Finisher(Descent):
+    """Moves the logits of each start's tables.
 
     The gradient is the difference of two E-steps: with the target's cells, and without. If the
     classes are the target's labels, as `by_label` says, the result is a logistic regression.
@@ -52,23 +48,7 @@ class Finisher:
         self._across = found[target] if by_label else None
         width = starts.rank if self._across is None else self._across.shape[1]
         self._shape = starts.n_starts, self._to_logits.shape[1], width
-        self.moves = np.zeros((starts.n_starts, self._shape[1] * width))
-        self.n_passes = 0
-        # The rows of the last descent, on which the next need not find its slope again.
-        self._problem: Problem | None = None
-
-    def descend(self, problem: Problem, penalty: float, n_steps: int) -> Parameters:
-        """Go on from the last move, on rows that have the target, and return the moved fits."""
-        if problem is not self._problem:
-            self._problem, self._curvature = problem, self._curvatures(problem)
-            self._position = Position(self.moves, *self._evaluate(problem, 0.0, self.moves))
-            self._penalty = 0.0
-        evaluate = partial(self._evaluate, problem, penalty)
-        start = self._position.penalised(penalty - self._penalty)
-        curvatures = penalty + self._curvature
-        self._position = minimise(evaluate, start, curvatures, n_steps, FINISH_NATS)
-        self.moves, self._penalty = self._position.points, penalty
-        return self._moved(self.moves)
+        super().__init__(np.zeros((starts.n_starts, self._shape[1] * width)))
 
     def _moved(self, moves: Floats) -> Parameters:
         move = moves.reshape(self._shape)
@@ -86,8 +66,7 @@ class Finisher:
             part.write_factors(moved)
         return moved
 
-    def _evaluate(self, problem: Problem, penalty: float, moves: Floats) -> tuple[Floats, Floats]:
-        self.n_passes += 1
+    def _evaluate(self, problem: Problem, moves: Floats) -> tuple[Floats, Floats]:
         told, n_starts = self._moved(moves), len(moves)
         both = Parameters.concatenate([told, told])
         both[n_starts:].factor(self._target)[:] = 1
@@ -114,8 +93,7 @@ class Finisher:
         taken = self._to_levels(self._to_variables(surplus.array))
         surplus.array[:] -= np.multiply(taken, told.array, out=taken)
         losses = log_likelihoods[n_starts:] - log_likelihoods[:n_starts]
-        losses += penalty / 2 * np.einsum("si,si->s", moves, moves)
-        return losses, self._along_directions(surplus, 1) + penalty * moves
+        return losses, self._along_directions(surplus, 1)
 
     def _without_target(self, part: Part, table: Floats) -> Floats:
         """Return each combination's sum over the target's levels."""
