@@ -78,7 +78,7 @@ MOST_JOINED_STATES = 2**14
 RANK_SEARCH_CELLS, SEARCH_FEWEST_ROWS = 4_000_000, 5000
 # Classes. An average forgives too high a rank, and a single fit to marginals does not. Groups of
 # numbers have slow passes, and take longer steps.
-EM_RANKS, GROUPED_RANKS = (2, 4, 8, 16, 32, 64, 128, 256, 512), (1, 4, 16, 64)
+EM_RANKS, GROUPED_RANKS = (2, 4, 8, 16, 32, 64, 128, 256, 512), (2, 8, 32)
 MARGINAL_RANKS = 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64
 # The rank up to which the search may go whatever that costs.
 ALWAYS_TRIED_RANK = 16

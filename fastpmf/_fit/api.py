@@ -14,6 +14,7 @@ from fastpmf._fit.copies import join_copies, note_copies
 from fastpmf._fit.finish import fit_finish
 from fastpmf._fit.health import check_classes, check_collapse, check_target
 from fastpmf._fit.inherit import inherit_weights
+from fastpmf._fit.margins import with_margins
 from fastpmf._fit.outcome import report_of, settings_of
 from fastpmf._fit.plans.methods import method_for
 from fastpmf._fit.plans.monitor import Monitor, State
@@ -54,7 +55,7 @@ def fit(
     finish: float | str | None = "auto",
     shapes: str | Mapping[Name, str] = "auto",
     variances: str = "auto",
-    dependent: str | Iterable[Iterable[Name]] | None = None,
+    dependent: str | Iterable[Iterable[Name]] | None = "auto",
     skipped: Sequence[Name] = (),
     bins: Any = "auto",
     split: Sequence[Name] | None = None,
@@ -257,7 +258,8 @@ def fit_request(
         result = run(make_plan(request, problem, decision.starts), problem, monitor)
         finish = fit_finish(request, problem, result, monitor)
         request = request if finish else replace(request, finish=None)
-        model = replace(average_of(problem.schema, result.parameters), copies=copies, finish=finish)
+        model = average_of(problem.schema, with_margins(problem, result.parameters))
+        model = replace(model, copies=copies, finish=finish)
         is_optimum = model.n_members == 1 and result.n_iter
         if is_optimum and not check_collapse(model, result.collapsed_share) and asked.rank:
             size = (problem.rows.n_rows, problem.rows.total_weight) if problem.has_rows else ()

@@ -71,7 +71,7 @@ def join_copies(
     Without a `table` in memory, some rows stand for all: what agrees in those does a copy's harm.
     """
     # A predictor's classes are not read, and absorb a copy sooner than a group would.
-    if not problem.has_rows or (request.rank is None and request.dependent is None):
+    if not problem.has_rows or request.rank is None:
         return problem, request, ()
     schema = problem.schema
     table = Encoded(schema, problem.some_rows) if table is None else table
@@ -93,8 +93,6 @@ def _may_join(request: Request) -> bool:
 
 def _joinable(members: Sequence[Variable], request: Request) -> tuple[Name, ...]:
     """Name as many as fit in one table of their combinations, without those given a shape."""
-    if request.dependent == "auto" and request.is_open and all(v.edges for v in members):
-        return ()  # The search can put these in one group with all the other numbers.
     joined: list[Variable] = []
     for variable in members:
         is_asked = isinstance(request.shapes, str) or variable.name in (request.shapes or ())

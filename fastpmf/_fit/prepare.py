@@ -63,7 +63,7 @@ def rules_for(request: Request) -> ColumnOptions:
     """Say how to encode a table for this request."""
     asked = request.shapes
     usual = asked if isinstance(asked, str) else _shape_for_bins(request)
-    named = asked if isinstance(asked, Mapping) else {}
+    named = _named_shapes(request)
     if not isinstance(asked, str):
         named = {**dict.fromkeys(_grouped(request), "smooth"), **named}
     by_name = {name: SHAPES[shape].bins for name, shape in named.items()}
@@ -73,7 +73,8 @@ def rules_for(request: Request) -> ColumnOptions:
     # The rows keep the values of whatever may get an exact shape, or be in a group.
     numbers = {*_grouped(request), *(name for name in named if SHAPES[named[name]].is_exact)}
     numbers.update(earlier.exact_bins if earlier else ())
-    kept = None if SHAPES[usual].is_exact or request.dependent == "auto" else numbers
+    may_group = request.may_group or isinstance(request.finish, Mapping)
+    kept = None if SHAPES[usual].is_exact or may_group else numbers
     domain = request.design and request.design.domain
     rules = ColumnOptions(
         binning=binning, aside=aside, numbers=kept, skipped=request.skipped, domain=domain
@@ -84,12 +85,16 @@ def rules_for(request: Request) -> ColumnOptions:
 def _for_target(rules: ColumnOptions, request: Request) -> ColumnOptions:
     """Say whether the target is binned. A warm start keeps its bins, or its many levels."""
     target, earlier = request.target, _earlier(request)
-    is_binned = request.dependent == "auto" or target in _grouped(request)
+    is_binned = target in _grouped(request) and target not in _named_shapes(request)
     if earlier is not None and target in earlier:
         is_binned = is_binned or earlier[target].edges is not None
         if not is_binned and needs_bins(earlier[target].array):
             return replace(rules, exact=(target,))
     return replace(rules, target=target, bin_whole_target=is_binned)
+
+
+def _named_shapes(request: Request) -> Mapping[Name, str]:
+    return request.shapes if isinstance(request.shapes, Mapping) else {}
 
 
 def _grouped(request: Request) -> list[Name]:
@@ -108,11 +113,14 @@ def _prepared(problem: Problem, request: Request) -> Problem:
     problem = _without_empty(problem, request.target)
     for name in (*(request.split or ()), *([] if request.target is None else [request.target])):
         problem.schema.index(name)
+    return with_shapes(problem, request)
+
+
+def with_shapes(problem: Problem, request: Request) -> Problem:
+    """Give the variables the shapes and the groups that a request asks for, and no others."""
     given = problem.schema, problem.level_shares, request.shapes
     if method_for(request, problem).fits_rows:
-        shaped = assign_shapes(
-            *given, _shape_for_bins(request), _earlier(request), _grouped(request)
-        )
+        shaped = assign_shapes(*given, _shape_for_bins(request), _earlier(request), request.groups)
         return problem.shaped(assign_groups(shaped, request.groups, request.variances == "equal"))
 
     if problem.schema.skipped:

@@ -13,7 +13,17 @@ from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 
 # The arguments of `fit` in which the base of a finish may differ from its model.
-FINISH_BASE = "rank", "smoothing", "prior", "n_average", "init", "max_iter", "tol"
+FINISH_BASE = (
+    "rank",
+    "smoothing",
+    "prior",
+    "n_average",
+    "init",
+    "max_iter",
+    "tol",
+    "dependent",
+    "shapes",
+)
 
 
 class Choices(NamedTuple):
@@ -70,6 +80,11 @@ class Request:
     def is_open(self) -> bool:
         """Whether the user left it to us to find the best predictor."""
         return self.rank is None and self.method == "auto" and self.smoothing != 0
+
+    @property
+    def may_group(self) -> bool:
+        """Whether held-out rows decide on groups."""
+        return self.dependent == "auto" and self.is_open and self.init in ("auto", "random")
 
     @property
     def has_finish(self) -> bool:

@@ -3,6 +3,7 @@
 Each yields the candidates that it wants tried, and returns the best of them by `Search.better`.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -10,14 +11,16 @@ from itertools import pairwise
 from fastpmf._base import policy
 from fastpmf._fit.plans.inits import init_of, without_passes
 from fastpmf._fit.plans.methods import PRIORS, method_for
+from fastpmf._fit.search.numbers import Numbers
 from fastpmf._fit.search.space import Space
 from fastpmf._fit.search.trials import FREE, Candidate, Search, Step, Steps, Trial
-from fastpmf._parts.assign_groups import Groups, label_groups
+from fastpmf._parts.assign_groups import Groups
 
 # Pseudo-rows per class. The score is flat enough for steps of about three.
 _SMOOTHINGS = 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0
 # Groups of numbers have slow passes, and get by with two.
 _GROUPED_SMOOTHINGS = 0.5, 5.0
+_CLASSES_PER_LABEL = 3
 # Ranks in a row that do not pay before their walk ends, since one may fail by chance.
 _PATIENCE = 2
 # Work per pass of one fit, which bounds the rank on large data.
@@ -40,7 +43,8 @@ def models(space: Space, search: Search) -> Steps:
         return (yield from priors(search, first, space.priors))
     one_class = yield from search.test(first._replace(n_average=1))
     best = search.better(one_class, (yield from groups(search, first, space)))
-    if request.n_average or best.candidate.n_average == 1:
+    # Only an average has its classes' own tables of grouped numbers.
+    if request.n_average or best.candidate.n_average == 1 or best.candidate.shapes:
         return best
     return (yield from single_fits(search, best))
 
@@ -70,63 +74,77 @@ def groups(search: Search, first: Candidate, space: Space) -> Steps:
         joined = yield from search.test(probe._replace(dependent=space.labels))
         probe = search.better(apart, joined, _GROUPS_PRICE).candidate
         first = first._replace(dependent=probe.dependent)
-    if not space.numbers:
+    if not space.numbers.widest:
         return (yield from starts(search, first, space))
-    together = first._replace(dependent=(*space.numbers, *first.dependent))
-    grouped = yield from priors(search, together, space.priors[:1])
-    problem, target = search.posed(()), search.request.target
-    # For a label, a finish often makes up any lead.
-    is_for_label = target is not None and problem.schema[target].edges is None
-    is_fair = problem.rows.n_rows >= _FAIR_ROWS and not is_for_label
+    grouped = yield from numbers(search, first, space.numbers)
+    is_fair = search.problem.rows.n_rows >= _FAIR_ROWS
     if is_fair and not search.is_in_reach((yield from search.test(probe)), hope=_HOPE_APART):
         return grouped
     return search.better((yield from starts(search, first, space)), grouped, _NUMBERS_PRICE)
 
 
+def numbers(search: Search, first: Candidate, proposed: Numbers) -> Steps:
+    """Choose the numbers' scale, and then which of them are grouped, at one rank. Then climb."""
+
+    def grouping(groups: Groups, shape: str) -> Candidate:
+        members = [name for group in groups for name in group]
+        labels = (group for group in first.dependent if set(group).isdisjoint(members))
+        shapes = tuple((name, shape) for name in members if name in proposed.unshaped)
+        own = first._replace(dependent=(*groups, *labels), shapes=shapes)
+        own = own._replace(rank=policy.GROUPED_RANKS[1], n_average=_n_averaged(search, own))
+        return _under(search, own, first.prior)
+
+    shape, values = "linear", (yield from search.test(grouping(proposed.widest, "linear")))
+    best = search.better(values, (yield from search.test(grouping(proposed.widest, "smooth"))))
+    shape = "linear" if best is values else "smooth"
+    if proposed.binned:
+        best = search.better((yield from search.test(grouping(proposed.binned, shape))), best)
+    return (yield from climb(search, best))
+
+
 def starts(search: Search, first: Candidate, space: Space) -> Steps:
-    """Try the starts that need no EM, which a costly walk must then catch up with, and then EM."""
-    others = []
-    for init in space.inits:
-        others.append((yield from search.test(_start(search, init, first.dependent))))
-    best = yield from priors(search, first, space.priors)
-    for other in others:
-        best = _better_by_size(search, best, other)
-    return best
+    """Try the start that needs no EM, which a costly walk must then catch up with, and then EM."""
+    if not space.tries_svd:
+        return (yield from priors(search, first, space.priors))
+    other = yield from search.test(_start(search, "svd", first.dependent))
+    return _better_by_size(search, (yield from priors(search, first, space.priors)), other)
 
 
 def for_target(model: Trial, search: Search) -> Steps:
-    """Try a finish of one class per label, and one of the best fits. If none pays, give `model`."""
-    request, groups = search.request, model.candidate.dependent
-    labels = label_groups(search.posed(groups).schema, groups)
+    """Finish the best fits with groups of numbers, and then tables. If none pays, give `model`."""
+    request = search.request
     # One fit that stands in for an average has no fits of its own to go on from.
     bases = [
         trial
         for each, trial in search.trials.items()
-        if each.dependent == labels and not each.init and (each.n_average > 1 or request.n_average)
+        if not each.init and (each.n_average > 1 or request.n_average)
     ]
-    # Groups of numbers that were asked for rule out a finish, and so do those that won by far.
-    is_hopeless = labels != groups and len(bases) < 2
-    if search.posed(labels).schema.has_grouped_numbers or is_hopeless:
-        return model
+    grouped = [t for t in bases if search.posed(t.candidate).schema.has_grouped_numbers]
+    tables, best = [trial for trial in bases if trial not in grouped], model
+    if grouped:
+        base = model if model in grouped else max(grouped, key=lambda trial: trial.score)
+        best = search.better(best, (yield from finishes(search, base.candidate)))
+    # For a label, a finish of tables often makes up any lead.
+    is_label = search.problem.schema[request.target].edges is None
+    if search.problem.schema.has_grouped_numbers or (grouped and len(tables) < 2 and not is_label):
+        return best
 
+    labels = max(tables, key=lambda trial: trial.score).candidate.dependent if tables else ()
     by_label = None
     if request.init == "auto" and request.choices.n_average == 1:
         start = _start(search, "target", labels)
         if _is_cheap_to_finish(search, start):
             by_label = yield from finishes(search, start)
-    best = model if labels == groups else max(bases, key=lambda trial: trial.score)
-    if cheap := [trial for trial in bases if _is_cheap_to_finish(search, trial.candidate)]:
-        base = max(cheap, key=lambda trial: trial.score).candidate
-        best = search.better(best, (yield from finishes(search, base)))
-    best = _better_by_size(search, best, by_label) if by_label else best
-    best = best if labels == groups else search.better(best, model, _NUMBERS_PRICE)
-    return best if best.candidate.finish else model
+    if cheap := [trial for trial in tables if _is_cheap_to_finish(search, trial.candidate)]:
+        base = max(cheap, key=lambda trial: trial.score)
+        best = search.better(best, (yield from finishes(search, base.candidate)))
+    return _better_by_size(search, best, by_label) if by_label else best
 
 
 def _start(search: Search, init: str, groups: Groups) -> Candidate:
     """Return the candidate that is a start as it stands."""
     asked = replace(search.request, init=init, max_iter=0, prior=None)
-    settled = without_passes(init_of(asked).settle(asked, search.posed(groups)))
+    settled = without_passes(init_of(asked).settle(asked, search.problem))
     return Candidate(*settled.choices, init=init, dependent=groups)
 
 
@@ -176,6 +194,8 @@ def climb(search: Search, best: Trial) -> Steps:
         own = best.candidate
         higher = [Step(own._replace(rank=rank)) for rank in _ranks(search, own) if rank > own.rank]
         grown = yield from search.walk(best, higher, patience=1 if is_coarse else _PATIENCE)
+        if is_coarse and grown is best and own.rank > (fewest := policy.GROUPED_RANKS[0]):
+            grown = search.better((yield from search.test(own._replace(rank=fewest))), best)
         if is_coarse and search.is_costly(grown.candidate):
             return grown
         best = yield from smoothings(search, grown, [x * search.units.copies for x in ladder])
@@ -224,16 +244,28 @@ def _under(search: Search, candidate: Candidate, prior: str) -> Candidate:
 def _is_coarse(search: Search, candidate: Candidate) -> bool:
     """Return whether a candidate is too slow for any but long steps, as groups of numbers are."""
     is_open = search.request.rank is None
-    return is_open and search.posed(candidate.dependent).schema.has_grouped_numbers
+    return is_open and search.posed(candidate).schema.has_grouped_numbers
 
 
 def _ranks(search: Search, candidate: Candidate) -> Sequence[int]:
     """List the ranks that the data has the rows for, and that are not too slow."""
-    problem = search.posed(candidate.dependent)
+    problem = search.posed(candidate)
     if search.request.rank is not None:
         return ()
     ranks = method_for(search.request, problem).search_ranks
-    first, *others = policy.GROUPED_RANKS if _is_coarse(search, candidate) else ranks
+    if _is_coarse(search, candidate):
+        # Each of a target's labels needs a few classes of its own.
+        target, (*ranks, last) = search.request.target, policy.GROUPED_RANKS
+        n_labels = (
+            0
+            if target is None or problem.schema[target].exact
+            else len(problem.schema[target].labels)
+        )
+        ranks = (
+            *ranks,
+            min(max(last, 16 * math.ceil(n_labels * _CLASSES_PER_LABEL / 16)), 4 * last),
+        )
+    first, *others = ranks
     return [first] + [
         rank
         for rank in others
@@ -243,7 +275,7 @@ def _ranks(search: Search, candidate: Candidate) -> Sequence[int]:
 
 
 def _n_averaged(search: Search, candidate: Candidate) -> int:
-    problem, request = search.posed(candidate.dependent), search.request
+    problem, request = search.posed(candidate), search.request
     if request.n_average or not method_for(request, problem).fits_rows:
         return request.choices.n_average
     is_cheap = 2 * problem.pass_cost.work(policy.ALWAYS_TRIED_RANK) <= _MOST_WORK

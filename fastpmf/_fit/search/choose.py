@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fastpmf._base import policy
-from fastpmf._base.errors import InputError, option, warn
+from fastpmf._base.errors import InputError, warn
 from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.methods import PRIORS, method_for
 from fastpmf._fit.plans.monitor import Monitor
 from fastpmf._fit.plans.request import FINISH_BASE, Request
 from fastpmf._fit.search import candidates, smooth
 from fastpmf._fit.search.effort import final_request, stopping_early
-from fastpmf._fit.search.groups import with_bins_alone, with_groups
+from fastpmf._fit.search.groups import with_bins_alone
 from fastpmf._fit.search.held_out import hold_out
 from fastpmf._fit.search.loop import Loop
 from fastpmf._fit.search.space import propose
@@ -50,8 +50,9 @@ def choose(
     if request.finish == "auto":
         request = replace(request, finish=None)
     if request.dependent == "auto":
-        request = _without_groups(problem, request)
-        problem = problem if space and space.numbers else with_bins_alone(problem)
+        is_spare = request.may_group and not (space and space.numbers.widest)
+        problem = with_bins_alone(problem) if is_spare else problem
+        request = replace(request, dependent=None)
 
     def posed(decided: Request) -> Problem:
         """Give listed ratings all the levels of their scale, if the request shares that scale."""
@@ -77,24 +78,16 @@ def choose(
     if space.may_finish and not monitor.stopped:
         (finished,) = loop.run([partial(candidates.for_target, best)])
     if monitor.stopped:
-        final = with_groups(searched, leader.candidate.dependent)
+        final = leader.candidate.posing(searched)
         return Decision(final, leader.candidate.asked(request), search.describe(leader), so_far)
 
-    final = with_groups(posed(decided), best.candidate.dependent)
+    final = best.candidate.posing(posed(decided))
     decided = final_request(search, best, final)
     if finished is not best:
-        base = final_request(search, finished, with_groups(problem, finished.candidate.dependent))
+        base = final_request(search, finished, finished.candidate.posing(problem))
         own = {name: value for name, value in base.as_arguments().items() if name in FINISH_BASE}
         decided = replace(decided, finish=ReadOnly({"penalty": base.finish, **own}))
     return Decision(final, decided, search.describe(best))
-
-
-def _without_groups(problem: Problem, request: Request) -> Request:
-    """Ask for no groups. A binned target keeps its bins, which only "auto" may have given it."""
-    if request.target is None or problem.schema[request.target].edges is None:
-        return replace(request, dependent=None)
-    edges = {v.name: v.edges for v in problem.schema if v.edges is not None}
-    return replace(request, dependent=None, bins=ReadOnly(edges))
 
 
 def _checked(problem: Problem, request: Request) -> Request:
@@ -115,11 +108,6 @@ def _checked(problem: Problem, request: Request) -> Request:
     if needs_rows and not problem.has_rows:
         raise InputError(
             "finish, init='svd' and init='target' need rows. Pass those, not Marginals."
-        )
-    if isinstance(request.finish, float) and problem.schema.has_grouped_numbers:
-        raise InputError(
-            "A finish moves tables, and a group of numbers has none. Leave finish out, or take the "
-            "numbers out of " + option("dependent") + "."
         )
     return request
 

@@ -71,16 +71,16 @@ def final_request(search: Search, best: Trial, problem: Problem) -> Request:
     """Ask for the chosen fit of all the data: say how many are averaged, and when they stop."""
     asked, decided = search.request, best.candidate.asked(search.request)
     if smooth.applies(asked, problem):
-        return smooth.final_request(asked, decided, search.posed(()))
+        return smooth.final_request(asked, decided, search.problem)
     # A single fit of a given rank is run to the end, since its classes are meant to be read.
     is_read = asked.rank is not None and decided.choices.n_average == 1
     if is_read or best.candidate.init or not method_for(asked, problem).fits_rows:
         return decided
     is_grouped = asked.rank is None and problem.schema.has_grouped_numbers
-    if is_grouped and asked.target is not None and _is_still_rising(search, best):
+    if is_grouped and _is_still_rising(search, best):
         decided = replace(decided, rank=2 * best.candidate.rank)
     if asked.n_average is None and decided.choices.n_average > 1:
-        kind = _GROUPED_AVERAGE if is_grouped else _FINISHED_AVERAGE if decided.finish else _AVERAGE
+        kind = _FINISHED_AVERAGE if decided.finish else _GROUPED_AVERAGE if is_grouped else _AVERAGE
         decided = replace(decided, n_average=_n_fits(search, best, problem, decided, *kind))
     return stopping_early(problem, decided, _GROUPED_PASSES if is_grouped else _FINAL_PASSES)
 
@@ -100,9 +100,11 @@ def stopping_early(
 def _is_still_rising(search: Search, best: Trial) -> bool:
     """Return whether the highest rank that is tried with groups of numbers gained much."""
     *_, before, last = policy.GROUPED_RANKS
-    lower = [t.score for each, t in search.trials.items() if each.dependent and each.rank == before]
-    is_last = best.candidate.rank == last
-    return is_last and best.score - max(lower) > _RISING_SHARE * search.gain(best)
+    unfinished = best.candidate._replace(finish=None)
+    lower, own = (search.trials.get(unfinished._replace(rank=rank)) for rank in (before, last))
+    if lower is None or own is None or unfinished.rank != last:
+        return False
+    return own.score - lower.score > _RISING_SHARE * search.gain(own)
 
 
 def _n_fits(

@@ -1,4 +1,4 @@
-"""Propose groups of dependent variables, for the held-out search to judge."""
+"""Pose rows with groups, and propose those of labels for the held-out search to judge."""
 
 import math
 from collections.abc import Sequence
@@ -10,26 +10,25 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats
 from fastpmf._marginals.marginal_counts import pair_totals
 from fastpmf._parts.assign_groups import Groups, obstacle, regrouped
-from fastpmf._parts.kinds import shape_of
-from fastpmf._rows.blocks import weights_of
-from fastpmf._schema.labels import Name
+from fastpmf._parts.assign_shapes import NamedShapes, with_shape
 from fastpmf._schema.schema import Schema, Variable
-from fastpmf._shapes.directions import normal_scores
 from fastpmf._solvers.problem import Problem
 
-# Numbers in one automatic group. A group costs the square of its size.
-MOST_BLOCK_NUMBERS = 20
 # Share of a variable's entropy that another must explain for the two to be joined.
 DETERMINED_SHARE = 0.9
 # Labels in one automatic group.
 MOST_JOINED = 4
 
 
-def with_groups(problem: Problem, groups: Groups) -> Problem:
-    """Pose the same rows with these groups too, if there are any."""
+def with_groups(problem: Problem, groups: Groups, shapes: NamedShapes = ()) -> Problem:
+    """Pose the same rows with these groups too, if there are any, and their members' shapes."""
     if not groups:
         return problem
-    return problem.shaped(regrouped(problem.schema, (*problem.schema.dependent, *groups)))
+    schema, variables = problem.schema, {variable.name: variable for variable in problem.schema}
+    for name, shape in shapes:
+        variables[name] = with_shape(schema[name], shape, problem.level_shares[schema.span(name)])
+    shaped = Schema(variables.values(), schema.columns)
+    return problem.shaped(regrouped(shaped, (*schema.dependent, *groups)))
 
 
 def with_bins_alone(problem: Problem) -> Problem:
@@ -37,39 +36,6 @@ def with_bins_alone(problem: Problem) -> Problem:
     if not problem.has_rows or all(variable.edges is None for variable in problem.schema):
         return problem
     return Problem(problem.rows.without_spare_values(), problem.pool)
-
-
-def groups_of_numbers(problem: Problem, target: Name | None) -> Groups:
-    """Put the binned numbers in one group, or if there are many, in blocks of correlated ones."""
-    schema = problem.schema
-    names = [v.name for v in schema if v.edges and not v.is_free and shape_of(v).scale()]
-    if len(names) <= MOST_BLOCK_NUMBERS:
-        return (tuple(names),) if len(names) > 1 else ()
-
-    strengths, left = _correlations(problem, names) ** 2, np.ones(len(names), bool)
-    blocks: list[tuple[Name, ...]] = []
-    for n_blocks in range(math.ceil(len(names) / MOST_BLOCK_NUMBERS), 0, -1):
-        # The target chooses first, and then the number that is most tied to those that are left.
-        ties = np.where(left, strengths @ left, -1)
-        block = [names.index(target) if target in names and not blocks else int(ties.argmax())]
-        left[block] = False
-        for _ in range((np.count_nonzero(left) + 1) // n_blocks - 1):
-            block.append(int(np.where(left, strengths[block].sum(axis=0), -1).argmax()))
-            left[block] = False
-        blocks.append(tuple(names[n] for n in sorted(block)))
-    return tuple(blocks)
-
-
-def _correlations(problem: Problem, names: list[Name]) -> Floats:
-    """Correlate the bins' normal scores in some rows. A gap counts as the median."""
-    schema, rows = problem.schema, problem.some_rows.dense()
-    scores = np.empty((len(names), len(rows)))
-    for own, name in zip(scores, names, strict=True):
-        by_level = normal_scores(schema[name], problem.level_shares[schema.span(name)])
-        own[:] = np.append(0, by_level)[rows.codes[schema.index(name)]]
-    products = (scores * weights_of(rows)) @ scores.T
-    lengths = np.sqrt(np.maximum(products.diagonal(), 1e-300))
-    return np.asarray(products / lengths / lengths[:, None])
 
 
 def _is_small_group(members: Sequence[Variable]) -> bool:

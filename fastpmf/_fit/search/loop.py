@@ -98,7 +98,7 @@ class Loop:
 
     def _fit(self, fold: Fold, number: int, step: Step, before: list[Run]) -> tuple[Run, Floats]:
         candidate, request = step.candidate, step.candidate.asked(self._request)
-        problem = self._posed(fold.problem, candidate.dependent)
+        problem = self._posed(fold.problem, candidate.dependent, candidate.shapes)
         if candidate.finish:
             labelled, by_label = self._labelled(problem, request.target), init_of(request).by_label
             finish = Finish(request.target, labelled, (candidate.finish,), by_label)

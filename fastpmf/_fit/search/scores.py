@@ -9,12 +9,14 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._model import queries
 from fastpmf._parameters import Parameters
+from fastpmf._parts.experts import MOVE
 from fastpmf._parts.part import Part, part_of, parts_in
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Sparse, chunk_slices, weights_of, without_variable
 from fastpmf._rows.small import SmallTables, size_class
 from fastpmf._schema.labels import is_number
 from fastpmf._solvers.batch import AloneError
+from fastpmf._solvers.finish.experts import score_experts
 from fastpmf._solvers.problem import Problem
 
 # Nats that a rating's squared error counts for, in units of the ratings' variance. Users care for
@@ -55,6 +57,8 @@ class RowScorer:
         return RowScorer(self.problem, small.block, small, [self.units[n] for n in tables])
 
     def __call__(self, fits: Parameters) -> Floats:
+        if MOVE in fits.signed:
+            return self._of_experts(fits)
         found, n_sets = self._log_probs(fits), weights_of(self.block).shape[1]
         by_table = found.reshape(len(self.units), -1, n_sets, found.shape[1])
         pairs = zip(by_table, self.units, strict=True)
@@ -68,6 +72,12 @@ class RowScorer:
             widths = np.maximum(np.abs(np.gradient(variable.numbers())), 1e-300)
             scores -= np.append(0, np.log(widths))[self.block.column(self.target)[self.units[0][1]]]
         return scores - self.without_target(fits)
+
+    def _of_experts(self, fits: Parameters) -> Floats:
+        assert self.target is not None
+        (sets, rows), n_sets = self.units[0], weights_of(self.block).shape[1]
+        held = ((n, self.block.take(rows[sets == n])) for n in np.unique(sets))
+        return np.concatenate([score_experts(fits[n::n_sets], self.target, own) for n, own in held])
 
     def _log_probs(self, fits: Parameters) -> Floats:
         small, n_tables = None if fits.signed else self.small, len(self.units)

@@ -60,7 +60,7 @@ def models(search: Search) -> Steps:
     if few is alone:
         return smooth
     few = yield from _strongest_prior(search, few.candidate)
-    if search.posed(()).exact:  # Few classes that match exact tables as well are no accident.
+    if search.problem.exact:  # Few classes that match exact tables as well are no accident.
         return few if search.better(few, leader, 1) is few else smooth
     return few if search.better(leader, few, _FEW_CLASSES_PRICE) is few else smooth
 
@@ -80,7 +80,7 @@ def _strongest_prior(search: Search, first: Candidate) -> Steps:
 
 def _first_guess(search: Search, rank: int) -> Candidate:
     """Take the power of two whose pull is half the strongest dependence that chance shows."""
-    request, problem = search.request, search.posed(())
+    request, problem = search.request, search.problem
     candidate = Candidate(*request.choices._replace(rank=rank))
     if request.smoothing is not None:
         return candidate

@@ -7,12 +7,12 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.methods import method_for
 from fastpmf._fit.plans.request import Request
-from fastpmf._fit.search.groups import groups_of_labels, groups_of_numbers
+from fastpmf._fit.search.groups import groups_of_labels
+from fastpmf._fit.search.numbers import Numbers, groups_of_numbers
 from fastpmf._parts.assign_groups import Groups
-from fastpmf._rows.blocks import Dense, weights_of
+from fastpmf._rows.blocks import Dense, best_layout, weights_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.scales import looks_like_ratings, scale_places
 from fastpmf._schema.schema import Schema
@@ -32,12 +32,11 @@ class Space(NamedTuple):
 
     # The plainest first, and any that shares a scale last.
     priors: Sequence[str]
-    # The starts that are models by themselves.
-    inits: Sequence[str] = ()
+    tries_svd: bool = False
     may_finish: bool = False
     # The groups that are proposed, of labels and of numbers.
     labels: Groups = ()
-    numbers: Groups = ()
+    numbers: Numbers = Numbers()
 
 
 def propose(problem: Problem, request: Request, is_listed: bool, has_validation: bool) -> Space:
@@ -52,13 +51,12 @@ def propose(problem: Problem, request: Request, is_listed: bool, has_validation:
     may_finish = request.finish == "auto" and request.target is not None
     given = request.prior, request.smoothing, request.n_average, request.max_iter
     tries_svd = is_listed and "shared" in priors and given == (None,) * len(given)
-    space = Space(priors, ["svd"] if tries_svd and request.init == "auto" else [], may_finish)
-    if request.dependent != "auto" or is_listed or not init_of(request).is_random:
+    space = Space(priors, tries_svd and request.init == "auto", may_finish)
+    if not request.may_group or is_listed or not isinstance(best_layout(problem.some_rows), Dense):
         return space
-    # A finish that was asked for rules out groups of numbers.
-    is_finished = isinstance(request.finish, float)
-    numbers = () if is_finished else groups_of_numbers(problem, request.target)
-    return space._replace(labels=groups_of_labels(problem), numbers=numbers)
+    return space._replace(
+        labels=groups_of_labels(problem), numbers=groups_of_numbers(problem, request)
+    )
 
 
 def priors_for(request: Request, schema: Schema, counts: Floats, small: Dense | None) -> list[str]:

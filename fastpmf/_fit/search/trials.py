@@ -10,8 +10,10 @@ from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
 from fastpmf._fit.plans.methods import pass_work
 from fastpmf._fit.plans.request import Choices, Request
+from fastpmf._fit.search.groups import with_groups
 from fastpmf._fit.search.held_out import Units
 from fastpmf._parts.assign_groups import Groups
+from fastpmf._parts.assign_shapes import NamedShapes
 from fastpmf._schema.schema import ReadOnly
 from fastpmf._solvers.iterate import Run
 from fastpmf._solvers.problem import Problem
@@ -41,11 +43,17 @@ class Candidate(NamedTuple):
     init: str | None = None
     finish: float | None = None
     dependent: Groups = ()
+    # The shapes of those groups' members, where the search chose them.
+    shapes: NamedShapes = ()
 
     @property
     def choices(self) -> Choices:
         """Its rank, its prior, and the fits that it averages."""
         return Choices(*self[:4])
+
+    def posing(self, problem: Problem) -> Problem:
+        """Give a problem this candidate's groups."""
+        return with_groups(problem, self.dependent, self.shapes)
 
     def asked(self, request: Request) -> Request:
         """Return `request` with these choices made."""
@@ -56,6 +64,9 @@ class Candidate(NamedTuple):
             changes["finish"] = self.finish
         if self.dependent:
             changes["dependent"] = self.dependent
+        if self.shapes:
+            named = request.shapes if isinstance(request.shapes, Mapping) else {}
+            changes["shapes"] = ReadOnly({**named, **dict(self.shapes)})
         return replace(request, **changes)
 
 
@@ -83,15 +94,19 @@ Steps: TypeAlias = Generator[Step, None, Trial]
 
 
 class Search:
-    """One table's trials. `posed` gives the training data as a candidate's groups pose it."""
+    """One table's trials. `pose` gives the training data with some groups and their shapes."""
 
     # The first trial, which gains are measured from, and the one with the highest score.
     first: Trial
     leader: Trial
 
-    def __init__(self, request: Request, units: Units, posed: Callable[[Groups], Problem]) -> None:
-        self.request, self.units, self.posed = request, units, posed
+    def __init__(self, request: Request, units: Units, pose: Callable[..., Problem]) -> None:
+        self.request, self.units, self._pose, self.problem = request, units, pose, pose((), ())
         self.trials: dict[Candidate, Trial] = {}
+
+    def posed(self, candidate: Candidate) -> Problem:
+        """Return the training data as a candidate poses it."""
+        return self._pose(candidate.dependent, candidate.shapes)
 
     def record(self, candidate: Candidate, scores: Floats, runs: list[Run]) -> Trial:
         """Keep a trial, and let go of large fits that nothing will go on from."""
@@ -174,7 +189,7 @@ class Search:
 
     def work(self, candidate: Candidate) -> int:
         """Estimate one pass of a candidate's fits on a fold."""
-        return pass_work(self.posed(candidate.dependent), candidate.choices)
+        return pass_work(self.posed(candidate), candidate.choices)
 
     def is_costly(self, candidate: Candidate) -> bool:
         """Return whether a candidate's passes are slow enough to be sparing with."""
@@ -190,5 +205,7 @@ class Search:
                 row |= {"init": each.init or self.request.init, "finish": each.finish}
             if has_groups:
                 row["dependent"] = each.dependent or None
+            if each.shapes:
+                row["shapes"] = ReadOnly(dict(each.shapes))
             found.append(ReadOnly(row))
         return tuple(found)
