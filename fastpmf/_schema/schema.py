@@ -162,7 +162,8 @@ class Variable:
     def position(self, label: Label) -> int:
         """Find the level of `label`, or -1."""
         if self.edges is not None:
-            return bisect_left(self.edges, float(label)) if is_number(label) else -1
+            is_read = type(label) is float or is_number(label)
+            return bisect_left(self.edges, float(label)) if is_read else -1
         position = self._positions.get(key(label) if type(label) is bool else label)
         return self._positions.get(key(retyped(label)), -1) if position is None else position
 
@@ -524,9 +525,11 @@ class Schema:
 
     def index(self, name: Name) -> int:
         """Find a variable's place."""
-        if name not in self:
-            raise AbsentKeyError(f"There is no variable {name!r}. {suggestion(name, self.names)}")
-        return self._indices[name]
+        try:
+            return self._indices[name]
+        except (KeyError, TypeError):
+            advice = suggestion(name, self.names)
+            raise AbsentKeyError(f"There is no variable {name!r}. {advice}") from None
 
     def span(self, name: Name) -> slice:
         """Return a variable's rows among the stacked levels."""

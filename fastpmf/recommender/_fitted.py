@@ -146,10 +146,9 @@ class Ids:
     def find(self, ids: Column) -> Ints:
         """Find each id's place, or -1."""
         labels = ids.labels.tolist()
-        places = np.array([-1, *(self._places.get(key(label), -1) for label in labels)])
-        for n in np.flatnonzero(places[1:] < 0):
-            places[1 + n] = self._retyped(labels[n])
-        found = places[ids.index]
+        known = self._places
+        places = [known[k] if (k := key(x)) in known else self._retyped(x) for x in labels]
+        found = np.array([-1, *places])[ids.index]
         if len(found) and (found < 0).all():
             warn(
                 f"None of the {self._what} ({listing(ids.labels[ids.used()].tolist(), 3)}) was in "

@@ -278,8 +278,12 @@ def row_values(
     schema: Schema, row: Mapping[Name, Any], names: Sequence[Name] = ()
 ) -> dict[int, Floats]:
     """Return what `Sparse.numbers` holds for one row: by default, the values that a model reads."""
-    values = {name: plain(row[name]) for name in names or schema.exact_bins if name in row}
-    return {schema.index(n): np.array([x], np.float64) for n, x in values.items() if is_number(x)}
+    places, values = [], []
+    for name in names or schema.exact_bins:
+        if type(value := row.get(name)) is float or is_number(value := plain(value)):
+            places.append(schema.index(name))
+            values.append(value)
+    return dict(zip(places, np.array(values, np.float64)[:, None], strict=True))
 
 
 def align(data: Any, schema: Schema, unknown: str) -> Block:

@@ -80,10 +80,12 @@ class LoneNormals(_NormalDistribution):
             if n in row:
                 score, _, own_slope = scale.read_one(*row[n])
                 members.append(member)
-                scores.append((score,))
+                scores.append(score)
                 log_slope += own_slope
-        curves = self._curves.take(members, axis=1)
-        apart = curves[0] - scores
+        curves = self._curves
+        if len(members) < len(self.part.places):
+            curves = curves.take(members, axis=1)
+        apart = curves[0] - np.array(scores)[:, None]
         return np.asarray(np.add.reduce(curves[1] + curves[2] * apart * apart, initial=log_slope))
 
     def mean(self, member: int, rows: Cells, posterior: Floats) -> Floats:
