@@ -112,8 +112,8 @@ def joint_pass(
     `ties` is empty, or has the variance of each value that stands for a range. Its log-density is
     then the mean over that range.
 
-    With a `target` of 0 or more, which must be a gap, `terms` gets its conditional mean instead,
-    and `sums` its conditional variance, in the layout of `terms`.
+    With a `target` of 0 or more, which must be a gap, each vector of `terms` that has a share gets
+    its conditional mean instead, and `sums` its conditional variance, in the layout of `terms`.
     """
     k, zero = values.shape[1], splat(0.0)
     precision, doubt, pulls = scratch(k * k), scratch(k * k), scratch(k)
@@ -133,7 +133,7 @@ def joint_pass(
             for place in range(runs[run], runs[run + 1]):
                 row = np.uint64(order[np.uint64(place)])
                 share = load(column, row)
-                if is_summing and not any_positive(share - splat(_NO_SHARE)):
+                if len(sums) and not any_positive(share - splat(_NO_SHARE)):
                     continue
                 if n_gaps < 0:
                     n_gaps = 0

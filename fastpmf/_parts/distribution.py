@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._parameters import Parameters
 from fastpmf._parts.part import Part, parts_in
 from fastpmf._parts.reading import Cells, Row
@@ -67,8 +67,8 @@ class Distribution(ABC):
         """Do as `chances` does, for its quantiles, of shape (rows, wanted)."""
         return self.part.variables[member].quantiles(self.chances(member, rows, posterior), wanted)
 
-    def regress(self, member: int, rows: Cells) -> tuple[Floats, Floats]:
-        """Return the mean and the variance of such a member's score, by row and class."""
+    def regress(self, member: int, rows: Cells, is_wanted: Mask) -> tuple[Floats, Floats]:
+        """Return such a member's score's mean and variance, in the wanted rows and classes."""
         raise NotImplementedError
 
     def given(self, row: Row) -> tuple[Floats, Sequence[Floats]]:

@@ -14,6 +14,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._parameters import Signed
 from fastpmf._parts.distribution import Distribution
+from fastpmf._parts.normals.mixtures import counts_in
 from fastpmf._parts.reading import Cells
 from fastpmf._shapes.scales import Scale
 
@@ -65,11 +66,14 @@ def read_features(
         others[each.part.places] = False
         for member, (scores, *_) in enumerate(each.as_numbers(rows)):
             if each.part.places[member] == target:
-                means, variances = each.regress(member, rows)
+                means, variances = each.regress(member, rows, np.ones(posterior.shape, bool))
                 regressions = Regressions(each.scales[member], means, np.sqrt(variances))
                 continue
             if len(gaps := np.flatnonzero(np.isnan(scores))):
-                scores[gaps] = np.vecdot(posterior[gaps], each.regress(member, rows.take(gaps))[0])
+                shares = posterior[gaps] * (is_wanted := counts_in(posterior[gaps]))
+                scores[gaps] = np.vecdot(
+                    shares, each.regress(member, rows.take(gaps), is_wanted)[0]
+                )
             numbers.append(scores)
 
     others[target] = False

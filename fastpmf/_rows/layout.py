@@ -20,7 +20,7 @@ from fastpmf._rows.blocks import Block, Dense, Sparse, without_empty_rows
 from fastpmf._rows.fused import Fused, count_look_ups, fuse, fuse_for_sums, weight_columns
 
 # Rows at a time, so that their terms stay in the cache from one kernel to the next.
-_TILE_ROWS = 1984
+TILE_ROWS = 1984
 # Look-ups that the exponentials of a row cost.
 _LOOK_UPS_PER_ROW = 16
 
@@ -68,7 +68,7 @@ class Layout:
         look_ups = self._look_ups(block)
         if not self._computed:
             return fuse(look_ups)
-        spans = [slice(first, first + _TILE_ROWS) for first in range(0, len(block), _TILE_ROWS)]
+        spans = [slice(first, first + TILE_ROWS) for first in range(0, len(block), TILE_ROWS)]
         by_part, constants = zip(*(part.read(block, spans) for part in self._computed), strict=True)
         total = np.sum(constants, axis=0)
         tiles = [

@@ -31,7 +31,7 @@ from fastpmf._rows.blocks import (
 )
 from fastpmf._rows.chunks import Chunks, MemoryChunks
 from fastpmf._rows.fused import PassCost
-from fastpmf._rows.layout import Layout, count_all_look_ups
+from fastpmf._rows.layout import TILE_ROWS, Layout, count_all_look_ups
 from fastpmf._rows.small import SmallTables, size_class
 from fastpmf._schema.schema import Schema
 
@@ -149,7 +149,8 @@ class Rows:
         if parts and not all(part.n_states for part in parts):
             # Terms make a chunk's pass so long that even one start is worth sharing.
             work = look_ups // len(chunks) * math.ceil(starts.rank / LANES)
-            n_shares = int(np.clip(work // policy.E_STEP_TASK, 1, MOST_CHUNK_SHARES))
+            most = min(MOST_CHUNK_SHARES, math.ceil(self.n_rows / len(chunks) / TILE_ROWS))
+            n_shares = max(min(work // policy.E_STEP_TASK, most), 1)
             shares = [slice(first, None, n_shares) for first in range(n_shares)]
             batches = [batch for batch in batches for _ in shares]
             tasks = [partial(passes.on_some_tiles, s, task) for task in tasks for s in shares]

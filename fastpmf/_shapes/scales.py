@@ -269,11 +269,14 @@ class NormalScores(Scale):
     @cached_property
     def _mean_values(self) -> Floats:
         """The mean value on a grid of the scores' mean, and of the root of their deviation."""
-        from scipy.ndimage import gaussian_filter1d
-
         values = self.values(np.arange(-_REACH, _REACH + _STEP / 2, _STEP))
-        widths = np.maximum((_STEP * np.arange(round(1.5 / _STEP))) ** 2 / _STEP, 1e-3)
-        return np.transpose([gaussian_filter1d(values, w, mode="nearest") for w in widths])
+        # Each width blurs the values, and the padding keeps their two ends apart.
+        size, widths = 2048, (_STEP * np.arange(round(1.5 / _STEP))) ** 2 / _STEP
+        before = (size - len(values)) // 2
+        waves = np.fft.rfft(np.pad(values, (before, size - before - len(values)), mode="edge"))
+        kept = np.exp(-2 * np.square(np.pi * np.outer(np.fft.rfftfreq(size), widths)))
+        blurred = np.fft.irfft(waves[:, None] * kept, axis=0)[before : before + len(values)]
+        return np.asarray(np.clip(blurred, values[0], values[-1]))
 
 
 # The scores that a table of means covers to either side, and its step.

@@ -62,12 +62,19 @@ class Shape(ABC):
     is_density: ClassVar[bool] = False
     # Finds the likeliest tables for counts of shape (tables, levels in their order, classes).
     constrain: ClassVar[Callable[..., Floats] | None] = None
-    mixture: Mixture | None = None
-    # The parameters that are taken from the marginal before any fit, and that no fit moves.
-    n_preset = 0
 
     def __init__(self, variable: Variable) -> None:
         self.variable = variable
+
+    @property
+    def mixture(self) -> Mixture | None:
+        """The fixed components, if it is a mixture."""
+        return None
+
+    @property
+    def n_preset(self) -> int:
+        """The parameters that are taken from the marginal before any fit, and that no fit moves."""
+        return 0
 
     @classmethod
     def obstacle(cls, variable: Variable) -> str | None:

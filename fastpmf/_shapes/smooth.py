@@ -19,12 +19,15 @@ class Smooth(Shape):
     """
 
     bins = policy.FINE_BINS
-    mixture: Mixture
 
     def __init__(self, variable: Variable) -> None:
         super().__init__(variable)
         self._marginal = np.array(variable.constants)[:, None]
-        scores = normal_scores(variable, self._marginal[:, 0])[:, None]
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        """The bumps, which a number in a group never needs."""
+        scores = normal_scores(self.variable, self._marginal[:, 0])[:, None]
         n_bumps = min(policy.BUMPS, len(scores) // 2 + 1)
         low, high = np.clip([scores.min(), scores.max()], -policy.OUTER_BUMP, policy.OUTER_BUMP)
         # A value that fills many rows spans several of these places, and takes one bump.
@@ -35,8 +38,12 @@ class Smooth(Shape):
         heights = np.exp((squares.min(axis=1, keepdims=True) - squares) / 2)
         heights *= self._marginal / heights.sum(axis=1, keepdims=True)
         runs = np.eye(distances.shape[1])[distances.argmin(axis=1)]
-        self.mixture = Mixture(heights / heights.sum(axis=0), runs)
-        self.n_preset = len(scores) - distances.shape[1]
+        return Mixture(heights / heights.sum(axis=0), runs)
+
+    @property
+    def n_preset(self) -> int:
+        """What the marginal adds within the bumps."""
+        return len(self._marginal) - len(self.mixture.components.T)
 
     @classmethod
     def constants(cls, variable: Variable, shares: Floats) -> tuple[float, ...]:

@@ -103,7 +103,7 @@ class PMFClassifier(base.ClassifierMixin, Predictor):  # type: ignore[misc]
         smoothing: float | str = "auto",
         finish: float | str | None = "auto",
         shapes: Any = "auto",
-        dependent: Any = None,
+        dependent: Any = "auto",
         bins: Any = "auto",
         n_init: int | str = "auto",
         max_iter: int | None = None,

@@ -102,7 +102,7 @@ def random_starts(request: Request, problem: Problem, count: int) -> list[Stage]
     choices = request.choices
     stages: list[Stage] = [starts.RandomStarts(choices.rank, count * problem.n_sets)]
     if choices.n_average > 1 and problem.schema.has_grouped_numbers:
-        stages.append(starts.seed_starts)
+        stages.append(starts.SeedStarts(request.target))
     elif choices.n_average > 1 and not method_for(request, problem).fits_rows:
         stages.append(starts.soften_starts)
     return [*stages, *PRIORS[choices.prior].start_stages]
@@ -130,6 +130,8 @@ def warmed_starts(
     share = batches.n_rows / problem.rows.n_rows / batches.n_batches
     work = count * problem.rows.pass_cost.work(request.choices.rank, share)
     n_groups = min(2 * math.ceil(work / policy.E_STEP_TASK / 2), count)
+    if problem.shapes.parts:  # Their steps are mostly Python, unless they are longer.
+        n_groups = min(math.ceil(work / policy.E_STEP_TASK / 2), count)
     sizes = (len(range(first, count, n_groups)) for first in range(n_groups))
     return starts.InParallel(
         tuple((*random_starts(request, problem, size), batches) for size in sizes)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastpmf._base import policy
-from fastpmf._base.checks import check_memory
+from fastpmf._base.checks import Floats, Ints, check_memory
 from fastpmf._base.errors import InputError, listing
 from fastpmf._fit.plans.plan import Context, Plan, Stage, run
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import weights_of
+from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._solvers.em.cluster_start import cluster_start
 from fastpmf._solvers.em.shared_scale import SharedScale
@@ -26,6 +27,8 @@ from fastpmf._solvers.problem import Problem
 SPA_MIX = 0.05
 # Of the marginals, into the random starts of an average that is fitted to tables.
 SOFT_START_MIX = 0.6
+# What a seeded class keeps of the target's other labels, against which its numbers count for nothing.
+_STRAY_LABELS = 1e-30
 
 
 @dataclass(frozen=True)
@@ -56,25 +59,47 @@ def soften_starts(context: Context, before: Run) -> Run:
     return Run(starts.mixed_with(context.problem.independent(starts.rank), SOFT_START_MIX))
 
 
-def seed_starts(context: Context, before: Run) -> Run:
-    """Centre each class of random starts on a random row, since numbers may fill little space."""
-    problem, starts = context.problem, before.parameters
-    rows = problem.some_rows
-    # Each start draws from the rows that its own set of weights counts.
-    weights = weights_of(rows).reshape(len(rows), -1).T + 1e-300
-    drawn = [
-        context.rng.choice(len(rows), starts.rank, p=own / own.sum())
-        for own in weights[np.arange(starts.n_starts) % len(weights)]
-    ]
-    seeds = rows.take(np.ravel(drawn))
-    cells = seeds.sparse()
-    owners, classes = np.divmod(cells.rows(), starts.rank)
-    starts.factors[:] = (1 - policy.SEED_SHARE) * problem.level_shares[:, None]
-    starts.factors[owners, cells.cells, classes] += policy.SEED_SHARE
-    starts.normalise()
-    for part in problem.shapes.parts:
-        starts.signed[part][:] = part.around(starts.signed[part], seeds)
-    return before
+@dataclass(frozen=True)
+class SeedStarts:
+    """Centre each class of random starts on a random row, since numbers may fill little space.
+
+    With a `target` of few enough labels, each label gets classes, which begin with no other.
+    """
+
+    target: Name | None
+
+    def __call__(self, context: Context, before: Run) -> Run:
+        problem, starts, rng = context.problem, before.parameters, context.rng
+        rows, schema = problem.some_rows, problem.schema
+        is_label = self.target is not None and not schema[self.target].exact
+        by_label = is_label and len(schema[self.target].labels) <= starts.rank
+        labels = rows.column(schema.index(self.target)) if by_label else np.ones(len(rows), int)
+        # Each start draws from the rows that its own set of weights counts.
+        weights = weights_of(rows).reshape(len(rows), -1).T + 1e-300
+        drawn = [
+            _draw_seeds(own, labels, starts.rank, rng)
+            for own in weights[np.arange(starts.n_starts) % len(weights)]
+        ]
+        seeds = rows.take(np.ravel(drawn))
+        cells = seeds.sparse()
+        owners, classes = np.divmod(cells.rows(), starts.rank)
+        starts.factors[:] = (1 - policy.SEED_SHARE) * problem.level_shares[:, None]
+        if by_label:
+            starts.factor(schema.index(self.target))[:] *= _STRAY_LABELS
+        starts.factors[owners, cells.cells, classes] += policy.SEED_SHARE
+        starts.normalise()
+        for part in problem.shapes.parts:
+            starts.signed[part][:] = part.around(starts.signed[part], seeds)
+        return before
+
+
+def _draw_seeds(weights: Floats, labels: np.ndarray, count: int, rng: np.random.Generator) -> Ints:
+    """Draw rows so evenly that each label has its number of them, which grows with its root."""
+    masses = np.bincount(labels, weights)
+    chances = weights * (labels > 0) / np.sqrt(masses[labels]) + 1e-300
+    order = np.lexsort((rng.random(len(labels)), labels))
+    running = chances[order].cumsum()
+    return order[running.searchsorted((np.arange(count) + rng.random()) / count * running[-1])]
 
 
 @dataclass(frozen=True)

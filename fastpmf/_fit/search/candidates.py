@@ -15,12 +15,17 @@ from fastpmf._fit.search.numbers import Numbers
 from fastpmf._fit.search.space import Space
 from fastpmf._fit.search.trials import FREE, Candidate, Search, Step, Steps, Trial
 from fastpmf._parts.assign_groups import Groups
+from fastpmf._schema.labels import Name
+from fastpmf._solvers.problem import Problem
 
 # Pseudo-rows per class. The score is flat enough for steps of about three.
 _SMOOTHINGS = 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0
 # Groups of numbers have slow passes, and get by with two.
 _GROUPED_SMOOTHINGS = 0.5, 5.0
-_CLASSES_PER_LABEL = 3
+# Classes that each label of a target needs of a group of numbers, and the most for all labels.
+_CLASSES_PER_LABEL, _MOST_FOR_LABELS = 6, 256
+# The price of a lower penalty on the experts of a number, whose passes are the larger part of their fit.
+_EXPERTS_PRICE = 15
 # Ranks in a row that do not pay before their walk ends, since one may fail by chance.
 _PATIENCE = 2
 # Work per pass of one fit, which bounds the rank on large data.
@@ -94,8 +99,11 @@ def numbers(search: Search, first: Candidate, proposed: Numbers) -> Steps:
         own = own._replace(rank=policy.GROUPED_RANKS[1], n_average=_n_averaged(search, own))
         return _under(search, own, first.prior)
 
-    shape, values = "linear", (yield from search.test(grouping(proposed.widest, "linear")))
-    best = search.better(values, (yield from search.test(grouping(proposed.widest, "smooth"))))
+    values = yield from search.test(grouping(proposed.widest, "linear"))
+    scores = yield from search.test(grouping(proposed.widest, "smooth"))
+    # Values suit the lines of a finish. For all else, scores follow each number's own shape.
+    plain, other = (scores, values) if search.request.target is None else (values, scores)
+    best = search.better(plain, other, _NUMBERS_PRICE)
     shape = "linear" if best is values else "smooth"
     if proposed.binned:
         best = search.better((yield from search.test(grouping(proposed.binned, shape))), best)
@@ -112,33 +120,49 @@ def starts(search: Search, first: Candidate, space: Space) -> Steps:
 
 def for_target(model: Trial, search: Search) -> Steps:
     """Finish the best fits with groups of numbers, and then tables. If none pays, give `model`."""
-    request = search.request
+    request, best = search.request, model
     # One fit that stands in for an average has no fits of its own to go on from.
     bases = [
         trial
         for each, trial in search.trials.items()
         if not each.init and (each.n_average > 1 or request.n_average)
     ]
-    grouped = [t for t in bases if search.posed(t.candidate).schema.has_grouped_numbers]
-    tables, best = [trial for trial in bases if trial not in grouped], model
+    grouped = [each for each in bases if search.posed(each.candidate).schema.has_grouped_numbers]
+    tables = [trial for trial in bases if trial not in grouped]
     if grouped:
-        base = model if model in grouped else max(grouped, key=lambda trial: trial.score)
-        best = search.better(best, (yield from finishes(search, base.candidate)))
-    # For a label, a finish of tables often makes up any lead.
-    is_label = search.problem.schema[request.target].edges is None
-    if search.problem.schema.has_grouped_numbers or (grouped and len(tables) < 2 and not is_label):
-        return best
+        base = (model if model in grouped else _highest(grouped)).candidate
+        best = yield from experts(search, model, base)
+        # Tables that were far behind may still catch up on a label, but not on a number.
+        is_number = search.posed(base).schema[request.target].exact
+        if not tables or (is_number and model in grouped):
+            return best
 
-    labels = max(tables, key=lambda trial: trial.score).candidate.dependent if tables else ()
     by_label = None
     if request.init == "auto" and request.choices.n_average == 1:
-        start = _start(search, "target", labels)
+        start = _start(search, "target", _highest(tables).candidate.dependent if tables else ())
         if _is_cheap_to_finish(search, start):
             by_label = yield from finishes(search, start)
     if cheap := [trial for trial in tables if _is_cheap_to_finish(search, trial.candidate)]:
-        base = max(cheap, key=lambda trial: trial.score)
-        best = search.better(best, (yield from finishes(search, base.candidate)))
+        best = search.better(best, (yield from finishes(search, _highest(cheap).candidate)))
     return _better_by_size(search, best, by_label) if by_label else best
+
+
+def experts(search: Search, model: Trial, base: Candidate) -> Steps:
+    """Finish fits with groups of numbers. For a number, try the values first.
+
+    Unfinished, those may lose to normal scores. Finished, they seldom do.
+    """
+    on_values = base._replace(shapes=tuple((name, "linear") for name, _ in base.shapes))
+    is_number = search.posed(base).schema[search.request.target].exact
+    for each in dict.fromkeys([on_values, base] if is_number else [base]):
+        finished = yield from finishes(search, each, _EXPERTS_PRICE if is_number else 1)
+        if search.better(model, finished) is finished:
+            return finished
+    return model
+
+
+def _highest(trials: Sequence[Trial]) -> Trial:
+    return max(trials, key=lambda trial: trial.score)
 
 
 def _start(search: Search, init: str, groups: Groups) -> Candidate:
@@ -218,12 +242,12 @@ def smoothings(search: Search, first: Trial, ladder: Sequence[float]) -> Steps:
     return (yield from search.walk(first, weaker, FREE))
 
 
-def finishes(search: Search, unfinished: Candidate) -> Steps:
+def finishes(search: Search, unfinished: Candidate, price: float = FREE) -> Steps:
     """Finish a candidate's fits, and lower the penalty while that pays."""
     yield from search.test(unfinished)
     path = [unfinished, *(unfinished._replace(finish=x) for x in policy.FINISH_PENALTIES)]
     first, *others = (Step(candidate, after) for after, candidate in pairwise(path))
-    return (yield from search.walk((yield from search.test(*first)), others, FREE))
+    return (yield from search.walk((yield from search.test(*first)), others, price))
 
 
 def _same_fits(search: Search, earlier: Candidate) -> Candidate | None:
@@ -252,26 +276,24 @@ def _ranks(search: Search, candidate: Candidate) -> Sequence[int]:
     problem = search.posed(candidate)
     if search.request.rank is not None:
         return ()
-    ranks = method_for(search.request, problem).search_ranks
     if _is_coarse(search, candidate):
-        # Each of a target's labels needs a few classes of its own.
-        target, (*ranks, last) = search.request.target, policy.GROUPED_RANKS
-        n_labels = (
-            0
-            if target is None or problem.schema[target].exact
-            else len(problem.schema[target].labels)
-        )
-        ranks = (
-            *ranks,
-            min(max(last, 16 * math.ceil(n_labels * _CLASSES_PER_LABEL / 16)), 4 * last),
-        )
-    first, *others = ranks
+        return _grouped_ranks(problem, search.request.target)
+    first, *others = method_for(search.request, problem).search_ranks
     return [first] + [
         rank
         for rank in others
         if rank <= policy.ALWAYS_TRIED_RANK or problem.pass_cost.work(rank) <= _MOST_WORK
         if not problem.has_rows or rank <= problem.rows.n_rows
     ]
+
+
+def _grouped_ranks(problem: Problem, target: Name | None) -> Sequence[int]:
+    """List the few ranks of groups of numbers, which mini-batches keep affordable on any data."""
+    first, *others = policy.GROUPED_RANKS
+    if target is not None and not problem.schema[target].exact:
+        wanted = 16 * math.ceil(_CLASSES_PER_LABEL * len(problem.schema[target].labels) / 16)
+        others += [min(wanted, _MOST_FOR_LABELS)] * (wanted > others[-1])
+    return [first, *(rank for rank in others if rank <= problem.rows.n_rows)]
 
 
 def _n_averaged(search: Search, candidate: Candidate) -> int:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from fastpmf._base import policy
 from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.methods import PRIORS, method_for, pass_work
@@ -25,15 +27,18 @@ _STARTS_ON_SETS = 3
 # Passes of a candidate, and of the final average's fits: as many as the work pays for, within the
 # bounds. An average gains nothing from convergence.
 _TRIAL_PASSES, _FINAL_PASSES = (2**24, 9, 45), (2**27, 24, 150)
-# Work per pass of the final average, and its most fits. With groups of numbers, passes are slower.
-_AVERAGE, _FINISHED_AVERAGE, _GROUPED_AVERAGE = (2**27, 64), (policy.FINISH_WORK, 8), (2**25, 10)
-_GROUPED_PASSES = 2**26, 1, 45
+# Work per pass of the final average, and its most fits.
+_AVERAGE, _FINISHED_AVERAGE = (2**27, 64), (policy.FINISH_WORK, 8)
 # Its fewest fits, as the search's disagreement suggests and as work allows, and its most classes.
 _FEWEST_WANTED, _FEWEST_FITS, _MOST_CLASSES = 10, 4, 4096
 # Share of the gain over one class that an average may forgo, by having too few fits.
 _FORGONE_SHARE = 0.004
-# Share of that gain which the last rank of a target's groups must bring, for twice it to be had.
-_RISING_SHARE = 0.1
+# Share of that gain which the last rank of groups of numbers must bring, for twice it to be had.
+_RISING_SHARE = 0.03
+# For a target, those classes must also have so many rows each.
+_ROWS_PER_EXPERT = 256
+# With groups of numbers: the average's work per pass, that for a target, and its fits' bounds.
+_GROUPED_WORK, _EXPERTS_WORK, _GROUPED_FITS = 2**24, 2**22, (3, 8)
 
 
 def quick_fits(
@@ -76,13 +81,23 @@ def final_request(search: Search, best: Trial, problem: Problem) -> Request:
     is_read = asked.rank is not None and decided.choices.n_average == 1
     if is_read or best.candidate.init or not method_for(asked, problem).fits_rows:
         return decided
-    is_grouped = asked.rank is None and problem.schema.has_grouped_numbers
-    if is_grouped and _is_still_rising(search, best):
-        decided = replace(decided, rank=2 * best.candidate.rank)
+    if asked.rank is None and problem.schema.has_grouped_numbers:
+        return _grouped_request(search, best, problem, decided)
     if asked.n_average is None and decided.choices.n_average > 1:
-        kind = _FINISHED_AVERAGE if decided.finish else _GROUPED_AVERAGE if is_grouped else _AVERAGE
+        kind = _FINISHED_AVERAGE if decided.finish else _AVERAGE
         decided = replace(decided, n_average=_n_fits(search, best, problem, decided, *kind))
-    return stopping_early(problem, decided, _GROUPED_PASSES if is_grouped else _FINAL_PASSES)
+    return stopping_early(problem, decided)
+
+
+def _grouped_request(search: Search, best: Trial, problem: Problem, decided: Request) -> Request:
+    """Do the same for groups of numbers. For a target, a finish gains more than larger fits do."""
+    asked, rank = search.request, best.candidate.rank
+    has_rows = asked.target is None or problem.rows.n_rows >= _ROWS_PER_EXPERT * 2 * rank
+    rank *= 2 if has_rows and _is_still_rising(search, best) else 1
+    work = _GROUPED_WORK if asked.target is None else _EXPERTS_WORK
+    n_fits = int(np.clip(work // problem.rows.pass_cost.work(rank), *_GROUPED_FITS))
+    decided = replace(decided, rank=rank, n_average=asked.n_average or n_fits)
+    return stopping_early(problem, decided, (2 * work, 1, _TRIAL_PASSES[-1]))
 
 
 def stopping_early(

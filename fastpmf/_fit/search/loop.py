@@ -19,6 +19,7 @@ from fastpmf._fit.plans.request import Request
 from fastpmf._fit.search.effort import quick_fits
 from fastpmf._fit.search.groups import with_groups
 from fastpmf._fit.search.held_out import Fold, HeldOut
+from fastpmf._fit.search.scores import RowScorer
 from fastpmf._fit.search.trials import Search, Step, Steps, Trial
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.batch import AloneError
@@ -119,4 +120,5 @@ class Loop:
             # excess off leaves the first fit's expected loss, with hardly any of its luck.
             leads = np.minimum(fold.score(fits[: problem.n_sets]) - scores, np.log(fits.n_starts))
             alone = scores + leads - np.expm1(leads)
-        return result, np.array([[scores[0], scores[-1]], [alone[0], alone[-1]]])
+        lost = fold.score.fill_losses(fits) if isinstance(fold.score, RowScorer) else 0.0
+        return result, np.array([[scores[0] - lost, scores[-1]], [alone[0] - lost, alone[-1]]])

@@ -35,6 +35,8 @@ class Numbers(NamedTuple):
     binned: Groups = ()
     # The variables whose shapes the search may choose.
     unshaped: frozenset[Name] = frozenset()
+    # The measurements in those groups.
+    measured: tuple[Name, ...] = ()
 
 
 def groups_of_numbers(problem: Problem, request: Request) -> Numbers:
@@ -57,7 +59,10 @@ def groups_of_numbers(problem: Problem, request: Request) -> Numbers:
     is_kept = np.array([bins or not scores.holds_codes(n) for n, bins in enumerate(is_binned)])
     is_kept &= is_measured | (scores.explained(is_measured & is_kept) >= _LEAST_EXPLAINED)
     widest, binned = (scores.blocks(each, request.target) for each in (is_kept, is_binned))
-    return Numbers(widest, binned, unshaped)
+    # A target that is a number gains the most from the group, so it is never left out.
+    is_lost = request.target in names and problem.schema[request.target].edges is None
+    measured = (n for group in widest for n in group if _is_measurement(problem.schema[n]))
+    return Numbers(widest, () if is_lost else binned, unshaped, tuple(measured))
 
 
 def _may_join(variable: Variable, request: Request) -> bool:

@@ -117,7 +117,9 @@ class Search:
         if trial.score > self.leader.score:
             self.leader, beaten = trial, self.leader
         is_large = self.request.rank is None and self.work(beaten.candidate) > policy.FINISH_WORK
-        if is_large and beaten is not self.leader:
+        # Experts go on from fits with groups of numbers, whatever their passes cost.
+        is_base = self.posed(beaten.candidate).schema.has_grouped_numbers
+        if is_large and beaten is not self.leader and not is_base:
             beaten.runs.clear()
         return trial
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._parts.distribution import ENTRIES, Distribution, Drawn
 from fastpmf._parts.normals.margins import Margin
-from fastpmf._parts.normals.mixtures import Mixtures
+from fastpmf._parts.normals.mixtures import Mixtures, counts_in
 from fastpmf._parts.normals.moments import Moments
 from fastpmf._parts.normals.rectangles import rectangle_probabilities
 from fastpmf._parts.normals.scores import JointScores
@@ -156,10 +156,10 @@ class JointNormal(_NormalDistribution):
             squares += precisions.diagonal(axis1=1, axis2=2) @ ties
         return np.asarray(regression.peaks + (log_slope - squares / 2))
 
-    def _conditionals(self, member: int, rows: Cells) -> tuple[Floats, Floats]:
+    def _conditionals(self, member: int, rows: Cells, is_wanted: Mask) -> tuple[Floats, Floats]:
         """Do as `regress` does, in the shape (slabs, rows, lanes)."""
         if len(rows) > FEW_ROWS:
-            return JointScores.of(self.part.scores(rows)).regress(member, self._slabs)
+            return JointScores.of(self.part.scores(rows)).regress(member, self._slabs, is_wanted)
         means, variances = np.empty((2, 1, len(rows), self.block.shape[-1]))
         for number, row in enumerate(rows.listed()):
             centred, regression, *_ = self._fill(row)
@@ -167,15 +167,16 @@ class JointNormal(_NormalDistribution):
             variances[0, number] = regression.variances[:, regression.gaps.searchsorted(member)]
         return means, variances
 
-    def regress(self, member: int, rows: Cells) -> tuple[Floats, Floats]:
+    def regress(self, member: int, rows: Cells, is_wanted: Mask) -> tuple[Floats, Floats]:
         means, variances = (
             np.hstack(list(each))[:, : self.block.shape[-1]]
-            for each in self._conditionals(member, rows)
+            for each in self._conditionals(member, rows, is_wanted)
         )
         return means, np.maximum(variances, 1e-300)
 
     def _mixtures(self, member: int, rows: Cells, posterior: Floats) -> Mixtures:
-        return Mixtures.of(self.scales[member], posterior, *self._conditionals(member, rows))
+        moments = self._conditionals(member, rows, counts_in(posterior))
+        return Mixtures.of(self.scales[member], posterior, *moments)
 
     def chances(self, member: int, rows: Cells, posterior: Floats) -> Floats:
         return self._mixtures(member, rows, posterior).probabilities(self.margins[member].edges)

@@ -5,16 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._shapes.scales import Scale
 
 # A class with less of a row's posterior is left out. In a model of over so many classes, which
 # only predicts, most have next to none, and the limit is higher.
-_NEGLIGIBLE, _MANY_CLASSES, _NEGLIGIBLE_OF_MANY = 1e-16, 64, 1e-5
+_NEGLIGIBLE, _MANY_CLASSES, _NEGLIGIBLE_OF_MANY = 1e-16, 32, 1e-5
 # Entries of the classes' tables at a time.
 _ENTRIES = 2**18
 # Steps toward a quantile, and the share of its tail's probability that it may miss.
 _MOST_STEPS, _SETTLED = 60, 1e-9
+
+
+def counts_in(posterior: Floats) -> Mask:
+    """Mark the classes that count in each row."""
+    return posterior > (_NEGLIGIBLE if posterior.shape[1] <= _MANY_CLASSES else _NEGLIGIBLE_OF_MANY)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +37,7 @@ class Mixtures:
     @classmethod
     def of(cls, scale: Scale, posterior: Floats, means: Floats, variances: Floats) -> "Mixtures":
         """Take each class's moments in each row, in the shape (slabs, rows, lanes)."""
-        least = _NEGLIGIBLE if posterior.shape[1] <= _MANY_CLASSES else _NEGLIGIBLE_OF_MANY
-        owners, classes = np.nonzero(posterior > least)
+        owners, classes = np.nonzero(counts_in(posterior))
         slabs, lanes = np.divmod(classes, means.shape[-1])
         shares, at = posterior[owners, classes], (slabs, owners, lanes)
         shares /= np.bincount(owners, shares)[owners]

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, Ints
+from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._kernels.normals import joint_pass, lone_pass
+from fastpmf._kernels.vector import LANES
 from fastpmf._parts.reading import Cells
 from fastpmf._shapes.scales import Scale
 
@@ -75,8 +76,13 @@ class JointScores(NamedTuple):
     def sum_into(self, sums: Floats, table: Floats, posteriors: Floats) -> None:
         joint_pass(*self, table, posteriors, sums, -1)
 
-    def regress(self, member: int, table: Floats) -> tuple[Floats, Floats]:
-        """Return the mean and the variance of a member that is a gap, shaped as terms are."""
-        means, variances = np.empty((2, len(table), len(self.values), table.shape[-1]))
+    def regress(self, member: int, table: Floats, is_wanted: Mask) -> tuple[Floats, Floats]:
+        """Return the mean and the variance of a member that is a gap, shaped as terms are.
+
+        Only those are sure to be right that `is_wanted` marks, by row and class.
+        """
+        means, variances = np.zeros((2, len(table), len(self.values), LANES))
+        rows, classes = np.nonzero(is_wanted)
+        means[classes // LANES, rows, 0] = 1
         joint_pass(*self, table, means, variances, member)
         return means, variances

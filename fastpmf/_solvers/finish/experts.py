@@ -21,16 +21,15 @@ from fastpmf._solvers.problem import Problem
 
 # What one unit of the penalty moves: the log-odds, a regression in its own deviations, the
 # logarithm of those deviations, and that of the heat.
-_TILT, _SHIFT, _WIDTH, _HEAT = 1.0, 0.3, 0.3, 0.1
+_TILT, _SHIFT, _WIDTH, _HEAT = 4.0, 0.7, 0.6, 0.2
 # A fit's own posteriors are too sure, so the move begins from this heat.
-_FIRST_HEAT = 0.5
+_FIRST_HEAT = 0.3
+# The curvature that one row gives a unit of the move, as the first step takes it.
+_DOUBT = 0.4
 # The log-odds of a class that only fills a vector.
 _IDLE = -1e4
 # Rows times classes that are kept in memory.
 _MOST_ENTRIES = 2**23
-_LEVEL = 1.0
-_DOUBT = 0.1
-_OWN = 1.0
 
 
 class _Rows(NamedTuple):
@@ -50,53 +49,27 @@ class ExpertFinisher(Descent):
     """Moves the experts of `starts`, on the rows of one problem, which all have the target."""
 
     def __init__(self, problem: Problem, target: int, starts: Parameters) -> None:
-        self._starts, rows = starts, problem.rows
-        most = max(_MOST_ENTRIES // (starts.n_starts * starts.rank), policy.SEARCH_FEWEST_ROWS)
-        block = rows.sample(most, np.random.default_rng(0)).dense()
-        features = _features(starts, target, block)
-        self._n_entries, n_starts, rank = features.n_entries, starts.n_starts, starts.rank
-        weights = weights_of(block).reshape(len(block), -1).T[np.arange(n_starts) % problem.n_sets]
+        n_starts, rank = starts.n_starts, starts.rank
+        most = max(_MOST_ENTRIES // (n_starts * rank), policy.SEARCH_FEWEST_ROWS)
+        block = problem.rows.sample(most, np.random.default_rng(0)).dense()
+        features, self._starts = _features(starts, target, block), starts
+        weights = weights_of(block).reshape(len(block), -1)[:, np.arange(n_starts) % problem.n_sets]
+        self._rows = _rows_by_fit(features, starts, target, block, weights)
 
-        if features.regressions is None:
-            heights = _log_chances(starts, target, block)
-            errors = sharpness = np.empty((0, n_starts * rank))
-            rounding = np.empty(0)
-        else:
-            scale, means, deviations = features.regressions
-            (scores,), _, (rounding,) = read_scores([target], [scale], block)
-            errors, sharpness = scores[:, None] - means, 1 / deviations
-            heights = np.log(sharpness)
-        shared = _singles(features.numbers), features.cells.astype(np.uint32, order="C")
-        by_class = features.odds, heights, errors, sharpness
-        self._rows = [
-            _Rows(
-                *shared,
-                _singles(rounding),
-                *(_padded(each[:, own]) for each in by_class),
-                _singles(w),
-            )
-            for own, w in zip(_classes(starts), weights, strict=True)
-        ]
-
-        # Each class's rows, by fit.
-        shares = np.exp(features.odds) * weights.T.repeat(rank, axis=1)
-        sizes = shares.sum(axis=0) + 1e-9
-        spreads = np.exp(-(shares * heights).sum(axis=0) / sizes) * (len(errors) > 0)
-        lengths = np.ones((2 * self._n_entries + 2, n_starts * rank))
-        lengths[: self._n_entries] = _TILT
-        lengths[self._n_entries :] = _SHIFT * spreads
-        for first in 0, self._n_entries:
-            lengths[first + features.numbers.shape[1] : first + self._n_entries] *= _LEVEL
-        lengths[[self._n_entries - 1, -3]] = 0  # The entry of gaps.
-        lengths[-2], lengths[-1] = _WIDTH * (len(errors) > 0), _HEAT * math.sqrt(rank)
+        shares = np.exp(features.odds) * weights.repeat(rank, axis=1)
+        sizes, n_entries = shares.sum(axis=0) + 1e-9, features.n_entries
+        lengths = np.zeros((2 * n_entries + 2, n_starts * rank))
+        # The last entry of each line is that of gaps.
+        lengths[: n_entries - 1], lengths[-1] = _TILT, _HEAT * math.sqrt(rank)
+        if features.regressions is not None:
+            spreads = np.exp((shares * np.log(features.regressions.deviations)).sum(axis=0) / sizes)
+            lengths[n_entries:-3], lengths[-2] = _SHIFT * spreads, _WIDTH
         self._lengths = np.array(np.split(lengths, n_starts, axis=1))
-        self._sizes = sizes.reshape(n_starts, 1, rank)
+        self._sizes = sizes.reshape(n_starts, rank) + sizes.mean()
         super().__init__(np.zeros((n_starts, self._lengths[0].size)))
 
     def _curvatures(self, problem: Problem) -> Floats:
-        return np.broadcast_to(
-            _DOUBT * (self._sizes * _OWN + self._sizes.mean()), self._lengths.shape
-        ).reshape(self.moves.shape)
+        return _DOUBT * np.tile(self._sizes, self._lengths.shape[1])
 
     def _moved(self, moves: Floats) -> Parameters:
         return self._starts.with_signed({**self._starts.signed, MOVE: self._moves(moves)})
@@ -115,6 +88,27 @@ class ExpertFinisher(Descent):
         return losses, (self._lengths * slopes).reshape(points.shape)
 
 
+def _rows_by_fit(
+    features: Features, fits: Parameters, target: int, block: Block, weights: Floats
+) -> list[_Rows]:
+    """Prepare the kernel's input for each fit, which has a column of the rows' `weights`."""
+    if features.regressions is None:
+        heights, rounding = _log_chances(fits, target, block), np.empty(0)
+        errors = sharpness = heights[:0]
+    else:
+        scale, means, deviations = features.regressions
+        (scores,), _, (rounding,) = read_scores([target], [scale], block)
+        errors, sharpness = scores[:, None] - means, 1 / deviations
+        heights = np.log(sharpness)
+    shared = _singles(features.numbers), features.cells.astype(np.uint32, "C"), _singles(rounding)
+    by_class = features.odds, heights, errors, sharpness
+    by_fit = zip(*(np.split(each, fits.n_starts, axis=1) for each in by_class), strict=True)
+    return [
+        _Rows._make((*shared, *map(_padded, own), _singles(column)))
+        for own, column in zip(by_fit, weights.T, strict=True)
+    ]
+
+
 def _pass(rows: _Rows, move: Floats) -> tuple[float, Floats]:
     padded, rank = _padded(move), move.shape[1]
     padded[0, rank:] = _IDLE
@@ -123,7 +117,7 @@ def _pass(rows: _Rows, move: Floats) -> tuple[float, Floats]:
     return loss, slopes[:, :rank].astype(np.float64)
 
 
-def score_experts(fits: Parameters, target: int, block: Block) -> Floats:
+def score_experts(target: int, fits: Parameters, block: Block) -> Floats:
     """Return the log-probability of each row's target under the average of finished fits."""
     from scipy.special import logsumexp
 
@@ -148,10 +142,6 @@ def _log_chances(fits: Parameters, target: int, block: Block) -> Floats:
     """Return the log-probability of each row's label in each class."""
     logs = np.log(np.maximum(np.hstack(list(fits.factor(target))), 1e-30))
     return np.asarray(logs[block.column(target) - 1])
-
-
-def _classes(fits: Parameters) -> list[slice]:
-    return [slice(n * fits.rank, (n + 1) * fits.rank) for n in range(fits.n_starts)]
 
 
 def _singles(values: Floats) -> NDArray[np.float32]:
