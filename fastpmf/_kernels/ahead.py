@@ -5,6 +5,7 @@ from fastpmf._kernels import (  # noqa: F401
     contractions,
     counts,
     e_step,
+    experts,
     fusion,
     halves,
     normals,

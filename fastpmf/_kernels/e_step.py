@@ -54,7 +54,7 @@ def e_step(
     Start `s` weighs the rows by column `weight_sets[s]` of `row_weights`, or by 1 if that has no
     columns. Rows are taken in blocks of `stride`, and `space_needed` sizes the `space`.
 
-    `densities` may give each row a further log-likelihood in each class, in the layout of
+    Unless it is empty, `densities` gives each row a further log-likelihood in each class, in the layout of
     `_kernels.normals`, and is overwritten with the weighted posteriors.
     """
     (n_starts, ones, rank), height, width = params.shape, len(left), lanes(space)
@@ -93,7 +93,7 @@ def e_step(
                     products,
                     stride,
                 )
-            if densities is not None:
+            if densities is not None and len(densities):
                 block = first, n_rows, stride, start * rank, n_lanes, rank, side_by_side
                 exchange_columns(densities, block, products, scales, False)
             sum_classes(in_logs, products, stride, n_rows, side_by_side, norms, shifts)
@@ -115,7 +115,8 @@ def e_step(
                 for f in range(rank):
                     at = (f // width * stride + row) * width + f % width
                     posteriors[np.uint64(first + row), f] = products[np.uint64(at)] * scales[row]
-            if densities is not None:
+            if densities is not None and len(densities):
+                block = first, n_rows, stride, start * rank, n_lanes, rank, side_by_side
                 exchange_columns(densities, block, products, scales, True)
             if not len(counts):
                 continue

@@ -61,14 +61,17 @@ class Variant(NamedTuple):
     single: bool
     # Whether its cells are sorted by level.
     by_level: bool
-    # Whether the rows also have log-densities of numbers.
-    with_densities: bool
+
+    @property
+    def takes_densities(self) -> bool:
+        """Whether the rows may also have log-densities of numbers."""
+        return self.in_logs and not (self.single or self.by_level)
 
 
 # These types depend on the variant. Numba drops the branches that an argument of None rules out.
 InLogs = Annotated[bool | None, lambda v: types.boolean if v.in_logs else types.none]
 Owners = Annotated[Any, lambda v: _input(types.uint16, 1) if v.by_level else types.none]
-Densities = Annotated[Any, lambda v: types.float64[:, :, ::1] if v.with_densities else types.none]
+Densities = Annotated[Any, lambda v: types.float64[:, :, ::1] if v.takes_densities else types.none]
 OutReals1 = Annotated[NDArray[Any], lambda v: (types.float32 if v.single else types.float64)[::1]]
 
 COMPILERS: list[Callable[[], Any]] = []
@@ -86,13 +89,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, call)
 
 
-def kernel_variants(function: Function) -> Callable[[bool, bool, bool, bool], Function]:
+def kernel_variants(function: Function) -> Callable[[bool, bool, bool], Function]:
     """Make `function` a family of kernels, from which the fields of a `Variant` choose."""
     compiled = functools.cache(lambda *fields: _compile(function, Variant(*fields)))
     for in_logs, single in (False, False), (True, False), (True, True):
         for by_level in False, True:
-            COMPILERS.append(functools.partial(compiled, in_logs, single, by_level, False))
-    COMPILERS.append(functools.partial(compiled, True, False, False, True))
+            COMPILERS.append(functools.partial(compiled, in_logs, single, by_level))
     return compiled
 
 

@@ -4,16 +4,23 @@ import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels import counts
-from fastpmf._rows.blocks import Block, Sparse
+from fastpmf._rows.blocks import Block, Sparse, weights_of
 from fastpmf._rows.fused import group_variables
 
 # A pair of groups has a histogram of this many states squared.
 _PAIR_STATES = 128
+# Products that NumPy makes in a millisecond, where a kernel takes over a second to compile.
+_FEW_PRODUCTS = 2**23
 
 
 def pair_counts(block: Block) -> Floats:
     """Count pairs of stacked levels, each on one side of the diagonal, and levels on it."""
-    result = np.zeros((block.offsets[-1], block.offsets[-1]))
+    size = block.offsets[-1]
+    if len(block) * size**2 <= _FEW_PRODUCTS:
+        cells, marks = block.sparse(), np.zeros((len(block), size))
+        marks[cells.rows(), cells.cells] = 1
+        return np.triu((marks.T * weights_of(block)) @ marks)
+    result = np.zeros((size, size))
     if isinstance(block, Sparse):
         counts.count_sparse_pairs(
             block.bounds.astype(np.uint32), block.cells, _weights(block), result

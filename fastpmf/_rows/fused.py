@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels import fusion, tall
 from fastpmf._kernels.joint import CACHED_ROWS
@@ -84,11 +85,19 @@ def fuse(block: Block) -> Fused:
             if block.implied
             else rows
         )
-    return _fuse_dense(block, min(GROUP_STATES, len(block) // 16))
+    rows = _fuse_dense(block, min(GROUP_STATES, len(block) // 16))
+    return rows._replace(needs_logs=True, suits_single=False) if _has_few_numbers(block) else rows
+
+
+def _has_few_numbers(block: Block) -> bool:
+    """Return whether rows should do with the kernel that their values need, and compile no other."""
+    return bool(block.numbers) and block.n_cells <= policy.SMALL_CELLS
 
 
 def fuse_for_sums(block: Block) -> Fused:
     """Prepare rows for many passes in which their order does not matter."""
+    if _has_few_numbers(block):
+        return fuse(without_empty_rows(block))
     if block.numbers or block.covariates is not None:
         block = replace(block, numbers={}, covariates=None)
     block = without_empty_rows(block)

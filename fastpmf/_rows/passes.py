@@ -13,6 +13,7 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._kernels import joint, tall
 from fastpmf._kernels.e_step import e_step, space_needed
+from fastpmf._kernels.jit import Variant
 from fastpmf._kernels.vector import LANES
 from fastpmf._parameters import Parameters
 from fastpmf._parts.part import parts_in
@@ -140,7 +141,7 @@ def _run(
     counts: Floats = _NO_COUNTS,
     log_probs: Floats = _NO_ROWS,
     posteriors: Floats = _NO_ROWS,
-    densities: Floats | None = None,
+    densities: Floats = _NO_COUNTS,
 ) -> Floats:
     """Fill the results that are given, and return the log-likelihoods."""
     if isinstance(rows, Tiles):
@@ -151,11 +152,12 @@ def _run(
     space = np.empty(layout.size, np.float32 if single else np.float64)
 
     # Products are faster, and are done again as logarithms if one underflows.
-    for in_logs in rows.needs_logs or single or densities is not None, True:
+    for in_logs in rows.needs_logs or single or len(densities) > 0, True:
         log_likelihoods = np.zeros(len(params))
-        inputs = in_logs or None, *rows[:7], weight_sets, params, densities, *layout[:2], space
-        kernel = e_step(in_logs, single, by_level, densities is not None)
-        if kernel(*inputs, log_likelihoods, counts, log_probs, posteriors):
+        variant = Variant(in_logs, single, by_level)
+        terms = densities if variant.takes_densities else None
+        inputs = in_logs or None, *rows[:7], weight_sets, params, terms, *layout[:2], space
+        if e_step(*variant)(*inputs, log_likelihoods, counts, log_probs, posteriors):
             break
     return log_likelihoods
 
