@@ -102,8 +102,10 @@ def numbers(search: Search, first: Candidate, proposed: Numbers) -> Steps:
     values = yield from search.test(grouping(proposed.widest, "linear"))
     scores = yield from search.test(grouping(proposed.widest, "smooth"))
     # Values suit the lines of a finish. For all else, scores follow each number's own shape.
-    plain, other = (scores, values) if search.request.target is None else (values, scores)
-    best = search.better(plain, other, _NUMBERS_PRICE)
+    if search.request.target is None:
+        best = search.better(scores, values, _NUMBERS_PRICE)
+    else:
+        best = search.better(values, scores, _GROUPS_PRICE)
     shape = "linear" if best is values else "smooth"
     if proposed.binned:
         best = search.better((yield from search.test(grouping(proposed.binned, shape))), best)
@@ -155,7 +157,7 @@ def experts(search: Search, model: Trial, base: Candidate) -> Steps:
     on_values = base._replace(shapes=tuple((name, "linear") for name, _ in base.shapes))
     is_number = search.posed(base).schema[search.request.target].exact
     for each in dict.fromkeys([on_values, base] if is_number else [base]):
-        finished = yield from finishes(search, each, _EXPERTS_PRICE if is_number else 1)
+        finished = yield from finishes(search, each, _EXPERTS_PRICE if is_number else FREE)
         if search.better(model, finished) is finished:
             return finished
     return model

@@ -160,7 +160,9 @@ class Search:
         last, pace, n_misses = best, 0.0, 0
         for n_tried, (candidate, after) in enumerate(steps):
             is_costly = self.is_costly(candidate)
-            is_usual = best.candidate.rank < candidate.rank <= policy.ALWAYS_TRIED_RANK
+            is_grouped = self.posed(candidate).schema.has_grouped_numbers
+            usual = policy.GROUPED_RANKS[-1] if is_grouped else policy.ALWAYS_TRIED_RANK
+            is_usual = best.candidate.rank < candidate.rank <= usual
             is_slow = n_tried > 0 if candidate.finish else is_costly and not is_usual
             n_credited = len(steps) - n_tried if candidate.finish else _CREDITED_STEPS
             if is_slow and not self.is_in_reach(best, n_credited * pace, 0 if n_tried else _HOPE):
