@@ -73,7 +73,7 @@ def rules_for(request: Request) -> ColumnOptions:
     # The rows keep the values of whatever may get an exact shape, or be in a group.
     numbers = {*_grouped(request), *(name for name in named if SHAPES[named[name]].is_exact)}
     numbers.update(earlier.exact_bins if earlier else ())
-    may_group = request.may_group or isinstance(request.finish, Mapping)
+    may_group = request.dependent == "auto" or isinstance(request.finish, Mapping)
     kept = None if SHAPES[usual].is_exact or may_group else numbers
     domain = request.design and request.design.domain
     rules = ColumnOptions(

@@ -54,6 +54,9 @@ def request_in(options: Mapping[str, Any]) -> Request:
     if request.target is None and (request.has_finish or init_of(request).by_label):
         option = f"init={request.init!r}" if init_of(request).by_label else "finish"
         raise InputError(f"{option} needs the variable to predict. Name it as target.")
+    # Only a search from random starts can judge groups.
+    if request.dependent == "auto" and not (request.is_open and init_of(request).is_random):
+        request = replace(request, dependent=None)
     return _continuing(request, request.init) if isinstance(request.init, Model) else request
 
 
@@ -75,7 +78,7 @@ def _continuing(request: Request, start: Model) -> Request:
         is_equal = any(variable.equal_variance for variable in start.schema)
         groups = tuple(group for group in start.schema.dependent if len(group) > 1) or None
         variances = request.variances or ("equal" if is_equal else None)
-        dependent = groups if request.dependent in (None, "auto") else request.dependent
+        dependent = groups if request.dependent is None else request.dependent
         request = replace(request, variances=variances, dependent=dependent)
     if request.rank not in (None, start.rank, start.rank // start.n_members):
         raise InputError(

@@ -80,10 +80,6 @@ class Estimator(base.BaseEstimator):  # type: ignore[misc]
         """Return the arguments of `fit` that say what the model is, and how it is found."""
         names = "method", "n_init", "smoothing", "max_iter", "tol", *self._model_options
         options = {name: getattr(self, name) for name in names} | {"rank": self.n_components}
-        is_open = self.n_components == self.method == "auto" and self.smoothing != 0
-        if isinstance(self.dependent, str) and self.dependent == "auto" and not is_open:
-            # Nothing would be grouped, and so the fit is exactly that without the option.
-            options["dependent"] = None
         warm = self.warm_start and hasattr(self, "model_") and self.method != "spa"
         if warm and self.n_components in ("auto", self.model_.rank):
             options["init"] = self.model_

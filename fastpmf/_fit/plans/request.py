@@ -82,11 +82,6 @@ class Request:
         return self.rank is None and self.method == "auto" and self.smoothing != 0
 
     @property
-    def may_group(self) -> bool:
-        """Whether held-out rows decide on groups."""
-        return self.dependent == "auto" and self.is_open and self.init in ("auto", "random")
-
-    @property
     def has_finish(self) -> bool:
         """Whether a finish is asked for, and not only allowed."""
         return self.finish not in (None, "auto")

@@ -50,8 +50,7 @@ def choose(
     if request.finish == "auto":
         request = replace(request, finish=None)
     if request.dependent == "auto":
-        is_spare = request.may_group and not (space and space.numbers.widest)
-        problem = with_bins_alone(problem) if is_spare else problem
+        problem = problem if space and space.numbers.widest else with_bins_alone(problem)
         request = replace(request, dependent=None)
 
     def posed(decided: Request) -> Problem:

@@ -52,7 +52,11 @@ def propose(problem: Problem, request: Request, is_listed: bool, has_validation:
     given = request.prior, request.smoothing, request.n_average, request.max_iter
     tries_svd = is_listed and "shared" in priors and given == (None,) * len(given)
     space = Space(priors, tries_svd and request.init == "auto", may_finish)
-    if not request.may_group or is_listed or not isinstance(best_layout(problem.some_rows), Dense):
+    if (
+        request.dependent != "auto"
+        or is_listed
+        or not isinstance(best_layout(problem.some_rows), Dense)
+    ):
         return space
     return space._replace(
         labels=groups_of_labels(problem), numbers=groups_of_numbers(problem, request)
