@@ -122,7 +122,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     example = "model.npz survey.csv -o filled.csv"
     impute = command("impute", "fill a file's gaps", example, *query, _output)
-    impute.add_argument("--how", choices=["mode", "mean", "median", "sample"], default="mode")
+    impute.add_argument(
+        "--how", choices=["auto", "mode", "mean", "median", "sample"], default="auto"
+    )
     _list(impute, "--columns", "COLUMN", "fill only these")
 
     example = "model.npz new.csv --json"

@@ -152,7 +152,7 @@ def impute(args: Namespace) -> None:
     """Copy a file, with its gaps filled. Long data comes out wide."""
     model = input_output.open_model(args)
     columns = names.variables(args.columns, model_of(model).schema)
-    aligner = Aligner(model_of(model).schema, args.unknown)
+    aligner = Aligner(model_of(model).read_schema, args.unknown)
     # The first part is drawn as Python draws a table, and each later one has a seed of its own.
     seeds = chain([args.seed], (np.random.default_rng([args.seed, n]) for n in count(1)))
 

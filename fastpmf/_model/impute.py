@@ -19,8 +19,11 @@ from fastpmf._model import draws, queries
 from fastpmf._model.finished import Forecast
 from fastpmf._model.model import Model
 from fastpmf._rows.blocks import Block
+from fastpmf._schema.guesses import has_fractions
 from fastpmf._schema.labels import Array, Name, from_text, label_array
 from fastpmf._schema.schema import BLANK, Schema, Variable, check_names
+
+HOW = "auto", "mode", "mean", "median", "sample"
 
 
 def patches(
@@ -33,7 +36,7 @@ def patches(
     n_threads: int | None = None,
 ) -> dict[Name, Patch]:
     """Return, by the table's column names, the gaps and what goes in them."""
-    check_choice("how", how, ("mode", "mean", "median", "sample"))
+    check_choice("how", how, HOW)
     schema = model.schema
     table = ready(table, schema)
     block, gaps = aligner.table(table), find_gaps(table, schema, columns)
@@ -80,6 +83,25 @@ def _as_spelt(labels: Array, variable: Variable, table: Table, source: Name) -> 
     return label_array([written[x] if x in written else retype(x) for x in labels.tolist()])
 
 
+def _statistic(variable: Variable, how: str) -> str:
+    """Say whether a variable is filled with its mode, its mean or its median, or with draws."""
+    if how != "auto":
+        return how if variable.numeric or how == "sample" else "mode"
+    # A few whole numbers may be codes, unless the model reads them as amounts.
+    is_amount = variable.edges is not None or variable.exact
+    is_measurement = is_amount or (not variable.declared and has_fractions(variable.array))
+    return "median" if variable.numeric and is_measurement else "mode"
+
+
+def fills_fractions(variable: Variable, how: str) -> bool:
+    """Return whether a mean or a median of this variable may be no whole number."""
+    if (statistic := _statistic(variable, how)) != "median":
+        return statistic == "mean"
+    # A median is written as the training values were.
+    contents = variable.contents
+    return has_fractions(variable.array) if contents is None else contents.decimals != 0
+
+
 def _choose_labels(
     block: Block, model: Model, gaps: dict[Name, Ints], how: str, seed: Seed, n_threads: int | None
 ) -> dict[Name, Array]:
@@ -92,8 +114,8 @@ def _choose_labels(
             name: cells.labels(schema[name], rng) for name, cells in zip(gaps, drawn, strict=True)
         }
 
-    means = {name for name in gaps if how == "mean" and schema[name].numeric}
-    medians = {name for name in gaps if how == "median" and schema[name].numeric}
+    means = {name for name in gaps if _statistic(schema[name], how) == "mean"}
+    medians = {name for name in gaps if _statistic(schema[name], how) == "median"}
     labels = {
         n: np.empty(len(gaps[n]), float if n in means or n in medians else schema[n].array.dtype)
         for n in gaps

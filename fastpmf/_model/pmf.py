@@ -11,7 +11,7 @@ from fastpmf._base.checks import Floats, Seed, check_number, check_seed
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._io.files.archive import File, write_archive
 from fastpmf._io.inputs.align import Aligner, query_table
-from fastpmf._io.streams.cluster import fills_fractions, map_tables
+from fastpmf._io.streams.cluster import map_tables
 from fastpmf._io.streams.parts import is_dask
 from fastpmf._io.tables.fill import fill
 from fastpmf._io.tables.observations import Observations
@@ -610,7 +610,7 @@ class JointPMF:
         self,
         data: Any,
         *,
-        how: str = "mode",
+        how: str = "auto",
         columns: Sequence[Name] | None = None,
         seed: Seed = None,
         unknown: str = "warn",
@@ -622,10 +622,10 @@ class JointPMF:
         ----------
         data : rows or mapping
             A table in memory, a file, a Dask collection, or one `{name: label}` row.
-        how : {"mode", "mean", "median", "sample"}, default "mode"
+        how : {"auto", "mode", "mean", "median", "sample"}, default "auto"
             The most probable label; the mean, or the median, for numbers and the mode for
             others; or one joint draw for each row's gaps, with a number drawn within its bin.
-            For measurements prefer "mean" or "median", since the likeliest bin may be any.
+            "auto" is the median of a measurement, and the mode of all else, such as codes.
         columns : sequence of names, optional
             Fill only these variables.
         seed : int or Generator, optional
@@ -665,7 +665,9 @@ class JointPMF:
             )
             base = check_seed(seed)
             names = self.variables if columns is None else columns
-            means = [name for name in names if fills_fractions(self._model.schema[name], how)]
+            means = [
+                name for name in names if impute.fills_fractions(self._model.schema[name], how)
+            ]
             return map_tables(
                 data, lambda part, n: each(part, seed=np.random.default_rng([base, n])), means
             )

@@ -18,7 +18,7 @@ class PMFImputer(
     base.TransformerMixin,  # type: ignore[misc]
     Estimator,
 ):
-    """Fills each gap, given the rest of its row: by default, with its most probable label.
+    """Fills each gap, given the rest of its row: by default, with its median or its mode.
 
     A frame comes back as a frame, with its dtypes. One of Dask's is computed first.
 
@@ -27,9 +27,10 @@ class PMFImputer(
     n_components : int or "auto", default "auto"
         The number of classes. "auto" gives the best predictor on held-out data, which may be an
         average of fits.
-    how : {"mode", "mean", "median", "sample"}, default "mode"
+    how : {"auto", "mode", "mean", "median", "sample"}, default "auto"
         The most probable label; the mean, or the median, for numbers and the mode for others; or
-        one joint draw for each row's gaps. For measurements prefer "mean" or "median".
+        one joint draw for each row's gaps. "auto" is the median of a measurement, and the mode of
+        all else, such as codes.
     method : {"auto", "spa", "cnmf", "em", "ctd"}, default "auto"
         The solver: successive projection or coupled NMF on the pairs, EM on the rows, or coupled
         tensor decomposition on the triples. "auto" is EM, with a start from the pairs if that pays.
@@ -89,7 +90,7 @@ class PMFImputer(
         self,
         n_components: int | str = "auto",
         *,
-        how: str = "mode",
+        how: str = "auto",
         method: str = "auto",
         smoothing: float | str = "auto",
         shapes: Any = "auto",

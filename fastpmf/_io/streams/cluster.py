@@ -16,9 +16,7 @@ from fastpmf._io.tables.weights import is_column_name
 from fastpmf._rows.blocks import Block, chunk_slices
 from fastpmf._rows.chunks import Chunk, Chunks, MemoryChunks, Result
 from fastpmf._rows.rows import Rows
-from fastpmf._schema.binning import are_whole
 from fastpmf._schema.labels import Name
-from fastpmf._schema.schema import Variable
 
 
 class DaskChunks(Chunks[Chunk]):
@@ -70,17 +68,6 @@ def map_rows(data: Any, query: Callable[[Any], Any]) -> Any:
         for part, length in zip(parts, lengths, strict=True)
     ]
     return da.concatenate(results, allow_unknown_chunksizes=True)
-
-
-def fills_fractions(variable: Variable, how: str) -> bool:
-    """Return whether a mean or a median of this variable may be no whole number."""
-    if how not in ("mean", "median") or not variable.numeric:
-        return False
-    if how == "mean":
-        return True
-    # A median is written as the training values were.
-    contents = variable.contents
-    return not are_whole(variable.numbers()) if contents is None else contents.decimals != 0
 
 
 def map_tables(data: Any, function: Callable[[Any, int], Any], means: Collection[Name]) -> Any:
