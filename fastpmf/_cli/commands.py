@@ -26,6 +26,7 @@ from fastpmf._marginals.marginals import Marginals
 from fastpmf._model import html, queries, summary
 from fastpmf._model.impute import patches
 from fastpmf._model.pmf import JointPMF, model_of
+from fastpmf._model.skips import SkippedGaps
 from fastpmf._model.text import summarise
 from fastpmf._parts.part import Part, parts_in
 from fastpmf._schema.labels import Array
@@ -153,14 +154,16 @@ def impute(args: Namespace) -> None:
     model = input_output.open_model(args)
     columns = names.variables(args.columns, model_of(model).schema)
     aligner = Aligner(model_of(model).read_schema, args.unknown)
+    skipped = SkippedGaps(model_of(model).schema, model_of(model).skips)
     # The first part is drawn as Python draws a table, and each later one has a seed of its own.
     seeds = chain([args.seed], (np.random.default_rng([args.seed, n]) for n in count(1)))
 
     def change(table: Table) -> Changes:
-        options = args.how, columns, next(seeds), args.n_threads
+        options = args.how, columns, next(seeds), args.n_threads, skipped
         return Changes(table.n_rows, patches(table, model_of(model), aligner, *options), {})
 
     QueryFile(args, model_of(model).schema).write(change, aligner.report)
+    skipped.report()
 
 
 def update(args: Namespace) -> None:

@@ -25,6 +25,7 @@ from fastpmf._fit.plans.starts import match_start
 from fastpmf._fit.prepare import open_problem
 from fastpmf._fit.search.choose import choose
 from fastpmf._fit.settings import request_in
+from fastpmf._fit.skips import find_skips
 from fastpmf._fit.table_checks import check_links, table_match
 from fastpmf._io.tables.weights import is_column_name
 from fastpmf._model.model import Counts, Model, Training, average_of
@@ -270,6 +271,10 @@ def fit_request(
             rows = problem.rows
             training = Training(rows.total_weight, rows.weighted, weighting=given.rows.weighting)
             model = replace(model, training=training, counts=counts)
+            if table is None or not table.listed:
+                seen = model.schema, counts.levels, rows.total_weight, rows.blocks.sums
+                skips = find_skips(*seen, asked.target, training.weighting.relative)
+                model = replace(model, skips=skips)
         else:
             model = replace(model, match=table_match(problem.marginals, model.parameters))
 

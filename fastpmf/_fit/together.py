@@ -23,6 +23,7 @@ from fastpmf._fit.search.choose import needs_search, without_search
 from fastpmf._fit.search.held_out import split_small_tables
 from fastpmf._fit.search.loop import Loop
 from fastpmf._fit.search.space import Space, priors_for
+from fastpmf._fit.skips import find_skips
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._model.model import Counts, Model, Training, average_of
 from fastpmf._rows.blocks import Dense, without_empty_rows
@@ -106,7 +107,14 @@ def _fit_alike(tables: list[_Table], size: int, request: Request) -> Iterator[tu
         numbers.sort()
         trials = [chosen[n].trials for n in numbers]
         models = _fit(batch, numbers, request.deciding(choices), trials, spent)
-        yield from ((tables[n].number, model) for n, model in models.items())
+        yield from ((tables[n].number, _with_skips(x, tables[n].block)) for n, x in models.items())
+
+
+def _with_skips(model: Model, block: Dense) -> Model:
+    if model.counts is None or block.codes.all():
+        return model
+    skips = find_skips(model.schema, model.counts.levels, len(block), lambda f: [f(block)])
+    return replace(model, skips=skips) if skips else model
 
 
 def _choose(batch: Batch, tables: list[_Table], request: Request) -> dict[int, _Choice]:

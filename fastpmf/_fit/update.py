@@ -16,6 +16,7 @@ from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.stages import em
 from fastpmf._fit.plans.starts import GivenStarts
 from fastpmf._fit.settings import prior_of
+from fastpmf._fit.skips import remaining_skips
 from fastpmf._io.inputs.growing import new_options, read_growing
 from fastpmf._io.tables.choices import NO
 from fastpmf._model.model import Counts, Model, Training, implied_counts
@@ -158,6 +159,7 @@ def update(
         parameters=together,
         report=report,
         match=None,
+        skips=remaining_skips(old.skips, schema, block),
         training=replace(old.training, n_rows=total, weighted=weighted, weighting=weighting),
         counts=Counts(levels, decay * old.counts.answered(old.parameters) + answered),
     )

@@ -18,6 +18,7 @@ from fastpmf._io.tables.tables import Table, is_path
 from fastpmf._model import draws, queries
 from fastpmf._model.finished import Forecast
 from fastpmf._model.model import Model
+from fastpmf._model.skips import SkippedGaps
 from fastpmf._rows.blocks import Block
 from fastpmf._schema.guesses import has_fractions
 from fastpmf._schema.labels import Array, Name, from_text, label_array
@@ -34,13 +35,20 @@ def patches(
     columns: Sequence[Name] | None = None,
     seed: Seed = None,
     n_threads: int | None = None,
+    skipped: SkippedGaps | None = None,
 ) -> dict[Name, Patch]:
-    """Return, by the table's column names, the gaps and what goes in them."""
+    """Return, by the table's column names, the gaps and what goes in them.
+
+    Any `skipped` gaps are left, unless `columns` asks for them.
+    """
     check_choice("how", how, HOW)
     schema = model.schema
     table = ready(table, schema)
     block, gaps = aligner.table(table), find_gaps(table, schema, columns)
-    return as_patches(table, schema, gaps, _choose_labels(block, model, gaps, how, seed, n_threads))
+    labels = _choose_labels(block, model, gaps, how, seed, n_threads)
+    if skipped is not None and columns is None:
+        skipped.leave(block, gaps, labels)
+    return as_patches(table, schema, gaps, labels)
 
 
 def as_patches(

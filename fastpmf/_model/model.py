@@ -12,6 +12,7 @@ from fastpmf._model.finished import Finished
 from fastpmf._model.frozen import FrozenParameters
 from fastpmf._model.match import TableMatch
 from fastpmf._model.report import Report
+from fastpmf._model.skips import Skip
 from fastpmf._parameters import Parameters
 from fastpmf._parts.kinds import SHAPES, Shapes
 from fastpmf._parts.part import parts_in
@@ -80,6 +81,7 @@ class Model:
     # The sets of variables that matched one to one in training, whether or not they are joined.
     copies: tuple[tuple[Name, ...], ...] = ()
     finish: Finished | None = None
+    skips: tuple[Skip, ...] = ()
 
     @cached_property
     def queried(self) -> FrozenParameters:

@@ -22,6 +22,7 @@ from fastpmf._model.model import Model
 from fastpmf._model.moments import class_moments
 from fastpmf._model.report import Report
 from fastpmf._model.run_query import answer, rare_logs_of
+from fastpmf._model.skips import SkippedGaps
 from fastpmf._model.text import summarise
 from fastpmf._schema.labels import Array, Label, Name
 from fastpmf._schema.schema import ReadOnly, check_distinct
@@ -616,7 +617,10 @@ class JointPMF:
         unknown: str = "warn",
         n_threads: int | None = None,
     ) -> Any:
-        """Fill every gap, given the rest of its row, but none in a column fitted as `skipped`.
+        """Fill the gaps, given the rest of each row, but none in a column fitted as `skipped`.
+
+        Where training never answered a column beside some common answer, as with the amount of a
+        loan beside "no loan", its gaps stay in the rows that have that answer, with a warning.
 
         Parameters
         ----------
@@ -627,7 +631,7 @@ class JointPMF:
             others; or one joint draw for each row's gaps, with a number drawn within its bin.
             "auto" is the median of a measurement, and the mode of all else, such as codes.
         columns : sequence of names, optional
-            Fill only these variables.
+            Fill only these variables, even beside such an answer.
         seed : int or Generator, optional
             Fixes the draws of `how="sample"`, which otherwise differ at each call.
         unknown : {"warn", "ignore", "error", "rare"}, default "warn"
@@ -673,8 +677,11 @@ class JointPMF:
             )
         table = query_table(data, self._model.schema)
         aligner = Aligner(self._model.read_schema, unknown)
-        patches = impute.patches(table, self._model, aligner, how, columns, seed, n_threads)
+        skipped = SkippedGaps(self._model.schema, self._model.skips)
+        options = how, columns, seed, n_threads, skipped
+        patches = impute.patches(table, self._model, aligner, *options)
         aligner.report()
+        skipped.report()
         return fill(impute.fillable(data, table, self._model.schema), patches)
 
     def sample(self, n_rows: int, *, seed: Seed = None) -> Observations:

@@ -13,6 +13,7 @@ from fastpmf._model.handmade import check_sums
 from fastpmf._model.match import TableMatch
 from fastpmf._model.model import Counts, Model, Training
 from fastpmf._model.report import Report
+from fastpmf._model.skips import Skip
 from fastpmf._parameters import Parameters
 from fastpmf._parts.assign_groups import Groups, obstacle, reads_values
 from fastpmf._parts.assign_shapes import suits_its_shape
@@ -33,6 +34,8 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
         header["match"] = _write_mapping(asdict(model.match))
     if model.copies:
         header["copies"] = write_label(model.copies)
+    if model.skips:
+        header["skips"] = [write_label(tuple(skip)) for skip in model.skips]
     if model.counts is not None:
         arrays["level_counts"] = model.counts.levels
         if model.counts.by_class is not None:
@@ -80,6 +83,8 @@ def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model
         model = replace(model, match=_read_match(header["match"]))
     if "copies" in header:
         model = replace(model, copies=_read_copies(header["copies"], schema))
+    if "skips" in header:
+        model = replace(model, skips=tuple(_read_skip(each, schema) for each in header["skips"]))
     if "finish" in arrays:
         model = replace(model, finish=_read_finish(schema, header["finish"], arrays))
     if "start" not in arrays:
@@ -237,6 +242,13 @@ def _read_copies(saved: Any, schema: Schema) -> Groups:
     if not all(isinstance(names, tuple) and set(names) <= set(schema.names) for names in copies):
         raise ValueError("its copies are not sets of its variables")
     return tuple(copies)
+
+
+def _read_skip(saved: Any, schema: Schema) -> Skip:
+    skip = Skip(*read_label(saved))
+    if skip.column not in schema or schema[skip.question].position(skip.answer) < 0:
+        raise ValueError("its skips do not match its variables")
+    return skip
 
 
 def _write_report(report: Report) -> dict[str, Any]:
