@@ -161,7 +161,7 @@ class RoundedValues(Scale):
         steps = np.minimum(nearest, np.median(gaps))[self.places] / self._unit
         self._rounding = steps**2 / 12
         self._log_widths = np.log(steps + math.sqrt(12) * within / self._unit)
-        self.edges = np.array([-np.inf, *self.scores(self._borders()), np.inf])
+        self.edges = np.array([-np.inf, *self.scores(highs[:-1] / 2 + lows[1:] / 2), np.inf])
 
     def scores(self, values: Floats) -> Floats:
         return np.asarray((np.clip(values, *self._range) - self._centre) / self._unit)
