@@ -15,9 +15,11 @@ from fastpmf._fit.margins import with_margins
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.stages import em
 from fastpmf._fit.plans.starts import GivenStarts
+from fastpmf._fit.regroup import rescaled, without_unordered
 from fastpmf._fit.settings import prior_of
 from fastpmf._fit.skips import remaining_skips
 from fastpmf._io.inputs.growing import new_options, read_growing
+from fastpmf._io.inputs.ranges import with_wider_bins
 from fastpmf._io.tables.choices import NO
 from fastpmf._model.model import Counts, Model, Training, implied_counts
 from fastpmf._model.pmf import JointPMF, check_model, wrap
@@ -44,7 +46,8 @@ class _OldCounts:
     n_learning_passes = 0
 
     def estimator(self, problem: Problem) -> PriorEstimator:
-        return lambda _: self.counts
+        # EM clears the tables of a part's members, which `with_margins` still needs.
+        return lambda _: self.counts.copy()
 
 
 def update(
@@ -59,11 +62,13 @@ def update(
     """Return the model that has also seen `data`, in a time that only depends on `data`.
 
     The old rows count as they were last assigned to the classes, and EM runs on the new ones. The
-    classes keep their order, their prior and their shapes, and numbers keep their bins. New labels
+    classes keep their order, their prior and their shapes. New labels
     are added, as are a multiple choice's new options, which the old rows did not tick. Columns that
     the model lacks are ignored. Each member of an average is updated by itself. A number that comes
     to have over 32 distinct values is binned, unless its levels were declared or it is the target.
-    New values that lie well beyond the bins' range get a warning, unless normal or counts.
+
+    A binned number's range grows with its values, by new bins unless `bins` chose them. A label
+    leaves its group of numbers if it gains a level that has no place in its order.
 
     Parameters
     ----------
@@ -116,6 +121,9 @@ def update(
     old = _with_options(old, schema)
     assert old.training is not None
     assert old.counts is not None
+    so_far = np.bincount(schema.locate(old.schema), decay * old.counts.levels, schema.offsets[-1])
+    binned = {name: so_far[schema.span(name)] for name in schema.binned}
+    schema, block = with_wider_bins(without_unordered(schema, old.schema), block, binned)
     places = schema.locate(old.schema)
 
     with Pool(n_threads) as pool:
@@ -163,6 +171,9 @@ def update(
         training=replace(old.training, n_rows=total, weighted=weighted, weighting=weighting),
         counts=Counts(levels, decay * old.counts.answered(old.parameters) + answered),
     )
+    if schema.dependent != old.schema.dependent:
+        shapes = {v.name: v.shape for v in problem.schema if not v.is_free}
+        updated = updated.with_settings(dependent=schema.dependent, shapes=ReadOnly(shapes))
     start = old.settings.get("init")
     # A file keeps the start under the model's own levels, which may have outgrown it.
     if isinstance(start, JointPMF) and start.levels != schema.levels():
@@ -243,13 +254,13 @@ def _shape_of_new_bins(variable: Variable, old: Model) -> str:
 
 
 def _with_constants(schema: Schema, old: Model, levels: Floats) -> Schema:
-    """Give the shape of a variable that has gained levels the constants that cover them."""
+    """Give the shape of a variable that has grown the constants that cover it."""
 
     def covered(variable: Variable) -> Variable:
         earlier = old.schema[variable.name]
-        if variable.edges != earlier.edges:
+        if variable.edges is not None and earlier.edges is None:
             variable = replace(variable, shape=_shape_of_new_bins(variable, old))
-        elif variable.labels == earlier.labels:
+        elif variable.labels == earlier.labels and variable.contents is earlier.contents:
             return variable
         counts = levels[schema.span(variable.name)] + 0.5
         return replace(
@@ -287,7 +298,7 @@ def _counts_so_far(
     counts = Parameters.of(factors, sizes, schema.offsets)
     points = counts.copy()
     points.normalise()
-    blocks = dict(problem.shapes.with_parts(points, old.parameters).signed)
+    blocks = dict(problem.shapes.with_parts(points, rescaled(old.parameters, schema)).signed)
     for part in problem.shapes.parts:
         blocks[part] = part.times(blocks[part], totals[part.places])
     return counts.with_signed(blocks)

@@ -106,8 +106,12 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         if variable.contents is not None:
             fields = asdict(variable.contents).items()
             saved["contents"] = {name: np.asarray(value).tolist() for name, value in fields}
+        if variable.automatic_bins is not None:
+            saved["automatic_bins"] = variable.automatic_bins
         if variable.declared:
             saved["declared"] = True
+        if variable.ordered:
+            saved["ordered"] = True
         if variable.ranked:
             saved["ranked"] = True
         if not variable.is_free:
@@ -161,6 +165,11 @@ def _read_variable(saved: dict[str, Any]) -> Variable:
             raise ValueError(f"the decimal mark of {name!r} is unknown")
     declared, ranked = (saved.get(field) is True for field in ("declared", "ranked"))
     variable = Variable(name, labels, edges, spelling, declared=declared, ranked=ranked)
+    if saved.get("ordered") is True:
+        variable = replace(variable, ordered=True)
+    if "automatic_bins" in saved:
+        count, stretch = saved["automatic_bins"]
+        variable = replace(variable, automatic_bins=(check_integer("bins", count, 1), stretch))
     if "contents" in saved:
         variable = replace(variable, contents=_read_contents(saved["contents"], variable))
     if "shape" in saved:

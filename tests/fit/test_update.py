@@ -1,7 +1,6 @@
 """A model that sees more rows."""
 
 import io
-from contextlib import nullcontext
 from dataclasses import replace
 
 import dask.dataframe as dd
@@ -119,9 +118,7 @@ def test_shapes_are_kept_and_do_not_drift(shape):
     assert updated.n_parameters == model.n_parameters
     moments = [summary.moments(each._model, each._model.schema["x"]) for each in (model, updated)]
     assert_allclose(*moments, atol=1e-4)
-    # A normal reads the value itself, however far.
-    with nullcontext() if shape == "normal" else pytest.warns(UserWarning, match="'x' lie well"):
-        grown = update(model, {"x": [1e6], "z": [11.0]})
+    grown = update(model, {"x": [1e6], "z": [11.0]})
     assert grown.levels["z"] == (*model.levels["z"], 11)
     assert np.isfinite(grown.log_prob({"x": [1e6], "z": [11.0]}))
 
@@ -220,14 +217,3 @@ def test_what_is_unbinned_on_purpose_stays_so():
         assert len(update(model, new).levels["x"]) == 60
     ignored = update(fit(first, 1, smoothing=1), rest, sample_weight=[1] + 39 * [0])
     assert len(ignored.levels["x"]) == 21
-
-
-def test_drift_warns_and_new_extremes_do_not():
-    table = measured(4000)
-    model, new = fit(table[:200], 2, smoothing=1), table[200:]
-    update(model, new)
-    update(model, new.assign(x=np.r_[50, 60, new["x"][2:]]))
-    update(model, new.assign(x=np.r_[0, new["x"][1:] + 20]), sample_weight=np.arange(3800) == 0)
-    for shift in 20, -10:
-        with pytest.warns(UserWarning, match="'x' lie well beyond.*Fit again"):
-            update(model, new.assign(x=new["x"] + shift))

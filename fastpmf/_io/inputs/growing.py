@@ -39,11 +39,6 @@ from fastpmf._schema.privacy import newly_typed
 from fastpmf._schema.schema import POOL, Schema, Variable
 from fastpmf._schema.tally import Case, Tallies, Tally
 
-# A value is well beyond the old range if it lies outside by this share of that range.
-_BEYOND = 0.5
-# A column has drifted if so many of its new cells are, or all, and at least this share of them.
-_DRIFT_CELLS, _DRIFT_SHARE = 5, 0.01
-
 
 def read_growing(
     data: Any,
@@ -56,6 +51,7 @@ def read_growing(
     """Return `schema` with the new labels of any source's rows, those rows, and their weighting.
 
     `binnable` has the old levels' counts of the variables that are binned if they gain many.
+    The rows keep the values of all binned numbers.
     The weights are scaled as the `first` were, or if there were none, as a fit's are.
     """
     data = data.compute() if is_dask(data) else data
@@ -97,8 +93,6 @@ class _Growth:
             for name, counts in binnable.items()
         }
         self._binned: list[Name] = []
-        self._cells: Counter[Name] = Counter()
-        self._beyond: Counter[Name] = Counter()
 
     def read(self, data: Any) -> Block:
         """Take in a part's labels, and encode it."""
@@ -135,13 +129,13 @@ class _Growth:
                 for v in schema
             ]
         self.schema = Schema(variables, schema.columns)
-        aligner = Aligner(self.schema, "warn")
+        aligner = Aligner(self.schema, "warn", all_values=True)
         block = aligner.rows(data)
         aligner.report()
         return replace(block, weights=weights)
 
     def finish(self) -> None:
-        """Check the number of rows, and warn of new bins and of drift."""
+        """Check the number of rows, and warn of new bins."""
         check_shape(self._n_rows, 1)
         combined_weights(None, self._given, self._n_rows)
         if self._binned:
@@ -149,17 +143,6 @@ class _Growth:
                 f"Binned by quantiles, for now having over {MAX_UNBINNED} distinct numbers: "
                 f"{listing(self._binned)}. To keep every value, update with Observations made "
                 "with the bin_numbers option off."
-            )
-        drifted = [
-            name
-            for name, n in self._cells.items()
-            if n and self._beyond[name] >= max(min(_DRIFT_CELLS, n), _DRIFT_SHARE * n)
-        ]
-        if drifted:
-            warn(
-                f"New values of {listing(drifted)} lie well beyond the range that the bins were "
-                "cut for, so queries take them for the outer bin's old values. Fit again, on rows "
-                "that cover the new range."
             )
 
     def _keeps_its_codes(self, data: Encoded) -> bool:
@@ -189,13 +172,6 @@ class _Growth:
         name, column = variable.name, own_column(variable, column).without(variable.guessed_gaps)
         tally = column.tally(None if weights is None else weights / self._unit)
         tally = tally.only(tally.counts > 0)
-        if variable.contents is not None and not SHAPES[variable.shape].is_exact:
-            values = column.floats()
-            values = values[np.isfinite(values)]
-            low, high = variable.contents.quantiles[[0, -1], [0, -1]].tolist()
-            margin = _BEYOND * (high - low)
-            self._cells[name] += len(values)
-            self._beyond[name] += int(((values < low - margin) | (values > high + margin)).sum())
         new = _new_labels(variable, tally.labels)
         if new and not (variable.declared or tally.categorical or name == self._target):
             case = Case(name, tally, Tallies({name: tally}), ())
@@ -219,6 +195,7 @@ class _Growth:
             labels=bins.labels,
             edges=bins.edges,
             contents=bins.contents,
+            automatic_bins=bins.automatic_bins,
             spelling=spelling,
         )
 
@@ -229,7 +206,9 @@ def _new_labels(variable: Variable, labels: Array | None) -> list[Label]:
     # What the shape does not admit stays unseen, and so gets the warning that any query would give.
     labels = variable.own_labels(labels)
     unseen = {key(x): x for x in labels[variable.positions(labels) < 0].tolist()}.values()
-    return list(filter(SHAPES[variable.shape].admits, unseen))
+    # A word among a group's numbers would turn them all into mere places.
+    shape = SHAPES["normal" if variable.exact and variable.numeric else variable.shape]
+    return list(filter(shape.admits, unseen))
 
 
 def _grown(variable: Variable, new: list[Label]) -> Variable:
@@ -241,7 +220,7 @@ def _moved(block: Block, own: Schema, schema: Schema) -> Block:
     """Recode a part. Where a later part brought bins, its labels become its values."""
     numbers = {
         own.index(name): np.append(np.nan, own[name].numbers())[block.column(own.index(name))]
-        for name in schema.exact_bins
+        for name in schema.binned
         if own[name].edges is None
     }
     block = replace(block, numbers={**block.numbers, **numbers})
