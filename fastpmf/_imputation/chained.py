@@ -13,6 +13,7 @@ from fastpmf._fit.plans.finishing import one_class_per_label, without_grouped_nu
 from fastpmf._fit.plans.request import Request
 from fastpmf._fit.search.effort import quick_fits
 from fastpmf._imputation.cells import Cells
+from fastpmf._imputation.clusters import ClusteredColumn
 from fastpmf._imputation.column_models import (
     ColumnModel,
     FinishedModel,
@@ -131,7 +132,12 @@ class ChainedEquations:
         self._n_rounds = min(n_rounds, IMPUTATION_ROUNDS) if len(gaps) > 1 else 1
 
     def redraw(
-        self, rows: Dense, joint: Parameters, cells: Cells, rng: np.random.Generator
+        self,
+        rows: Dense,
+        joint: Parameters,
+        cells: Cells,
+        clustered: dict[int, ClusteredColumn],
+        rng: np.random.Generator,
     ) -> None:
         """Draw the gaps of filled `rows` again, in place, from fits under the rows' weights."""
         index, equations = self._problem.schema.index, self._equations.items()
@@ -145,7 +151,13 @@ class ChainedEquations:
                 # A resample may hold none of the rows that have this column.
                 if len(seen):
                     fits[name] = fits[name].refit(seen, each.penalty)
-                cells.write(rows, index(name), gaps, fits[name].draw(rows.take(gaps), rng), rng)
+                n, fit = index(name), fits[name]
+                if not (n in clustered and clustered[n].redraw(rows, fit, cells, rng)):
+                    cells.write(rows, n, gaps, fit.draw(rows.take(gaps), rng), rng)
+
+    def has_model(self, name: Name) -> bool:
+        """Return whether `redraw` draws a column."""
+        return name in self._equations
 
     def _having(self, name: Name, rows: Dense) -> Dense:
         """Keep the rows in which a column was observed."""

@@ -33,6 +33,8 @@ _INTERCEPT_RIDGE = 1e-6
 class ColumnModel(ABC):
     """A model of one variable, which can be fitted again from where it is."""
 
+    variable: int
+
     @abstractmethod
     def refit(self, rows: Dense, penalty: float) -> Self:
         """Return the fit to weighted rows that all have the variable."""
@@ -43,7 +45,16 @@ class ColumnModel(ABC):
 
     def draw(self, rows: Dense, rng: np.random.Generator) -> Drawn:
         """Draw the variable in each row, given the other cells."""
-        return Drawn(pick(self.chances(rows), rng.random(len(rows))))
+        return self.at(rows, rng.random(len(rows)))
+
+    def at(self, rows: Dense, ranks: Floats) -> Drawn:
+        """Return the cell that has each rank, from 0 to 1, in its row's distribution."""
+        return Drawn(pick(self.chances(rows), ranks))
+
+    def ranks(self, rows: Dense, rng: np.random.Generator) -> Floats:
+        """Undo `at` for the rows' own cells, with a random rank within a level."""
+        chances, own = self.chances(rows), (np.arange(len(rows)), rows.codes[self.variable] - 1)
+        return np.asarray(chances.cumsum(axis=1)[own] - rng.random(len(rows)) * chances[own])
 
 
 @dataclass(frozen=True, eq=False)
@@ -258,9 +269,16 @@ class LinearRegression(ColumnModel):
         below = np.interp(needed, self.residuals, self.shares, left=0)
         return np.asarray(np.diff(below, prepend=0, append=1))
 
-    def draw(self, rows: Dense, rng: np.random.Generator) -> Drawn:
+    def ranks(self, rows: Dense, rng: np.random.Generator) -> Floats:
+        scores = self.lines[self.variable].scores(rows, self.variable)
+        # A rank of 0 or 1 would be infinitely far out.
+        middles = self.shares - np.diff(self.shares, prepend=0) / 2
+        residuals = scores - self._design(rows) @ self.slopes
+        return np.asarray(np.interp(residuals, self.residuals, middles))
+
+    def at(self, rows: Dense, ranks: Floats) -> Drawn:
         line = self.lines[self.variable]
-        noise = self.residuals[self.shares.searchsorted(rng.random(len(rows)))]
+        noise = self.residuals[self.shares.searchsorted(ranks)]
         values = line.centre + line.unit * (self._design(rows) @ self.slopes + noise)
         return Drawn(line.column.positions(values), values)
 

@@ -20,6 +20,8 @@ from fastpmf._fit.plans.request import Request
 from fastpmf._fit.settings import check_finish, request_of
 from fastpmf._imputation.cells import Cells
 from fastpmf._imputation.chained import ChainedEquations, is_affordable
+from fastpmf._imputation.clusters import clustered_columns
+from fastpmf._imputation.column_models import JointModel
 from fastpmf._io.inputs.align import Aligner, align, query_table, ready
 from fastpmf._io.tables.domains import design_weights, rows_in
 from fastpmf._io.tables.fill import fill
@@ -68,9 +70,9 @@ def impute_many(
     progress : bool, default False
         Show a progress bar.
     **fit_options
-        Passed to `fit`, which makes its automatic choices once. `dependent` is "auto" unless it
-        is given. `finish` is the penalty of the columns' own models, and None draws from the
-        joint model alone.
+        Passed to `fit`, which makes its automatic choices once. `finish` is the penalty of the
+        columns' own models, and None draws from the joint model alone. Under a `design`, the rows
+        of a cluster stay as alike as its observed ones are.
 
     Returns
     -------
@@ -130,7 +132,9 @@ def impute_many(
         units = SamplingUnits.each_row(len(block))
 
     by_place = {schema.index(name): rows for name, rows in gaps.items()}
-    cells = Cells(schema, block, by_place)
+    cells, clustered = Cells(schema, block, by_place), {}
+    if units is not None and design is not None and design.cluster is not None:
+        clustered = clustered_columns(schema.variables, units.of_rows, block.dense(), by_place)
 
     def filled(joint: Parameters, weights: Floats, rng: np.random.Generator) -> Dense:
         codes, numbers = block.dense().codes.copy(), {n: x.copy() for n, x in block.numbers.items()}
@@ -149,8 +153,11 @@ def impute_many(
             plan = make_plan(replace(request, seed=check_seed(rng)), sample)
             joint = run(plan, sample).parameters[0]
         rows = filled(joint, resampled, rng)
+        for n, column in clustered.items():
+            if chain is None or not chain.has_model(schema.names[n]):
+                column.redraw(rows, JointModel(n, joint), cells, rng)
         if chain is not None:
-            chain.redraw(rows, joint, cells, rng)
+            chain.redraw(rows, joint, cells, clustered, rng)
         labels = {name: cells.read(rows, schema.index(name), gaps[name]) for name in gaps}
         return fill(to_fill, as_patches(table, schema, gaps, labels))
 
