@@ -269,6 +269,8 @@ def _description(model: JointPMF, args: Namespace) -> str | dict[str, Any]:
         if summary.is_measure(variable):
             means, deviations = summary.moments(model_of(model), variable)
             described |= {"means": means[:-1], "deviations": deviations[:-1]}
+            if (centres := summary.centres(model_of(model), variable)).kind == "median":
+                described["medians"] = centres.values[:-1]
     parts = parts_in(model_of(model).parameters)
     groups = [_described_group(model, part) for part in parts if part.names in model.dependent]
     report = model.report and vars(model.report)

@@ -35,7 +35,7 @@ class Trait(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """A number in one class, whose mean lies `gap` deviations above the overall one."""
+    """A number in one class, whose centre lies `gap` deviations above the overall one."""
 
     variable: Name
     gap: float
@@ -59,11 +59,11 @@ def _measures(model: Model, rank: int) -> list[list[Measure]]:
     telling = [n for n in summary.telling_variables(model) if summary.is_measure(variables[n])]
     found: list[list[Measure]] = [[] for _ in range(rank)]
     for n in sorted(telling[:_MOST_NUMBERS]):
-        means, deviations = summary.moments(model, variables[n])
-        centres, spreads = (summary.rounded(x, deviations[-1]) for x in (means, deviations))
+        kind, values, scale, spreads = centres = summary.centres(model, variables[n])
+        texts = [f"{kind} {text}" for text in summary.rounded(values, scale)]
         for f in np.flatnonzero(~is_unasked[n, :rank]):
-            gap = (means[f] - means[-1]) / (deviations[-1] or 1)
-            text = f"mean {centres[f]}, deviation {spreads[f]} (mean {centres[-1]} overall)"
+            gap = (values[f] - values[-1]) / (scale or 1)
+            text = f"{texts[f]}, {centres.spread_kind} {spreads[f]} ({texts[-1]} overall)"
             found[f].append(Measure(variables[n].name, gap, text))
     return found
 

@@ -133,13 +133,14 @@ def tables(
 def _means(model: Model, shown: list[Name], rank: int, intervals: _Intervals) -> Iterator[Row]:
     columns = [*range(rank), -1]
     for name in shown:
-        centres, deviations = np.array(summary.moments(model, model.schema[name]))[:, columns]
-        spread, spans = deviations[-1], [""] * len(columns)
-        if name in intervals:
-            spans[:-1] = [" to ".join(summary.rounded(ends, spread)) for ends in intervals[name]]
-        texts = summary.rounded(centres, spread), summary.rounded(deviations, spread)
+        kind, values, scale, spreads = summary.centres(model, model.schema[name])
+        spans = [""] * len(columns)
+        if name in intervals and kind == "mean":
+            spans[:-1] = [" to ".join(summary.rounded(ends, scale)) for ends in intervals[name]]
+        texts = summary.rounded(values[columns], scale), [spreads[f] for f in columns]
         *cells, last = map(Cell, map("{} ({})".format, *texts), spans)
-        yield Row(name, [*_if_asked(model, [name], cells), last])
+        label = name if kind == "mean" else f"{name}: median (quartiles)"
+        yield Row(label, [*_if_asked(model, [name], cells), last])
 
 
 def _correlations(model: Model, shown: list[Name], rank: int) -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,10 +18,13 @@ from fastpmf._model.report import Report
 from fastpmf._model.response_counts import observed_shares
 from fastpmf._parts.kinds import SHAPES
 from fastpmf._schema.design import describe_part
+from fastpmf._schema.guesses import wild_values
 from fastpmf._schema.schema import Variable
 
 # The characters that a name or a label may take.
 WIDTH = 64
+# The deviations between a normal's quartiles.
+_NORMAL_QUARTILES = 1.349
 # Starts that make a model with no pass of EM.
 _STARTS = {"svd": "classes from singular vectors", "target": "one class per label"}
 
@@ -58,12 +62,46 @@ def is_measure(variable: Variable) -> bool:
 
 def moments(model: Model, variable: Variable) -> tuple[Floats, Floats]:
     """Return a number's means and deviations: in each class, and then overall."""
-    name, answered = variable.name, observed_shares(model)[1][model.schema.index(variable.name)]
-    weights = answered / max(answered.sum(), 1e-300)
-    means, deviations = mean_and_deviation(model.schema, model.parameters, name)
+    weights = _answering(model, variable)
+    means, deviations = mean_and_deviation(model.schema, model.parameters, variable.name)
     mean = weights @ means
     deviation = np.hypot.reduce(np.sqrt(weights) * np.hypot(deviations, means - mean))
     return np.append(means, mean), np.append(deviations, deviation)
+
+
+def _answering(model: Model, variable: Variable) -> Floats:
+    """Return each class's share of a variable's answers."""
+    answered = observed_shares(model)[1][model.schema.index(variable.name)]
+    return np.asarray(answered / max(answered.sum(), 1e-300))
+
+
+class Centres(NamedTuple):
+    """A number's "mean" or "median" in each class, and then overall, with its spread in words."""
+
+    kind: str
+    values: Floats
+    # The overall deviation, or what the quartiles say of it.
+    scale: float
+    spreads: list[str]
+
+    @property
+    def spread_kind(self) -> str:
+        """What `spreads` are."""
+        return "deviation" if self.kind == "mean" else "quartiles"
+
+
+def centres(model: Model, variable: Variable) -> Centres:
+    """Describe a number by its means, or by its medians if a few wild values would decide those."""
+    held = None if SHAPES[variable.shape].is_exact else variable.contents
+    if held is None or not len(wild_values(np.unique(held.quantiles))):
+        means, deviations = moments(model, variable)
+        return Centres("mean", means, deviations[-1], rounded(deviations, deviations[-1]))
+    factor = model.factor(variable.name)
+    shares = np.vstack([factor.T, factor @ _answering(model, variable)])
+    lows, medians, highs = variable.quantiles(shares, np.array([0.25, 0.5, 0.75])).T
+    scale = (highs[-1] - lows[-1]) / _NORMAL_QUARTILES
+    spreads = map("{} to {}".format, rounded(lows, scale), rounded(highs, scale))
+    return Centres("median", medians, scale, list(spreads))
 
 
 def rounded(values: Iterable[float], deviation: float) -> list[str]:

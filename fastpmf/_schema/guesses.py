@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastpmf._base.checks import Ints
 from fastpmf._schema.binning import are_numbers, are_whole
 from fastpmf._schema.labels import Array
 from fastpmf._schema.tally import Case, Tally
@@ -15,6 +16,8 @@ _MISSING_CODES = frozenset((*_CODE_SIZES, *(-size for size in _CODE_SIZES), -7, 
 _FEWEST_SHORT_CODES, _SHORT_SHARE = 3, 0.2
 # So many values, most of them no further apart than this, are a measurement's in a small table.
 _FEWEST_MEASURED, _WIDEST_STEP = 8, 3
+# Up to so many values are wild, if they lie this many times as far out as all the rest.
+_MOST_WILD, _WILD_RATIO = 5, 100
 
 
 def needs_bins(labels: Array) -> bool:
@@ -34,6 +37,19 @@ def awaits_bins(tally: Tally) -> bool:
     """Return whether a column is a measurement that only lacks the rows to need bins."""
     is_few = 2 < tally.n_distinct <= MAX_UNBINNED
     return is_few and tally.n_cells <= 2 * tally.n_distinct and tally.is_numeric
+
+
+def wild_values(labels: Array) -> Ints:
+    """Find the few numbers that would decide any mean, as a joke does. A long tail has none."""
+    values = labels.astype(np.float64) / 2
+    finite = np.flatnonzero(np.isfinite(values))
+    if len(finite) <= 4 * _MOST_WILD:
+        return finite[:0]
+    distances = np.abs(values[finite] - np.median(values[finite]))
+    far = np.argpartition(-distances, _MOST_WILD)[: _MOST_WILD + 1]
+    far = far[np.argsort(-distances[far])]
+    leaps = np.flatnonzero(distances[far[:-1]] / _WILD_RATIO > distances[far[1:]])
+    return finite[far[: leaps.max(initial=-1) + 1]]
 
 
 def missing_codes(case: Case) -> list[int]:

@@ -29,8 +29,8 @@ def shares(levels: Sequence[object], x: Floats) -> dict[str, object]:
     return {"shades": shades, "bars": bars}
 
 
-def means(x: Floats, texts: Sequence[str], overall: float) -> dict[str, object]:
-    """Place each class's mean, and a line for everyone's.
+def means(x: Floats, texts: Sequence[str], overall: float, kind: str = "mean") -> dict[str, object]:
+    """Place each class's mean, or another `kind` of centre, and a line for everyone's.
 
     `x` has a row for each class: the mean and its interval's ends, or NaN if it was not asked.
     `texts` are the means as they are written, with everyone's last.
@@ -42,4 +42,4 @@ def means(x: Floats, texts: Sequence[str], overall: float) -> dict[str, object]:
         return float(0.03 + 0.75 * (value - low) / (high - low or 1))
 
     places = [None if np.isnan(each[0]) else list(map(place, each)) for each in x]
-    return {"places": places, "overall": place(overall), "texts": texts}
+    return {"places": places, "overall": place(overall), "texts": texts, "kind": kind}

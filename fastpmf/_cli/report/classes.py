@@ -64,7 +64,9 @@ def _charts(model: Model, intervals: Mapping[Name, Floats]) -> Iterator[tuple[Na
     variables = model.schema.variables
     telling = [n for n in summary.telling_variables(model) if summary.is_measure(variables[n])]
     for n in sorted(telling[:_MOST_CHARTS]):
-        name, (means, deviations) = variables[n].name, summary.moments(model, variables[n])
-        figures = np.column_stack([means[:-1], intervals.get(name, means[:-1, None].repeat(2, 1))])
+        name, (kind, values, scale, _) = variables[n].name, summary.centres(model, variables[n])
+        has_ends = name in intervals and kind == "mean"
+        ends = intervals[name] if has_ends else values[:-1, None].repeat(2, 1)
+        figures = np.column_stack([values[:-1], ends])
         figures[never_asked(model, [n])[0]] = np.nan
-        yield name, charts.means(figures, summary.rounded(means, 10 * deviations[-1]), means[-1])
+        yield name, charts.means(figures, summary.rounded(values, 10 * scale), values[-1], kind)

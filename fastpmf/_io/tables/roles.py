@@ -87,6 +87,8 @@ class Role(NamedTuple):
     rule: Rule | None = None
     found: Any = None
     codes: tuple[int, ...] = ()
+    # The few values of a binned number that lie absurdly far out.
+    wild: tuple[float, ...] = ()
 
     @property
     def action(self) -> str | None:
@@ -140,6 +142,9 @@ def _role(case: Case, rules: ColumnOptions, origin: Origin) -> Role:
             continue
         if not (found := rule.sign(case)):
             continue
+        if rule is NUMBERS:
+            labels = case.tally.labels
+            return Role(rule, found, codes, tuple(labels[guesses.wild_values(labels)].tolist()))
         if rule is not CODES:
             return Role(rule, found, codes)
         kept = set(map(str, labels_for(case.name, rules.not_missing)))
@@ -185,6 +190,11 @@ def tell(roles: Mapping[Name, Role], rules: ColumnOptions, had_totals: bool) -> 
         if role.rule and not (name in asked or is_whole or is_put_off):
             done[role.rule._replace(sign=bool)].append(name)
     notes = ["Left out the last row, as totals" + hint("drop_totals") + "."] * had_totals
+    if wild := [f"{listing(x.wild)} in {listing([name])}" for name, x in roles.items() if x.wild]:
+        notes.append(
+            f"Kept, though so far out as to decide any mean: {'; '.join(wild[:5])}. Summaries give "
+            "the medians of such bins. To read a value as a gap, " + see("missing") + "."
+        )
     for rule in sorted(done, key=lambda rule: rule.action == BINNED):
         what = f"{rule.action}{'' if rule.action == LEFT_OUT else ','} " + rule.reason
         notes.append(what + f": {listing(done[rule])}. " + _way_back(rule, roles[done[rule][0]]))
