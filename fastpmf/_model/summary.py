@@ -20,6 +20,7 @@ from fastpmf._parts.kinds import SHAPES
 from fastpmf._schema.design import describe_part
 from fastpmf._schema.guesses import wild_values
 from fastpmf._schema.schema import Variable
+from fastpmf._shapes.scales import quantile_function
 
 # The characters that a name or a label may take.
 WIDTH = 64
@@ -90,10 +91,18 @@ class Centres(NamedTuple):
         return "deviation" if self.kind == "mean" else "quartiles"
 
 
+def _has_wild_bins(model: Model, variable: Variable) -> bool:
+    """Return whether a number's means come from bins that hold wild values."""
+    if variable.contents is None or SHAPES[variable.shape].is_exact:
+        return False
+    values, chances = quantile_function(variable, model.factor(variable.name) @ model.weights)
+    distinct, places = np.unique(values, return_inverse=True)
+    return len(wild_values(distinct, np.bincount(places, np.diff(chances, prepend=0)))) > 0
+
+
 def centres(model: Model, variable: Variable) -> Centres:
     """Describe a number by its means, or by its medians if a few wild values would decide those."""
-    held = None if SHAPES[variable.shape].is_exact else variable.contents
-    if held is None or not len(wild_values(np.unique(held.quantiles))):
+    if not _has_wild_bins(model, variable):
         means, deviations = moments(model, variable)
         return Centres("mean", means, deviations[-1], rounded(deviations, deviations[-1]))
     factor = model.factor(variable.name)

@@ -18,6 +18,8 @@ _FEWEST_SHORT_CODES, _SHORT_SHARE = 3, 0.2
 _FEWEST_MEASURED, _WIDEST_STEP = 8, 3
 # Up to so many values are wild, if they lie this many times as far out as all the rest.
 _MOST_WILD, _WILD_RATIO = 5, 100
+# With over this share of the rows, they are answers like any other.
+_WILD_SHARE = 0.05
 
 
 def needs_bins(labels: Array) -> bool:
@@ -39,7 +41,7 @@ def awaits_bins(tally: Tally) -> bool:
     return is_few and tally.n_cells <= 2 * tally.n_distinct and tally.is_numeric
 
 
-def wild_values(labels: Array) -> Ints:
+def wild_values(labels: Array, counts: Array) -> Ints:
     """Find the few numbers that would decide any mean, as a joke does. A long tail has none."""
     values = labels.astype(np.float64) / 2
     finite = np.flatnonzero(np.isfinite(values))
@@ -49,7 +51,8 @@ def wild_values(labels: Array) -> Ints:
     far = np.argpartition(-distances, _MOST_WILD)[: _MOST_WILD + 1]
     far = far[np.argsort(-distances[far])]
     leaps = np.flatnonzero(distances[far[:-1]] / _WILD_RATIO > distances[far[1:]])
-    return finite[far[: leaps.max(initial=-1) + 1]]
+    wild = finite[far[: leaps.max(initial=-1) + 1]]
+    return wild if counts[wild].sum() <= _WILD_SHARE * counts.sum() else wild[:0]
 
 
 def missing_codes(case: Case) -> list[int]:

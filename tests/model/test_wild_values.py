@@ -48,6 +48,7 @@ def test_long_tails_and_heaps_keep_their_means():
     table = {
         "wealth": rng.lognormal(10, 2.5, 3000),
         "claims": rng.pareto(1.1, 3000) * (rng.random(3000) < 0.1),
+        "year": rng.normal(2000, 3, 3000).round(1) * (rng.random(3000) < 0.7),
         "size": np.where(rng.random(3000) < 0.02, 1e6, 1) * rng.normal(10, 1, 3000),
     }
     assert "median" not in str(fit(table, 1))

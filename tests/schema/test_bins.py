@@ -79,6 +79,7 @@ def test_ignored_rows_do_not_call_for_bins(tmp_path):
         assert (found.edges, found.labels) == (None, (0.5, 1, 1.5)), name
 
 
+@pytest.mark.filterwarnings("ignore:Kept, though")
 @pytest.mark.parametrize("source", ["stream", "dask", "file"])
 @pytest.mark.parametrize("bins", ["auto", {"x": [0, 1, 1e4, 1e9]}])
 def test_sampled_streams_have_exact_bins(source, bins, monkeypatch, tmp_path):

@@ -143,8 +143,8 @@ def _role(case: Case, rules: ColumnOptions, origin: Origin) -> Role:
         if not (found := rule.sign(case)):
             continue
         if rule is NUMBERS:
-            labels = case.tally.labels
-            return Role(rule, found, codes, tuple(labels[guesses.wild_values(labels)].tolist()))
+            wild = guesses.wild_values(case.tally.labels, case.tally.counts)
+            return Role(rule, found, codes, tuple(case.tally.labels[wild].tolist()))
         if rule is not CODES:
             return Role(rule, found, codes)
         kept = set(map(str, labels_for(case.name, rules.not_missing)))
