@@ -121,7 +121,8 @@ def update(
     old = _with_options(old, schema)
     assert old.training is not None
     assert old.counts is not None
-    so_far = np.bincount(schema.locate(old.schema), decay * old.counts.levels, schema.offsets[-1])
+    so_far = np.zeros(schema.offsets[-1])
+    np.add.at(so_far, schema.locate(old.schema), decay * old.counts.levels)
     binned = {name: so_far[schema.span(name)] for name in schema.binned}
     schema, block = with_wider_bins(without_unordered(schema, old.schema), block, binned)
     places = schema.locate(old.schema)

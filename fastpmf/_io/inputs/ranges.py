@@ -8,7 +8,6 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._rows.blocks import Block, best_layout, weights_of
 from fastpmf._schema.binning import Binning, bin_by_quantiles
-from fastpmf._schema.contents import Contents
 from fastpmf._schema.labels import Name
 from fastpmf._schema.privacy import without_extremes
 from fastpmf._schema.schema import Schema, Variable
@@ -16,6 +15,8 @@ from fastpmf._schema.tally import Tally
 
 # A larger value counts as infinite, since no shape could square it.
 _VAST = 1e100
+# A row that weighs less stretches no bin.
+_LEAST_WEIGHT = 1e-6
 # Bins are merged once there are so many times as many as a fit cuts.
 _MOST_GROWTH = 2
 # A bin keeps its label while that lies between these quantiles of it.
@@ -31,7 +32,7 @@ def with_wider_bins(
     for n, values in block.numbers.items():
         variable = variables[n]
         is_known = (block.column(n) > 0) & ~np.isnan(values)
-        is_held = is_known & (np.abs(values) < _VAST) & (weights > 0)
+        is_held = is_known & (np.abs(values) < _VAST) & (weights > _LEAST_WEIGHT)
         if variable.contents is not None and _are_strays(variable, values[is_held]).any():
             variables[n] = _wider(
                 variable, counts[variable.name], values[is_held], weights[is_held]
@@ -70,7 +71,7 @@ def _are_strays(variable: Variable, values: Floats) -> Mask:
 def _wider(variable: Variable, counts: Floats, values: Floats, weights: Floats) -> Variable:
     """Pool the values into the bins. Only bins that nobody chose are cut or merged."""
     values, places, people = np.unique(values, return_inverse=True, return_counts=True)
-    masses, edges = np.bincount(places, weights), variable.edges
+    masses, edges = np.bincount(places, weights).astype(np.float64), variable.edges
     assert edges is not None
     if variable.automatic_bins:
         edges = tuple(sorted({*edges, *_new_edges(variable, counts, values, masses)}))
@@ -121,9 +122,13 @@ def _new_edges(variable: Variable, counts: Floats, values: Floats, masses: Float
 def _take(variable: Variable, bins: Ints) -> Variable:
     """Select the labels and the contents of some bins."""
     assert variable.contents is not None
-    held: Contents = variable.contents
-    own = {"means": held.means, "deviations": held.deviations, "quantiles": held.quantiles}
-    contents = replace(held, **{name: array[bins] for name, array in own.items()})
+    held = variable.contents
+    contents = replace(
+        held,
+        means=held.means[bins],
+        deviations=held.deviations[bins],
+        quantiles=held.quantiles[bins],
+    )
     return replace(variable, labels=tuple(variable.labels[n] for n in bins), contents=contents)
 
 
