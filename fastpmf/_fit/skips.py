@@ -87,8 +87,9 @@ def _ruled_out(is_open: Mask, columns: Ints, questions: Ints, codes: Ints, block
     cells, is_open = block.dense().codes, is_open.copy()
     cells = cells if block.weights is None else cells[:, block.weights > 0]
     for step in dict.fromkeys((*(len(block) // size + 1 for size in _SCREENS), 1)):
-        some, (c,), (a,) = cells[:, ::step], is_open.any(1).nonzero(), is_open.any(0).nonzero()
+        c, a = np.flatnonzero(is_open.any(axis=1)), np.flatnonzero(is_open.any(axis=0))
         if len(c):
+            some = cells[:, ::step]
             answered, giving = some[columns[c]] > 0, some[questions[a]] == codes[a, None]
             is_open[c[:, None], a] &= answered.astype("f4") @ giving.astype("f4").T == 0
     return (~is_open).astype(np.int64)

@@ -75,7 +75,8 @@ class ClusteredColumn:
         chances = fit.chances(rows.take(self._seen)) + 1e-12
         is_given: Mask = rows.codes[self._n, self._seen, None] == 1 + np.arange(chances.shape[1])
         counts, expected = (
-            sum_by(self._of_seen, x, len(self._sizes)) for x in (1.0 * is_given, chances)
+            sum_by(self._of_seen, x, len(self._sizes))
+            for x in (is_given.astype(np.float64), chances)
         )
         shares = chances.mean(axis=0)
 

@@ -78,7 +78,8 @@ def test_a_survey_export_comes_back_with_boxes_ticked_only_for_those_who_left(pu
     for old, new in zip(before[2:], after[2:], strict=True):
         assert [b for a, b in zip(old, new, strict=True) if a] == [a for a in old if a]
         assert new[3:9] == old[3:9] or not any(old[3:])
-        assert all(new[9:])
+        # Only a "No" to having seen the films, or to knowing the books, skips questions.
+        assert all(new[-5:] if "No" in (new[1], new[-8]) else new[9:])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

@@ -218,7 +218,9 @@ def test_impute_keeps_parquets_types_and_writes_safe_csv(run):
         parquet.read_table("out.parquet"),
     )
     assert found.schema == table.schema
-    assert found.to_pydict() == model.impute(table).to_pydict()
+    expected = model.impute(table).to_pydict()
+    # A median's last bit depends on how many rows are answered together.
+    assert found.to_pydict() == expected | {"float": pytest.approx(expected["float"], rel=1e-9)}
     run("impute", "m.npz", "rows.parquet", "-o", "out.csv")
     written = pd.read_csv("out.csv", dtype=str, keep_default_na=False)
     assert written["integer"].tolist() == list(map(str, found["integer"].to_pylist()))

@@ -47,8 +47,8 @@ def test_the_median_ignores_a_heap_that_is_the_mode():
     age = rng.normal(35, 12, 5000).round().clip(1, 52)
     model = fit({"age": age, "pet": rng.choice(["cat", "dog"], 5000, p=[0.3, 0.7])}, 1)
     row = {"age": None, "pet": None}
-    assert model.impute(row, how="median") == {"age": 35, "pet": "dog"}
-    assert model.impute(row)["age"] > 50
+    assert model.impute(row) == {"age": 35, "pet": "dog"}
+    assert model.impute(row, how="mode")["age"] > 50
 
 
 def test_a_value_in_an_empty_range_has_less_density_than_any_row():
