@@ -214,7 +214,7 @@ def test_every_query_of_the_target_uses_the_finish():
     assert np.std(medians - rows["a"]) < np.std(plain.quantile(asked, "a", 0.5) - rows["a"]) - 0.2
     assert_allclose(model.impute(asked, how="mean")["a"], means)
     assert_allclose(model.impute(asked, how="median")["a"], medians)
-    assert_allclose(model.impute(asked)["a"], model.predict(asked, "a"))
+    assert_allclose(model.impute(asked, how="mode")["a"], model.predict(asked, "a"))
 
 
 def test_tables_that_an_older_file_moved_in_place_are_not_analysed():
