@@ -12,7 +12,7 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Seed
 from fastpmf._fit.copies import join_copies, note_copies
 from fastpmf._fit.finish import fit_finish
-from fastpmf._fit.health import check_classes, check_collapse, check_target
+from fastpmf._fit.health import check_classes, check_collapse
 from fastpmf._fit.inherit import inherit_weights
 from fastpmf._fit.margins import with_margins
 from fastpmf._fit.outcome import report_of, settings_of
@@ -123,8 +123,8 @@ def fit(
         Without them, data is held out and the final model is fitted on all of it.
     target : name, optional
         The variable whose prediction guides the choices. With over 32 distinct numbers it is
-        binned, unless all are whole, as class codes are. Those are binned only if `bins` or
-        `dependent` names the target, or `dependent` is "auto".
+        binned, unless they are whole and most have five rows or more, as class codes do. Those
+        are binned only if `bins` or a group in `dependent` names the target.
     finish : float, mapping, None or "auto", default "auto"
         The penalty of a last stage, which moves a copy of the tables to predict the target better.
         No other answer changes. "auto" tries it if `rank` and `method` are "auto" too, and puts a
@@ -247,8 +247,6 @@ def fit_request(
     asked, sample_weight = inherit_weights(data, request, sample_weight)
     with open_problem(data, asked, sample_weight, n_threads) as (opened, table):
         given, asked, copies = join_copies(opened, asked, table)
-        if asked.target is not None and given.has_rows:
-            check_target(given, asked.target)
         if not given.has_rows:
             check_links(given.marginals)
         decision = choose(given, asked, table, validation, monitor)

@@ -5,20 +5,14 @@ import math
 import numpy as np
 
 from fastpmf._base.checks import Floats
-from fastpmf._base.errors import setting, warn
+from fastpmf._base.errors import warn
 from fastpmf._model.model import Model
 from fastpmf._model.moments import AGAINST_COLLAPSE, collapse_note
-from fastpmf._schema.guesses import has_fractions, needs_bins
-from fastpmf._schema.labels import Name
-from fastpmf._solvers.problem import Problem
 
 # Probability. Classes that differ by less in every level are copies.
 SAME_CLASS = 1e-3
 # Share of the starts that may collapse before the best of the rest is in doubt.
 MOST_COLLAPSED_SHARE = 0.8
-
-# A target's value is rare if it has fewer rows.
-_RARE_ROWS = 5
 
 
 def check_collapse(model: Model, collapsed_share: float) -> bool:
@@ -57,22 +51,6 @@ def check_classes(model: Model, n_rows: float = math.inf, total_weight: float = 
     warn(
         f"The data does not support {rank} classes: {cause}. The model is valid; try a lower rank."
     )
-
-
-def check_target(problem: Problem, target: Name) -> None:
-    """Warn if whole numbers, which were taken for class codes, look like a measurement."""
-    variable = problem.schema[target]
-    is_chosen = variable.declared or variable.ordered or not variable.is_free
-    if is_chosen or variable.edges is not None or not needs_bins(variable.array):
-        return
-    counts = problem.level_counts[problem.schema.span(target)]
-    if np.median(counts) < _RARE_ROWS and not has_fractions(variable.array):
-        warn(
-            f"The target {target!r} has {len(counts):,} whole numbers, most of them rare, and each "
-            "is taken for a class of its own. If it is a measurement, name it in bins, or fit with "
-            + setting("dependent", "auto")
-            + "."
-        )
 
 
 def _has_copies(factors: Floats) -> bool:

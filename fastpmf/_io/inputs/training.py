@@ -26,7 +26,7 @@ from fastpmf._io.tables.tables import Table, as_table, is_path, is_sparse
 from fastpmf._io.tables.weights import all_zero, is_column_name, without_ignored
 from fastpmf._rows.blocks import occurring, reweight
 from fastpmf._rows.rows import Rows
-from fastpmf._schema.guesses import has_fractions
+from fastpmf._schema.guesses import may_be_classes
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 
@@ -161,8 +161,10 @@ def _updated(encoded: Encoded, rules: ColumnOptions, is_reweighed: bool) -> Enco
         if name in rules.exact:
             return True
         if name == rules.target:
-            column = encoded.originals[name]
-            is_binned = rules.bin_whole_target or has_fractions(column.labels[column.used()])
+            tally = encoded.originals[name].tally(encoded.block.weights)
+            is_binned = rules.bin_whole_target or not may_be_classes(
+                replace(tally, has_design=rules.has_design)
+            )
             if not (is_binned and name in old and old[name].edges is not None):
                 return True
         return binning.would_change(old[name]) if name in old else name in binning.shaped

@@ -42,7 +42,7 @@ class ColumnOptions(RoleOptions):
     aside: Mapping[Name, str] = field(default_factory=dict)
     # The binned columns whose values the rows must keep beside their codes, or None for all.
     numbers: Collection[Name] | None = ()
-    # The target is never left out. Its fractions are binned, but whole numbers may be class codes.
+    # The target is never left out. Whole numbers that recur are classes, unless this bins them.
     target: Name | None = None
     bin_whole_target: bool = False
     # The columns in which a gap means "not asked".

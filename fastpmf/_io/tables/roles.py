@@ -158,9 +158,8 @@ def _overruled(case: Case, rules: ColumnOptions, origin: Origin) -> set[str]:
     name, declared = case.name, rules.declared(case.name)
     is_given = declared is not None or case.tally.categorical or name in rules.exact
     is_meant = name == rules.target or name in rules.binning.named or name in rules.binning.shaped
-    # A target's whole numbers may be the codes of classes.
-    is_class = name == rules.target and not (
-        rules.bin_whole_target or guesses.has_fractions(case.tally.labels)
+    is_class = (
+        name == rules.target and not rules.bin_whole_target and guesses.may_be_classes(case.tally)
     )
     are_off = {
         GAPS: origin != "file" or declared is not None,
