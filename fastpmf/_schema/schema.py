@@ -19,6 +19,7 @@ from fastpmf._schema.labels import (
     Array,
     Label,
     Name,
+    as_floats,
     from_text,
     is_missing,
     is_number,
@@ -32,8 +33,10 @@ from fastpmf._schema.labels import (
     sort_order,
 )
 from fastpmf._schema.order import Order, natural_order
+from fastpmf._schema.unseen_numbers import readable_range
 
 MAX_LEVELS = 65_535
+_VAST = 1e100
 # The level that stands for every text which only one person typed, and that of a box with no tick.
 POOL, BLANK = "(other text)", ""
 
@@ -86,6 +89,8 @@ class Variable:
     equal_variance: bool = field(default=False, compare=False)
     # The column whose gaps mean "not asked", if this is the yes/no variable that is made from it.
     asked_of: Name | None = None
+    # If its levels came as plain numbers, and not as categories: the people for each.
+    people_per_number: float = field(default=0.0, compare=False)
 
     def __post_init__(self) -> None:
         check_level_count(self.name, len(self.labels))
@@ -231,6 +236,33 @@ class Variable:
         are_gaps = np.any([labels == code for code in self.guessed_gaps], axis=0)
         return np.where(are_gaps, -1, positions), (positions < 0) & ~are_gaps
 
+    @property
+    def reads_other_numbers(self) -> bool:
+        """Whether it has no bins, and yet reads some numbers that are not among its levels."""
+        return self._readable is not None
+
+    def nearest(self, labels: Array) -> Ints:
+        """Find the level nearest to each number that is read although it is no level, or -1."""
+        if self._readable is None:
+            return np.full(len(labels), -1)
+        values, (low, high, order, borders) = as_floats(labels), self._readable
+        return np.where((low <= values) & (values <= high), order[borders.searchsorted(values)], -1)
+
+    @cached_property
+    def _readable(self) -> tuple[float, float, Ints, Floats] | None:
+        """The range that `nearest` reads, the rising levels, and the values that part them."""
+        if not (self.people_per_number and self.edges is None and self.numeric):
+            return None
+        order = self.numbers().argsort(kind="stable")
+        values = self.numbers()[order]
+        if len(values) < 2 or not np.isfinite(values).all():
+            return None
+        # Codes recur, and have no shape.
+        ends = readable_range(values, self.people_per_number <= 2 or not self.is_free)
+        if self.shape == "normal":
+            ends = -_VAST, _VAST
+        return ends and (*ends, order, values[:-1] / 2 + values[1:] / 2)
+
     def without_pool(self, probabilities: Floats) -> Floats:
         """Rule out the pool, which is nobody's answer, along the last axis."""
         if self.pool < 0:
@@ -247,8 +279,10 @@ class Variable:
         return low - (high - low), high + (high - low)
 
     def require(self, label: Label) -> int:
-        """Find the level of `label`, which must exist."""
+        """Find the level that `label` counts as, which must exist."""
         position = self.position(plain(label)) if isinstance(label, Hashable) else -1
+        if position < 0 and is_number(label):
+            position = int(self.nearest(np.array([float(label)]))[0])
         if position < 0:
             raise InputError(
                 f"{label!r} is not a level of {self.name!r}. {suggestion(label, self.labels)}"
@@ -485,6 +519,11 @@ class Schema:
     def exact_bins(self) -> tuple[Name, ...]:
         """The binned variables whose values a model reads, so that codes alone do not do."""
         return tuple(v.name for v in self if v.exact and v.edges is not None)
+
+    @cached_property
+    def exact_levels(self) -> tuple[Name, ...]:
+        """The unbinned variables whose values a model reads, where they lie between the levels."""
+        return tuple(v.name for v in self if v.exact and v.reads_other_numbers)
 
     @cached_property
     def by_loose_name(self) -> dict[str, list[Name]]:

@@ -122,6 +122,8 @@ def write_schema(schema: Schema) -> dict[str, Any]:
             saved["exact"], saved["equal_variance"] = True, variable.equal_variance
         if variable.asked_of is not None:
             saved["asked_of"] = write_label(variable.asked_of)
+        if variable.people_per_number:
+            saved["people_per_number"] = variable.people_per_number
         variables.append(saved)
     return {"variables": variables, "columns": [*map(write_label, schema.columns)]}
 
@@ -181,6 +183,8 @@ def _read_variable(saved: dict[str, Any]) -> Variable:
         variable = replace(variable, group=(number, place))
     if saved.get("exact") is True:
         variable = replace(variable, exact=True, equal_variance=saved["equal_variance"] is True)
+    if "people_per_number" in saved:
+        variable = replace(variable, people_per_number=float(saved["people_per_number"]))
     if "asked_of" in saved:
         variable = replace(variable, asked_of=read_label(saved["asked_of"]))
         if labels != ("no", "yes"):

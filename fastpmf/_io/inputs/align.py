@@ -70,6 +70,8 @@ class Aligner:
         self._strays: dict[Name, dict[Label, None]] = {}
         self._drops_far = not all_values and (unknown == "rare" or rare_logs is not None)
         self.penalties: Floats | None = None
+        # The last table's values of the unbinned numbers that a model reads and that are no level.
+        self._between: dict[Name, Floats] = {}
 
     def parts(self, data: Any) -> Iterator[Block]:
         """Encode any source that `fit` takes, a part at a time. Then report."""
@@ -106,13 +108,14 @@ class Aligner:
             return block
         sources = match_columns(theirs.columns, data.named, schema)
         # Codes alone would lose the values of numbers.
-        if any(n in self._valued or source in data.originals for n, source in sources.items()):
+        valued = {*self._valued, *schema.exact_levels}
+        if any(n in valued or source in data.originals for n, source in sources.items()):
             return replace(self.table(query_table(data, schema)), weights=block.weights)
         return self._codes(data, sources)
 
     def table(self, table: Table) -> Block:
         """Encode a table."""
-        schema, self.penalties = self._schema, None
+        schema, self.penalties, self._between = self._schema, None, {}
         table = with_boxes(table, schema)
         if schema.choices:
             table = self._split(table)
@@ -128,6 +131,8 @@ class Aligner:
         block = encode(own, encoded, set(self._valued), {n: n for n in present}, self._locate)
         for name, codes in asked.items():
             block.codes[encoded.index(name)] = codes
+        if self._between:
+            block = replace(block, numbers={**block.numbers, **self._take_between(encoded)})
         self._refuse_now()
         return block.recode(schema.locate(encoded), schema.offsets) if narrow else block
 
@@ -135,13 +140,24 @@ class Aligner:
         positions, is_rare = self._read(variable, column.labels, column.used)
         if is_rare.any():
             self._charge(variable.name, np.append(False, is_rare)[column.index])
+        if variable.exact and variable.reads_other_numbers:
+            own = variable.numbers()[positions]
+            if ((positions >= 0) & (own != as_floats(column.labels))).any():
+                self._between[variable.name] = column.floats()
         return positions
+
+    def _take_between(self, schema: Schema) -> dict[int, Floats]:
+        found, self._between = self._between, {}
+        return {schema.index(name): values for name, values in found.items()}
 
     def _read(
         self, variable: Variable, labels: Array, used: Callable[[], Mask]
     ) -> tuple[Ints, Mask]:
         """Find each label's level, and mark the rare ones. Note the unseen ones that are `used`."""
         positions, unseen = variable.read(labels)
+        if variable.people_per_number and unseen.any():
+            positions = np.where(unseen, variable.nearest(labels), positions)
+            unseen = unseen & (positions < 0)
         if self._unknown in ("warn", "error") and unseen.any():
             self._note(variable.name, labels[used() & unseen].tolist())
         is_rare = unseen | (self._far(variable, labels) & (positions >= 0))
@@ -238,6 +254,8 @@ class Aligner:
         cells.sort()
         schema, bounds = self._schema, np.array((0, len(cells)))
         numbers = row_values(schema, row, self._valued) if self._valued else {}
+        if self._between:
+            numbers |= self._take_between(schema)
         return Sparse(schema.offsets, bounds, np.array(cells, np.uint32), None, False, numbers)
 
     def _codes(self, data: Encoded, sources: dict[Name, Name]) -> Block:
@@ -279,7 +297,7 @@ def row_values(
 ) -> dict[int, Floats]:
     """Return what `Sparse.numbers` holds for one row: by default, the values that a model reads."""
     places, values = [], []
-    for name in names or schema.exact_bins:
+    for name in names or (*schema.exact_bins, *schema.exact_levels):
         if type(value := row.get(name)) is float or is_number(value := plain(value)):
             places.append(schema.index(name))
             values.append(value)

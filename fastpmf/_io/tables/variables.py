@@ -10,6 +10,7 @@ from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.roles import BINNED, BOX, LEFT_OUT, POOLED, SPLIT, Role, answers_of
 from fastpmf._io.tables.tables import Origin, Table
 from fastpmf._schema.binning import Binning
+from fastpmf._schema.guesses import MAX_UNBINNED
 from fastpmf._schema.labels import Label, Name, sort_order
 from fastpmf._schema.privacy import without_extremes
 from fastpmf._schema.schema import BLANK, POOL, Schema, Spelling, Variable, check_level_count
@@ -52,12 +53,25 @@ def variable_of(
         return bins if spelling is None else replace(bins, spelling=replace(spelling, texts=()))
     if (variable := rules.declared(name)) is None:
         own = _levels(name, tally, role if rules.pools or role.action != POOLED else Role())
-        variable = Variable(name, tuple(own), ordered=tally.categorical, ranked=tally.ranked)
+        variable = Variable(
+            name,
+            tuple(own),
+            ordered=tally.categorical,
+            ranked=tally.ranked,
+            people_per_number=0.0 if name in rules.exact else _people_per_number(tally),
+        )
     if spelling is None:
         return variable
     texts = dict(zip(labels.tolist(), spelling.texts, strict=False))
     own_texts = tuple(texts.get(label, str(label)) for label in variable.labels)
     return replace(variable, spelling=replace(spelling, texts=own_texts))
+
+
+def _people_per_number(tally: Tally) -> float:
+    has_codebook = tally.spelling is not None and tally.spelling.codebook
+    if tally.categorical or has_codebook or tally.n_distinct > MAX_UNBINNED or not tally.is_numeric:
+        return 0.0
+    return float(tally.people.sum()) / tally.n_distinct
 
 
 def _levels(name: Name, tally: Tally, role: Role) -> list[Label]:
