@@ -29,7 +29,7 @@ class Drawn(NamedTuple):
         return Drawn(self.levels[rows], None if self.values is None else self.values[rows])
 
     def labels(self, variable: Variable, rng: np.random.Generator) -> Array:
-        """Return what goes in the cells. A number has no more decimals than the data had."""
+        """Return what goes in the cells. A number is one that its column can have."""
         if self.values is None or variable.contents is None:
             return variable.draw_values(self.levels, rng)
         return variable.contents.rounded(self.values)

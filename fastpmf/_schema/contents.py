@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
+from fastpmf._schema.grid import Grid
+from fastpmf._schema.heaps import Heaps
 from fastpmf._schema.labels import Array
 
 # The quantiles that are kept of each bin. They crowd toward its ends, where a tail may lie.
@@ -32,6 +34,8 @@ class Contents:
     deviations: Floats
     quantiles: Floats
     decimals: int | None
+    grid: Grid = field(default_factory=Grid)
+    heaps: Heaps = field(default_factory=Heaps)
 
     @classmethod
     def of(cls, values: Floats, counts: Array, cuts: Ints, stand_ins: Floats) -> "Contents":
@@ -75,11 +79,32 @@ class Contents:
         if self.decimals is not None and other.decimals is not None:
             decimals = max(self.decimals, other.decimals)
         means = np.clip(means, quantiles[:, 0], quantiles[:, -1])
-        return Contents(means, np.hypot(*np.sqrt(shares) * spreads), quantiles, decimals)
+        grid = self.grid.joined(other.grid) if self.decimals == other.decimals else Grid()
+        below = np.append(other._below(self.heaps), self._below(other.heaps))
+        heaps = self.heaps.pooled(other.heaps, shares, below)
+        deviations = np.hypot(*np.sqrt(shares) * spreads)
+        return Contents(means, deviations, quantiles, decimals, grid, heaps)
+
+    def _below(self, heaps: Heaps) -> Floats:
+        """Return the chance of a value below each of some heaps, within its bin."""
+        pairs = zip(heaps.values, self.quantiles[heaps.bins], strict=True)
+        return np.array([np.interp(value, quantiles, CHANCES) for value, quantiles in pairs])
+
+    def detailed(self, values: Floats, bins: Ints, masses: Floats, people: Array) -> "Contents":
+        """Add the grid and the heaps of the column, given its distinct rising values."""
+        grid = Grid.of(values[np.isfinite(values)], self.decimals)
+        return replace(self, grid=grid, heaps=Heaps.of(values, bins, masses, people))
 
     def draw(self, bins: Ints, rng: np.random.Generator) -> Array:
         """Draw a value within each of `bins`."""
-        return self.rounded(self.at(bins, rng.random(len(bins))))
+        return self.rounded(self.drawn_at(bins, rng.random(len(bins))))
+
+    def drawn_at(self, bins: Ints, chances: Floats) -> Floats:
+        """Do as `at` does, but keep the heaps, and spread dates evenly over their days."""
+        if self.grid.is_calendar:
+            in_days = replace(self, quantiles=self.grid.ticks(self.quantiles, 0))
+            return self.heaps.kept(bins, chances, self.grid.values(in_days.at(bins, chances), 0))
+        return self.heaps.kept(bins, chances, self.at(bins, chances))
 
     def at(self, bins: Ints, chances: Floats) -> Floats:
         """Return the quantile of each chance within each of `bins`."""
@@ -138,9 +163,13 @@ class Contents:
         return np.vstack([low, high, scales, flat, tail])
 
     def rounded(self, values: Floats) -> Array:
-        """Give values no more decimals than the data had."""
+        """Move numbers to the nearest that the column can have."""
+        if self.heaps.are_all:
+            values = self.heaps.nearest(values)
         if self.decimals is None:
             return values
+        if self.grid.step > 1 or self.grid.is_calendar:
+            values = self.grid.nearest(values, self.decimals, self.quantiles[[0, -1], [0, -1]])
         return values.round(self.decimals) if self.decimals else values.round().astype(np.int64)
 
 

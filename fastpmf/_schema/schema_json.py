@@ -16,6 +16,8 @@ from fastpmf._base.checks import check_integer
 from fastpmf._base.errors import InputError, InputTypeError
 from fastpmf._schema.contents import CHANCES, MOST_DECIMALS, Contents
 from fastpmf._schema.design import Condition, Design, Where
+from fastpmf._schema.grid import Grid
+from fastpmf._schema.heaps import Heaps
 from fastpmf._schema.labels import Label, is_missing, plain
 from fastpmf._schema.schema import ReadOnly, Schema, Spelling, Variable, check_distinct, check_names
 
@@ -104,8 +106,7 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         if variable.spelling is not None:
             saved["spelling"] = asdict(variable.spelling)
         if variable.contents is not None:
-            fields = asdict(variable.contents).items()
-            saved["contents"] = {name: np.asarray(value).tolist() for name, value in fields}
+            saved["contents"] = _as_lists(asdict(variable.contents))
         if variable.automatic_bins is not None:
             saved["automatic_bins"] = variable.automatic_bins
         if variable.declared:
@@ -126,6 +127,13 @@ def write_schema(schema: Schema) -> dict[str, Any]:
             saved["people_per_number"] = variable.people_per_number
         variables.append(saved)
     return {"variables": variables, "columns": [*map(write_label, schema.columns)]}
+
+
+def _as_lists(fields: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _as_lists(value) if isinstance(value, dict) else np.asarray(value).tolist()
+        for name, value in fields.items()
+    }
 
 
 def read_schema(saved: dict[str, Any]) -> Schema:
@@ -206,4 +214,26 @@ def _read_contents(saved: dict[str, Any], variable: Variable) -> Contents:
     means, deviations, quantiles = arrays
     if decimals is not None and check_integer("decimals", decimals, 0) > MOST_DECIMALS:
         raise ValueError(f"{variable.name!r} has too many decimals")
-    return Contents(means, deviations, quantiles, decimals)
+    # Formats before the fourth had neither.
+    grid = _read_grid(saved["grid"]) if "grid" in saved else Grid()
+    heaps = _read_heaps(saved["heaps"], variable) if "heaps" in saved else Heaps()
+    return Contents(means, deviations, quantiles, decimals, grid, heaps)
+
+
+def _read_grid(saved: dict[str, Any]) -> Grid:
+    step, origin = (
+        check_integer("step", saved["step"], 1),
+        check_integer("origin", saved["origin"], 0),
+    )
+    if not origin < step < 2**62:
+        raise ValueError("a grid is out of range")
+    return Grid(step, origin, saved["is_calendar"] is True)
+
+
+def _read_heaps(saved: dict[str, Any], variable: Variable) -> Heaps:
+    arrays = np.array([saved[name] for name in ("values", "bins", "starts", "ends")], np.float64)
+    (values, bins, starts, ends), are_all = arrays, saved["are_all"] is True
+    is_valid = arrays.ndim == 2 and np.isfinite(arrays).all() and (len(values) or not are_all)
+    if not (is_valid and ((bins >= 0) & (bins < len(variable.labels))).all()):
+        raise ValueError(f"the common values of {variable.name!r} do not match its bins")
+    return Heaps(values, bins.astype(np.int64), starts, ends, are_all)

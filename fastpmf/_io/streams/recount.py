@@ -8,7 +8,6 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._io.tables.tables import Table
 from fastpmf._schema.binning import Binning
-from fastpmf._schema.contents import Contents
 from fastpmf._schema.privacy import without_extremes
 from fastpmf._schema.schema import Variable
 from fastpmf._schema.tally import Tally
@@ -92,6 +91,8 @@ class Recount:
         quantiles[held] = np.clip(quantiles[held], lows[:, None], highs[:, None])
         quantiles[held, 0], quantiles[held, -1] = lows, highs
         means = np.clip(spread.means, quantiles[:, 0], quantiles[:, -1])
-        contents = Contents(means, spread.deviations, quantiles, variable.contents.decimals)
+        contents = replace(
+            variable.contents, means=means, deviations=spread.deviations, quantiles=quantiles
+        )
         exact = replace(variable, edges=tuple(edges.tolist()), contents=contents)
         return without_extremes(exact, tally.without(exact.guessed_gaps), self._is_free, ends)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastpmf._base.checks import Floats
 from fastpmf._base.errors import InputError
 from fastpmf._io.tables.choices import option_variables
 from fastpmf._io.tables.column_options import ColumnOptions
@@ -11,7 +12,7 @@ from fastpmf._io.tables.roles import BINNED, BOX, LEFT_OUT, POOLED, SPLIT, Role,
 from fastpmf._io.tables.tables import Origin, Table
 from fastpmf._schema.binning import Binning
 from fastpmf._schema.guesses import MAX_UNBINNED
-from fastpmf._schema.labels import Label, Name, sort_order
+from fastpmf._schema.labels import Array, Label, Name, as_floats, sort_order
 from fastpmf._schema.privacy import without_extremes
 from fastpmf._schema.schema import BLANK, POOL, Schema, Spelling, Variable, check_level_count
 from fastpmf._schema.tally import Tallies, Tally
@@ -91,6 +92,15 @@ def binned(name: Name, tally: Tally, binning: Binning) -> Variable:
     # What is no number stays, for the error that names it.
     kept = (masses > 0) | (not tally.is_numeric)
     variable = binning.cut(name, tally.labels[kept], masses[kept])
+    variable = _detailed(variable, tally.labels[kept], masses[kept], tally.people[kept])
     if tally.n_forgotten:
         return variable
     return without_extremes(variable, tally, binning.given_edges(name) is None)
+
+
+def _detailed(variable: Variable, labels: Array, masses: Floats, people: Array) -> Variable:
+    assert variable.contents is not None
+    order = (values := as_floats(labels)).argsort(kind="stable")
+    bins = variable.positions(values[order])
+    contents = variable.contents.detailed(values[order], bins, masses[order], people[order])
+    return replace(variable, contents=contents)

@@ -50,4 +50,4 @@ class Margin:
             return Drawn(scale.order[levels])
         own = rising[levels, classes]
         within = 1 - (rising.cumsum(axis=0)[levels, classes] - chances) / np.maximum(own, 1e-300)
-        return Drawn(levels, contents.at(levels, within))
+        return Drawn(levels, contents.drawn_at(levels, within))
