@@ -10,6 +10,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Seed
+from fastpmf._fit.codes import keep_codes
 from fastpmf._fit.copies import join_copies, note_copies
 from fastpmf._fit.finish import fit_finish
 from fastpmf._fit.health import check_classes, check_collapse
@@ -150,8 +151,9 @@ def fit(
         A warm start keeps its model's.
     bins : "auto", int or mapping, default "auto"
         The bins of each numeric column with over 32 distinct values. A mapping bins the
-        columns that it names, into so many or at the given edges, each of which ends a bin.
-        "auto" is 10 for a free or ordinal table, 32 for a smooth and 128 for a normal one.
+        columns that it names, into so many or at the given edges, each of which ends a bin,
+        or with None not at all. "auto" is 10 for a free or ordinal table, 32 for a smooth and 128
+        for a normal one. With an automatic rank and `dependent`, it keeps codes as labels.
     split : sequence of names, optional
         The variables on SPA's left side; a balanced half by default.
     blocks : {"joint", "cyclic"}, default "joint"
@@ -245,8 +247,9 @@ def fit_request(
     """Do as `fit` does, once its arguments have been checked."""
     began = time.perf_counter()
     asked, sample_weight = inherit_weights(data, request, sample_weight)
-    with open_problem(data, asked, sample_weight, n_threads) as (opened, table):
-        given, asked, copies = join_copies(opened, asked, table)
+    with open_problem(data, asked, sample_weight, n_threads) as (opened, encoded):
+        given, asked, table = keep_codes(opened, asked, encoded)
+        given, asked, copies = join_copies(given, asked, table)
         if not given.has_rows:
             check_links(given.marginals)
         decision = choose(given, asked, table, validation, monitor)

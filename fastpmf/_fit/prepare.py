@@ -69,6 +69,8 @@ def rules_for(request: Request) -> ColumnOptions:
     by_name = {name: SHAPES[shape].bins for name, shape in named.items()}
     earlier = _earlier(request)
     binning = Binning(request.bins, SHAPES[usual].bins, by_name, earlier)
+    # A warm start keeps its many levels, as it keeps its bins.
+    exact = [v.name for v in earlier or () if v.edges is None and needs_bins(v.array)]
     aside = dict.fromkeys(columns_of(request.design), "design")
     # The rows keep the values of whatever may get an exact shape, or be in a group.
     numbers = {*_grouped(request), *(name for name in named if SHAPES[named[name]].is_exact)}
@@ -77,19 +79,22 @@ def rules_for(request: Request) -> ColumnOptions:
     kept = None if SHAPES[usual].is_exact or may_group else numbers
     domain = request.design and request.design.domain
     rules = ColumnOptions(
-        binning=binning, aside=aside, numbers=kept, skipped=request.skipped, domain=domain
+        binning=binning,
+        exact=exact,
+        aside=aside,
+        numbers=kept,
+        skipped=request.skipped,
+        domain=domain,
     )
     return _for_target(replace(rules, has_design=request.design is not None), request)
 
 
 def _for_target(rules: ColumnOptions, request: Request) -> ColumnOptions:
-    """Say whether the target is binned. A warm start keeps its bins, or its many levels."""
+    """Say whether the target is binned. A warm start keeps its bins."""
     target, earlier = request.target, _earlier(request)
     is_binned = target in _grouped(request) and target not in _named_shapes(request)
     if earlier is not None and target in earlier:
         is_binned = is_binned or earlier[target].edges is not None
-        if not is_binned and needs_bins(earlier[target].array):
-            return replace(rules, exact=(target,))
     return replace(rules, target=target, bin_whole_target=is_binned)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import NormalDist
 from typing import Any, TypeAlias
 
@@ -15,8 +16,9 @@ from fastpmf._schema.labels import Array, Label, Name, is_number, plain
 from fastpmf._schema.schema import MAX_LEVELS, ReadOnly, Schema, Variable
 
 Edges: TypeAlias = tuple[float, ...]
-# The argument `bins`: None for "auto", one number of bins, or by name a number or the edges.
-Bins: TypeAlias = int | Mapping[Name, int | Edges] | None
+# The argument `bins`: None for "auto", one number of bins, or by name a number, the edges, or
+# None for no bins.
+Bins: TypeAlias = int | Mapping[Name, int | Edges | None] | None
 
 # A gap is wide if it is so many times the median of so many spacings, on either side of it.
 _WIDE, _NEIGHBOURS = 30, 16
@@ -32,10 +34,17 @@ class Binning:
     shaped: Mapping[Name, tuple[int, float]] = field(default_factory=dict)
     earlier: Schema | None = None
 
-    @property
+    @cached_property
     def named(self) -> Mapping[Name, int | Edges]:
         """The columns that must be binned, whatever they look like."""
-        return self.bins if isinstance(self.bins, Mapping) else {}
+        by_name = self.bins if isinstance(self.bins, Mapping) else {}
+        return {name: entry for name, entry in by_name.items() if entry is not None}
+
+    @cached_property
+    def refused(self) -> tuple[Name, ...]:
+        """The columns that must keep every value as a label."""
+        by_name = self.bins if isinstance(self.bins, Mapping) else {}
+        return tuple(name for name, entry in by_name.items() if entry is None)
 
     def would_change(self, variable: Variable) -> bool:
         """Return whether a variable that is already binned has to be cut again."""
@@ -89,7 +98,9 @@ def check_bins(bins: Any) -> Bins:
     return min(check_integer("bins", bins, 1), MAX_LEVELS)
 
 
-def _check_entry(name: Name, entry: Any) -> int | Edges:
+def _check_entry(name: Name, entry: Any) -> int | Edges | None:
+    if entry is None:
+        return None
     if not np.iterable(entry) or isinstance(entry, str):
         return min(check_integer(f"The bins of {name!r}", entry, 1), MAX_LEVELS)
     edges = [plain(edge) for edge in entry]

@@ -247,9 +247,9 @@ class PMFRegressor(base.RegressorMixin, Predictor):  # type: ignore[misc]
         labels, counts = tally.labels[tally.masses > 0], tally.masses[tally.masses > 0]
         binning = self._rules().binning
         # Even a few values predict better as bins, which can join a group. Two are just labels.
-        if target in binning.named or len(labels) <= 2:
+        if target in (*binning.named, *binning.refused) or len(labels) <= 2:
             return self.bins
-        named = dict(binning.named)
+        named = dict.fromkeys(binning.refused) | dict(binning.named)
         if isinstance(binning.bins, int):
             binned = (v.name for v in self._schema(table, weights) if v.edges is not None)
             named = dict.fromkeys(binned, binning.bins)

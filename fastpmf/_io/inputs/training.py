@@ -158,7 +158,7 @@ def _updated(encoded: Encoded, rules: ColumnOptions, is_reweighed: bool) -> Enco
     old, binning = encoded.schema, rules.binning
 
     def is_outdated(name: Name) -> bool:
-        if name in rules.exact:
+        if rules.is_exact(name):
             return True
         if name == rules.target:
             tally = encoded.originals[name].tally(encoded.block.weights)

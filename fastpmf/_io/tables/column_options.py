@@ -71,6 +71,10 @@ class ColumnOptions(RoleOptions):
         binned = (variable.name for variable in schema if variable.edges is not None)
         return [name for name in binned if self.numbers is None or name in self.numbers]
 
+    def is_exact(self, name: Name) -> bool:
+        """Return whether a column is taken as the labels that it holds."""
+        return name in self.exact or name in self.binning.refused
+
     def declared(self, name: Name) -> Variable | None:
         """Return the variable that `levels` declares for this column, if any."""
         if self.levels is None:
@@ -86,7 +90,7 @@ class ColumnOptions(RoleOptions):
         """Refuse options that name columns which the table lacks."""
         for what, option in ("levels", self.levels), ("missing", self.missing):
             table.require(option if isinstance(option, Mapping) else (), what)
-        table.require(self.binning.named, "bins")
+        table.require([*self.binning.named, *self.binning.refused], "bins")
         if self.split and not table.named:
             raise InputError("Options are named after their column, so give the file a header.")
         self.check_aside(table)

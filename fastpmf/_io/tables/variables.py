@@ -59,7 +59,7 @@ def variable_of(
             tuple(own),
             ordered=tally.categorical,
             ranked=tally.ranked,
-            people_per_number=0.0 if name in rules.exact else _people_per_number(tally),
+            people_per_number=0.0 if rules.is_exact(name) else _people_per_number(tally),
         )
     if spelling is None:
         return variable
