@@ -117,6 +117,6 @@ def _score_part(
         sums["right"] = weights @ (guesses + 1 == rows.block.dense().codes[schema.index(target)])
         sums["labelled"] = weights @ (table.column(source).index > 0)
         if schema[target].edges is not None:
-            means = model.expect(rows, target, n_threads=n_threads)
+            means = model.expect(rows, target, n_threads=n_threads).astype(np.float64)
             errors.add(table.column(source).floats(), means, weights)
     return sums

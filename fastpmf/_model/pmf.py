@@ -389,9 +389,11 @@ class JointPMF:
         schema, parameters = self._model.schema, self._model.queried
         values, place = schema[target].numbers(), schema.index(target)
         if finish := self._model.finish_for(place):
-            return self._from_finish(finish, data, unknown, n_threads, lambda each: each.mean())
-        query = partial(queries.expect, parameters=parameters, target=place, values=values)
-        return answer(schema, data, unknown, n_threads, query, skip=(target,))
+            found = self._from_finish(finish, data, unknown, n_threads, lambda each: each.mean())
+        else:
+            query = partial(queries.expect, parameters=parameters, target=place, values=values)
+            found = answer(schema, data, unknown, n_threads, query, skip=(target,))
+        return schema[target].answered(found)
 
     def quantile(
         self,
@@ -452,7 +454,7 @@ class JointPMF:
         schema, parameters = self._model.schema, self._model.queried
         variable, place, is_one = schema[target], schema.index(target), not np.iterable(q)
         chances = np.array([check_number("q", each, 0, 1) for each in ([q] if is_one else q)])
-        if not variable.numeric:
+        if not (variable.numeric or variable.is_date):
             raise InputError(
                 f"{target!r} has labels that are not numbers, so it has no quantiles. Use "
                 "predict_proba."
@@ -469,7 +471,7 @@ class JointPMF:
             width = len(variable.labels) * max(len(chances), 1)
             query = partial(queries.read_out, parameters=parameters, function=read, width=width)
             found = answer(schema, data, unknown, n_threads, query, skip=(target,))
-        return found[:, 0] if is_one else found
+        return variable.answered(found[:, 0] if is_one else found)
 
     def _from_chances(
         self,

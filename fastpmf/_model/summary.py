@@ -17,6 +17,7 @@ from fastpmf._model.moments import collapse_note, mean_and_deviation
 from fastpmf._model.report import Report
 from fastpmf._model.response_counts import observed_shares
 from fastpmf._parts.kinds import SHAPES
+from fastpmf._schema.dates import DAY, date_at
 from fastpmf._schema.design import describe_part
 from fastpmf._schema.guesses import wild_values
 from fastpmf._schema.schema import Variable
@@ -42,9 +43,15 @@ def level_text(variable: Variable, level: int) -> str:
         if label == "":
             return "(blank)"
         return f"{label:.10g}" if isinstance(label, float) else str(label)
-    if level == 0:
-        return f"up to {edges[0]:.10g}"
-    return f"over {edges[level - 1]:.10g}" + (f" to {edges[level]:.10g}" if edges[level:] else "")
+    ends = [_edge_text(variable, edge) for edge in edges[max(level - 1, 0) : level + 1]]
+    return f"up to {ends[0]}" if level == 0 else "over " + " to ".join(ends)
+
+
+def _edge_text(variable: Variable, edge: float) -> str:
+    if variable.contents is None or variable.contents.epoch is None:
+        return f"{edge:.10g}"
+    text = str(date_at(edge, variable.contents.epoch))
+    return text[:10] if variable.contents.grid.step % DAY == 0 else text
 
 
 def beside(name: object, level: str, joint: str) -> str:
@@ -58,7 +65,8 @@ def beside(name: object, level: str, joint: str) -> str:
 
 def is_measure(variable: Variable) -> bool:
     """Return whether a variable is described by its mean and deviation, and not by its levels."""
-    return variable.contents is not None or SHAPES[variable.shape].is_exact
+    has_means = variable.contents is not None and not variable.is_date
+    return has_means or SHAPES[variable.shape].is_exact
 
 
 def moments(model: Model, variable: Variable) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """Cut a column of numbers into bins."""
 
+import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, check_integer
 from fastpmf._base.errors import InputError, listing
 from fastpmf._schema.contents import TIE, Contents, quantile_places
-from fastpmf._schema.labels import Array, Label, Name, is_number, plain
+from fastpmf._schema.labels import Array, Label, Name, as_float, is_number, plain
 from fastpmf._schema.schema import MAX_LEVELS, ReadOnly, Schema, Variable
 
 Edges: TypeAlias = tuple[float, ...]
@@ -36,7 +37,7 @@ class Binning:
 
     @cached_property
     def named(self) -> Mapping[Name, int | Edges]:
-        """The columns that must be binned, whatever they look like."""
+        """The columns whose bins are given."""
         by_name = self.bins if isinstance(self.bins, Mapping) else {}
         return {name: entry for name, entry in by_name.items() if entry is not None}
 
@@ -45,6 +46,12 @@ class Binning:
         """The columns that must keep every value as a label."""
         by_name = self.bins if isinstance(self.bins, Mapping) else {}
         return tuple(name for name, entry in by_name.items() if entry is None)
+
+    @cached_property
+    def required(self) -> frozenset[Name]:
+        """The columns that are `named`, and the dates that an earlier model binned."""
+        dates = (v.name for v in self.earlier or () if v.is_date and v.name not in self.refused)
+        return frozenset((*self.named, *dates))
 
     def would_change(self, variable: Variable) -> bool:
         """Return whether a variable that is already binned has to be cut again."""
@@ -103,10 +110,10 @@ def _check_entry(name: Name, entry: Any) -> int | Edges | None:
         return None
     if not np.iterable(entry) or isinstance(entry, str):
         return min(check_integer(f"The bins of {name!r}", entry, 1), MAX_LEVELS)
-    edges = [plain(edge) for edge in entry]
+    edges = [as_float(edge) if isinstance(edge, dt.date) else edge for edge in map(plain, entry)]
     if not (all(map(is_number, edges)) and (np.diff([-np.inf, *_inner(edges), np.inf]) > 0).all()):
         raise InputError(
-            f"The edges of {name!r} must be numbers in rising order, not {listing(edges)}."
+            f"The edges of {name!r} must be numbers or dates in rising order, not {listing(edges)}."
         )
     return _inner(edges)
 

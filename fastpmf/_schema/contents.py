@@ -1,5 +1,6 @@
 """What a number's bins held in training, so that numbers can come back as numbers."""
 
+import datetime as dt
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -8,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
+from fastpmf._schema.dates import date_at
 from fastpmf._schema.grid import Grid
 from fastpmf._schema.heaps import Heaps
-from fastpmf._schema.labels import Array
+from fastpmf._schema.labels import Array, object_array
 
 # The quantiles that are kept of each bin. They crowd toward its ends, where a tail may lie.
 CHANCES = np.array([0, 0.002, 0.01, 0.04, 0.12, 0.3, 0.5, 0.7, 0.88, 0.96, 0.99, 0.998, 1])
@@ -36,6 +38,8 @@ class Contents:
     decimals: int | None
     grid: Grid = field(default_factory=Grid)
     heaps: Heaps = field(default_factory=Heaps)
+    # If the values stand for dates: the one that counts as 0.
+    epoch: dt.date | None = None
 
     @classmethod
     def of(cls, values: Floats, counts: Array, cuts: Ints, stand_ins: Floats) -> "Contents":
@@ -83,7 +87,7 @@ class Contents:
         below = np.append(other._below(self.heaps), self._below(other.heaps))
         heaps = self.heaps.pooled(other.heaps, shares, below)
         deviations = np.hypot(*np.sqrt(shares) * spreads)
-        return Contents(means, deviations, quantiles, decimals, grid, heaps)
+        return Contents(means, deviations, quantiles, decimals, grid, heaps, self.epoch)
 
     def _below(self, heaps: Heaps) -> Floats:
         """Return the chance of a value below each of some heaps, within its bin."""
@@ -163,6 +167,16 @@ class Contents:
         return np.vstack([low, high, scales, flat, tail])
 
     def rounded(self, values: Floats) -> Array:
+        """Return the nearest numbers, or dates, that the column can have."""
+        return self.written(self.on_grid(values))
+
+    def written(self, values: Array) -> Array:
+        """Turn numbers into the dates that they stand for, if they do."""
+        if self.epoch is None:
+            return values
+        return object_array(date_at(value, self.epoch) for value in values.tolist())
+
+    def on_grid(self, values: Floats) -> Array:
         """Move numbers to the nearest that the column can have."""
         if self.heaps.are_all:
             values = self.heaps.nearest(values)

@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fastpmf._schema.dates import seconds
+
 Label: TypeAlias = Any
 Name: TypeAlias = Any
 Array: TypeAlias = NDArray[Any]
@@ -52,10 +54,17 @@ def is_number(label: Label) -> bool:
 
 
 def as_floats(labels: Array) -> NDArray[np.float64]:
-    """Return labels as floats, with NaN for whatever is no number."""
+    """Return labels as floats, with NaN for whatever is neither a number nor a date."""
     if labels.dtype.kind in "iuf":
         return np.asarray(labels, np.float64)
-    return np.array([x if is_number(x) else np.nan for x in labels.tolist()], np.float64)
+    return np.array([as_float(label) for label in labels.tolist()], np.float64)
+
+
+def as_float(label: Label) -> float:
+    """Do as `as_floats` does, for one label."""
+    if is_number(label):
+        return float(label)
+    return seconds(label) if isinstance(label, dt.date) else np.nan
 
 
 def is_named_total(label: Label) -> bool:

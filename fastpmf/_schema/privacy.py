@@ -9,6 +9,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._schema.identifiers import LEAST_CELLS
+from fastpmf._schema.labels import as_floats
 from fastpmf._schema.order import natural_order
 from fastpmf._schema.schema import POOL, Variable
 from fastpmf._schema.tally import Case, Tally
@@ -80,7 +81,7 @@ def without_extremes(
     A tally that is a sample may lack those `extremes`, and cannot tell how many gave them.
     """
     is_sample, tally = tally.n_forgotten > 0, tally if tally.categorical else tally.in_brief()
-    values, people = tally.labels.astype(np.float64), tally.people
+    values, people = as_floats(tally.labels), tally.people
     kept = np.flatnonzero(np.isfinite(values) & (people > 0))
     kept = kept[values[kept].argsort(kind="stable")]
     for end, ends in (0, kept[:2]), (-1, kept[:-3:-1]):
@@ -94,7 +95,8 @@ def without_extremes(
 def _blurred(variable: Variable, extreme: float, nearest: float, may_move_edge: bool) -> Variable:
     assert variable.contents is not None
     assert variable.edges is not None
-    contents, edges, labels = variable.contents, list(variable.edges), list(variable.labels)
+    contents, edges = variable.contents, list(variable.edges)
+    labels = list(as_floats(variable.array) if variable.is_date else variable.labels)
     place, is_top = variable.position(extreme), extreme > nearest
     if not may_move_edge and variable.position(nearest) != place:
         # The blurred value has to stay in the extreme's own bin.
@@ -114,7 +116,8 @@ def _blurred(variable: Variable, extreme: float, nearest: float, may_move_edge: 
     if inward(float(labels[place]), blurred) == blurred:
         labels[place] = int(blurred) if isinstance(labels[place], int) else blurred
     contents = replace(contents, means=means, quantiles=quantiles)
-    return replace(variable, labels=tuple(labels), edges=tuple(edges), contents=contents)
+    variable = replace(variable, labels=tuple(labels), edges=tuple(edges), contents=contents)
+    return variable.labelled_by(contents, np.array(labels)) if variable.is_date else variable
 
 
 def _rounded_toward(value: float, other: float, decimals: int | None) -> float:

@@ -1,5 +1,6 @@
 """The schema: each variable's name, labels and encoder."""
 
+import datetime as dt
 import math
 from bisect import bisect_left
 from collections import Counter
@@ -15,6 +16,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints, Mask, check_integer
 from fastpmf._base.errors import AbsentKeyError, InputError, InputTypeError, listing, suggestion
 from fastpmf._schema.contents import TIE, Contents
+from fastpmf._schema.dates import from_iso, seconds
 from fastpmf._schema.labels import (
     Array,
     Label,
@@ -110,6 +112,11 @@ class Variable:
         """Whether every label is a number."""
         return all(map(is_number, self.labels))
 
+    @property
+    def is_date(self) -> bool:
+        """Whether it is binned, and its values are the seconds that dates count as."""
+        return self.contents is not None and self.contents.epoch is not None
+
     @cached_property
     def texts(self) -> tuple[str, ...]:
         """The labels as their file spelt them."""
@@ -130,7 +137,8 @@ class Variable:
     def has_order(self) -> bool:
         """Whether `order` means something, and is not merely alphabetical."""
         is_scale = self._natural is not None and self._natural.whole
-        return self.numeric or self.declared or self.ordered or self.ranked or is_scale
+        is_chosen = self.declared or self.ordered or self.ranked
+        return self.numeric or self.is_date or is_chosen or is_scale
 
     @cached_property
     def synonyms(self) -> dict[Label, Label]:
@@ -167,8 +175,10 @@ class Variable:
     def position(self, label: Label) -> int:
         """Find the level of `label`, or -1."""
         if self.edges is not None:
-            is_read = type(label) is float or is_number(label)
-            return bisect_left(self.edges, float(label)) if is_read else -1
+            if type(label) is float or is_number(label):
+                return bisect_left(self.edges, float(label))
+            is_read = isinstance(label, dt.date) and self.is_date
+            return bisect_left(self.edges, seconds(label)) if is_read else -1
         position = self._positions.get(key(label) if type(label) is bool else label)
         return self._positions.get(key(retyped(label)), -1) if position is None else position
 
@@ -186,6 +196,8 @@ class Variable:
             return label
         if not isinstance(label, str):
             return self._numerals.get(key(label), label)
+        if self.is_date:
+            return from_iso(label)
         # Where training had decimal commas, "1.500" has two readings.
         is_open = self.spelling is not None and self.spelling.decimal == "," and "." in label
         value = label if is_open else from_text(label)
@@ -228,6 +240,8 @@ class Variable:
     def read(self, labels: Array) -> tuple[Ints, Mask]:
         """Find the level that each label counts as, or -1. Also mark those that are unseen."""
         positions = self.positions(labels)
+        if self.is_date:
+            positions[np.fromiter(map(is_number, labels.tolist()), bool)] = -1
         if self.pool >= 0:
             is_text = np.array([isinstance(label, str) for label in labels.tolist()], bool)
             positions = np.where(is_text & (positions < 0), self.pool, positions)
@@ -303,7 +317,7 @@ class Variable:
     @cached_property
     def quantities(self) -> Floats:
         """What each level counts as among numbers: its value, or else its place in `order`."""
-        return self.numbers() if self.numeric else self.places.astype(np.float64)
+        return self.numbers() if self.numeric or self.is_date else self.places.astype(np.float64)
 
     def values_of(self, levels: Ints, known: Floats | None) -> Floats:
         """Return cells' values: those that are `known`, and else their levels' own.
@@ -358,10 +372,19 @@ class Variable:
         ours, theirs = (v.contents or Contents.of_single(v.numbers()) for v in (self, other))
         contents = ours.pooled(theirs, sizes)
         medians = contents.at(np.arange(len(self.labels)), np.full(len(self.labels), 0.5))
+        return self.labelled_by(contents, medians)
+
+    def labelled_by(self, contents: Contents, medians: Floats) -> "Variable":
+        """Return these bins with other `contents`, each labelled by about its median."""
         # An empty bin's label may lie between the values that the data can have.
-        pairs = zip(contents.rounded(medians).tolist(), medians.tolist(), strict=True)
-        labels = (x if self.position(x) == n else exact for n, (x, exact) in enumerate(pairs))
-        return replace(self, labels=tuple(labels), contents=contents)
+        near, exact = contents.rounded(medians).tolist(), contents.written(medians).tolist()
+        variable = replace(self, contents=contents)
+        labels = (x if variable.position(x) == n else exact[n] for n, x in enumerate(near))
+        return replace(variable, labels=tuple(labels))
+
+    def answered(self, values: Floats) -> Array:
+        """Return means or quantiles as a query gives them: those of dates as NumPy's times."""
+        return values.round().astype(np.int64).astype("datetime64[s]") if self.is_date else values
 
     def with_labels(self, labels: Sequence[Label]) -> "Variable":
         """Return this variable with other levels."""

@@ -106,7 +106,8 @@ def write_schema(schema: Schema) -> dict[str, Any]:
         if variable.spelling is not None:
             saved["spelling"] = asdict(variable.spelling)
         if variable.contents is not None:
-            saved["contents"] = _as_lists(asdict(variable.contents))
+            saved["contents"] = _as_lists(asdict(replace(variable.contents, epoch=None)))
+            saved["contents"]["epoch"] = write_label(variable.contents.epoch)
         if variable.automatic_bins is not None:
             saved["automatic_bins"] = variable.automatic_bins
         if variable.declared:
@@ -214,10 +215,12 @@ def _read_contents(saved: dict[str, Any], variable: Variable) -> Contents:
     means, deviations, quantiles = arrays
     if decimals is not None and check_integer("decimals", decimals, 0) > MOST_DECIMALS:
         raise ValueError(f"{variable.name!r} has too many decimals")
-    # Formats before the fourth had neither.
+    # Formats before the fourth had none of these.
     grid = _read_grid(saved["grid"]) if "grid" in saved else Grid()
     heaps = _read_heaps(saved["heaps"], variable) if "heaps" in saved else Heaps()
-    return Contents(means, deviations, quantiles, decimals, grid, heaps)
+    if not isinstance(epoch := read_label(saved.get("epoch")), dt.date | None):
+        raise ValueError(f"the dates of {variable.name!r} count from no date")
+    return Contents(means, deviations, quantiles, decimals, grid, heaps, epoch)
 
 
 def _read_grid(saved: dict[str, Any]) -> Grid:

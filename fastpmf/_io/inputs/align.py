@@ -1,5 +1,6 @@
 """Match rows to a model's schema: columns by name, and values by label."""
 
+import datetime as dt
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -29,6 +30,7 @@ from fastpmf._rows.blocks import (
     occurring,
     without_variable,
 )
+from fastpmf._schema.dates import seconds
 from fastpmf._schema.labels import (
     Array,
     Label,
@@ -301,6 +303,9 @@ def row_values(
         if type(value := row.get(name)) is float or is_number(value := plain(value)):
             places.append(schema.index(name))
             values.append(value)
+        elif isinstance(value, dt.date):
+            places.append(schema.index(name))
+            values.append(seconds(value))
     return dict(zip(places, np.array(values, np.float64)[:, None], strict=True))
 
 

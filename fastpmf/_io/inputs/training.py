@@ -170,6 +170,7 @@ def _updated(encoded: Encoded, rules: ColumnOptions, is_reweighed: bool) -> Enco
         return binning.would_change(old[name]) if name in old else name in binning.shaped
 
     names = {*filter(is_outdated, encoded.originals), *binning.named}
+    names |= binning.required.intersection((*old.names, *encoded.originals))
     if is_reweighed:
         binned = (v for v in old if v.edges is not None and v.name in encoded.originals)
         stale = [variable for variable in binned if variable.name not in names]

@@ -8,6 +8,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._io.tables.tables import Table
 from fastpmf._schema.binning import Binning
+from fastpmf._schema.labels import as_floats
 from fastpmf._schema.privacy import without_extremes
 from fastpmf._schema.schema import Variable
 from fastpmf._schema.tally import Tally
@@ -54,7 +55,7 @@ class Recount:
         self._borders = edges = np.array(variable.edges)
         if self._is_free:
             # Each quantile moves halfway to the sample's next value, where it parts no near ones.
-            values = np.sort(tally.labels[tally.counts > 0].astype(np.float64))
+            values = np.sort(as_floats(tally.labels[tally.counts > 0]))
             after = values.take(values.searchsorted(edges, side="right"), mode="clip")
             halfway = np.minimum(edges / 2 + after / 2, np.nextafter(after, -np.inf))
             self._borders = np.where(np.isin(edges, values), halfway, edges)

@@ -113,7 +113,7 @@ class Column:
         return object_array([None, *self.labels.tolist()])[self.index]
 
     def floats(self) -> Floats:
-        """Return the rows as floats, with NaN for gaps and for whatever is no number."""
+        """Return the rows as floats, with NaN for gaps and for whatever is no number or date."""
         return np.concatenate(([np.nan], as_floats(self.labels)))[self.index]
 
     def numbers(self, what: str) -> Floats:

@@ -157,7 +157,9 @@ def _overruled(case: Case, rules: ColumnOptions, origin: Origin) -> set[str]:
     """Name the actions that are turned off for a column, or that something else has answered."""
     name, declared = case.name, rules.declared(case.name)
     is_given = declared is not None or case.tally.categorical or rules.is_exact(name)
-    is_meant = name == rules.target or name in rules.binning.named or name in rules.binning.shaped
+    is_meant = (
+        name == rules.target or name in rules.binning.required or name in rules.binning.shaped
+    )
     is_class = (
         name == rules.target and not rules.bin_whole_target and guesses.may_be_classes(case.tally)
     )

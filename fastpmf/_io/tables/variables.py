@@ -11,6 +11,8 @@ from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.roles import BINNED, BOX, LEFT_OUT, POOLED, SPLIT, Role, answers_of
 from fastpmf._io.tables.tables import Origin, Table
 from fastpmf._schema.binning import Binning
+from fastpmf._schema.contents import Contents
+from fastpmf._schema.dates import epoch_of
 from fastpmf._schema.guesses import MAX_UNBINNED
 from fastpmf._schema.labels import Array, Label, Name, as_floats, sort_order
 from fastpmf._schema.privacy import without_extremes
@@ -49,7 +51,7 @@ def variable_of(
     if role.action == BOX:
         spelling = replace(spelling or Spelling("text"), kind="tick", signs_of_staying=role.found)
 
-    if len(tally.labels) and (role.action == BINNED or name in rules.binning.named):
+    if len(tally.labels) and (role.action == BINNED or name in rules.binning.required):
         bins = binned(name, tally, rules.binning)
         return bins if spelling is None else replace(bins, spelling=replace(spelling, texts=()))
     if (variable := rules.declared(name)) is None:
@@ -89,18 +91,23 @@ def binned(name: Name, tally: Tally, binning: Binning) -> Variable:
     """Cut a column into bins. A sample's extremes are blurred only once they have been found."""
     # A column that only ignored rows observe still needs bins to hold them.
     masses = tally.masses if tally.masses.any() else np.ones(len(tally.labels))
-    # What is no number stays, for the error that names it.
-    kept = (masses > 0) | (not tally.is_numeric)
-    variable = binning.cut(name, tally.labels[kept], masses[kept])
-    variable = _detailed(variable, tally.labels[kept], masses[kept], tally.people[kept])
+    epoch = None if tally.is_numeric else epoch_of(tally.labels.tolist())
+    # What is no number or date stays, for the error that names it.
+    kept = (masses > 0) | (not tally.is_numeric and epoch is None)
+    labels = tally.labels[kept] if epoch is None else as_floats(tally.labels[kept])
+    variable = binning.cut(name, labels, masses[kept])
+    contents = replace(_detailed(variable, labels, masses[kept], tally.people[kept]), epoch=epoch)
+    if epoch is None:
+        variable = replace(variable, contents=contents)
+    else:
+        variable = variable.labelled_by(contents, as_floats(variable.array))
     if tally.n_forgotten:
         return variable
     return without_extremes(variable, tally, binning.given_edges(name) is None)
 
 
-def _detailed(variable: Variable, labels: Array, masses: Floats, people: Array) -> Variable:
+def _detailed(variable: Variable, labels: Array, masses: Floats, people: Array) -> Contents:
     assert variable.contents is not None
     order = (values := as_floats(labels)).argsort(kind="stable")
     bins = variable.positions(values[order])
-    contents = variable.contents.detailed(values[order], bins, masses[order], people[order])
-    return replace(variable, contents=contents)
+    return variable.contents.detailed(values[order], bins, masses[order], people[order])
