@@ -1,4 +1,4 @@
-"""Take out of their bins the whole numbers that turn out to be codes, as those of occupations are."""
+"""Take out of their bins the whole numbers that turn out to be codes, as of occupations."""
 
 from dataclasses import replace
 from functools import partial
@@ -100,7 +100,7 @@ def _tells_more_than_bins(rows: Dense, schema: Schema, place: int, unbinned: Var
         if n != place and len(other.labels) <= _MOST_LEVELS:
             width = len(other.labels) + 1
             sums = (
-                np.bincount(own * width + rows.codes[n], each, (size + 1) * width)
+                np.bincount(own * width + rows.codes[n], each, (size + 1) * width).astype(float)
                 for each in (weights, squares)
             )
             found = _distances(other, *(each.reshape(-1, width)[1:, 1:] for each in sums))

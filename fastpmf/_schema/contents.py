@@ -84,12 +84,12 @@ class Contents:
             decimals = max(self.decimals, other.decimals)
         means = np.clip(means, quantiles[:, 0], quantiles[:, -1])
         grid = self.grid.joined(other.grid) if self.decimals == other.decimals else Grid()
-        below = np.append(other._below(self.heaps), self._below(other.heaps))
+        below = np.append(other.below(self.heaps), self.below(other.heaps))
         heaps = self.heaps.pooled(other.heaps, shares, below)
         deviations = np.hypot(*np.sqrt(shares) * spreads)
         return Contents(means, deviations, quantiles, decimals, grid, heaps, self.epoch)
 
-    def _below(self, heaps: Heaps) -> Floats:
+    def below(self, heaps: Heaps) -> Floats:
         """Return the chance of a value below each of some heaps, within its bin."""
         pairs = zip(heaps.values, self.quantiles[heaps.bins], strict=True)
         return np.array([np.interp(value, quantiles, CHANCES) for value, quantiles in pairs])

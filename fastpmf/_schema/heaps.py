@@ -9,7 +9,7 @@ from fastpmf._schema.labels import Array
 
 # A heap has so many people, and this share of the column.
 _LEAST_PEOPLE, _LEAST_SHARE = 10, 0.002
-# All values recur if there are at most so many, none is one person's, and the usual one has so many.
+# All values recur if they are this few, none is one person's, and the usual one has so many.
 _MOST_VALUES, _USUAL_PEOPLE = 1024, 5
 
 

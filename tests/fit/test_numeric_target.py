@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastpmf import FastPMFError, FastPMFWarning, Observations, fit
+from fastpmf import FastPMFError, Observations, fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned")
 
@@ -40,19 +40,18 @@ def test_fractions_are_binned(source):
 
 @pytest.mark.filterwarnings("ignore:Left out as identifiers")
 @pytest.mark.parametrize("kind", [int, float])
-def test_whole_numbers_are_binned_only_if_asked(source, kind):
+def test_rare_whole_numbers_are_binned(source, kind):
     # These count up, as an id does.
     data = source(with_target(np.arange(320).astype(kind)))
-    with pytest.warns(FastPMFWarning, match="'y' has 320 whole numbers.*bins.*dependent='auto'"):
-        assert len(fit(data, 1, target="y").levels["y"]) == 320
+    assert len(fit(data, 1, target="y", bins={"y": None}).levels["y"]) == 320
     assert len(fit(data, 1, target="y", bins={"y": 8}).levels["y"]) == 8
-    model = fit(data, 1, target="y", dependent="auto")
+    model = fit(data, 1, target="y")
     assert len(model.levels["y"]) == 32
     assert fit(data, **model.report.settings).levels == model.levels
     assert fit(data, init=model, target="y").levels == model.levels
 
 
-def test_common_codes_get_no_warning():
+def test_common_codes_stay_labels():
     assert len(fit(with_target(np.arange(400) % 40), 1, target="y").levels["y"]) == 40
     weighted = fit(with_target(np.arange(40)), 1, target="y", sample_weight=[10] * 40)
     assert len(weighted.levels["y"]) == 40

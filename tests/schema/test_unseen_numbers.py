@@ -7,7 +7,6 @@ import pytest
 import fastpmf
 from fastpmf import FastPMFWarning, Observations
 
-
 pytestmark = pytest.mark.filterwarnings("ignore:Binned by quantiles")
 
 
