@@ -19,6 +19,8 @@ from fastpmf._solvers.problem import Problem
 _ROWS, _MOST_LEVELS = 20_000, 1024
 # Standard errors by which neighbouring values must differ.
 _ERRORS = 3
+# A variable counts only beyond this mean distance. A table with every row twice gives 2.
+_LEAST_DISTANCE = 4
 # They must also differ by this share of what any two values do.
 _LEAST_ROUGHNESS = 1 / 3
 
@@ -104,7 +106,8 @@ def _tells_more_than_bins(rows: Dense, schema: Schema, place: int, unbinned: Var
                 for each in (weights, squares)
             )
             found = _distances(other, *(each.reshape(-1, width)[1:, 1:] for each in sums))
-            near, far = near + found[0], far + found[1]
+            near += found[0] * (found[0].mean() > _LEAST_DISTANCE)
+            far += found[1]
     is_clear = near.sum() > _ERRORS * np.linalg.norm(near)
     return bool(is_clear and near.sum() > _LEAST_ROUGHNESS * far.sum())
 

@@ -47,6 +47,9 @@ def test_only_codes_leave_their_bins(seed):
 
 def test_measurements_stay_binned():
     assert binned_in(jobs().drop(columns="y")) == {"job", "age", "born", "noise"}
+    # Repeated rows make each value tell of the rest, but not of new rows.
+    twice = pd.concat([jobs()[["job", "age", "noise"]]] * 2)
+    assert binned_in(twice) == {"job", "age", "noise"}
 
 
 @pytest.mark.parametrize(
