@@ -30,7 +30,7 @@ def keep_codes(
 ) -> tuple[Problem, Request, Encoded | None]:
     """Give each code a level, and ask for that in `bins`, so that the settings refit it."""
     schema = problem.schema
-    if not (schema.binned and request.may_group and problem.has_rows):
+    if not (schema.binned and request.dependent == "auto" and problem.has_rows):
         return problem, request, table
     if not (places := [n for n, v in enumerate(schema) if _may_be_codes(v, request)]):
         return problem, request, table

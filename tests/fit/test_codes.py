@@ -7,8 +7,8 @@ import pytest
 import fastpmf
 from fastpmf import FastPMFWarning
 from fastpmf._fit.codes import keep_codes
-from fastpmf._fit.plans.request import Request
 from fastpmf._fit.prepare import open_problem
+from fastpmf._fit.settings import request_in
 
 pytestmark = pytest.mark.filterwarnings("ignore:Binned by quantiles")
 
@@ -32,7 +32,7 @@ def jobs(seed=0):
 
 
 def binned_in(data, sample_weight=None, **options):
-    request = Request(dependent="auto", **options)
+    request = request_in({"dependent": "auto", **options})
     with open_problem(data, request, sample_weight) as (problem, table):
         return set(keep_codes(problem, request, table)[0].schema.binned)
 
