@@ -71,7 +71,7 @@ class Contents:
         """Describe bins that each hold one value."""
         return cls.of(values, np.ones(len(values)), np.arange(len(values) + 1), values)
 
-    def pooled(self, other: "Contents", sizes: Floats) -> "Contents":
+    def pooled(self, other: "Contents", sizes: Floats, edges: Sequence[float]) -> "Contents":
         """Describe both sides' values together, given their `sizes`, of shape (2, bins)."""
         sizes = np.where(sizes.any(axis=0), sizes, 1)
         shares, sides = sizes / sizes.sum(axis=0), np.array([self.means, other.means])
@@ -84,8 +84,8 @@ class Contents:
             decimals = max(self.decimals, other.decimals)
         means = np.clip(means, quantiles[:, 0], quantiles[:, -1])
         grid = self.grid.joined(other.grid) if self.decimals == other.decimals else Grid()
-        below = np.append(other.below(self.heaps), self.below(other.heaps))
-        heaps = self.heaps.pooled(other.heaps, shares, below)
+        ours, theirs = (side.heaps.within(edges, side.quantiles) for side in (self, other))
+        heaps = ours.pooled(theirs, shares, np.append(other.below(ours), self.below(theirs)))
         deviations = np.hypot(*np.sqrt(shares) * spreads)
         return Contents(means, deviations, quantiles, decimals, grid, heaps, self.epoch)
 
@@ -98,6 +98,10 @@ class Contents:
         """Add the grid and the heaps of the column, given its distinct rising values."""
         grid = Grid.of(values[np.isfinite(values)], self.decimals)
         return replace(self, grid=grid, heaps=Heaps.of(values, bins, masses, people))
+
+    def is_on_grid(self, values: Floats) -> bool:
+        """Return whether values have no more decimals than the data had, and lie on its grid."""
+        return bool((replace(self, heaps=Heaps()).on_grid(values) == values).all())
 
     def draw(self, bins: Ints, rng: np.random.Generator) -> Array:
         """Draw a value within each of `bins`."""

@@ -9,7 +9,7 @@ from fastpmf._schema.tally import Case, Tally
 
 MAX_UNBINNED = 32
 # A value is rare if fewer people gave it.
-RARE_PEOPLE = 5
+_RARE = 5
 
 _CODE_SIZES = 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 9997, 9998, 9999, 99_999, 999_999
 _MISSING_CODES = frozenset((*_CODE_SIZES, *(-size for size in _CODE_SIZES), -7, -8))
@@ -29,13 +29,18 @@ def needs_bins(labels: Array) -> bool:
     return len(labels) > MAX_UNBINNED and are_numbers(labels)
 
 
+def has_fractions(labels: Array) -> bool:
+    """Return whether labels are numbers that cannot all be the codes of classes."""
+    if not are_numbers(labels):
+        return False
+    values = labels.astype(np.float64)
+    return not are_whole(values[np.isfinite(values)])
+
+
 def may_be_classes(tally: Tally) -> bool:
-    """Return whether a target's labels can be classes: no fractions, and not mostly rare."""
-    if not tally.is_numeric:
-        return True
-    values, people = tally.labels.astype(np.float64), tally.people
-    are_rare = tally.n_forgotten > 0 or 2 * (people < RARE_PEOPLE).sum() > len(people)
-    return are_whole(values[np.isfinite(values)]) and not are_rare
+    """Return whether a target's labels can be classes: no fractions, and no mostly rare numbers."""
+    are_rare = tally.n_forgotten > 0 or 2 * (tally.people < _RARE).sum() > len(tally.labels)
+    return not (tally.is_numeric and (are_rare or has_fractions(tally.labels)))
 
 
 def awaits_bins(tally: Tally) -> bool:

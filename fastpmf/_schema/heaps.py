@@ -1,5 +1,6 @@
 """The values that many rows of a binned column share, so that draws keep them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -51,6 +52,14 @@ class Heaps:
         """Move values to the nearest heap, unless they lie beyond all."""
         found = self.values[(self.values[:-1] / 2 + self.values[1:] / 2).searchsorted(values)]
         return np.where((self.values[0] <= values) & (values <= self.values[-1]), found, values)
+
+    def within(self, edges: Sequence[float], quantiles: Floats) -> "Heaps":
+        """Move to other bins, and keep the heaps that their `quantiles` still cover."""
+        bins = np.searchsorted(edges, self.values)
+        kept = (quantiles[bins, 0] <= self.values) & (self.values <= quantiles[bins, -1])
+        return Heaps(
+            self.values[kept], bins[kept], self.starts[kept], self.ends[kept], self.are_all
+        )
 
     def pooled(self, other: "Heaps", shares: Floats, below: Floats) -> "Heaps":
         """Join two sides, given their `shares` of each bin.

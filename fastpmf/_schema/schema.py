@@ -370,7 +370,7 @@ class Variable:
         """Return these bins with the other side's values in them too. See `Contents.pooled`."""
         # A first-format file kept only the medians.
         ours, theirs = (v.contents or Contents.of_single(v.numbers()) for v in (self, other))
-        contents = ours.pooled(theirs, sizes)
+        contents = ours.pooled(theirs, sizes, self.edges or ())
         medians = contents.at(np.arange(len(self.labels)), np.full(len(self.labels), 0.5))
         return self.labelled_by(contents, medians)
 

@@ -97,3 +97,12 @@ def test_a_few_dates_that_are_not_named_stay_labels():
     days = [dt.date(2024, month, 1) for month in (1, 2, 3)]
     model = fastpmf.fit({"wave": days * 20}, 1)
     assert model.levels["wave"] == tuple(days)
+
+
+def test_an_update_takes_in_later_dates():
+    table = members()[["day", "plan"]]
+    later = table.assign(day=table.day + pd.Timedelta(days=2000))
+    model = fastpmf.update(fastpmf.fit(table, 2, bins=BINS), later)
+    drawn = model.sample(1000, seed=0).to_table("pandas").day
+    assert drawn.max().year > 2026
+    assert (drawn.dt.hour == 0).all()

@@ -81,3 +81,13 @@ def test_added_marginals_keep_the_grid_and_the_heaps():
     drawn = fastpmf.fit(one + other, 1).sample(20_000, seed=0).to_table("pandas")
     assert (drawn.pay % 1000 == 0).all()
     assert (drawn.weight == 70).mean() == pytest.approx((table.weight == 70).mean(), rel=0.15)
+
+
+def test_an_update_that_widens_the_bins_keeps_the_grid_and_the_heaps():
+    table = staff()[["pay", "hours", "day", "weight"]]
+    later = pd.DataFrame({"pay": [9e5], "hours": [-200], "day": [20300101], "weight": [-400.0]})
+    model = fastpmf.update(fastpmf.fit(table, 1), later)
+    drawn = model.sample(50_000, seed=0).to_table("pandas")
+    assert drawn.weight.min() < 0
+    assert_on_grids(drawn.assign(price=1), table.assign(price=1))
+    assert (drawn.weight == 70).mean() == pytest.approx((table.weight == 70).mean(), rel=0.15)

@@ -8,7 +8,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._rows.blocks import Block, best_layout, weights_of
 from fastpmf._schema.binning import Binning, bin_by_quantiles
-from fastpmf._schema.labels import Name
+from fastpmf._schema.labels import Name, as_float
 from fastpmf._schema.privacy import without_extremes
 from fastpmf._schema.schema import Schema, Variable
 from fastpmf._schema.tally import Tally
@@ -76,6 +76,7 @@ def _wider(variable: Variable, counts: Floats, values: Floats, weights: Floats) 
     if variable.automatic_bins:
         edges = tuple(sorted({*edges, *_new_edges(variable, counts, values, masses)}))
     new = Binning({variable.name: edges}).cut(variable.name, values, masses)
+    new = _detailed_like(variable, new, values, masses, people)
     # What a bin held stays together. Every other new bin starts with nothing.
     sources, sizes = np.zeros(len(new.labels), np.int64), np.zeros((2, len(new.labels)))
     kept = new.positions(variable.numbers())
@@ -91,6 +92,21 @@ def _wider(variable: Variable, counts: Floats, values: Floats, weights: Floats) 
     people = np.bincount(places, [2, 2, *(masses if is_whole else people)])
     wider = without_extremes(wider, Tally.of_counts(seen, people, 0), bool(variable.automatic_bins))
     return _merged(wider, sizes.sum(axis=0))
+
+
+def _detailed_like(
+    earlier: Variable, new: Variable, values: Floats, masses: Floats, people: Ints
+) -> Variable:
+    """Find the new values' heaps. They may be too few to show a grid, so try the earlier one."""
+    assert earlier.contents is not None
+    assert new.contents is not None
+    held, contents = (
+        earlier.contents,
+        new.contents.detailed(values, new.positions(values), masses, people),
+    )
+    if held.is_on_grid(values):
+        contents = replace(contents, decimals=held.decimals, grid=held.grid)
+    return replace(new, contents=contents)
 
 
 def _new_edges(variable: Variable, counts: Floats, values: Floats, masses: Floats) -> list[float]:
@@ -138,7 +154,7 @@ def _with_labels_of(earlier: Variable, variable: Variable) -> Variable:
     labels, bins = list(variable.labels), variable.positions(earlier.array)
     lows, highs = (variable.contents.at(bins, np.full(len(bins), x)) for x in _MIDDLE)
     for label, n, low, high in zip(earlier.labels, bins, lows, highs, strict=True):
-        if low <= label <= high:
+        if low <= as_float(label) <= high:
             labels[n] = label
     return replace(variable, labels=tuple(labels))
 
