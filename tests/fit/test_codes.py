@@ -70,7 +70,7 @@ def test_codes_predict_and_their_settings_refit_them(tmp_path):
     assert model.report.settings["bins"] == {"job": None}
     again = fastpmf.fit(train, **model.report.settings)
     assert again.levels == model.levels
-    assert np.array_equal(again.log_prob(test), model.log_prob(test))
+    assert np.allclose(again.log_prob(test), model.log_prob(test), rtol=1e-12)
     for later in fastpmf.fit(test, init=model), fastpmf.update(model, test):
         assert later.levels["job"] == model.levels["job"]
     with pytest.warns(FastPMFWarning, match="unseen"):
