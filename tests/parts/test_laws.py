@@ -49,6 +49,7 @@ KINDS = {
     "lone normals": Kind("xyz", {"shapes": NORMAL}),
     "joint normal": Kind("xyz", {"shapes": NORMAL, "dependent": [tuple("yxz")]}),
     "smooth group": Kind("xyz", {"dependent": [tuple("yxz")]}),
+    "linear group": Kind("xzac", {"shapes": {"x": "linear"}, "dependent": [tuple("xzac")]}),
     "counts": Kind("nm", {"shapes": COUNTS}),
     "all at once": Kind(
         "yxzabmn",
@@ -95,7 +96,7 @@ class Case(NamedTuple):
     @property
     def has_ranks(self):
         """Whether a scale comes from the rows' ranks, so that other rows give another."""
-        return any(variable.shape == "smooth" for variable in self.model._model.schema)
+        return any(variable.shape in ("smooth", "linear") for variable in self.model._model.schema)
 
     def refit(self, data, **options):
         return fit(data, 2, **{**self.options, **options})
@@ -128,6 +129,11 @@ def support(variable):
     if scale.unit:
         scores = np.linspace(-10, 10, 8001)
         return scale.values(scores), scale.levels(scores), scale.unit / 400, 3e-3
+    if scale.is_straight:  # A linear number has a density times its bin's width.
+        values = np.linspace(*scale.values(np.array([-9.0, 9.0])), 8000)
+        scores, levels = scale.scores(values), variable.positions(values)
+        widths = np.exp(scale.log_slopes(scores**2, levels))
+        return values, levels, np.diff(scores).mean() / widths, 0.03
     # A smooth number has a density over its ranks, times its bin's share.
     values = scale.values(special.ndtri((np.arange(8000) + 0.5) / 8000))
     levels = variable.positions(values)

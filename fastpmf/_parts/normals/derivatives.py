@@ -2,7 +2,8 @@
 
 A row with gaps has the precision `P` of its observed members, with zeros for the rest. With
 `z = P (row - mean)`, its log-density has the slope `z` in the mean, and `(z z' - P) / 2` in the
-covariance.
+covariance. Values that stand for ranges, of the variances `T`, add `Q T Q / 2` to that, where `Q`
+is the precision of all the members.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from fastpmf._base.checks import Floats, Ints
 from fastpmf._parts.derivatives import HELD, PartDerivatives, Slopes, numbered
 from fastpmf._parts.normals.bins import binned_covariance_slopes, binned_slopes
 from fastpmf._parts.normals.moments import Moments
+from fastpmf._parts.normals.scores import read_scores
 from fastpmf._parts.reading import Cells
 
 if TYPE_CHECKING:
@@ -66,21 +68,31 @@ class NormalDerivatives(PartDerivatives):
             precisions, apart = inverses[own], np.where(is_seen, values - means[:, None], 0)
             yield np.einsum("nrab,nrb->nra", precisions, apart), precisions[..., self._i, self._j]
 
+    def _ties(self, rows: Cells) -> Floats:
+        """Return the diagonal of `T`, of shape (normals, rows, members)."""
+        variances = read_scores(self.part.places, self.part.scales, rows)[2]
+        return np.asarray(variances.reshape(-1, self._k, len(rows)).mT)
+
     def scores(self, rows: Cells) -> list[Floats]:
-        found = []
-        for (z, precisions), numbers in zip(self._residuals(rows), self._numbers, strict=True):
-            by_spread = self._halves * (z[..., self._i] * z[..., self._j] - precisions)
+        found, ties, wholes = [], self._ties(rows), np.linalg.inv(self._covariances)
+        classes = zip(self._residuals(rows), wholes, self._numbers, strict=True)
+        for (z, precisions), whole, numbers in classes:
+            blur = ties @ (whole[..., self._i] * whole[..., self._j]) if ties.any() else 0
+            by_spread = self._halves * (z[..., self._i] * z[..., self._j] + blur - precisions)
             scores = np.concatenate([z, by_spread], axis=-1).swapaxes(0, 1).reshape(len(rows), -1)
             found.append(scores[:, numbers != HELD])
         return found
 
     def information(self, rows: Cells, shares: Floats) -> Floats:
         found, k, i, j, pairs = self._zeros(), self._k, self._i, self._j, self._pairs
+        ties, wholes = shares.T @ self._ties(rows), np.linalg.inv(self._covariances)
         for f, (z, precisions) in enumerate(self._residuals(rows)):
             weighted, squares = shares[:, f] * precisions.mT, z[..., i] * z[..., j]
             total, by_z = weighted.sum(axis=-1), weighted @ z
             across = self._halves * (by_z[:, pairs[:, i], j] + by_z[:, pairs[:, j], i])
             within = self._traces(self._from_triangles(weighted @ (squares - precisions / 2)))
+            blur = wholes[f] * ties[:, f, None] @ wholes[f]
+            within += self._traces(_from_matrices(wholes[f], blur))
             means, spreads = self._entries[f, :, :k], self._entries[f, :, k:]
             _add(found, means, means, total[:, pairs])
             _add(found, means, spreads, across)
