@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -25,6 +25,8 @@ LEAST_CHANCE = math.exp(-600)
 _MOST_SCORE = 1e30
 # The least share of the rows that makes a value a tie.
 _LEAST_TIE = 0.005
+# The scores that a table of means covers to either side, its step, and its length with padding.
+_REACH, _STEP, _GRID = 6.0, 0.02, 2048
 _STANDARD_NORMAL, _LOG_2_PI = NormalDist(), math.log(2 * math.pi)
 
 
@@ -35,7 +37,8 @@ class Scale(ABC):
     least_variance: float
     # The scores at which the levels, in rising order, begin and end.
     edges: Floats
-    # If the map is a straight line: the values that one score spans, and their usual step.
+    is_straight = True
+    # If the values have no bounds either: those that one score spans, and their usual step.
     unit: float | None = None
     spacing = 0.0
 
@@ -89,15 +92,6 @@ class Scale(ABC):
         """Find the level that each score lies in."""
         return self.order[self.edges[1:-1].searchsorted(scores)]
 
-    def _borders(self) -> Floats:
-        """Return the values that part the levels, which lie halfway between their neighbours."""
-        variable, rising = self.variable, self.variable.quantities[self.order]
-        if variable.edges is None:
-            return rising[:-1] / 2 + rising[1:] / 2
-        if variable.contents is None:
-            return np.array(variable.edges)
-        return np.asarray(np.array(variable.edges) / 2 + variable.contents.quantiles[1:, 0] / 2)
-
     def moments(self, factor: Floats) -> tuple[Floats, Floats]:
         """Return the scores' mean and variance in each class of a factor, judged from its bins."""
         contents, centres = self.variable.contents, self.variable.quantities
@@ -117,7 +111,12 @@ class StandardScores(Scale):
         super().__init__(variable)
         self.centre, self.unit, self.spacing = centre, unit, spacing
         self.least_variance = max(min(spacing / unit, 1e3) ** 2 / 12, 1e-200)
-        self.edges = np.array([-np.inf, *self.scores(self._borders()), np.inf])
+        rising, contents = variable.numbers()[self.order], variable.contents
+        edges = rising[:-1] / 2 + rising[1:] / 2 if variable.edges is None else variable.edges
+        if contents is not None:
+            # An edge is its bin's last value, and the next bin begins halfway to its first.
+            edges = np.array(edges) / 2 + contents.quantiles[1:, 0] / 2
+        self.edges = np.array([-np.inf, *self.scores(np.array(edges)), np.inf])
 
     def scores(self, values: Floats) -> Floats:
         reach = _MOST_SCORE * self.unit
@@ -193,7 +192,7 @@ class NormalScores(Scale):
     A value that many rows share stands for all their scores, or it would be a spike of any height.
     """
 
-    least_variance = LEAST_SCORE_VARIANCE
+    least_variance, is_straight = LEAST_SCORE_VARIANCE, False
 
     def __init__(self, variable: Variable, shares: Floats) -> None:
         from scipy.special import ndtri
@@ -270,17 +269,19 @@ class NormalScores(Scale):
     def _mean_values(self) -> Floats:
         """The mean value on a grid of the scores' mean, and of the root of their deviation."""
         values = self.values(np.arange(-_REACH, _REACH + _STEP / 2, _STEP))
-        # Each width blurs the values, and the padding keeps their two ends apart.
-        size, widths = 2048, (_STEP * np.arange(round(1.5 / _STEP))) ** 2 / _STEP
-        before = (size - len(values)) // 2
-        waves = np.fft.rfft(np.pad(values, (before, size - before - len(values)), mode="edge"))
-        kept = np.exp(-2 * np.square(np.pi * np.outer(np.fft.rfftfreq(size), widths)))
-        blurred = np.fft.irfft(waves[:, None] * kept, axis=0)[before : before + len(values)]
-        return np.asarray(np.clip(blurred, values[0], values[-1]))
+        before = (_GRID - len(values)) // 2
+        waves = np.fft.rfft(np.pad(values, (before, _GRID - before - len(values)), mode="edge"))
+        blurred = np.fft.irfft(waves * _blurs())[:, before : before + len(values)]
+        return np.asarray(np.clip(blurred.T, values[0], values[-1]))
 
 
-# The scores that a table of means covers to either side, and its step.
-_REACH, _STEP = 6.0, 0.02
+@cache
+def _blurs() -> Floats:
+    """Return the spectrum of a normal of each deviation of that grid, cut off at four of them."""
+    widths = np.maximum(_STEP * np.arange(round(1.5 / _STEP)) ** 2, 1e-3)[:, None]
+    away = np.abs(np.fft.fftfreq(_GRID, 1 / _GRID))
+    heights = np.exp(-((away / widths) ** 2) / 2) * (away <= 4 * widths + 0.5)
+    return np.asarray(np.fft.rfft(heights / heights.sum(axis=1, keepdims=True)).real)
 
 
 def quantile_function(variable: Variable, shares: Floats) -> tuple[Floats, Floats]:

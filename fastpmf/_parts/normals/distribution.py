@@ -182,7 +182,7 @@ class JointNormal(_NormalDistribution):
         return self._mixtures(member, rows, posterior).probabilities(self.margins[member].edges)
 
     def mean(self, member: int, rows: Cells, posterior: Floats) -> Floats:
-        return self._mixtures(member, rows, posterior).mean()
+        return self._mixtures(member, rows, posterior).mean(self.margins[member].mean_ratios)
 
     def quantiles(self, member: int, rows: Cells, posterior: Floats, wanted: Floats) -> Floats:
         return self._mixtures(member, rows, posterior).quantiles(wanted)

@@ -36,6 +36,18 @@ class Margin:
         inner = self.means + np.sqrt(self.variances) * np.where(below < above, tails, -tails)
         return np.pad(inner.T, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
 
+    @cached_property
+    def mean_ratios(self) -> Floats | None:
+        """Each class's mean over that of its normal, both measured from the least level.
+
+        On a bent scale, a normal's tail may reach values that its class never has.
+        """
+        if self.scale.is_straight:
+            return None
+        values = self.scale.variable.quantities - self.scale.variable.quantities.min()
+        normal = self.scale.probabilities(self.means, np.sqrt(self.variances)) @ values
+        return np.asarray((values @ self.factor + 1e-300) / (normal + 1e-300))
+
     def drawn(self, scores: Floats, classes: Ints) -> Drawn:
         """Turn scores that were drawn in these classes into cells."""
         from scipy.special import ndtr

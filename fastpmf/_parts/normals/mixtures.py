@@ -44,9 +44,14 @@ class Mixtures:
         deviations = np.sqrt(np.maximum(variances[at], 1e-300))
         return cls(scale, len(posterior), owners, classes, shares, means[at], deviations)
 
-    def mean(self) -> Floats:
-        """Return each row's mean value."""
-        return self._sum(self.scale.mean(self.means, self.deviations))
+    def mean(self, ratios: Floats | None = None) -> Floats:
+        """Return each row's mean value. `ratios` stretch each class's, from the least level."""
+        means = self.scale.mean(self.means, self.deviations)
+        if ratios is not None:
+            least, most = self.scale.variable.quantities.min(), self.scale.values(np.array([9.0]))
+            means += (ratios[self.classes] - 1) * np.maximum(means - least, 0)
+            means = np.minimum(means, most)
+        return self._sum(means)
 
     def probabilities(self, edges: Floats | None = None) -> Floats:
         """Return each row's distribution over the levels, which may have `edges` in each class."""
