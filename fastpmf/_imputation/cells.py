@@ -8,7 +8,7 @@ import numpy as np
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._parts.distribution import Drawn
 from fastpmf._rows.blocks import Block, Dense, weights_of
-from fastpmf._schema.labels import Array
+from fastpmf._schema.labels import Array, as_floats
 from fastpmf._schema.schema import Schema
 
 
@@ -55,7 +55,7 @@ class Cells:
         """Put `drawn` into variable `n` of some rows."""
         variable, levels = self._variables[n], drawn.levels
         if n in self._ranges:
-            values = self._ranges[n].admit(drawn.labels(variable, rng).astype(np.float64))
+            values = self._ranges[n].admit(as_floats(drawn.labels(variable, rng)))
             rows.numbers[n][places], levels = values, variable.positions(values)
         # The pool is nobody's answer, so such a cell keeps its last draw.
         kept = levels != variable.pool

@@ -108,7 +108,7 @@ def impute_many(
     array([0.5])
     """
     m, seed = check_integer("m", m, 1), check_seed(seed)
-    observations, options = encode_once(data, {"dependent": "auto", **fit_options, "finish": None})
+    observations, options = encode_once(data, {**fit_options, "finish": None})
     design = fit_options.get("design")
     finish = check_finish(fit_options.get("finish", "auto"))
     model = model_of(fit(observations, seed=seed, n_threads=n_threads, **options))

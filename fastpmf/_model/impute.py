@@ -93,6 +93,8 @@ def _as_spelt(labels: Array, variable: Variable, table: Table, source: Name) -> 
 
 def _statistic(variable: Variable, how: str) -> str:
     """Say whether a variable is filled with its mode, its mean or its median, or with draws."""
+    if variable.is_date and how in ("auto", "mean", "median"):
+        return "median"
     if how != "auto":
         return how if variable.numeric or how == "sample" else "mode"
     # A few whole numbers may be codes, unless the model reads them as amounts.
