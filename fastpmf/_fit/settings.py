@@ -46,6 +46,7 @@ def request_in(options: Mapping[str, Any]) -> Request:
         "target": lambda v: v,
         "design": check_design,
     }
+    options = {"dependent": "auto", **options}
     request = Request(**{name: checks[name](options[name]) for name in checks if name in options})
     if METHODS[request.method].iteration is None and not init_of(request).suits_spa:
         raise InputError(

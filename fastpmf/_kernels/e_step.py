@@ -54,8 +54,8 @@ def e_step(
     Start `s` weighs the rows by column `weight_sets[s]` of `row_weights`, or by 1 if that has no
     columns. Rows are taken in blocks of `stride`, and `space_needed` sizes the `space`.
 
-    Unless it is empty, `densities` gives each row a further log-likelihood in each class, in the layout of
-    `_kernels.normals`, and is overwritten with the weighted posteriors.
+    Unless it is empty, `densities` gives each row a further log-likelihood in each class, in the
+    layout of `_kernels.normals`, and is overwritten with the weighted posteriors.
     """
     (n_starts, ones, rank), height, width = params.shape, len(left), lanes(space)
     n_slabs = rank if side_by_side else (rank + width - 1) // width

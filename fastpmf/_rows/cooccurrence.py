@@ -17,8 +17,8 @@ def pair_counts(block: Block) -> Floats:
     """Count pairs of stacked levels, each on one side of the diagonal, and levels on it."""
     size = block.offsets[-1]
     if len(block) * size**2 <= _FEW_PRODUCTS:
-        cells, marks = block.sparse(), np.zeros((len(block), size))
-        marks[cells.rows(), cells.cells] = 1
+        listed, marks = block.sparse(), np.zeros((len(block), size))
+        marks[listed.rows(), listed.cells] = 1
         return np.triu((marks.T * weights_of(block)) @ marks)
     result = np.zeros((size, size))
     if isinstance(block, Sparse):

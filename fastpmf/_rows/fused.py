@@ -90,7 +90,7 @@ def fuse(block: Block) -> Fused:
 
 
 def _has_few_numbers(block: Block) -> bool:
-    """Return whether rows should do with the kernel that their values need, and compile no other."""
+    """Return whether rows are so few that the kernel which their values need will do for all."""
     return bool(block.numbers) and block.n_cells <= policy.SMALL_CELLS
 
 

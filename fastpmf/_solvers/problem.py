@@ -21,6 +21,7 @@ from fastpmf._parts.kinds import Shapes
 from fastpmf._parts.part import Part, parts_in
 from fastpmf._rows.blocks import Block
 from fastpmf._rows.fused import PassCost
+from fastpmf._rows.patterns import find_patterns
 from fastpmf._rows.rows import Rows
 from fastpmf._rows.small import SmallTables
 from fastpmf._schema.scales import scale_places, widen_to_scale
@@ -34,6 +35,7 @@ REFIT_MIX = 1e-3
 GROUP_PRIOR_PASSES = 5
 # Rows that show how the variables correlate, and that seed the classes of a start.
 SEED_ROWS = 4000
+_MERGED_ROWS = 256
 
 
 def shares_of(counts: Floats, schema: Schema, added: float = 0.5) -> Floats:
@@ -162,7 +164,10 @@ class Problem:
     @cached_property
     def some_rows(self) -> Block:
         """A few thousand random rows, the same for every fit of these."""
-        return self.rows.sample(SEED_ROWS, np.random.default_rng(0))
+        rows = self.rows.sample(SEED_ROWS, np.random.default_rng(0))
+        # Merged, a few rows and their copies give the same seeds as those rows with weights.
+        is_merged = self.n_sets == 1 and len(rows) <= _MERGED_ROWS
+        return find_patterns(rows, is_relative=False).block if is_merged else rows
 
     def batches(self, n_rows: int, count: int) -> list[Rows]:
         """Deal about `n_rows` random rows into `count` batches."""

@@ -27,7 +27,7 @@ from fastpmf._solvers.problem import Problem
 SPA_MIX = 0.05
 # Of the marginals, into the random starts of an average that is fitted to tables.
 SOFT_START_MIX = 0.6
-# What a seeded class keeps of the target's other labels, against which its numbers count for nothing.
+# What a seeded class keeps of the target's other labels: too little for any numbers to outweigh.
 _STRAY_LABELS = 1e-30
 
 
@@ -99,7 +99,8 @@ def _draw_seeds(weights: Floats, labels: np.ndarray, count: int, rng: np.random.
     chances = weights * (labels > 0) / np.sqrt(masses[labels]) + 1e-300
     order = np.lexsort((rng.random(len(labels)), labels))
     running = chances[order].cumsum()
-    return order[running.searchsorted((np.arange(count) + rng.random()) / count * running[-1])]
+    points = (np.arange(count) + rng.random()) / count * running[-1]
+    return np.asarray(order[running.searchsorted(points)])
 
 
 @dataclass(frozen=True)

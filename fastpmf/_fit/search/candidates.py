@@ -24,8 +24,8 @@ _SMOOTHINGS = 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1000.0
 _GROUPED_SMOOTHINGS = 0.5, 5.0
 # Classes that each label of a target needs of a group of numbers, and the most for all labels.
 _CLASSES_PER_LABEL, _MOST_FOR_LABELS = 6, 256
-# The price of a lower penalty on the experts of a number, whose passes are the larger part of their fit.
-_EXPERTS_PRICE = 15
+# The price of a lower penalty on the experts of a number, whose passes are much of their fit.
+_EXPERTS_PRICE = 10
 # Ranks in a row that do not pay before their walk ends, since one may fail by chance.
 _PATIENCE = 2
 # Work per pass of one fit, which bounds the rank on large data.
@@ -91,24 +91,25 @@ def groups(search: Search, first: Candidate, space: Space) -> Steps:
 def numbers(search: Search, first: Candidate, proposed: Numbers) -> Steps:
     """Choose the numbers' scale, and then which of them are grouped, at one rank. Then climb."""
 
-    def grouping(groups: Groups, shape: str) -> Candidate:
+    def grouping(groups: Groups, on_values: bool) -> Candidate:
         members = [name for group in groups for name in group]
         labels = (group for group in first.dependent if set(group).isdisjoint(members))
-        shapes = tuple((name, shape) for name in members if name in proposed.unshaped)
-        own = first._replace(dependent=(*groups, *labels), shapes=shapes)
+        own = first._replace(
+            dependent=(*groups, *labels), shapes=proposed.shapes(groups, on_values)
+        )
         own = own._replace(rank=policy.GROUPED_RANKS[1], n_average=_n_averaged(search, own))
         return _under(search, own, first.prior)
 
-    values = yield from search.test(grouping(proposed.widest, "linear"))
-    scores = yield from search.test(grouping(proposed.widest, "smooth"))
+    values = yield from search.test(grouping(proposed.widest, on_values=True))
+    scores = yield from search.test(grouping(proposed.widest, on_values=False))
     # Values suit the lines of a finish. For all else, scores follow each number's own shape.
     if search.request.target is None:
         best = search.better(scores, values, _NUMBERS_PRICE)
     else:
         best = search.better(values, scores, _GROUPS_PRICE)
-    shape = "linear" if best is values else "smooth"
     if proposed.binned:
-        best = search.better((yield from search.test(grouping(proposed.binned, shape))), best)
+        fewer = yield from search.test(grouping(proposed.binned, on_values=best is values))
+        best = search.better(fewer, best)
     return (yield from climb(search, best))
 
 
@@ -120,7 +121,7 @@ def starts(search: Search, first: Candidate, space: Space) -> Steps:
     return _better_by_size(search, (yield from priors(search, first, space.priors)), other)
 
 
-def for_target(model: Trial, search: Search) -> Steps:
+def for_target(space: Space, model: Trial, search: Search) -> Steps:
     """Finish the best fits with groups of numbers, and then tables. If none pays, give `model`."""
     request, best = search.request, model
     # One fit that stands in for an average has no fits of its own to go on from.
@@ -133,7 +134,7 @@ def for_target(model: Trial, search: Search) -> Steps:
     tables = [trial for trial in bases if trial not in grouped]
     if grouped:
         base = (model if model in grouped else _highest(grouped)).candidate
-        best = yield from experts(search, model, base)
+        best = yield from experts(search, model, base, space.numbers)
         # Tables that were far behind may still catch up on a label, but not on a number.
         is_number = search.posed(base).schema[request.target].exact
         if not tables or (is_number and model in grouped):
@@ -149,15 +150,23 @@ def for_target(model: Trial, search: Search) -> Steps:
     return _better_by_size(search, best, by_label) if by_label else best
 
 
-def experts(search: Search, model: Trial, base: Candidate) -> Steps:
+def experts(search: Search, model: Trial, base: Candidate, proposed: Numbers) -> Steps:
     """Finish fits with groups of numbers. For a number, try the values first.
 
     Unfinished, those may lose to normal scores. Finished, they seldom do.
     """
-    on_values = base._replace(shapes=tuple((name, "linear") for name, _ in base.shapes))
+    on_values = base._replace(shapes=proposed.shapes((tuple(dict(base.shapes)),), on_values=True))
     is_number = search.posed(base).schema[search.request.target].exact
     for each in dict.fromkeys([on_values, base] if is_number else [base]):
-        finished = yield from finishes(search, each, _EXPERTS_PRICE if is_number else FREE)
+        yield from finishes(search, each, _EXPERTS_PRICE if is_number else FREE)
+        # The price only ends the walk. Its last step has been paid for, and so is free.
+        finished = _highest(
+            [
+                t
+                for own, t in search.trials.items()
+                if own.finish and own._replace(finish=None) == each
+            ]
+        )
         if search.better(model, finished) is finished:
             return finished
     return model

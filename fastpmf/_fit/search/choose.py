@@ -77,7 +77,7 @@ def choose(
     leader, finished = search.leader, best
     so_far = loop.first_fits(leader)
     if space.may_finish and not monitor.stopped:
-        (finished,) = loop.run([partial(candidates.for_target, best)])
+        (finished,) = loop.run([partial(candidates.for_target, space, best)])
     if monitor.stopped:
         final = leader.candidate.posing(searched)
         return Decision(final, leader.candidate.asked(request), search.describe(leader), so_far)

@@ -8,7 +8,7 @@ import numpy as np
 from fastpmf._base.checks import Floats
 from fastpmf._fit.plans.request import Request
 from fastpmf._parts.assign_groups import Groups
-from fastpmf._parts.assign_shapes import can_join_numbers
+from fastpmf._parts.assign_shapes import NamedShapes, can_join_numbers
 from fastpmf._parts.kinds import SHAPES, shape_of
 from fastpmf._rows.blocks import Dense, weights_of
 from fastpmf._schema.labels import Name
@@ -26,6 +26,9 @@ _LEAST_EXPLAINED = 0.2
 _LEAST_STRAIGHT = 0.2
 # Standard errors by which they must tell more than chance would, for that to be seen.
 _ERRORS = 4
+# A bin is crowded with so many times all the rows for each deviation, which is fifty times a
+# normal's peak. A number with such a share of crowded rows has a long tail.
+_CROWDED, _CROWDED_SHARE = 20, 0.25
 
 
 class Numbers(NamedTuple):
@@ -33,10 +36,16 @@ class Numbers(NamedTuple):
 
     widest: Groups = ()
     binned: Groups = ()
-    # The variables whose shapes the search may choose.
+    # The variables whose shapes the search may choose, and those of them that may be linear.
     unshaped: frozenset[Name] = frozenset()
-    # The measurements in those groups.
+    linear: frozenset[Name] = frozenset()
+    # The measurements whose squared errors count. Those of a long tail would be mostly chance.
     measured: tuple[Name, ...] = ()
+
+    def shapes(self, groups: Groups, on_values: bool) -> NamedShapes:
+        """Give the members of some groups their values, or else their normal scores."""
+        names = (name for group in groups for name in group if name in self.unshaped)
+        return tuple((n, "linear" if on_values and n in self.linear else "smooth") for n in names)
 
 
 def groups_of_numbers(problem: Problem, request: Request) -> Numbers:
@@ -61,8 +70,11 @@ def groups_of_numbers(problem: Problem, request: Request) -> Numbers:
     widest, binned = (scores.blocks(each, request.target) for each in (is_kept, is_binned))
     # A target that is a number gains the most from the group, so it is never left out.
     is_lost = request.target in names and problem.schema[request.target].edges is None
-    measured = (n for group in widest for n in group if _is_measurement(problem.schema[n]))
-    return Numbers(widest, () if is_lost else binned, unshaped, tuple(measured))
+    compact = [name for group in widest for name in group if not _has_long_tail(problem, name)]
+    measured = tuple(name for name in compact if _is_measurement(problem.schema[name]))
+    return Numbers(
+        widest, () if is_lost else binned, unshaped, unshaped.intersection(compact), measured
+    )
 
 
 def _may_join(variable: Variable, request: Request) -> bool:
@@ -76,6 +88,15 @@ def _is_measurement(variable: Variable) -> bool:
     """Levels that were declared, or came as categories, are codes unless they have bins."""
     is_many = variable.numeric and len(variable.labels) > _MOST_ANSWERS
     return variable.edges is not None or (is_many and not (variable.declared or variable.ordered))
+
+
+def _has_long_tail(problem: Problem, name: Name) -> bool:
+    """Return whether far values crowd many others too closely for a normal to tell those apart."""
+    variable, shares = problem.schema[name], problem.level_shares[problem.schema.span(name)]
+    if variable.contents is None:
+        return False
+    widths = np.ptp(variable.contents.quantiles, axis=1) / variable.moments(shares[:, None])[1]
+    return bool(shares[(widths > 0) & (shares > _CROWDED * widths)].sum() > _CROWDED_SHARE)
 
 
 class _Scores:

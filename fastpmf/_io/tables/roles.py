@@ -14,7 +14,6 @@ from fastpmf._base.errors import (
     listing,
     option,
     see,
-    setting,
 )
 from fastpmf._io.tables import boxes, choices
 from fastpmf._io.tables.column_options import ColumnOptions, labels_for
@@ -211,12 +210,7 @@ def _way_back(rule: Rule, role: Role) -> str:
     words = f"turn off the {rule.option} option of read_csv or Observations.from_table"
     turn_off = Message(Option(words, rule.option, False), ".")
     if rule.action == BINNED:
-        return (
-            "Numbers that depend on each other are often modelled better by a fit with "
-            + setting("dependent", "auto")
-            + ". To keep every value, "
-            + turn_off
-        )
+        return "To keep every value, " + turn_off
     if rule.action == BOX and role.found:
         gaps = "For people who had left, they are gaps" + hint("dropout_gaps")
         return gaps + ". To read all blanks as gaps, " + turn_off

@@ -26,6 +26,8 @@ _TILT, _SHIFT, _WIDTH, _HEAT = 4.0, 0.7, 0.6, 0.2
 _FIRST_HEAT = 0.3
 # The curvature that one row gives a unit of the move, as the first step takes it.
 _DOUBT = 0.4
+# The logarithms of the widths and of the heat are cut off here, so that a long step stays finite.
+_MOST_LOG = 10.0
 # The log-odds of a class that only fills a vector.
 _IDLE = -1e4
 # Rows times classes that are kept in memory.
@@ -69,15 +71,18 @@ class ExpertFinisher(Descent):
         super().__init__(np.zeros((n_starts, self._lengths[0].size)))
 
     def _curvatures(self, problem: Problem) -> Floats:
-        return _DOUBT * np.tile(self._sizes, self._lengths.shape[1])
+        return np.asarray(_DOUBT * np.tile(self._sizes, self._lengths.shape[1]))
 
     def _moved(self, moves: Floats) -> Parameters:
         return self._starts.with_signed({**self._starts.signed, MOVE: self._moves(moves)})
 
     def _moves(self, points: Floats) -> Floats:
         moves = self._lengths * points.reshape(self._lengths.shape)
+        moves[:, -2] = np.clip(moves[:, -2], -_MOST_LOG, _MOST_LOG)
         # The classes of a fit share one heat.
-        moves[:, -1] = _FIRST_HEAT * np.exp(moves[:, -1].mean(axis=1, keepdims=True))
+        moves[:, -1] = (
+            _FIRST_HEAT * np.exp(np.minimum(moves[:, -1].mean(axis=1), _MOST_LOG))[:, None]
+        )
         return moves
 
     def _evaluate(self, problem: Problem, points: Floats) -> tuple[Floats, Floats]:
@@ -113,7 +118,7 @@ def _pass(rows: _Rows, move: Floats) -> tuple[float, Floats]:
     padded, rank = _padded(move), move.shape[1]
     padded[0, rank:] = _IDLE
     slopes = np.zeros_like(padded)
-    loss = experts_pass(*rows, padded, np.exp(-np.maximum(padded[-2], -20)), slopes)
+    loss = experts_pass(*rows, padded, np.exp(-padded[-2]), slopes)
     return loss, slopes[:, :rank].astype(np.float64)
 
 
