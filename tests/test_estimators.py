@@ -166,7 +166,7 @@ def test_a_whole_target_is_a_number_even_if_it_counts_like_an_id(options):
 def test_a_target_of_few_values_is_binned_too(homes):
     rows, y = homes
     model = PMFRegressor().fit(rows[:300], (y[:300] / 50).round())
-    assert model_of(model.model_).schema["target"].shape == "smooth"
+    assert model_of(model.model_).schema["target"].edges is not None
     assert model.score(rows[300:], (y[300:] / 50).round()) > 0.88
 
 

@@ -22,13 +22,13 @@ def data(request):
         ({"dependent": [("a", "b")]}, "'c'"),
     ],
 )
-def test_it_names_the_binned_and_the_remedy(data, options, names):
-    with pytest.warns(FastPMFWarning, match=f"numbers: {names}\\. .*dependent='auto'"):
+def test_it_names_the_binned(data, options, names):
+    with pytest.warns(FastPMFWarning, match=f"numbers: {names}\\. To keep every value"):
         fit(data, 1, **options)
 
 
 @pytest.mark.filterwarnings("error")
 def test_it_spares_numbers_whose_values_are_read(data):
-    fit(data, 1, dependent="auto")
+    fit(data)
     model = fit(data, 1, shapes="normal")
     fit(data, init=model)

@@ -132,7 +132,6 @@ def test_every_way_in_joins_it_with_one_note(door):
         ({"method": "cnmf"}, (), 1),
         ({"dependent": [("q1", "q2")]}, (("q1", "q2"),), 1),
         ({"dependent": []}, (), 0),
-        ({"dependent": "auto"}, PAIR, 0),
         ({"dependent": PAIR}, PAIR, 0),
         ({"target": "q0"}, (), 0),
     ],
@@ -152,7 +151,7 @@ def test_with_no_rank_the_classes_learn_the_copy():
 def test_the_search_adds_its_groups_to_the_copies():
     x = np.random.default_rng(1).normal(size=(2, N))
     model = fit(TABLE.assign(x=x[0], y=x[0] + x[1] / 5), dependent="auto")
-    assert model.dependent == model.report.settings["dependent"] == (*PAIR, ("x", "y"))
+    assert model.dependent == model.report.settings["dependent"] == (("x", "y"), *PAIR)
 
 
 def test_select_rank_and_the_analyses_count_it_once():

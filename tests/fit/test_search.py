@@ -24,7 +24,7 @@ def record(search, candidate, scores, by_averaging=0.0):
 def new_search(problem):
     def make(copies=1, **request):
         units = Units(np.full(N_UNITS, float(copies)), np.ones(N_UNITS), copies)
-        return Search(Request(**request), units, lambda _: problem)
+        return Search(Request(**request), units, lambda *_: problem)
 
     return make
 
@@ -128,10 +128,9 @@ def test_costly_classes_go_on_only_if_they_can_catch_up(search, monkeypatch, pac
     def score(candidate):
         return -5 if candidate.init else -10 + pace * math.log2(candidate.rank)
 
-    space = Space(["marginal"], ["target"])
-    chosen, tried = search(score, space, target=0, smoothing=1.0)
-    assert max(c.rank for c in tried) == highest
-    assert (chosen.init == "target") is (highest == 16)
+    chosen, tried = search(score, Space(["marginal"], tries_svd=True), smoothing=1.0)
+    assert max(c.rank for c in tried if not c.init) == highest
+    assert (chosen.init == "svd") is (highest == 16)
 
 
 def test_a_callback_ends_it_with_the_best_so_far(rows):

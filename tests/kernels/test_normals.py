@@ -40,7 +40,7 @@ def plain_pass(scores, labels, weights, factor, class_weights, means, covariance
 @pytest.mark.parametrize(("n_starts", "rank"), [(1, 1), (1, 3), (11, 2), (2, 8), (3, 9)])
 @pytest.mark.parametrize("k", [1, 4])
 def test_the_e_step_with_numbers(n_starts, rank, k, monkeypatch):
-    monkeypatch.setattr(layout, "_TILE_ROWS", 25)
+    monkeypatch.setattr(layout, "TILE_ROWS", 25)
     rng = np.random.default_rng(0)
     values = np.where(rng.random((60, k)) < 0.3, np.nan, rng.normal(5, 2, (60, k)))
     labels, weights = rng.integers(3, size=60), rng.integers(1, 4, 60)

@@ -195,13 +195,15 @@ def test_multiple_imputation_keeps_the_dependence(table):
         ({"dependent": [("a", "b"), ("b", "c")]}, "'b' more than once"),
         ({"dependent": ["a", "b"]}, "must list groups of names"),
         ({"dependent": [("a",)]}, "two or more names"),
-        ({"dependent": [("a", "x")]}, r"mixes labels \('a'\) with numbers \('x'\)"),
+        (
+            {"dependent": [("a", "x")], "shapes": {"a": "free"}},
+            r"mixes labels \('a'\) with numbers \('x'\)",
+        ),
         ({"dependent": [("a", "c")], "shapes": "ordinal"}, "'a' is ordinal"),
         ({"dependent": [("x", "y", "z")], "shapes": "free", "bins": 50}, "too many combinations"),
         ({"dependent": [("a", "b")], "method": "cnmf"}, "Only EM on rows can fit dependent"),
         ({"variances": "equal", "method": "ctd"}, "Only EM on rows can fit variances='equal'"),
         ({"variances": "same"}, "variances cannot be 'same'"),
-        ({**GROUPED, "target": "d", "finish": 1.0}, "a group of numbers has none"),
     ],
 )
 def test_what_cannot_be_grouped_is_refused(table, options, message):

@@ -87,7 +87,7 @@ def test_the_gradient_is_that_of_the_conditional_likelihood(target, by_label):
         finisher = Finisher(problem, problem.schema.index(target), start, by_label, main=2.0)
         move, way = 0.1 * rng.normal(size=(2, *finisher.moves.shape))
         (low, _), (_, gradient), (high, _) = (
-            finisher._evaluate(problem, 3.0, move + step * way) for step in (-1e-5, 0, 1e-5)
+            finisher._evaluate(problem, move + step * way) for step in (-1e-5, 0, 1e-5)
         )
     assert (high - low) / 2e-5 == pytest.approx((gradient * way).sum(), rel=1e-6)
 
@@ -95,7 +95,8 @@ def test_the_gradient_is_that_of_the_conditional_likelihood(target, by_label):
 @pytest.mark.parametrize("validated", [False, True])
 def test_the_default_matches_logistic_regression_where_that_is_the_truth(validated):
     train, test = logistic_rows(800, 0), logistic_rows(4000, 1)
-    options = {"target": "y", "validation": logistic_rows(300, 2) if validated else None}
+    validation = logistic_rows(300, 2) if validated else None
+    options = {"target": "y", "validation": validation, "dependent": None}
     finished, plain = fit(train, **options), fit(train, finish=None, **options)
     theirs = LogisticRegression(C=100).fit(train[[*"abcde"]], train["y"])
     best = -theirs.predict_log_proba(test[[*"abcde"]])[np.arange(4000), 1 * (test["y"] == "yes")]
@@ -147,7 +148,7 @@ def test_a_finish_keeps_an_ordinal_table_ordinal():
 def test_a_finished_classifier_takes_gaps_and_unlabelled_rows():
     rng, train, test = np.random.default_rng(0), logistic_rows(1500, 0), logistic_rows(2000, 1)
     features = train[[*"abcde"]].mask(rng.random((1500, 5)) < 0.1)
-    found = PMFClassifier().fit(features, train["y"].mask(rng.random(1500) < 0.5))
+    found = PMFClassifier(dependent=None).fit(features, train["y"].mask(rng.random(1500) < 0.5))
     assert found.model_.report.settings["finish"] is not None
     assert found.score(test[[*"abcde"]], test["y"]) > 0.74
     assert_allclose(found.predict_proba(test[[*"abcde"]][:1] * np.nan), 0.5, atol=0.1)
