@@ -1,4 +1,4 @@
-"""Impute, regress and synthesise three tables with numbers, beside the usual tool for each job."""
+"""Impute, regress and synthesise six tables with numbers, beside the usual tool for each job."""
 
 from functools import partial
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.metrics import mean_pinball_loss, r2_score, roc_auc_score
+from sklearn.metrics import accuracy_score, mean_pinball_loss, r2_score, roc_auc_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from threadpoolctl import threadpool_limits
 
@@ -14,11 +14,12 @@ from bench.reproduce.common import run, table
 from bench.suite import public
 from bench.suite.workloads import best_times
 from fastpmf import fit
+from fastpmf.estimators import PMFClassifier
 
-NAMES = "housing", "diamonds", "kin8nm"
+NAMES = "housing", "diamonds", "kin8nm", "cpu", "elevators", "pol"
 ENDS = 0.05, 0.95
 
-fit_grouped = partial(fit, dependent="auto", n_threads=1)
+default_fit = partial(fit, n_threads=1)
 booster = partial(HistGradientBoostingRegressor, random_state=0)
 
 
@@ -43,14 +44,16 @@ def coded(rows, like):
     return rows.astype(float)
 
 
-def measurements(rows):
-    return [name for name in rows.select_dtypes("number") if rows[name].nunique() > 32]
+def measurements(rows, fewest=33):
+    return [name for name in rows.select_dtypes("number") if rows[name].nunique() >= fewest]
 
 
 def compare(score, ours, theirs, repeats):
     """Return both scores, and our time over theirs."""
-    our_time, their_time = best_times(ours, theirs, repeats=repeats)
-    return score(ours()), score(theirs()), our_time / their_time
+    results = {}
+    calls = (lambda call=call: results.update({call: call()}) for call in (ours, theirs))
+    our_time, their_time = best_times(*calls, repeats=repeats)
+    return score(results[ours]), score(results[theirs]), our_time / their_time
 
 
 def imputation(rows, repeats):
@@ -58,11 +61,11 @@ def imputation(rows, repeats):
     gappy, names = rows.mask(hidden), measurements(rows)
 
     def ours():
-        return fit_grouped(gappy).impute(gappy, how="mean", n_threads=1)
+        return default_fit(gappy).impute(gappy, how="mean", n_threads=1)
 
     def boosting():
         known, filled = coded(gappy, gappy), gappy.copy()
-        for name in measurements(gappy):
+        for name in measurements(gappy, 25):  # Gaps may hide some of the values.
             features, is_gap = known.drop(columns=name), known[name].isna()
             model = booster().fit(features[~is_gap], known[name][~is_gap])
             filled.loc[is_gap, name] = model.predict(features[is_gap])
@@ -80,7 +83,7 @@ def regression(rows, repeats):
     known, asked = train.drop(columns=target), test.drop(columns=target)
 
     def ours():
-        return fit_grouped(train, target=target).expect(asked, target, n_threads=1)
+        return default_fit(train, target=target).expect(asked, target, n_threads=1)
 
     def boosting():
         return booster().fit(coded(known, known), train[target]).predict(coded(asked, known))
@@ -88,11 +91,23 @@ def regression(rows, repeats):
     return compare(partial(r2_score, test[target]), ours, boosting, repeats)
 
 
+def classification(rows, repeats):
+    train, test = split(rows)
+    known, asked = train.iloc[:, :-1], test.iloc[:, :-1]
+
+    def predict(model):
+        return model.fit(known, train.iloc[:, -1]).predict(asked)
+
+    ours, theirs = PMFClassifier(n_threads=1), HistGradientBoostingClassifier(random_state=0)
+    score = partial(accuracy_score, test.iloc[:, -1])
+    return compare(score, partial(predict, ours), partial(predict, theirs), repeats)
+
+
 def intervals(rows):
     """Return the coverage of both tools' intervals, and our pinball loss over boosting's."""
     (train, test), target = split(rows), rows.columns[-1]
     known, asked = train.drop(columns=target), test.drop(columns=target)
-    ours = fit_grouped(train, target=target).quantile(asked, target, ENDS).T
+    ours = default_fit(train, target=target).quantile(asked, target, ENDS).T
     theirs = [
         booster(loss="quantile", quantile=end)
         .fit(coded(known, known), train[target])
@@ -134,7 +149,7 @@ def telling_apart(real, made):
 def synthesis(rows):
     """Return both tools' AUCs, and how near our rows lie to the training rows, beside new ones."""
     train, test = split(rows)
-    made = pd.DataFrame(fit_grouped(train).sample(len(test), seed=0).to_table())[rows.columns]
+    made = pd.DataFrame(default_fit(train).sample(len(test), seed=0).to_table())[rows.columns]
     trees = draw_from_trees(train, len(test))
     train, test, made = (coded(each, rows) for each in (train, test, made))
 
@@ -149,7 +164,7 @@ def synthesis(rows):
 
 def main(quick):
     tables = {name: read(name, 1000 if quick else 10_000) for name in NAMES[: 1 if quick else None]}
-    repeats, peers = 1 if quick else 3, ["fastpmf", "boosting"]
+    repeats, peers = 1 if quick else 2, ["fastpmf", "boosting"]
     distances = ["distance: median", "5th percentile", "copies", "test rows' copies"]
     jobs = {
         "Imputation error": (partial(imputation, repeats=repeats), [*peers, "time ratio"]),
@@ -163,6 +178,9 @@ def main(quick):
         figures["mean"] = np.mean(list(figures.values()), axis=0)
         lines = ([name, *(f"{x:.3f}" for x in each)] for name, each in figures.items())
         table(title, ["", *header], lines)
+    with threadpool_limits(1):
+        figures = classification(read("letter", 1000 if quick else 10_000), repeats)
+    table("Accuracy", ["", *peers, "time ratio"], [["letter", *(f"{x:.3f}" for x in figures)]])
 
 
 if __name__ == "__main__":

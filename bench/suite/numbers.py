@@ -1,4 +1,4 @@
-"""The pass over numbers, in each form of covariance."""
+"""The pass over numbers in each form of covariance, and their default fits."""
 
 import warnings
 
@@ -51,3 +51,30 @@ class NormalEM(Timed):
         return -fit_passes(self.data, form, 40).report.log_likelihood / len(self.data)
 
     track_loss.unit = "nats"
+
+
+class DefaultFit(Timed):
+    """The search with groups of numbers: alone, with gaps, and with experts for each target."""
+
+    params, param_names = [sizes("number", "label", "gaps", "joint")], ["job"]
+
+    def setup(self, job):
+        n_rows, self.target = 600 if SMALL else 10_000, {"number": 0, "label": N_NUMBERS}.get(job)
+        values = clouds(n_rows, 0.2 * (job == "gaps"))
+        values[:, 0] += np.abs(values[:, 1] - values[:, 2])
+        if job == "label":
+            values = np.column_stack([values, np.hypot(values[:, 3], values[:, 4]) > 2])
+        self.train, self.test = np.split(values, [n_rows * 3 // 4])
+        self.fit()
+
+    def fit(self):
+        return fastpmf.fit(self.train, target=self.target, n_threads=1)
+
+    def time_fit(self, job):
+        self.fit()
+
+    def track_squared_error(self, job):
+        column = self.target or 0
+        return float(np.nanmean((self.fit().expect(self.test, column) - self.test[:, column]) ** 2))
+
+    track_squared_error.unit = "squared units"
