@@ -4,6 +4,8 @@ A normal cannot follow a heap or a skew within its class. With these tables it n
 numbers move together, as a copula does, and samples keep what each class's rows were like.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from fastpmf._base.checks import Floats
@@ -32,15 +34,9 @@ def with_margins(
     rows = problem.rows.sample(max(_COUNTED // model.rank, _FEWEST_ROWS), rng).dense()
     weights = weights_of(rows) * problem.rows.total_weight / weights_of(rows).sum()
 
-    # The gaps are drawn, since the rows that lack a number may be unlike the others.
-    codes, gaps = rows.codes[places], {n: np.flatnonzero(rows.codes[n] == 0) for n in places}
-    if any(map(len, gaps.values())):
-        drawn = draws.draw_gaps(rows, schema, model, gaps, rng, problem.pool.n_threads)
-        for own, where, cells in zip(codes, gaps.values(), drawn, strict=True):
-            own[where] = cells.levels + 1
-
+    rows = _completed(rows, problem, model, places, rng)
     counts = _NORMAL_ROWS * model.factors
-    levels = codes.T - 1 + schema.offsets[places]
+    levels = rows.codes[places].T - 1 + schema.offsets[places]
     counts += _count(rows, levels, weights, model, fits.n_starts, problem.pool.n_threads)
     found = fits.copy()
     for n in places:
@@ -48,6 +44,22 @@ def with_margins(
         own += 0 if earlier is None else earlier.factor(n)
         found.factor(n)[:] = own / own.sum(axis=1, keepdims=True)
     return found
+
+
+def _completed(
+    rows: Dense, problem: Problem, model: Parameters, places: list[int], rng: np.random.Generator
+) -> Dense:
+    """Draw some numbers' gaps, since the rows that lack one may be unlike the others."""
+    if rows.codes[places].all():
+        return rows
+    gaps = {n: np.flatnonzero(rows.codes[n] == 0) for n in places}
+    drawn = draws.draw_gaps(rows, problem.schema, model, gaps, rng, problem.pool.n_threads)
+    codes, numbers = rows.codes.copy(), {n: values.copy() for n, values in rows.numbers.items()}
+    for (n, where), cells in zip(gaps.items(), drawn, strict=True):
+        codes[n, where] = cells.levels + 1
+        if n in numbers:
+            numbers[n][where] = np.nan if cells.values is None else cells.values
+    return replace(rows, codes=codes, numbers=numbers)
 
 
 def _count(
