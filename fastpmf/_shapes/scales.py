@@ -25,6 +25,9 @@ LEAST_CHANCE = math.exp(-600)
 _MOST_SCORE = 1e30
 # The least share of the rows that makes a value a tie.
 _LEAST_TIE = 0.005
+# A bin is crowded with so many times all the rows for each deviation, which is fifty times a
+# normal's peak. A number with such a share of crowded rows has a long tail.
+_CROWDED, _CROWDED_SHARE = 20, 0.25
 # The scores that a table of means covers to either side, its step, and its length with padding.
 _REACH, _STEP, _GRID = 6.0, 0.02, 2048
 _STANDARD_NORMAL, _LOG_2_PI = NormalDist(), math.log(2 * math.pi)
@@ -37,8 +40,7 @@ class Scale(ABC):
     least_variance: float
     # The scores at which the levels, in rising order, begin and end.
     edges: Floats
-    is_straight = True
-    # If the values have no bounds either: those that one score spans, and their usual step.
+    # If the map is a straight line with no ends: the values that one score spans, and their step.
     unit: float | None = None
     spacing = 0.0
 
@@ -91,6 +93,11 @@ class Scale(ABC):
     def levels(self, scores: Floats) -> Ints:
         """Find the level that each score lies in."""
         return self.order[self.edges[1:-1].searchsorted(scores)]
+
+    @property
+    def is_steep(self) -> bool:
+        """Whether a small step in the scores can multiply the values many times."""
+        return False
 
     def moments(self, factor: Floats) -> tuple[Floats, Floats]:
         """Return the scores' mean and variance in each class of a factor, judged from its bins."""
@@ -192,7 +199,7 @@ class NormalScores(Scale):
     A value that many rows share stands for all their scores, or it would be a spike of any height.
     """
 
-    least_variance, is_straight = LEAST_SCORE_VARIANCE, False
+    least_variance = LEAST_SCORE_VARIANCE
 
     def __init__(self, variable: Variable, shares: Floats) -> None:
         from scipy.special import ndtri
@@ -224,6 +231,10 @@ class NormalScores(Scale):
 
     def tie_variances(self, values: Floats, levels: Ints) -> Floats:
         return self._tie_variances[self._find_ties(values)]
+
+    @property
+    def is_steep(self) -> bool:
+        return has_long_tail(self.variable, np.exp(self._log_shares))
 
     def _find_ties(self, values: Floats) -> Ints:
         places = self._ties[:-1].searchsorted(values)
@@ -282,6 +293,17 @@ def _blurs() -> Floats:
     away = np.abs(np.fft.fftfreq(_GRID, 1 / _GRID))
     heights = np.exp(-((away / widths) ** 2) / 2) * (away <= 4 * widths + 0.5)
     return np.asarray(np.fft.rfft(heights / heights.sum(axis=1, keepdims=True)).real)
+
+
+def has_long_tail(variable: Variable, shares: Floats) -> bool:
+    """Return whether far values crowd many others too closely for a normal to tell those apart."""
+    if variable.contents is None:
+        return False
+    quantiles = variable.contents.quantiles
+    widths = np.ptp(quantiles, axis=1) / variable.moments(shares[:, None])[1]
+    # A heap is narrow too, but has nothing to tell apart.
+    is_spread = (np.diff(quantiles) > 0).mean(axis=1) > 0.5
+    return bool(shares[is_spread & (shares > _CROWDED * widths)].sum() > _CROWDED_SHARE)
 
 
 def quantile_function(variable: Variable, shares: Floats) -> tuple[Floats, Floats]:

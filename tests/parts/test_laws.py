@@ -129,7 +129,7 @@ def support(variable):
     if scale.unit:
         scores = np.linspace(-10, 10, 8001)
         return scale.values(scores), scale.levels(scores), scale.unit / 400, 3e-3
-    if scale.is_straight:  # A linear number has a density times its bin's width.
+    if variable.shape == "linear":  # A linear number has a density times its bin's width.
         values = np.linspace(*scale.values(np.array([-9.0, 9.0])), 8000)
         scores, levels = scale.scores(values), variable.positions(values)
         widths = np.exp(scale.log_slopes(scores**2, levels))

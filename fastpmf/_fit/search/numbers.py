@@ -14,6 +14,7 @@ from fastpmf._rows.blocks import Dense, weights_of
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Variable
 from fastpmf._shapes.directions import normal_scores
+from fastpmf._shapes.scales import has_long_tail
 from fastpmf._solvers.problem import Problem
 
 # Numbers in one automatic group. A group costs the square of its size.
@@ -26,9 +27,6 @@ _LEAST_EXPLAINED = 0.2
 _LEAST_STRAIGHT = 0.2
 # Standard errors by which they must tell more than chance would, for that to be seen.
 _ERRORS = 4
-# A bin is crowded with so many times all the rows for each deviation, which is fifty times a
-# normal's peak. A number with such a share of crowded rows has a long tail.
-_CROWDED, _CROWDED_SHARE = 20, 0.25
 
 
 class Numbers(NamedTuple):
@@ -70,7 +68,10 @@ def groups_of_numbers(problem: Problem, request: Request) -> Numbers:
     widest, binned = (scores.blocks(each, request.target) for each in (is_kept, is_binned))
     # A target that is a number gains the most from the group, so it is never left out.
     is_lost = request.target in names and problem.schema[request.target].edges is None
-    compact = [name for group in widest for name in group if not _has_long_tail(problem, name)]
+    schema, members = problem.schema, (name for group in widest for name in group)
+    compact = [
+        n for n in members if not has_long_tail(schema[n], problem.level_shares[schema.span(n)])
+    ]
     measured = tuple(name for name in compact if _is_measurement(problem.schema[name]))
     return Numbers(
         widest, () if is_lost else binned, unshaped, unshaped.intersection(compact), measured
@@ -88,15 +89,6 @@ def _is_measurement(variable: Variable) -> bool:
     """Levels that were declared, or came as categories, are codes unless they have bins."""
     is_many = variable.numeric and len(variable.labels) > _MOST_ANSWERS
     return variable.edges is not None or (is_many and not (variable.declared or variable.ordered))
-
-
-def _has_long_tail(problem: Problem, name: Name) -> bool:
-    """Return whether far values crowd many others too closely for a normal to tell those apart."""
-    variable, shares = problem.schema[name], problem.level_shares[problem.schema.span(name)]
-    if variable.contents is None:
-        return False
-    widths = np.ptp(variable.contents.quantiles, axis=1) / variable.moments(shares[:, None])[1]
-    return bool(shares[(widths > 0) & (shares > _CROWDED * widths)].sum() > _CROWDED_SHARE)
 
 
 class _Scores:

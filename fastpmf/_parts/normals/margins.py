@@ -40,9 +40,10 @@ class Margin:
     def mean_ratios(self) -> Floats | None:
         """Each class's mean over that of its normal, both measured from the least level.
 
-        On a bent scale, a normal's tail may reach values that its class never has.
+        On a steep scale, a normal's tail may reach values that its class never has. On any other,
+        the normal's mean is the better guess.
         """
-        if self.scale.is_straight:
+        if not self.scale.is_steep:
             return None
         values = self.scale.variable.quantities - self.scale.variable.quantities.min()
         normal = self.scale.probabilities(self.means, np.sqrt(self.variances)) @ values

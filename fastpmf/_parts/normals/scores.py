@@ -82,7 +82,6 @@ class JointScores(NamedTuple):
         Only those are sure to be right that `is_wanted` marks, by row and class.
         """
         means, variances = np.zeros((2, len(table), len(self.values), LANES))
-        rows, classes = np.nonzero(is_wanted)
-        means[classes // LANES, rows, 0] = 1
+        means[..., 0] = np.packbits(is_wanted, axis=1).T  # A byte has as many bits as a slab lanes.
         joint_pass(*self, table, means, variances, member)
         return means, variances
