@@ -154,7 +154,7 @@ def synthesis(rows):
     train, test, made = (coded(each, rows) for each in (train, test, made))
 
     def scaled(each):
-        return ((each - train.mean()) / train.std()).fillna(0)
+        return ((each - train.mean()) / train.std().replace(0, 1)).fillna(0)
 
     ours, new = (KDTree(scaled(train)).query(scaled(each))[0] for each in (made, test))
     ratios = np.percentile(ours, [50, 5]) / np.percentile(new, [50, 5])

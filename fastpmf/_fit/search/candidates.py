@@ -11,6 +11,7 @@ from itertools import pairwise
 from fastpmf._base import policy
 from fastpmf._fit.plans.inits import init_of, without_passes
 from fastpmf._fit.plans.methods import PRIORS, method_for
+from fastpmf._fit.search.fills import Fills
 from fastpmf._fit.search.numbers import Numbers
 from fastpmf._fit.search.space import Space
 from fastpmf._fit.search.trials import FREE, Candidate, Search, Step, Steps, Trial
@@ -47,7 +48,9 @@ def models(space: Space, search: Search) -> Steps:
     if request.rank is not None:
         return (yield from priors(search, first, space.priors))
     one_class = yield from search.test(first._replace(n_average=1))
-    best = search.better(one_class, (yield from groups(search, first, space)))
+    fills = Fills(search, space.numbers.measured)
+    best = yield from groups(search, first, space, fills)
+    best = (fills if best.candidate.dependent else search).better(one_class, best)
     # Only an average has its classes' own tables of grouped numbers.
     if request.n_average or best.candidate.n_average == 1 or best.candidate.shapes:
         return best
@@ -71,7 +74,7 @@ def single_fits(search: Search, average: Trial) -> Steps:
     return best
 
 
-def groups(search: Search, first: Candidate, space: Space) -> Steps:
+def groups(search: Search, first: Candidate, space: Space, fills: Fills) -> Steps:
     """Judge the proposed groups of labels at one rank, and those of numbers at their best."""
     probe = first._replace(rank=policy.ALWAYS_TRIED_RANK, n_average=policy.LEAST_SEARCH_AVERAGE)
     if space.labels:
@@ -81,14 +84,15 @@ def groups(search: Search, first: Candidate, space: Space) -> Steps:
         first = first._replace(dependent=probe.dependent)
     if not space.numbers.widest:
         return (yield from starts(search, first, space))
-    grouped = yield from numbers(search, first, space.numbers)
-    is_fair = search.problem.rows.n_rows >= _FAIR_ROWS
-    if is_fair and not search.is_in_reach((yield from search.test(probe)), hope=_HOPE_APART):
-        return grouped
-    return search.better((yield from starts(search, first, space)), grouped, _NUMBERS_PRICE)
+    grouped = yield from numbers(search, first, space.numbers, fills)
+    if search.problem.rows.n_rows >= _FAIR_ROWS:
+        apart, ahead = fills.counted((yield from search.test(probe))), fills.counted(grouped)
+        if search.gain(apart) < (1 - _HOPE_APART) * search.gain(ahead):
+            return grouped
+    return fills.better((yield from starts(search, first, space)), grouped, _NUMBERS_PRICE)
 
 
-def numbers(search: Search, first: Candidate, proposed: Numbers) -> Steps:
+def numbers(search: Search, first: Candidate, proposed: Numbers, fills: Fills) -> Steps:
     """Choose the numbers' scale, and then which of them are grouped, at one rank. Then climb."""
 
     def grouping(groups: Groups, on_values: bool) -> Candidate:
@@ -104,12 +108,12 @@ def numbers(search: Search, first: Candidate, proposed: Numbers) -> Steps:
     scores = yield from search.test(grouping(proposed.widest, on_values=False))
     # Values suit the lines of a finish. For all else, scores follow each number's own shape.
     if search.request.target is None:
-        best = search.better(scores, values, _NUMBERS_PRICE)
+        best = fills.better(scores, values, _NUMBERS_PRICE)
     else:
-        best = search.better(values, scores, _GROUPS_PRICE)
+        best = fills.better(values, scores, _GROUPS_PRICE)
     if proposed.binned:
         fewer = yield from search.test(grouping(proposed.binned, on_values=best is values))
-        best = search.better(fewer, best)
+        best = fills.better(fewer, best)
     return (yield from climb(search, best))
 
 

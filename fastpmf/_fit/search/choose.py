@@ -68,8 +68,6 @@ def choose(
         is_average = decided.choices.n_average > 1 and method_for(request, problem).fits_rows
         return Decision(final, stopping_early(final, decided) if is_average else decided)
 
-    if request.target is None and space.numbers.measured:
-        held_out = held_out.filling(space.numbers.measured)
     loop, is_smooth = Loop(held_out, request, monitor), smooth.applies(request, problem)
     (best,) = loop.run([smooth.models if is_smooth else partial(candidates.models, space)])
     search, decided = loop.searches[0], best.candidate.asked(request)

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from fastpmf._base import policy
 from fastpmf._fit.plans.inits import init_of
 from fastpmf._fit.plans.methods import PRIORS, method_for, pass_work
@@ -35,10 +33,11 @@ _FEWEST_WANTED, _FEWEST_FITS, _MOST_CLASSES = 10, 4, 4096
 _FORGONE_SHARE = 0.004
 # Share of that gain which the last rank of groups of numbers must bring, for twice it to be had.
 _RISING_SHARE = 0.03
-# For a target, those classes must also have so many rows each.
-_ROWS_PER_EXPERT = 256
-# With groups of numbers: the average's work per pass, that for a target, and its fits' bounds.
-_GROUPED_WORK, _EXPERTS_WORK, _GROUPED_FITS = 2**24, 2**22, (3, 8)
+# Those classes must also have so many rows each, or further fits gain more.
+_ROWS_PER_GROUPED_CLASS = 256
+# The work per pass of an average with groups of numbers, and its fewest and most fits. For a
+# target, a finish gains more than further fits do.
+_GROUPED_AVERAGE, _EXPERTS_AVERAGE = (2**24, 4, 8), (2**22, 3, 8)
 
 
 def quick_fits(
@@ -90,12 +89,12 @@ def final_request(search: Search, best: Trial, problem: Problem) -> Request:
 
 
 def _grouped_request(search: Search, best: Trial, problem: Problem, decided: Request) -> Request:
-    """Do the same for groups of numbers. For a target, a finish gains more than larger fits do."""
+    """Do the same for groups of numbers."""
     asked, rank = search.request, best.candidate.rank
-    has_rows = asked.target is None or problem.rows.n_rows >= _ROWS_PER_EXPERT * 2 * rank
+    has_rows = problem.rows.n_rows >= _ROWS_PER_GROUPED_CLASS * 2 * rank
     rank *= 2 if has_rows and _is_still_rising(search, best) else 1
-    work = _GROUPED_WORK if asked.target is None else _EXPERTS_WORK
-    n_fits = int(np.clip(work // problem.rows.pass_cost.work(rank), *_GROUPED_FITS))
+    work, fewest, most = _GROUPED_AVERAGE if asked.target is None else _EXPERTS_AVERAGE
+    n_fits = min(max(work // problem.rows.pass_cost.work(rank), fewest), most)
     decided = replace(decided, rank=rank, n_average=asked.n_average or n_fits)
     return stopping_early(problem, decided, (2 * work, 1, _TRIAL_PASSES[-1]))
 

@@ -22,7 +22,6 @@ from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import Block, Sparse, are_counts, is_observed, reweight, weights_of
 from fastpmf._rows.patterns import Patterns, find_patterns
 from fastpmf._rows.small import SmallTables
-from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
 from fastpmf._solvers.batch import Batch
 from fastpmf._solvers.problem import Problem
@@ -72,14 +71,6 @@ class HeldOut(NamedTuple):
 
     folds: list[Fold]
     units: list[Units]
-
-    def filling(self, names: Sequence[Name]) -> "HeldOut":
-        """Also judge how well some numbers are filled in held-out rows."""
-        folds = [
-            Fold(problem, score.filling(names) if isinstance(score, RowScorer) else score)
-            for problem, score in self.folds
-        ]
-        return self._replace(folds=folds)
 
     def take(self, tables: list[int]) -> "HeldOut":
         """Select tables, by their rising numbers."""

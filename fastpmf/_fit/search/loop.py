@@ -19,7 +19,6 @@ from fastpmf._fit.plans.request import Request
 from fastpmf._fit.search.effort import quick_fits
 from fastpmf._fit.search.groups import with_groups
 from fastpmf._fit.search.held_out import Fold, HeldOut
-from fastpmf._fit.search.scores import RowScorer
 from fastpmf._fit.search.trials import Search, Step, Steps, Trial
 from fastpmf._parameters import Parameters
 from fastpmf._solvers.batch import AloneError
@@ -39,7 +38,7 @@ class Loop:
         # What several trials need of a fold's training data is made once.
         self._posed, self._labelled = cache(with_groups), cache(labelled_rows)
         posed = partial(self._posed, first)
-        self.searches = [Search(request, units, posed) for units in held_out.units]
+        self.searches = [Search(request, units, posed, held_out.folds) for units in held_out.units]
 
     def run(self, generators: Sequence[Callable[[Search], Steps]]) -> list[Trial]:
         """Return each table's chosen trial, or its leader if the callback ends the search."""
@@ -120,5 +119,4 @@ class Loop:
             # excess off leaves the first fit's expected loss, with hardly any of its luck.
             leads = np.minimum(fold.score(fits[: problem.n_sets]) - scores, np.log(fits.n_starts))
             alone = scores + leads - np.expm1(leads)
-        lost = fold.score.fill_losses(fits) if isinstance(fold.score, RowScorer) else 0.0
-        return result, np.array([[scores[0] - lost, scores[-1]], [alone[0] - lost, alone[-1]]])
+        return result, np.array([[scores[0], scores[-1]], [alone[0], alone[-1]]])

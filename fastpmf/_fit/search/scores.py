@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._fit.search.fills import Fills
 from fastpmf._model import queries
 from fastpmf._parameters import Parameters
 from fastpmf._parts.experts import MOVE
@@ -15,7 +14,7 @@ from fastpmf._parts.part import Part, part_of, parts_in
 from fastpmf._rows import passes
 from fastpmf._rows.blocks import Block, Sparse, chunk_slices, weights_of, without_variable
 from fastpmf._rows.small import SmallTables, size_class
-from fastpmf._schema.labels import Name, is_number
+from fastpmf._schema.labels import is_number
 from fastpmf._solvers.batch import AloneError
 from fastpmf._solvers.finish.experts import score_experts
 from fastpmf._solvers.problem import Problem
@@ -36,7 +35,6 @@ class RowScorer:
     units: list[tuple[Ints, ...]]
     target: int | None = None
     without_target: "RowScorer | None" = None
-    fills: Fills | None = None
     _prepared: dict[tuple[Part, ...], list[passes.Prepared]] = field(default_factory=dict)
 
     @classmethod
@@ -58,14 +56,10 @@ class RowScorer:
         small = self.small.take(tables)
         return RowScorer(self.problem, small.block, small, [self.units[n] for n in tables])
 
-    def filling(self, names: Sequence[Name]) -> "RowScorer":
-        """Also judge how well some numbers are filled."""
-        return replace(self, fills=Fills(self.problem, self.block, names))
-
     def __call__(self, fits: Parameters) -> Floats:
         if self.target is not None and MOVE in fits.signed:
             score = partial(score_experts, self.target)
-            return np.concatenate([score(own, self.block.take(x)) for own, x in self._by_set(fits)])
+            return np.concatenate([score(own, self.block.take(x)) for own, x in self.by_set(fits)])
         found, n_sets = self._log_probs(fits), weights_of(self.block).shape[1]
         by_table = found.reshape(len(self.units), -1, n_sets, found.shape[1])
         pairs = zip(by_table, self.units, strict=True)
@@ -80,13 +74,7 @@ class RowScorer:
             scores -= np.append(0, np.log(widths))[self.block.column(self.target)[self.units[0][1]]]
         return scores - self.without_target(fits)
 
-    def fill_losses(self, fits: Parameters) -> Floats | float:
-        """Return what each unit loses by the errors of its fills."""
-        if self.fills is None:
-            return 0.0
-        return np.concatenate([self.fills.losses(*each) for each in self._by_set(fits)])
-
-    def _by_set(self, fits: Parameters) -> list[tuple[Parameters, Ints]]:
+    def by_set(self, fits: Parameters) -> list[tuple[Parameters, Ints]]:
         """Pair the fits to each of one table's sets of weights with the rows that it holds out."""
         (sets, rows), n_sets = self.units[0], weights_of(self.block).shape[1]
         return [(fits[n::n_sets], rows[sets == n]) for n in np.unique(sets)]

@@ -11,7 +11,7 @@ from fastpmf._base.errors import InputError
 from fastpmf._fit.plans.methods import pass_work
 from fastpmf._fit.plans.request import Choices, Request
 from fastpmf._fit.search.groups import with_groups
-from fastpmf._fit.search.held_out import Units
+from fastpmf._fit.search.held_out import Fold, Units
 from fastpmf._parts.assign_groups import Groups
 from fastpmf._parts.assign_shapes import NamedShapes
 from fastpmf._schema.schema import ReadOnly
@@ -100,7 +100,14 @@ class Search:
     first: Trial
     leader: Trial
 
-    def __init__(self, request: Request, units: Units, pose: Callable[..., Problem]) -> None:
+    def __init__(
+        self,
+        request: Request,
+        units: Units,
+        pose: Callable[..., Problem],
+        folds: Sequence[Fold] = (),
+    ) -> None:
+        self.folds = folds
         self.request, self.units, self._pose, self.problem = request, units, pose, pose((), ())
         self.trials: dict[Candidate, Trial] = {}
 
@@ -117,9 +124,9 @@ class Search:
         if trial.score > self.leader.score:
             self.leader, beaten = trial, self.leader
         is_large = self.request.rank is None and self.work(beaten.candidate) > policy.FINISH_WORK
-        # Experts go on from fits with groups of numbers, whatever their passes cost.
-        is_base = self.posed(beaten.candidate).schema.has_grouped_numbers
-        if is_large and beaten is not self.leader and not is_base:
+        # Where there are groups to judge, a beaten fit may yet be asked to fill gaps, or finished.
+        is_needed = any(each.shapes for each in self.trials)
+        if is_large and beaten is not self.leader and not (is_needed or self.request.groups):
             beaten.runs.clear()
         return trial
 
