@@ -127,24 +127,24 @@ def fit(
         binned, unless they are whole and most have five rows or more, as class codes do. Those
         are binned only if `bins` or a group in `dependent` names the target.
     finish : float, mapping, None or "auto", default "auto"
-        The penalty of a last stage, which moves a copy of the tables to predict the target better.
+        The penalty of a last stage, which moves a copy of the fits to predict the target better.
         No other answer changes. "auto" tries it if `rank` and `method` are "auto" too, and puts a
         mapping of the "penalty" and of the fit that it moved in `report.settings`.
-    shapes : {"auto", "free", "smooth", "ordinal", "normal", "poisson"} or mapping, default "auto"
-        The form of a variable's table in each class: one for all that can take it, or by
-        name. "auto" is smooth for binned numbers and otherwise free. With `smoothing=0`, or
-        a method other than EM, it is free for all.
+    shapes : str or mapping, default "auto"
+        The form of a variable's table in each class, for all that can take it or by name: "free",
+        "smooth", "linear", "ordinal", "normal" or "poisson". "auto" is smooth for binned numbers
+        and otherwise free. With `smoothing=0`, or a method other than EM, it is free for all.
     variances : {"auto", "free", "equal"}, default "auto"
         With "equal", the classes share each normal variable's variance, and each normal
         group's covariances. "auto" is "free", or a warm start's.
-    dependent : list of groups of names, or "auto", optional
+    dependent : list of groups of names, "auto" or None, default "auto"
         Variables that depend on each other within a class. A group of labels has one table
-        over their combinations, and a group of numbers one joint normal: of the values if
-        their shape is "normal", and else of their normal scores. A warm start keeps its
-        model's groups, unless others or `[]` are given. With an automatic rank and method,
-        "auto" lets held-out rows decide whether to group the binned numbers, and to join
-        labels that nearly determine each other. With a given rank and no groups or `[]`, a variable
-        that copies another one to one is joined to it, except with `smoothing=0` or without EM.
+        over their combinations, and a group of numbers one joint normal: of their normal scores
+        if their shape is "smooth", and else of the values. A label with two levels or an order
+        may join numbers. With an automatic rank and method, "auto" lets held-out rows choose the
+        groups, and None makes none. With a given rank, either joins only a variable that copies
+        another one to one, except with `smoothing=0` or without EM. A warm start keeps its model's
+        groups. `[]` overrules both.
     skipped : sequence of names, optional
         Columns in which a gap means "not asked". Each gets a yes/no variable, "NAME: asked",
         which queries read from its gaps too. `impute` leaves such gaps, and `sample` makes them.

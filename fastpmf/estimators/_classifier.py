@@ -40,7 +40,7 @@ class PMFClassifier(base.ClassifierMixin, Predictor):  # type: ignore[misc]
         The form of a variable's table in each class: one for all that can take it, or by name.
         "auto" is smooth for binned numbers and otherwise free. A column's name is its feature
         name, or else its position; `y` is "target".
-    dependent : list of groups of names, "auto" or None, default None
+    dependent : list of groups of names, "auto" or None, default "auto"
         Variables that depend on each other within a class. "auto" lets held-out rows decide, if
         `n_components` and `method` are "auto" too and `smoothing` is not 0.
     bins : "auto", int or mapping, default "auto"
