@@ -128,10 +128,12 @@ def build_parser() -> argparse.ArgumentParser:
     _list(impute, "--columns", "COLUMN", "fill only these")
 
     example = "model.npz new.csv --json"
-    score = command("score", "give a file's log-likelihood", example, *query, _json)
+    score = command("score", "give a file's log-likelihood", example, *query, _json, _output)
     job = "also give the accuracy on this column, and if it is binned, rmse and r2"
     score.add_argument("--target", metavar="COLUMN", help=job)
     score.add_argument("--weight", metavar="COLUMN", help="row weights; default: the fit's column")
+    job = "instead, copy the file with each cell's log-probability given the rest of its row"
+    score.add_argument("--cells", action="store_true", help=job)
 
     example = "model.npz more.csv -o model.npz"
     update = command("update", "let a model see more rows", example, _model, _file, _json)
@@ -145,6 +147,15 @@ def build_parser() -> argparse.ArgumentParser:
 
     sample = command("sample", "draw rows from a model", "model.npz -n 1000", _model, _output)
     sample.add_argument("-n", "--rows", type=int, default=10, metavar="N", help="default: 10")
+    _event(sample, "--where", "draw only rows with")
+
+    job, example = (
+        "give the share of rows in sets and ranges",
+        "model.npz --where age=30..45",
+    )
+    probability = command("probability", job, example, _model, _json)
+    _event(probability, "--where", "the rows with")
+    _event(probability, "--given", "among only the rows with")
 
     example = "answers.csv --gold known.csv"
     aggregate = command("aggregate", "merge crowd labels", example, _file, _output, _json)
@@ -179,6 +190,10 @@ def _integer_or_auto(parser: Any, flag: str, job: str | None = None) -> None:
 def _list(parser: Any, flag: str, metavar: str, job: str) -> None:
     """Add a flag that takes several values, and may be given again for more."""
     parser.add_argument(flag, nargs="+", action="extend", metavar=metavar, help=job)
+
+
+def _event(parser: Any, flag: str, job: str) -> None:
+    _list(parser, flag, "COLUMN=A,B", f"{job} one of these values, or in a range: 65..80 or 65..")
 
 
 def _model(parser: Any) -> None:
@@ -253,7 +268,7 @@ def _training(parser: Any) -> None:
     design.add_argument("--design-weight", metavar="COLUMN", help=job)
     design.add_argument("--strata", metavar="COLUMN")
     design.add_argument("--cluster", metavar="COLUMN", help="the primary sampling units")
-    job = "free, smooth, ordinal, normal or poisson: one for all that can take it, or by column"
+    job = "free, smooth, linear, ordinal, normal or poisson: for all that can take it, or by column"
     _list(parser, "--shapes", "[COLUMN=]SHAPE", job)
     job = "a number of bins for all; or by column, a number or edges, as in age=18,40,65"
     _list(parser, "--bins", "[COLUMN=]N", job)

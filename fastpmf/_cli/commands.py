@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import fastpmf
-from fastpmf._base.errors import listing, warn
-from fastpmf._cli import fitting, input_output, inspection, names, scoring
+from fastpmf._base.errors import InputError, listing, warn
+from fastpmf._cli import fitting, input_output, inspection, names, scoring, where
 from fastpmf._cli.arguments import with_flags
 from fastpmf._cli.list_files import read_list
 from fastpmf._cli.query_files import QueryFile
@@ -144,7 +144,7 @@ def predict(args: Namespace) -> None:
         # Last, so that the other columns keep the places that scripts may count on.
         if target is not None and schema[target].edges is not None:
             added[f"expected_{target}"] = model.expect(rows, target, n_threads=args.n_threads), None
-        return Changes(table.n_rows, {}, {_unused(name, table): added[name] for name in added})
+        return Changes(table.n_rows, {}, added)
 
     QueryFile(args, schema).write(change, aligner.report)
 
@@ -182,8 +182,20 @@ def update(args: Namespace) -> None:
 def sample(args: Namespace) -> None:
     """Draw rows."""
     model = input_output.open_model(args)
-    rows = model.sample(args.rows, seed=args.seed)
-    input_output.write_columns(args.output, rows.to_table(), model_of(model).schema)
+    schema = model_of(model).schema
+    rows = model.sample(args.rows, given=where.event("--where", args.where, schema), seed=args.seed)
+    input_output.write_columns(args.output, rows.to_table(), schema)
+
+
+def probability(args: Namespace) -> None:
+    """Give the share of rows that lie in some sets and ranges."""
+    if not args.where:
+        raise InputError("Say which rows to count, as in --where age=30..45 region=North,East.")
+    model = input_output.open_model(args)
+    event = where.event("--where", args.where, model_of(model).schema)
+    given = where.event("--given", args.given, model_of(model).schema)
+    found = model.probability(event, given=given)
+    _print({"probability": found} if args.json else f"{found:.6g}", args)
 
 
 def aggregate(args: Namespace) -> None:
@@ -283,12 +295,6 @@ def _described_group(model: JointPMF, group: Part) -> dict[str, Any]:
     if group.variables[0].exact:
         return {"variables": group.names, "covariances": model.moments(*group.names)[1]}
     return {"variables": group.names, "table": model_of(model).parameters.signed[group]}
-
-
-def _unused(name: str, table: Table) -> str:
-    while name in table.names:
-        name += "_"
-    return name
 
 
 def _write_columns(args: Namespace, columns: Mapping[str, Any], more: Mapping[str, Any]) -> None:

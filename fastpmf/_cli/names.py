@@ -53,7 +53,7 @@ def one_or_by_column(
         return read(texts[0])
     if not all("=" in text for text in texts):
         raise InputError(f"{flag} takes one value for all columns, or COLUMN=VALUE for each.")
-    entries = (split_at_equals(text, args) for text in texts)
+    entries = (split_at_equals(text, args.column_names()) for text in texts)
     return {name: read(value) for names, value in entries for name in names}
 
 
@@ -83,11 +83,11 @@ def levels(args: Namespace) -> Any:
     return one_or_by_column("--levels", texts, args, _labels) if texts else None
 
 
-def split_at_equals(text: str, args: Namespace) -> tuple[list[Name], str]:
+def split_at_equals(text: str, known: Sequence[Name]) -> tuple[list[Name], str]:
     """Split after the longest part that names columns, since either side may hold an equals."""
     for place in reversed([n for n, character in enumerate(text) if character == "="]):
-        names = columns([text[:place]], args)
-        if set(names) <= set(args.column_names()):
+        names = find_names([text[:place]], known)
+        if set(names) <= set(known):
             break
     return names, text[place + 1 :]
 

@@ -56,7 +56,8 @@ class QueryFile:
             for part in self.parts():
                 with naming(part.name):
                     changes = change(ready(part.table, schema))
-                yield part, changes
+                added = {_unused(name, part.table): each for name, each in changes.added.items()}
+                yield part, changes._replace(added=added)
             at_the_end()
 
         if args.long:
@@ -106,6 +107,12 @@ class QueryFile:
             return categories(spelt.take(raw.index)) if spelt.categorical else spelt.take(raw.index)
 
         return arrow_table({name: column(name) for name in table.names})
+
+
+def _unused(name: str, table: Table) -> str:
+    while name in table.names:
+        name += "_"
+    return name
 
 
 def _apply(batch: Any, changes: Changes, schema: Schema) -> Any:

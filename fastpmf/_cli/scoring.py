@@ -13,13 +13,14 @@ from fastpmf._base.errors import InputError
 from fastpmf._cli import input_output, names
 from fastpmf._cli.query_files import QueryFile
 from fastpmf._io.files.reader import naming
+from fastpmf._io.files.writer import Changes
 from fastpmf._io.inputs.align import Aligner, match_columns, ready
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.tables import Table
 from fastpmf._io.tables.weights import check_weights
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import Weighting
-from fastpmf._schema.labels import Name
+from fastpmf._schema.labels import Name, object_array
 
 
 @dataclass
@@ -58,6 +59,9 @@ def score(args: Namespace) -> None:
     """Give a file's log-likelihood, and perhaps how well one column is predicted."""
     model = input_output.open_model(args)
     schema = model_of(model).schema
+    if args.cells:
+        _score_cells(model, args)
+        return
     file = QueryFile(args, schema)
     target, weight = names.variable(args.target, schema), names.column(args.weight, args)
     design = model_of(model).design
@@ -84,11 +88,31 @@ def score(args: Namespace) -> None:
     } | ({} if target is None else {"accuracy": sums["right"] / sums["labelled"]})
     figures |= errors.figures()
     if args.json:
-        input_output.write_json(figures)
+        input_output.write_json(figures, args.output)
     else:
-        input_output.write_text(
-            "\n".join(f"{name}: {value:.10g}" for name, value in figures.items())
-        )
+        lines = (f"{name}: {value:.10g}" for name, value in figures.items())
+        input_output.write_text("\n".join(lines), args.output)
+
+
+def _score_cells(model: JointPMF, args: Namespace) -> None:
+    """Copy a file, with each row's oddest cell and the log-probabilities of all its cells."""
+    if args.json or args.target or args.weight:
+        raise InputError("--cells writes a table. Leave out --json, --target and --weight.")
+    schema = model_of(model).schema
+    aligner, named = Aligner(schema, args.unknown), object_array([*map(str, schema.names), None])
+    # The aligner speaks of unseen labels, once for the whole file.
+    unknown = "ignore" if args.unknown == "ignore" else "rare"
+
+    def change(table: Table) -> Changes:
+        aligner.table(table)
+        found = model.cell_log_prob(table, unknown=unknown, n_threads=args.n_threads)
+        # A row with no cells takes the last name, which is a gap.
+        oddest = np.column_stack([np.nan_to_num(found, nan=2), np.ones(len(found))]).argmin(axis=1)
+        columns = {"oddest_cell": named[oddest]}
+        columns |= {f"log_prob_{n}": x.round(3) for n, x in zip(named, found.T, strict=False)}
+        return Changes(table.n_rows, {}, {name: (x, None) for name, x in columns.items()})
+
+    QueryFile(args, schema).write(change, aligner.report)
 
 
 def _score_part(

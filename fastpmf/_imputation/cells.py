@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
-from fastpmf._parts.distribution import Drawn
+from fastpmf._parts.margins import Drawn
 from fastpmf._rows.blocks import Block, Dense, weights_of
 from fastpmf._schema.labels import Array, as_floats
 from fastpmf._schema.schema import Schema

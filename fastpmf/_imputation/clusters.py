@@ -8,7 +8,7 @@ from fastpmf._analysis.sampling_units import sum_by
 from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._imputation.cells import Cells
 from fastpmf._imputation.column_models import ColumnModel
-from fastpmf._parts.distribution import Drawn, pick
+from fastpmf._parts.margins import Drawn, pick
 from fastpmf._rows.blocks import Dense
 from fastpmf._schema.schema import Variable
 

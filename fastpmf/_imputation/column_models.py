@@ -12,8 +12,8 @@ from fastpmf._fit.plans.finishing import Finish
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._model import queries
 from fastpmf._parameters import Parameters
-from fastpmf._parts.distribution import Drawn, pick
 from fastpmf._parts.kinds import directions
+from fastpmf._parts.margins import Drawn, pick
 from fastpmf._rows.blocks import Codes, Dense, weights_of, without_variable
 from fastpmf._schema.schema import Variable
 from fastpmf._shapes.directions import curves, standardised

@@ -2,6 +2,7 @@
 
 from fastpmf._kernels import (  # noqa: F401
     anchors,
+    cells,
     contractions,
     counts,
     e_step,

@@ -72,6 +72,11 @@ class FrozenParameters(Parameters):
         """The logarithms of the factors and then of the weights, with the classes first."""
         return np.ascontiguousarray(np.maximum(np.vstack(self._logs), _IMPOSSIBLE).T)
 
+    @cached_property
+    def inverses(self) -> Floats:
+        """One over each entry of the factors, or a vast number for a zero."""
+        return 1 / np.maximum(self.factors, 1e-200)
+
     def is_small(self, block: Block) -> bool:
         """Return whether `score` takes these rows."""
         if self.signed:  # Parts take rows one by one.

@@ -6,7 +6,7 @@ from fastpmf._base.checks import Floats
 from fastpmf._model.joined import joined
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
-from fastpmf._parts.distribution import draw
+from fastpmf._parts.margins import draw
 from fastpmf._rows.blocks import Block, Dense
 from fastpmf._schema.schema import Schema
 

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, check_memory
+from fastpmf._base.errors import InputError
 from fastpmf._io.inputs.align import own_row, row_values
 from fastpmf._io.tables.choices import NO, YES
 from fastpmf._model import queries
@@ -19,31 +21,39 @@ from fastpmf._schema.labels import Label, Name
 from fastpmf._schema.schema import Schema
 
 
-def marginal(model: Model, names: Sequence[Name]) -> Floats:
-    """Build the joint table of a few variables."""
-    shape = [len(model.schema[name].labels) for name in names]
-    tables = {(name,): model.factor(name) for name in names}
-    for each, members in dependent_members(model, names):
+def marginal(model: Model, names: Sequence[Name], given: Any = None) -> Floats:
+    """Build the joint table of a few variables, within an event or None."""
+    shape, events = [len(model.schema[name].labels) for name in names], model.events
+    event = {} if given is None else events.read_given(given)[0]
+    places, tables = list(map(model.schema.index, names)), {}
+    # What the event says of an item that is asked for goes into that item's table.
+    for each, members in asked_members(model, names):
+        item = next(item for item in each.part.items if members[0] in item)
+        own = {m: event.pop(each.part.places[m]) for m in item if each.part.places[m] in event}
         joined = tuple(each.part.names[member] for member in members)
-        _check_room([len(tables.pop((name,))) for name in joined], model.rank, len(names))
-        tables[joined] = each.joint_table(members)
+        _check_room([len(each.factors[member]) for member in members], 3 * model.rank, len(names))
+        tables[joined] = each.joint_table(members, own)
+    for name, n in zip(names, places, strict=True):
+        if n not in model.queried.members:
+            tables[name,] = events.margin(n).table(event.pop(n, None))
+    weights = events.with_classes([event])[0] if event else model.weights
 
     factors, half = list(tables.values()), len(tables) // 2
     halves = [math.prod(map(len, each)) for each in (factors[:half], factors[half:])]
     _check_room(shape, 1 + sum(halves) * model.rank / math.prod(shape), len(names))
     order = [names.index(name) for members in tables for name in members]
-    cells = joint_cells(model.weights, factors)
+    cells = joint_cells(weights, factors)
+    if given is not None:
+        cells /= max(cells.sum(), 1e-300)
     return cells.reshape([shape[n] for n in order]).transpose(np.argsort(order))
 
 
-def dependent_members(
-    model: Model, names: Sequence[Name]
-) -> Iterator[tuple[Distribution, list[int]]]:
-    """Yield each part in which two or more of `names` depend on each other, and those members."""
+def asked_members(model: Model, names: Sequence[Name]) -> Iterator[tuple[Distribution, list[int]]]:
+    """Yield the part of each item that holds some of `names`, and those members."""
     for each in model.queried.distributions:
         for item in each.part.items:
             own = {each.part.names[member]: member for member in item}
-            if len(members := [own[name] for name in names if name in own]) > 1:
+            if members := [own[name] for name in names if name in own]:
                 yield each, members
 
 
@@ -68,6 +78,12 @@ def _check_room(shape: Sequence[int], n_copies: float, n_variables: int) -> None
 
 def condition(model: Model, evidence: Mapping[Name, Label]) -> Model:
     """Return the model of the other variables, given `evidence`."""
+    for name, value in evidence.items():
+        if isinstance(value, slice | set | frozenset | list):
+            raise InputError(
+                f"condition takes one value for {name!r}, not {value!r}. For a set or a range, "
+                "pass the event as given to probability, marginal or sample."
+            )
     schema, evidence = model.schema, own_row(model.schema, evidence)
     # Whoever answered was asked.
     evidence = {**{schema.skipped[n]: YES for n in evidence if n in schema.skipped}, **evidence}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints
+from fastpmf._model.events import Events
 from fastpmf._model.finished import Finished
 from fastpmf._model.frozen import FrozenParameters
 from fastpmf._model.match import TableMatch
@@ -87,6 +88,11 @@ class Model:
     def queried(self) -> FrozenParameters:
         """The parameters, with all that queries have worked out from them."""
         return FrozenParameters.freeze(self.parameters)
+
+    @cached_property
+    def events(self) -> Events:
+        """What answers for sets and ranges."""
+        return Events(self.schema, self.queried)
 
     @cached_property
     def read_schema(self) -> Schema:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastpmf._base.checks import Floats
 from fastpmf._base.errors import listing, setting
-from fastpmf._model.marginal import dependent_members
+from fastpmf._model.marginal import asked_members
 from fastpmf._model.model import Model
 from fastpmf._parameters import Parameters
 from fastpmf._parts.part import collapsed_members, part_of, parts_in
@@ -27,7 +27,7 @@ def class_moments(model: Model, names: Sequence[Name]) -> tuple[Floats, Floats]:
     for n, name in enumerate(names):
         means[:, n], deviations = mean_and_deviation(schema, parameters, name)
         covariances[:, n, n] = deviations**2
-    for each, members in dependent_members(model, names):
+    for each, members in asked_members(model, names):
         for pair in combinations(members, 2):
             j, k = (names.index(each.part.names[member]) for member in pair)
             covariances[:, j, k] = covariances[:, k, j] = each.covariance(*pair)

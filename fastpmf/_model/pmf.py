@@ -16,6 +16,7 @@ from fastpmf._io.streams.parts import is_dask
 from fastpmf._io.tables.fill import fill
 from fastpmf._io.tables.observations import Observations
 from fastpmf._model import draws, handmade, html, impute, queries, saving, summary
+from fastpmf._model.cells import cell_log_probs
 from fastpmf._model.finished import Finished, Read
 from fastpmf._model.marginal import condition, marginal
 from fastpmf._model.model import Model
@@ -125,6 +126,12 @@ class JointPMF:
         """Each variable's labels, in the order of its factor's rows."""
         return self._model.schema.levels()
 
+    @cached_property
+    def edges(self) -> Mapping[Name, tuple[Label, ...]]:
+        """Each binned variable's inner edges. An edge is the last value of its bin."""
+        binned = map(self._model.schema.__getitem__, self._model.schema.binned)
+        return ReadOnly({variable.name: variable.written_edges() for variable in binned})
+
     @property
     def dependent(self) -> tuple[tuple[Name, ...], ...]:
         """The groups of variables that depend on each other within a class."""
@@ -202,13 +209,69 @@ class JointPMF:
         query = partial(queries.log_prob, parameters=self._model.queried)
         schema = self._model.schema
         if density:
-            if any(v.edges is not None and v.contents is None for v in schema):
-                raise InputError(
-                    "A first-format file did not keep what its bins held, so it has no densities. "
-                    "Fit the model again."
-                )
+            self._check_densities()
             query = partial(queries.log_density, parameters=self._model.queried, schema=schema)
         return answer(schema, data, unknown, n_threads, query, (), self._rare_logs, bool(density))
+
+    def cell_log_prob(
+        self,
+        data: Any,
+        *,
+        density: bool = False,
+        unknown: str = "warn",
+        n_threads: int | None = None,
+    ) -> Floats:
+        """Compute the log-probability of each cell, given the rest of its row.
+
+        A row's lowest cell is the one to suspect. Each is what `predict_proba` gives its level.
+
+        Parameters
+        ----------
+        data : rows or mapping
+            Any rows that `fit` takes, or one `{name: label}` row.
+        density : bool, default False
+            Score each binned number by a density in its own units, and not by its bin's
+            probability. A count then gets its own probability.
+        unknown : {"warn", "ignore", "error", "rare"}, default "warn"
+            A label unseen in training scores as rare, with a warning or quietly ("rare"). It is
+            otherwise a gap ("ignore") or refused ("error").
+        n_threads : int, optional
+            The threads to use. By default `NUMBA_NUM_THREADS` if it is set, or else the usable
+            cores; on Dask, one for each part.
+
+        Returns
+        -------
+        ndarray of shape (rows, variables)
+            In the order of `variables`, with NaN at each gap.
+
+        See Also
+        --------
+        log_prob : The whole row's log-probability.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.6, 0.4],
+        ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "cars": [[0.7, 0.1], [0.3, 0.5], [0.0, 0.4]]},
+        ...     levels={"age": ["young", "old"], "cars": [0, 1, 2]},
+        ... )
+        >>> model.cell_log_prob({"age": ["young", None], "cars": [2, 2]}).round(2)
+        array([[-1.61, -2.96],
+               [  nan, -1.83]])
+        """
+        if density:
+            self._check_densities()
+        query = partial(cell_log_probs, model=self._model, density=bool(density))
+        options = self._rare_logs, bool(density), True
+        return answer(self._model.read_schema, data, unknown, n_threads, query, (), *options)
+
+    def _check_densities(self) -> None:
+        if any(v.edges is not None and v.contents is None for v in self._model.schema):
+            raise InputError(
+                "A first-format file did not keep what its bins held, so it has no densities. "
+                "Fit the model again."
+            )
 
     @cached_property
     def _rare_logs(self) -> Floats:
@@ -496,13 +559,61 @@ class JointPMF:
         skip = (self.variables[finish.target],)
         return answer(self._model.read_schema, data, unknown, n_threads, query, skip)
 
-    def marginal(self, *variables: Name) -> Floats:
+    def probability(self, event: Any, *, given: Mapping[Name, Any] | None = None) -> Any:
+        """Compute the probability that some variables lie in sets or ranges.
+
+        Parameters
+        ----------
+        event : dict, or list of dicts
+            For each variable: a label; a set or list of labels; or a `slice` of numbers, dates or
+            ordered labels, with both ends included and None for no end. A lone number is that
+            value, and never its bin.
+        given : dict, optional
+            An event that is known to hold.
+
+        Returns
+        -------
+        float, or ndarray for a list
+            Exact for tables, and to about 1% where an event names several numbers of one group.
+            The same event always gets the same answer.
+
+        Raises
+        ------
+        FastPMFError
+            If a name is no variable, a range is of labels with no order or has its ends in the
+            wrong order, or `given` has probability 0.
+
+        See Also
+        --------
+        marginal : A whole table, within an event.
+        sample : Rows within an event.
+
+        Examples
+        --------
+        >>> from fastpmf import JointPMF
+        >>> model = JointPMF(
+        ...     [0.6, 0.4],
+        ...     {"age": [[0.9, 0.2], [0.1, 0.8]], "cars": [[0.7, 0.1], [0.3, 0.5], [0.0, 0.4]]},
+        ...     levels={"age": ["young", "old"], "cars": [0, 1, 2]},
+        ... )
+        >>> round(model.probability({"age": "old", "cars": slice(1, None)}), 3)
+        0.306
+        >>> model.probability([{"cars": {0, 2}}, {"cars": 5}], given={"age": "young"}).round(2)
+        array([0.67, 0.  ])
+        """
+        if isinstance(event, list | tuple):
+            return self._model.events.probabilities(event, given)
+        return self._model.events.probabilities([event], given).item()
+
+    def marginal(self, *variables: Name, given: Mapping[Name, Any] | None = None) -> Floats:
         """Compute the joint table of some variables.
 
         Parameters
         ----------
         *variables : names
             From 1 to 32 distinct names, in the order of the axes.
+        given : dict, optional
+            An event that is known to hold, as `probability` takes it.
 
         Returns
         -------
@@ -532,7 +643,7 @@ class JointPMF:
                 "memory. Ask for a few variables, or use log_prob for the cells that you need."
             )
         check_distinct(variables, "The variables of a marginal")
-        return marginal(self._model, variables)
+        return marginal(self._model, variables, given)
 
     def moments(self, *variables: Name) -> tuple[Floats, Floats]:
         """Compute some numbers' means and covariances in each class, in the data's units.
@@ -578,7 +689,8 @@ class JointPMF:
         Parameters
         ----------
         evidence : mapping
-            From each fixed variable's name to its label.
+            From each fixed variable's name to its label. For a set or a range, use `given` in
+            `probability`, `marginal` or `sample`.
 
         Returns
         -------
@@ -686,7 +798,9 @@ class JointPMF:
         skipped.report()
         return fill(impute.fillable(data, table, self._model.schema), patches)
 
-    def sample(self, n_rows: int, *, seed: Seed = None) -> Observations:
+    def sample(
+        self, n_rows: int, *, given: Mapping[Name, Any] | None = None, seed: Seed = None
+    ) -> Observations:
         """Draw rows. A binned number is drawn within its bin.
 
         Only a column that was fitted as `skipped` has gaps.
@@ -695,6 +809,8 @@ class JointPMF:
         ----------
         n_rows : int
             The number of rows to draw.
+        given : dict, optional
+            An event that every row lies in, as `probability` takes it. A rare one is as quick.
         seed : int or Generator, optional
             The same seed gives the same rows. By default they differ at each call.
 
@@ -717,7 +833,7 @@ class JointPMF:
         >>> rows.to_codes().mean(axis=0).round(1)  # The shares of "old" and of "car".
         array([0.4, 0.5])
         """
-        return Observations(draws.draw_rows(self._model, n_rows, seed)[0])
+        return Observations(draws.draw_rows(self._model, n_rows, seed, given)[0])
 
     def save(self, file: File) -> None:
         """Write the model as one `.npz`, which `fastpmf.load` reads.

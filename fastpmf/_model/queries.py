@@ -30,17 +30,23 @@ def log_density(
 ) -> Floats:
     """Return each row's log-probability, with a density in place of each bin's probability."""
     found, members = log_prob(block, parameters, n_threads), parameters.members
-    for n, rows, bins, values in _binned_cells(block, schema):
+    for n, rows, bins, values in binned_cells(block, schema):
         variable = schema.variables[n]
         if n in members and SHAPES[variable.shape].is_exact:
             # Its part has scored the value itself, but took infinity for the nearest finite one.
             found[rows] += np.where(np.isinf(values), -np.inf, 0)
-        elif variable.edges is not None and variable.contents is not None:
-            found[rows] += variable.contents.log_densities(bins, values, variable.edges)
+        else:
+            found[rows] += within_bins(variable, bins, values)
     return found
 
 
-def _binned_cells(block: Block, schema: Schema) -> Iterator[tuple[int, Selection, Ints, Floats]]:
+def within_bins(variable: Variable, bins: Ints, values: Floats) -> Floats:
+    """Return the log-density of each of a binned variable's values, given its bin."""
+    assert variable.contents is not None
+    return variable.contents.log_densities(bins, values, variable.edges or ())
+
+
+def binned_cells(block: Block, schema: Schema) -> Iterator[tuple[int, Selection, Ints, Floats]]:
     """Yield a binned variable's place, some rows that observe it, their bins and their values."""
     if len(block) <= FEW_ROWS:
         for number, row in enumerate(block.listed()):
@@ -104,7 +110,7 @@ def log_prob(block: Block, parameters: Parameters, n_threads: int | None) -> Flo
         return passes.score(block.take(rows), parameters, with_posterior=False)[0]
 
     with Pool(n_threads) as pool:
-        return np.concatenate(list(pool.map(work, _slices(block, parameters))))
+        return np.concatenate(list(pool.map(work, slices(block, parameters))))
 
 
 def for_each_chunk(
@@ -133,7 +139,7 @@ def for_each_chunk(
         return len(impossible)
 
     with Pool(n_threads) as pool:
-        n_impossible = sum(pool.map(work, _slices(block, parameters)))
+        n_impossible = sum(pool.map(work, slices(block, parameters)))
     if n_impossible:
         _warn_of_impossible(n_impossible, len(block))
 
@@ -224,5 +230,6 @@ def mode(probabilities: Floats) -> Ints:
     return np.asarray((probabilities >= top - _TIE).argmax(axis=1))
 
 
-def _slices(block: Block, parameters: Parameters) -> list[slice]:
+def slices(block: Block, parameters: Parameters) -> list[slice]:
+    """Cut rows into chunks whose posteriors stay in the cache."""
     return chunk_slices(block, max(1024, _CHUNK_POSTERIORS // parameters.rank))

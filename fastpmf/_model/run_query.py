@@ -24,22 +24,24 @@ def answer(
     skip: tuple[Name, ...] = (),
     rare_logs: Floats | None = None,
     all_values: bool = False,
+    by_cell: bool = False,
 ) -> Array:
     """Apply `query` to each part of the rows, and join the results. See `Aligner` for the rest."""
     if n_threads is not None:
         count_threads(n_threads)  # A small query starts no threads, but must refuse a bad number.
-    aligner = Aligner(schema, unknown, skip, rare_logs, all_values)
+    aligner = Aligner(schema, unknown, skip, rare_logs, all_values, by_cell)
     if type(data) is not dict and is_dask(data):
 
         def on_part(part: Any) -> Array:
-            return answer(schema, part, unknown, n_threads or 1, query, skip, rare_logs, all_values)
+            options = skip, rare_logs, all_values, by_cell
+            return answer(schema, part, unknown, n_threads or 1, query, *options)
 
         lazy: Array = map_rows(data, on_part)
         return lazy
     results = []
     for block in aligner.parts(data):
         result = query(block, n_threads=n_threads)
-        results.append(result if aligner.penalties is None else result + aligner.penalties)
+        results.append(result if aligner.penalties is None else aligner.charged(result))
     return results[0] if len(results) == 1 else np.concatenate(results)
 
 

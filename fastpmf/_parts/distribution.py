@@ -2,37 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._parameters import Parameters
+from fastpmf._parts.margins import Drawn, Margin
 from fastpmf._parts.part import Part, parts_in
 from fastpmf._parts.reading import Cells, Row
-from fastpmf._schema.labels import Array
-from fastpmf._schema.schema import Variable
+from fastpmf._schema.spans import Event
 from fastpmf._shapes.scales import Scale
 
 # Entries of the rows' tables or matrices at a time.
 ENTRIES = 2**20
-
-
-class Drawn(NamedTuple):
-    """Some cells of one variable: their levels, and their values if those were drawn themselves."""
-
-    levels: Ints
-    values: Floats | None = None
-
-    def take(self, rows: Ints) -> "Drawn":
-        """Select rows."""
-        return Drawn(self.levels[rows], None if self.values is None else self.values[rows])
-
-    def labels(self, variable: Variable, rng: np.random.Generator) -> Array:
-        """Return what goes in the cells. A number is one that its column can have."""
-        if self.values is None or variable.contents is None:
-            return variable.draw_values(self.levels, rng)
-        return variable.contents.rounded(self.values)
 
 
 class Distribution(ABC):
@@ -75,15 +58,40 @@ class Distribution(ABC):
         """Return the block and the factors of the other members, given those that a row has."""
         return self.block, self.factors
 
-    def joint_table(self, members: Sequence[int]) -> Floats:
-        """Return the table of some members of one item, of shape (their combinations, classes)."""
+    @cached_property
+    def margins(self) -> Sequence[Margin]:
+        """Each member's own distribution."""
+        return list(map(Margin, self.part.variables, self.factors))
+
+    def within(self, events: Sequence[Event], weights: Floats) -> Floats:
+        """Return each event's probability in each class. Classes of small `weights` matter less."""
+        found = np.ones(weights.shape)
+        for shares, event in zip(found, events, strict=True):
+            for member, spans in event.items():
+                shares *= self.margins[member].probabilities(spans)
+        return found
+
+    def draw_within(self, event: Event, classes: Ints, rng: np.random.Generator) -> list[Drawn]:
+        """Draw each member in each of these classes, within an event."""
+        return [
+            each.draw(event[m], classes, rng)
+            if m in event
+            else each.at(rng.random(len(classes)), classes)
+            for m, each in enumerate(self.margins)
+        ]
+
+    def joint_table(self, members: Sequence[int], event: Event) -> Floats:
+        """Return the chances of some members' combinations together with an event, by class.
+
+        Both are of one item.
+        """
         (member,) = members
-        return self.factors[member]
+        return self.margins[member].table(event.get(member))
 
     def covariance(self, first: int, second: int) -> Floats:
         """Return the covariance of two members of one item, in each class."""
         one, other = (self.part.variables[member].numbers() for member in (first, second))
-        table = self.joint_table([first, second]).reshape(len(one), len(other), -1)
+        table = self.joint_table([first, second], {}).reshape(len(one), len(other), -1)
         one = one[:, None] - one @ table.sum(axis=1)
         other = other[:, None] - other @ table.sum(axis=0)
         return np.asarray(np.einsum("abf,af,bf->f", table, one, other))
@@ -99,23 +107,3 @@ def distributions_of(parameters: Parameters) -> list[Distribution]:
         part.distribution(parameters.signed[part], [parameters.factor(n) for n in part.places])
         for part in parts_in(parameters)
     ]
-
-
-def draw(factor: Floats, classes: Ints, rng: np.random.Generator) -> Ints:
-    """Draw a level from each given class's column."""
-    return levels_at(factor, classes, rng.random(len(classes)))
-
-
-def levels_at(factor: Floats, classes: Ints, chances: Floats) -> Ints:
-    """Find the level at which each given class's column, summed from the top, reaches a chance."""
-    running = np.cumsum(factor, axis=0)
-    # Class f's edges lie in [f, f + 1], so one search serves all classes.
-    edges = (running / running[-1] + np.arange(factor.shape[1])).T.ravel()
-    points = np.minimum(classes + chances, np.nextafter(classes + 1.0, 0))
-    return np.asarray(np.searchsorted(edges, points, side="right") - classes * len(factor))
-
-
-def pick(chances: Floats, points: Floats) -> Ints:
-    """Draw an outcome from each row of `chances`, given a uniform number for each."""
-    running = np.cumsum(chances, axis=1)
-    return np.asarray((running > points[:, None] * running[:, -1:]).argmax(axis=1))

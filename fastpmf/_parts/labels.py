@@ -10,11 +10,13 @@ from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._kernels.simplex import FLOOR
 from fastpmf._parameters import Parameters
 from fastpmf._parts.derivatives import HELD, PartDerivatives, Slopes, numbered
-from fastpmf._parts.distribution import ENTRIES, Distribution, Drawn, pick
+from fastpmf._parts.distribution import ENTRIES, Distribution
+from fastpmf._parts.margins import Drawn, Margin, draw, pick
 from fastpmf._parts.part import Part
 from fastpmf._parts.reading import FEW_ROWS, Cells, Row
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema
+from fastpmf._schema.spans import Event
 from fastpmf._shapes.shape import is_at_boundary
 
 # Entries of the rows' tables that stay in the cache.
@@ -185,8 +187,47 @@ class _JointTable(Distribution):
         block = np.where(rest.any(axis=self.part.axes), self.part.maximise(rest), self.block)
         return block, self.part.marginals(block)
 
-    def joint_table(self, members: Sequence[int]) -> Floats:
-        first = np.moveaxis(self.block, members, range(len(members)))
+    def _masks(self, event: Event) -> dict[int, Floats]:
+        """Return the share of each level that an event allows, for each member that it names."""
+        return {
+            member: self._levels[member].probabilities(spans) for member, spans in event.items()
+        }
+
+    @cached_property
+    def _levels(self) -> list[Margin]:
+        """Margins in which each level is a class of its own."""
+        return [Margin(variable, np.eye(len(variable.labels))) for variable in self.part.variables]
+
+    def _masked(self, event: Event) -> Floats:
+        block = self.block
+        for member, mask in self._masks(event).items():
+            block = block * mask.reshape(-1, *[1] * (block.ndim - member - 1))
+        return block
+
+    def within(self, events: Sequence[Event], weights: Floats) -> Floats:
+        found = np.empty(weights.shape)
+        for shares, masks in zip(found, map(self._masks, events), strict=True):
+            # The state of a gap already sums over a member that the event leaves open.
+            allowed = [
+                masks[m].nonzero()[0] + 1 if m in masks else [0] for m in range(len(self.factors))
+            ]
+            times = reduce(np.multiply.outer, [mask[mask > 0] for mask in masks.values()])
+            shares[:] = times.ravel() @ self._by_state[np.ix_(*allowed)].reshape(
+                times.size, len(shares)
+            )
+        return found
+
+    def draw_within(self, event: Event, classes: Ints, rng: np.random.Generator) -> list[Drawn]:
+        combinations = draw(self._masked(event).reshape(-1, self.block.shape[-1]), classes, rng)
+        return [
+            self._levels[member].draw(event[member], levels, rng)
+            if member in event
+            else Drawn(levels)
+            for member, levels in enumerate(np.unravel_index(combinations, self.part.shape))
+        ]
+
+    def joint_table(self, members: Sequence[int], event: Event) -> Floats:
+        first = np.moveaxis(self._masked(event), members, range(len(members)))
         table = first.sum(axis=self.part.axes[len(members) :])
         return np.asarray(table.reshape(-1, self.block.shape[-1]))
 

@@ -13,12 +13,14 @@ from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._base.errors import InputError, listing
 from fastpmf._parameters import Parameters
 from fastpmf._parts.derivatives import HELD, PartDerivatives, Slopes, numbered
-from fastpmf._parts.distribution import Distribution, Drawn, draw
+from fastpmf._parts.distribution import Distribution
+from fastpmf._parts.margins import Drawn, Margin, draw
 from fastpmf._parts.part import TRACE, ExactShape, Part
 from fastpmf._parts.reading import Cells, Row, Terms
 from fastpmf._schema.contents import Contents
 from fastpmf._schema.labels import Name
 from fastpmf._schema.schema import Schema, Variable
+from fastpmf._schema.spans import Spans
 from fastpmf._shapes.scales import LEAST_CHANCE
 
 # Beyond this, a float cannot tell one whole number from the next.
@@ -199,8 +201,33 @@ class _Counts(NamedTuple):
         sums += self.values.T @ posteriors
 
 
+class _CountMargin(Margin):
+    """Sums and draws the counts themselves, and not their bins."""
+
+    def __init__(self, variable: Variable, factor: Floats, rates: Floats) -> None:
+        super().__init__(variable, factor)
+        self._rates = rates
+
+    def reach(self, spans: Spans) -> Floats:
+        from scipy.special import gammaincc
+
+        lows, highs = np.clip(np.reshape(spans, (-1, 4)).T[:2], -1, _MOST_COUNT)
+        n_below = np.maximum([np.ceil(lows), np.floor(highs) + 1], 0)
+        return np.asarray(gammaincc(n_below[..., None], self._rates))
+
+    def at(self, chances: Floats, classes: Ints) -> Drawn:
+        from scipy.stats import poisson
+
+        counts = np.asarray(poisson.ppf(chances.clip(1e-300, 1 - 1e-16), self._rates[classes]))
+        return Drawn(self.variable.positions(counts), counts)
+
+
 class _RateDistribution(Distribution):
     part: Rates
+
+    @cached_property
+    def margins(self) -> Sequence[Margin]:
+        return list(map(_CountMargin, self.part.variables, self.factors, self.block[:, 1]))
 
     @cached_property
     def _table(self) -> Floats:

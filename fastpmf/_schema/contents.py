@@ -13,6 +13,7 @@ from fastpmf._schema.dates import date_at
 from fastpmf._schema.grid import Grid
 from fastpmf._schema.heaps import Heaps
 from fastpmf._schema.labels import Array, object_array
+from fastpmf._schema.ladder import Ladder
 
 # The quantiles that are kept of each bin. They crowd toward its ends, where a tail may lie.
 CHANCES = np.array([0, 0.002, 0.01, 0.04, 0.12, 0.3, 0.5, 0.7, 0.88, 0.96, 0.99, 0.998, 1])
@@ -105,14 +106,12 @@ class Contents:
 
     def draw(self, bins: Ints, rng: np.random.Generator) -> Array:
         """Draw a value within each of `bins`."""
-        return self.rounded(self.drawn_at(bins, rng.random(len(bins))))
+        return self.rounded(self.ladder.values(bins, rng.random(len(bins))))
 
-    def drawn_at(self, bins: Ints, chances: Floats) -> Floats:
-        """Do as `at` does, but keep the heaps, and spread dates evenly over their days."""
-        if self.grid.is_calendar:
-            in_days = replace(self, quantiles=self.grid.ticks(self.quantiles, 0))
-            return self.heaps.kept(bins, chances, self.grid.values(in_days.at(bins, chances), 0))
-        return self.heaps.kept(bins, chances, self.at(bins, chances))
+    @cached_property
+    def ladder(self) -> Ladder:
+        """The values that draws take, which unlike those of `at` keep the heaps."""
+        return Ladder(CHANCES, self.quantiles, self.heaps, self.grid, self.decimals)
 
     def at(self, bins: Ints, chances: Floats) -> Floats:
         """Return the quantile of each chance within each of `bins`."""

@@ -40,14 +40,6 @@ class Heaps:
         chances = np.clip([running[kept] - before, running[kept + 1] - before], 0, 1)
         return cls(values[kept], bins[kept], chances[0], chances[1], bool(are_all))
 
-    def kept(self, bins: Ints, chances: Floats, values: Floats) -> Floats:
-        """Replace the `values` whose chances in their bins lie within a heap."""
-        if not len(self.values):
-            return values
-        last = np.maximum((2 * self.bins + self.starts).searchsorted(2 * bins + chances) - 1, 0)
-        is_within = (self.starts[last] <= chances) & (chances <= self.ends[last])
-        return np.where(is_within & (self.bins[last] == bins), self.values[last], values)
-
     def nearest(self, values: Floats) -> Floats:
         """Move values to the nearest heap, unless they lie beyond all."""
         found = self.values[(self.values[:-1] / 2 + self.values[1:] / 2).searchsorted(values)]

@@ -140,6 +140,14 @@ class Variable:
         is_chosen = self.declared or self.ordered or self.ranked
         return self.numeric or self.is_date or is_chosen or is_scale
 
+    @property
+    def has_own_order(self) -> bool:
+        """Whether it has an order, and not only the alphabet's that a categorical column keeps."""
+        is_sorted = all(isinstance(x, str) for x in self.labels) and list(self.labels) == sorted(
+            self.labels
+        )
+        return (replace(self, ordered=False) if is_sorted else self).has_order
+
     @cached_property
     def synonyms(self) -> dict[Label, Label]:
         """Map each level's other spelling in a codebook, its code or its label, to the level."""
@@ -381,6 +389,11 @@ class Variable:
         variable = replace(self, contents=contents)
         labels = (x if variable.position(x) == n else exact[n] for n, x in enumerate(near))
         return replace(variable, labels=tuple(labels))
+
+    def written_edges(self) -> tuple[Label, ...]:
+        """Return the edges as `bins` takes them: those of dates as dates."""
+        edges = np.array(self.edges or ())
+        return tuple((edges if self.contents is None else self.contents.written(edges)).tolist())
 
     def answered(self, values: Floats) -> Array:
         """Return means or quantiles as a query gives them: those of dates as NumPy's times."""

@@ -64,7 +64,9 @@ class Aligner:
         skip: Collection[Name] = (),
         rare_logs: Floats | None = None,
         all_values: bool = False,
+        by_cell: bool = False,
     ) -> None:
+        self._by_cell = by_cell
         self._valued = schema.binned if all_values else schema.exact_bins
         self._schema, self._skip = schema, skip
         self._rare_logs = rare_logs = None if unknown == "ignore" else rare_logs
@@ -111,7 +113,8 @@ class Aligner:
         sources = match_columns(theirs.columns, data.named, schema)
         # Codes alone would lose the values of numbers.
         valued = {*self._valued, *schema.exact_levels}
-        if any(n in valued or source in data.originals for n, source in sources.items()):
+        has_values = any(n in valued or x in data.originals for n, x in sources.items())
+        if has_values or self._by_cell:
             return replace(self.table(query_table(data, schema)), weights=block.weights)
         return self._codes(data, sources)
 
@@ -176,8 +179,17 @@ class Aligner:
 
     def _charge(self, name: Name, is_rare: Mask) -> None:
         if self._rare_logs is not None:
-            logs = is_rare * self._rare_logs[self._schema.index(name)]
+            logs = is_rare * self._rare_logs[place := self._schema.index(name)]
+            if self._by_cell:
+                logs = np.outer(logs, np.arange(len(self._schema)) == place)
             self.penalties = logs if self.penalties is None else self.penalties + logs
+
+    def charged(self, log_probs: Floats) -> Floats:
+        """Count the last table's rare cells in the scores of its rows, or of its cells."""
+        assert self.penalties is not None
+        if self._by_cell:
+            return np.where(self.penalties < 0, self.penalties, log_probs)
+        return log_probs + self.penalties
 
     def _split(self, table: Table) -> Table:
         """Give multiple choices their yes/no columns. An unseen option is an unseen label."""

@@ -1,6 +1,7 @@
 """Queries on one model's normals. A few rows take the steps of the kernels in NumPy."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,13 +9,20 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from fastpmf._base.checks import Floats, Ints, Mask
-from fastpmf._parts.distribution import ENTRIES, Distribution, Drawn
-from fastpmf._parts.normals.margins import Margin
+from fastpmf._parts.distribution import ENTRIES, Distribution
+from fastpmf._parts.margins import Drawn
+from fastpmf._parts.normals.margins import NormalMargin
 from fastpmf._parts.normals.mixtures import Mixtures, counts_in
 from fastpmf._parts.normals.moments import Moments
-from fastpmf._parts.normals.rectangles import rectangle_probabilities
+from fastpmf._parts.normals.rectangles import (
+    Axis,
+    cell_probabilities,
+    draw_in_rectangle,
+    rectangle_probabilities,
+)
 from fastpmf._parts.normals.scores import JointScores
 from fastpmf._parts.reading import FEW_ROWS, Cells, Row, to_slabs
+from fastpmf._schema.spans import Event, Span, Spans
 
 if TYPE_CHECKING:
     from fastpmf._parts.normals.part import Normals
@@ -34,11 +42,14 @@ class _NormalDistribution(Distribution):
         _, self._means, self._covariances = Moments.of(block)
 
     def draw(self, rows: Cells, classes: Ints, rng: np.random.Generator) -> list[Drawn]:
-        """Draw all the scores, and then move them by the regression on those that are observed."""
+        return self._complete(self.part.scores(rows), classes, rng)
+
+    def _complete(self, scores: Floats, classes: Ints, rng: np.random.Generator) -> list[Drawn]:
+        """Draw all the scores, and then move them by the regression on those that are known."""
         part, means, covariances = self.part, self._means, self._covariances
-        scores = part.scores(rows).reshape(part.n_normals, part.size, -1).mT
+        scores = scores.reshape(part.n_normals, part.size, -1).mT
         step, identity = max(1, ENTRIES // len(part.names) // part.size), np.eye(part.size)
-        for some in (slice(first, first + step) for first in range(0, len(rows), step)):
+        for some in (slice(first, first + step) for first in range(0, len(classes), step)):
             own, is_seen = classes[some], ~np.isnan(scores[:, some, :, None])
             drawn = means[:, own, :, None] + self._roots[:, own] @ rng.standard_normal(
                 is_seen.shape
@@ -49,13 +60,12 @@ class _NormalDistribution(Distribution):
                 drawn += covariances[:, own] @ np.linalg.solve(among_seen, surprise)
             scores[:, some] = drawn[..., 0]
         by_member = zip(self.margins, scores.mT.reshape(len(part.names), -1), strict=True)
-        return [margin.drawn(own, classes) for margin, own in by_member]
+        return [margin.of_scores(own, classes) for margin, own in by_member]
 
     @cached_property
-    def margins(self) -> list[Margin]:
-        """How each member's scores give its levels, in each class."""
+    def margins(self) -> Sequence[NormalMargin]:
         members = self.part.scales, self.factors, *self.part.by_member(self.block)
-        return [Margin(*each) for each in zip(*members, strict=True)]
+        return [NormalMargin(*each) for each in zip(*members, strict=True)]
 
     @cached_property
     def _roots(self) -> Floats:
@@ -201,20 +211,70 @@ class JointNormal(_NormalDistribution):
             )
         ]
 
-    def joint_table(self, members: Sequence[int]) -> Floats:
-        scales, within = [self.part.scales[member] for member in members], np.ix_(members, members)
-        tables = [
-            rectangle_probabilities(
-                mean[list(members)],
-                covariance[within],
-                scales,
-                [self.margins[m].edges[f] for m in members],
-            ).ravel()
-            for f, (mean, covariance) in enumerate(
-                zip(self._means[0], self._covariances[0], strict=True)
+    @cached_property
+    def _correlations(self) -> Floats:
+        deviations = np.sqrt(self._covariances[0].diagonal(axis1=1, axis2=2))
+        return np.asarray(self._covariances[0] / deviations[..., None] / deviations[:, None])
+
+    def _sides(self, events: Sequence[Event], n_spans: int) -> tuple[Ints, Floats]:
+        """Return the members and the sides of events that each name equally many members."""
+        members = np.array([list(event) for event in events]).T
+        sides = np.zeros((2, len(members), n_spans, len(events), self.block.shape[-1]))
+        listed: dict[int, list[tuple[int, int, int, Span]]] = defaultdict(list)
+        for number, event in enumerate(events):
+            for side, (member, spans) in enumerate(event.items()):
+                listed[member] += [(side, n, number, span) for n, span in enumerate(spans)]
+        for member, entries in listed.items():
+            if entries:
+                at = np.array([entry[:3] for entry in entries]).T
+                sides[:, at[0], at[1], at[2]] = self.margins[member].reach([x[3] for x in entries])
+        return members, sides
+
+    def within(self, events: Sequence[Event], weights: Floats) -> Floats:
+        found, alike = np.empty(weights.shape), defaultdict(list)
+        for number, event in enumerate(events):
+            alike[len(event), max(1, *map(len, event.values()))].append(number)
+        for (_, n_spans), numbers in alike.items():
+            sides = self._sides([events[number] for number in numbers], n_spans)
+            found[numbers] = rectangle_probabilities(self._correlations, *sides, weights[numbers])
+        return found
+
+    def draw_within(self, event: Event, classes: Ints, rng: np.random.Generator) -> list[Drawn]:
+        members, sides = self._sides([event], max(map(len, event.values())))
+        scores = np.full((self.part.size, len(classes)), np.nan)
+        step = max(1, ENTRIES // 8 // sides[0, ..., 0].size // len(event))
+        for some in (slice(first, first + step) for first in range(0, len(classes), step)):
+            own = classes[some]
+            drawn = draw_in_rectangle(self._correlations, members[:, 0], sides[..., 0, :], own, rng)
+            for member, standard in zip(event, drawn, strict=True):
+                margin = self.margins[member]
+                scores[member, some] = margin.means[own] + margin.deviations[own] * standard
+        return self._complete(scores, classes, rng)
+
+    def joint_table(self, members: Sequence[int], event: Event) -> Floats:
+        # What is only given comes first, as an axis of one level.
+        order = [*(member for member in event if member not in members), *members]
+        if len(order) == 1:
+            return super().joint_table(members, event)
+        axes = [self._axes(member, event.get(member), member in members) for member in order]
+        correlations = self._correlations[:, order][:, :, order]
+        classes = zip(correlations, zip(*axes, strict=True), strict=True)
+        return np.transpose([cell_probabilities(*each, len(correlations)) for each in classes])
+
+    def _axes(self, member: int, spans: Spans | None, is_asked: bool) -> list[Axis]:
+        """Cut each class's chances at a member's levels, if it is asked for, and at some spans."""
+        margin, axes = self.margins[member], []
+        ends = margin.below[[0, -1], None] if spans is None else margin.reach(spans)
+        for below, lows, highs in zip(margin.below.T, ends[0].T, ends[1].T, strict=True):
+            cuts = np.unique(np.concatenate([below if is_asked else [0, 1], lows, highs]))
+            is_allowed = lows.searchsorted(cuts[:-1], "right") > highs.searchsorted(
+                cuts[:-1], "right"
             )
-        ]
-        return np.transpose(tables)
+            levels = margin.order[below.searchsorted(cuts[:-1], "right") - 1] * is_asked
+            axes.append(
+                Axis(cuts, np.where(is_allowed, levels, -1), len(margin.order) if is_asked else 1)
+            )
+        return axes
 
     def covariance(self, first: int, second: int) -> Floats:
         one, other = (self.part.scales[member].unit for member in (first, second))

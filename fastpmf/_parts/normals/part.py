@@ -8,7 +8,8 @@ from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints, Mask
 from fastpmf._parameters import Parameters
 from fastpmf._parts.derivatives import PartDerivatives
-from fastpmf._parts.distribution import Distribution, draw
+from fastpmf._parts.distribution import Distribution
+from fastpmf._parts.margins import draw
 from fastpmf._parts.normals.derivatives import NormalDerivatives
 from fastpmf._parts.normals.distribution import JointNormal, LoneNormals
 from fastpmf._parts.normals.moments import Moments, classes_first
