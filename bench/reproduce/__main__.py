@@ -17,6 +17,7 @@ from bench.reproduce import (
     imputation,
     mixed,
     profiles,
+    ranges,
     recommendation,
     recovery,
     residuals,
@@ -32,5 +33,6 @@ if __name__ == "__main__":
         *(recovery, exact_pairs, tables, classification, recommendation, tastes, density),
         *(defaults, crowd, shapes, imputation, associations, coverage, covariates, designs),
         *(contrasts, profiles, counts, residuals, mixed, dependence, crosstabs, weights),
+        ranges,
     )
     run(*(script.main for script in scripts))
