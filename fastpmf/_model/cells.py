@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastpmf._base.checks import Floats, check_memory
+from fastpmf._base.checks import Floats, Mask, check_memory
 from fastpmf._base.threads import Pool
-from fastpmf._kernels.cells import inverse_chances
+from fastpmf._kernels.cells import cell_logs
 from fastpmf._model import queries
 from fastpmf._model.model import Model
 from fastpmf._parts.kinds import SHAPES
@@ -22,7 +22,7 @@ def cell_log_probs(block: Block, model: Model, density: bool, n_threads: int | N
     check_memory(
         8 * shape[0] * shape[1], f"A result of shape {shape}", "Query fewer rows at a time."
     )
-    found, rows = np.full(shape, np.nan), block.dense()
+    found, rows = np.empty(shape), block.dense()
     is_possible = _from_posteriors(rows, model, found, n_threads)
 
     # No one factor can be divided out of the posterior for these, so each is predicted by itself.
@@ -38,7 +38,7 @@ def cell_log_probs(block: Block, model: Model, density: bool, n_threads: int | N
     return found
 
 
-def _from_posteriors(rows: Dense, model: Model, found: Floats, n_threads: int | None) -> np.ndarray:
+def _from_posteriors(rows: Dense, model: Model, found: Floats, n_threads: int | None) -> Mask:
     """Divide each cell's own factor out of its row's posterior. Return which rows are possible."""
     parameters, is_possible = model.queried, np.empty(len(rows), bool)
     is_few = len(rows) <= FEW_ROWS or parameters.is_small(rows)
@@ -49,16 +49,13 @@ def _from_posteriors(rows: Dense, model: Model, found: Floats, n_threads: int | 
             parameters.score(chunk) if is_few else passes.score(chunk, parameters, True)
         )
         is_possible[some] = log_probs > -np.inf
-        if is_few:
-            for column, levels in zip(own.T, chunk.stacked_codes(), strict=True):
-                column[levels > 0] = np.vecdot(posterior, parameters.inverses[levels - 1])[
-                    levels > 0
-                ]
-        else:
-            inverse_chances(
-                posterior, np.ascontiguousarray(chunk.codes), rows.offsets, parameters.inverses, own
-            )
-        np.negative(np.log(np.maximum(own, 1, out=own), out=own), out=own)
+        if not is_few:
+            codes = np.ascontiguousarray(chunk.codes)
+            cell_logs(posterior, codes, rows.offsets, parameters.inverses, own)
+            return
+        for column, levels in zip(own.T, chunk.stacked_codes(), strict=True):
+            means = np.vecdot(posterior, parameters.inverses[levels, : parameters.rank])
+            column[:] = -np.log(np.maximum(means, 1))
 
     with Pool(1 if is_few else n_threads) as pool:
         list(pool.map(work, [slice(None)] if is_few else queries.slices(rows, parameters)))

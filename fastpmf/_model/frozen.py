@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastpmf._base.checks import Floats
+from fastpmf._kernels.vector import LANES
 from fastpmf._parameters import Parameters
 from fastpmf._parts.distribution import Distribution, distributions_of
 from fastpmf._parts.reading import FEW_ROWS, Row
@@ -74,8 +75,10 @@ class FrozenParameters(Parameters):
 
     @cached_property
     def inverses(self) -> Floats:
-        """One over each entry of the factors, or a vast number for a zero."""
-        return 1 / np.maximum(self.factors, 1e-200)
+        """A row of NaN for a gap, and then one over the factors, padded to whole vectors."""
+        found = np.zeros((1 + len(self.factors), self.rank + -self.rank % LANES))
+        found[0], found[1:, : self.rank] = np.nan, 1 / np.maximum(self.factors, 1e-200)
+        return found
 
     def is_small(self, block: Block) -> bool:
         """Return whether `score` takes these rows."""
