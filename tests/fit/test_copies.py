@@ -148,10 +148,12 @@ def test_with_no_rank_the_classes_learn_the_copy():
     assert model.predict_proba({"twin": "no"}, "q0")[0, 0] > 0.95
 
 
-def test_the_search_adds_its_groups_to_the_copies():
+def test_with_no_rank_held_out_rows_decide_on_copies_too():
     x = np.random.default_rng(1).normal(size=(2, N))
     model = fit(TABLE.assign(x=x[0], y=x[0] + x[1] / 5), dependent="auto")
-    assert model.dependent == model.report.settings["dependent"] == (("x", "y"), *PAIR)
+    assert model.dependent == model.report.settings["dependent"]
+    assert model.dependent[0] == ("x", "y")
+    assert model.predict_proba({"twin": "no"}, "q0")[0, 0] > 0.95
 
 
 def test_select_rank_and_the_analyses_count_it_once():

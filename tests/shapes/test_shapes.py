@@ -214,6 +214,7 @@ def test_marginals_refuse_a_shape(profiles):
 
 
 @pytest.mark.filterwarnings("ignore:The data does not support", "ignore:.*starts? of rank")
+@pytest.mark.filterwarnings("ignore:Kept, though so far out")
 @pytest.mark.parametrize("shape", SHAPED)
 @pytest.mark.parametrize("odd", [0.0, 1e9, np.inf, -1e90])
 @pytest.mark.parametrize("n_odd", [1, 250])
