@@ -10,6 +10,7 @@ from fastpmf._kernels import (  # noqa: F401
     fusion,
     halves,
     normals,
+    ordinal,
     pair_gradient,
     prior,
     simplex,

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+import os
 import pickle
 from collections.abc import Callable
 from importlib import resources
@@ -12,6 +13,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 from fastpmf._base.errors import FastPMFError
@@ -19,6 +21,14 @@ from fastpmf._base.errors import FastPMFError
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+if hasattr(os, "register_at_fork"):
+    # A fork waits for any thread that is compiling, whose locks the child could never get.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def _input(dtype: Any, ndim: int) -> Any:
@@ -53,14 +63,16 @@ Space = Annotated[tuple[NDArray[np.float64], ...], types.UniTuple(types.float64[
 
 
 class Variant(NamedTuple):
-    """One way to compile the E-step. Each costs seconds, so only those in use are compiled."""
+    """One way to compile an E-step. Each costs seconds, so only those in use are compiled."""
 
     # Whether it adds logarithms, which cannot underflow, instead of multiplying probabilities.
-    in_logs: bool
+    in_logs: bool = False
     # Whether it does so in single precision.
-    single: bool
+    single: bool = False
     # Whether its cells are sorted by level.
-    by_level: bool
+    by_level: bool = False
+    # Whether some of a small table's variables are ordinal or smooth.
+    shaped: bool = False
 
     @property
     def takes_densities(self) -> bool:
@@ -73,6 +85,13 @@ InLogs = Annotated[bool | None, lambda v: types.boolean if v.in_logs else types.
 Owners = Annotated[Any, lambda v: _input(types.uint16, 1) if v.by_level else types.none]
 Densities = Annotated[Any, lambda v: types.float64[:, :, ::1] if v.takes_densities else types.none]
 OutReals1 = Annotated[NDArray[Any], lambda v: (types.float32 if v.single else types.float64)[::1]]
+_SHAPING = types.Tuple(
+    [
+        *(_input(types.int64, ndim) for ndim in (2, 1, 2)),
+        *(_input(types.float64, 3), _input(types.int64, 2), _input(types.float64, 2)),
+    ]
+)
+Shapes = Annotated[Any, lambda v: _SHAPING if v.shaped else types.none]
 
 COMPILERS: list[Callable[[], Any]] = []
 
@@ -89,12 +108,19 @@ def kernel(function: Function) -> Function:
     return cast(Function, call)
 
 
-def kernel_variants(function: Function) -> Callable[[bool, bool, bool], Function]:
+def kernel_variants(function: Function) -> Callable[[Variant], Function]:
     """Make `function` a family of kernels, from which the fields of a `Variant` choose."""
-    compiled = functools.cache(lambda *fields: _compile(function, Variant(*fields)))
+    compiled = functools.cache(functools.partial(_compile, function))
     for in_logs, single in (False, False), (True, False), (True, True):
         for by_level in False, True:
-            COMPILERS.append(functools.partial(compiled, in_logs, single, by_level))
+            COMPILERS.append(functools.partial(compiled, Variant(in_logs, single, by_level)))
+    return compiled
+
+
+def kernel_with_shapes(function: Function) -> Callable[[bool], Function]:
+    """Make `function` two kernels: one whose `Shapes` are None, and one that has them."""
+    compiled = functools.cache(lambda shaped: _compile(function, Variant(shaped=shaped)))
+    COMPILERS.extend(functools.partial(compiled, shaped) for shaped in (False, True))
     return compiled
 
 

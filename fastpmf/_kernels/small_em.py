@@ -1,6 +1,6 @@
 """All of EM on small tables, where a pass takes less time than Python needs to ask for it.
 
-This is the loop of `iterate`, for free tables under the marginal prior, with a start in each lane.
+This is the loop of `iterate`, for tables under the marginal prior, with a start in each lane.
 The starts that still move are packed into vectors anew for each *cycle*: two steps and a leap.
 """
 
@@ -19,13 +19,16 @@ from fastpmf._kernels.jit import (
     OutFloats1,
     OutFloats2,
     OutInts1,
+    Shapes,
     Space,
     helper,
-    kernel,
+    kernel_with_shapes,
 )
 from fastpmf._kernels.logarithms import log
+from fastpmf._kernels.ordinal import ordinal_room
 from fastpmf._kernels.posteriors import SAFE
 from fastpmf._kernels.simplex import CYCLE, FLOOR, SHRINK, leap_length
+from fastpmf._kernels.small_shapes import constrain, gather, mix
 from fastpmf._kernels.vector import (
     BYTES,
     LANES,
@@ -33,6 +36,7 @@ from fastpmf._kernels.vector import (
     any_positive,
     load,
     maximum,
+    scratch,
     splat,
     store,
     where_positive,
@@ -63,7 +67,7 @@ def make_space(n_rows: int, n_stacked: int, rank: int, height: int) -> Space:
     return tuple(buffer[begin:end] for begin, end in pairwise(borders))
 
 
-@kernel
+@kernel_with_shapes
 def small_em(
     cells: Cells2,
     bounds: Ints1,
@@ -90,6 +94,7 @@ def small_em(
     log_probs: OutFloats2,
     moving: OutInts1,
     space: Space,
+    shapes: Shapes,
 ) -> bool:
     """Make the passes after `first`, as many as `history` has room for. Return False on underflow.
 
@@ -104,6 +109,13 @@ def small_em(
     n_tables, size = len(bounds) - 1, points.shape[1]
     n_starts, rank = len(points) // n_tables, size // pseudo_counts.shape[1]
     path, tried, weights, prior, row_logs, _, _, objectives = space
+    if shapes is not None:
+        ordinal, order, mixed, components, runs, spread = shapes
+        most_levels = 0
+        for n in range(len(ordinal)):
+            most_levels = max(most_levels, ordinal[n, 1] - ordinal[n, 0])
+        room = ordinal_room(most_levels, rank)
+        mixing = scratch((len(mixed) * rank + 1) * components.shape[2])
 
     done, is_any_moving = -1 if first == 0 else 0, True
     while is_any_moving and done < len(history) - 1:
@@ -133,11 +145,30 @@ def small_em(
                 for step in range(n_steps):
                     if step == CYCLE - 1:
                         _leap(path, size, reach, moving, batch, tried)
+                    here = step * size
+                    for i in range(here, here + size if done >= 0 and step < CYCLE - 1 else here):
+                        store(tried, i, load(path, i))
+                    if shapes is not None:
+                        constrain(tried, here, rank, ordinal, order, room)
                     if done >= 0:
-                        source = tried if step == CYCLE - 1 else path
-                        _normalise(source, step * size, offsets, rank, tried)
+                        _normalise(tried, here, offsets, rank)
+                    if shapes is not None:
+                        mix(tried, here, rank, mixed, components[table], runs[table], mixing)
                     if not _e_step(cells[begin:end], left, right, step, space):
                         return False
+                    if shapes is not None:
+                        parts, counted = components[table], path[size * LANES :]
+                        gather(
+                            tried,
+                            counted,
+                            here,
+                            rank,
+                            mixed,
+                            parts,
+                            runs[table],
+                            spread[table],
+                            mixing,
+                        )
 
                 for lane in range(min(LANES, n_moving - batch)):
                     start, kept = moving[batch + lane], n_steps - 1
@@ -200,10 +231,8 @@ def _leap(
 
 
 @helper
-def _normalise(
-    counts: OutFloats1, first: int, offsets: Ints1, rank: int, points: OutFloats1
-) -> None:
-    """Do as `simplex.normalise` does, for the vectors from `first` on."""
+def _normalise(counts: OutFloats1, first: int, offsets: Ints1, rank: int) -> None:
+    """Do as `simplex.normalise` does, in place, for the vectors from `first` on."""
     zero, n_variables = splat(0.0), len(offsets) - 1
     for n in range(n_variables + 1):
         # The weights come last, and sum to 1 along their row.
@@ -218,7 +247,7 @@ def _normalise(
                 part = load(counts, begin + i * stride)
                 share = where_positive(part, maximum(part / whole, splat(FLOOR)), zero)
                 share = where_positive(whole, share, splat(1 / n_entries))
-                store(points, begin + i * stride, share)
+                store(counts, begin + i * stride, share)
 
 
 @helper

@@ -157,7 +157,7 @@ def _run(
         variant = Variant(in_logs, single, by_level)
         terms = densities if variant.takes_densities else None
         inputs = in_logs or None, *rows[:7], weight_sets, params, terms, *layout[:2], space
-        if e_step(*variant)(*inputs, log_likelihoods, counts, log_probs, posteriors):
+        if e_step(variant)(*inputs, log_likelihoods, counts, log_probs, posteriors):
             break
     return log_likelihoods
 

@@ -70,7 +70,7 @@ class Rows:
     def of_small(cls, schema: Schema, table: SmallTables, pool: Pool) -> "Rows":
         """Take one table that is already in the form of the kernel for small tables."""
         rows = cls(schema, MemoryChunks([table.block], pool), pool)
-        rows._as_small = table
+        rows._as_small = rows.small = table
         return rows
 
     def shaped(self, schema: Schema) -> "Rows":
@@ -94,9 +94,14 @@ class Rows:
 
     @cached_property
     def small(self) -> SmallTables | None:
-        """The rows as the kernel for small tables reads them, if they are few and all are free."""
-        is_free = all(v.is_free and not v.group for v in self.schema)
-        return self._as_small if is_free else None
+        """The rows as the kernel for small tables reads them, if they are few and in no part."""
+        if any(v.exact or v.group for v in self.schema) or not (small := self._as_small):
+            return None
+        # Numbers that keep their values may yet be grouped, which needs the general kernel anyway.
+        is_shaped = not all(variable.is_free for variable in self.schema)
+        if is_shaped and any(self.blocks.apply(_keeps_values)):
+            return None
+        return small.shaped([self.schema])
 
     def small_for(self, starts: Parameters) -> SmallTables | None:
         """Return `small` if its kernel suits these starts."""
@@ -248,3 +253,7 @@ def _draw(block: Block, share: float, seed: int) -> Block:
 
 def _recode(block: Block, found: Ints, offsets: Ints) -> Block:
     return block.recode(found, offsets)
+
+
+def _keeps_values(block: Block) -> bool:
+    return bool(block.numbers)

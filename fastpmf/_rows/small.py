@@ -17,6 +17,8 @@ from fastpmf._kernels.small_em import make_space, small_em
 from fastpmf._kernels.vector import LANES
 from fastpmf._rows.blocks import Dense, concatenate, merge_duplicates, weights_of
 from fastpmf._rows.fused import GROUP_STATES, Cells, PassCost, plan_groups
+from fastpmf._rows.small_shapes import Shaping
+from fastpmf._schema.schema import Schema
 
 # A row of more variables may underflow, and the kernel adds no logarithms.
 SMALL_VARIABLES = 128
@@ -93,6 +95,7 @@ class SmallTables(NamedTuple):
     # How often each table holds each stacked level, under the first set of weights.
     level_counts: Floats
     block: Dense
+    shaping: Shaping | None = None
 
     @classmethod
     def of(cls, blocks: Sequence[Dense], n_rows: int) -> "SmallTables":
@@ -114,6 +117,10 @@ class SmallTables(NamedTuple):
         rows = cells, bounds, fusion.left, fusion.right, offsets, weights
         return cls(*rows, n_rows, look_ups, level_counts, block)
 
+    def shaped(self, schemas: Sequence[Schema]) -> "SmallTables":
+        """Give each table the shapes of its schema, which has no parts."""
+        return self._replace(shaping=Shaping.of(schemas))
+
     def take(self, numbers: list[int]) -> "SmallTables":
         """Select tables, by their rising numbers."""
         lengths = np.diff(self.bounds)
@@ -126,6 +133,7 @@ class SmallTables(NamedTuple):
             weights=self.weights.take(rows, axis=1),
             level_counts=self.level_counts[numbers],
             block=self.block.take(rows),
+            shaping=self.shaping and self.shaping.take(numbers),
         )
 
     def work(self, n_starts: int, rank: int) -> int:
@@ -148,8 +156,9 @@ class SmallTables(NamedTuple):
         """Make the passes that fill `history`. Return False if a row's probability underflows."""
         sets, no_rows = np.arange(len(starts.points)) % len(self.weights), np.empty((0, 0))
         inputs, space = (*self[:6], sets, pseudo_counts, first, *rules), self._space(starts)
+        kernel, shapes = small_em(self.shaping is not None), self.shaping and tuple(self.shaping)
         with out_of_turn():
-            return small_em(*inputs, *starts, history, no_rows, *space)
+            return kernel(*inputs, *starts, history, no_rows, *space, shapes)
 
     def e_step(self, params: Floats, numbers: Ints | None = None) -> Sums | None:
         """Run the E-step, or return None on underflow. Start `numbers` take the sets in turns."""
@@ -157,7 +166,7 @@ class SmallTables(NamedTuple):
         starts, objectives = Starts.at(params), np.empty((1, len(params)))
         log_probs = np.empty((len(params), np.diff(self.bounds).max()))
         inputs = *self[:6], sets, np.zeros(params.shape[:2]), 0, *LoopSettings()
-        if not small_em(*inputs, *starts, objectives, log_probs, *self._space(starts)):
+        if not small_em(False)(*inputs, *starts, objectives, log_probs, *self._space(starts), None):
             return None
         return Sums(starts.counts.reshape(params.shape), -objectives[0], log_probs)
 

@@ -1,5 +1,6 @@
 """The kernel that holds all of EM, against NumPy and against `iterate`."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,8 @@ from fastpmf import JointPMF, Observations, datasets, fit
 from fastpmf._fit.plans import stages
 from fastpmf._fit.plans.plan import Plan, run
 from fastpmf._fit.plans.starts import RandomStarts
+from fastpmf._fit.prepare import open_problem
+from fastpmf._fit.settings import request_in
 from fastpmf._parameters import Parameters
 from fastpmf._rows.blocks import merge_duplicates
 from fastpmf._solvers.em import small_loop
@@ -68,6 +71,21 @@ def test_it_takes_the_steps_of_iterate_and_reaches_its_optima(few, smoothing, bu
     assert (ours.n_iter, ours.numbers[0]) == (theirs.n_iter, theirs.numbers[0])
     assert_allclose(ours.trace, theirs.trace, rtol=1e-9)
     assert_allclose(ours.parameters.array[0], theirs.parameters.array[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("smoothing", [0, 2.5])
+@pytest.mark.parametrize("n_passes", [0, 1, 3, 20])
+def test_shaped_tables_take_the_steps_of_iterate_too(few, smoothing, n_passes):
+    rng, table = np.random.default_rng(0), few.to_table()
+    table = {**table, "x": rng.normal(np.nan_to_num(table[0].astype(float))), "y": rng.random(300)}
+    request = request_in({"rank": 3, "shapes": {0: "ordinal", 2: "ordinal"}})
+    with warnings.catch_warnings(action="ignore"), open_problem(table, request) as (problem, _):
+        shaping = problem.small.shaping
+        ours, theirs = both_loops(problem, smoothing, 11, Budget(n_passes, 0))
+    assert (len(shaping.ordinal), len(shaping.mixed)) == (2, 2)
+    assert_allclose(ours.objectives, theirs.objectives, rtol=1e-7)
+    expected = problem.shapes.probabilities(theirs.parameters)
+    assert_allclose(shaping.probabilities(ours.parameters).array, expected.array, atol=1e-5)
 
 
 def test_each_start_has_its_own_set_of_weights(few):

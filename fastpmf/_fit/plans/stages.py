@@ -108,7 +108,9 @@ class ToProbabilities:
     takes_batch = True
 
     def __call__(self, context: Context, before: Run) -> Run:
-        return replace(before, parameters=context.problem.shapes.probabilities(before.parameters))
+        small = context.problem.small
+        shapes = small.shaping if small and small.shaping else context.problem.shapes
+        return replace(before, parameters=shapes.probabilities(before.parameters))
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ def split_rows(
 def split_small_tables(
     problem: Problem, schemas: Sequence[Schema], tables: Sequence[Patterns], request: Request
 ) -> HeldOut | None:
-    """Do as `split_rows` does with sets, for a batch of tables of the form of `problem`."""
+    """Do as `split_rows` does with sets, for each of the small tables of `problem`."""
     assert problem.small is not None
     training, scored = [], []
     for patterns in tables:
@@ -136,7 +136,8 @@ def split_small_tables(
     rows, units = map(list, zip(*scored, strict=True))
     if not len(rows[0]) or tables[0].draws.sum() < 2:
         return None
-    batch = Batch(schemas, SmallTables.of(training, problem.small.most_rows), problem.pool)
+    folds = SmallTables.of(training, problem.small.most_rows)
+    batch = Batch(schemas, folds._replace(shaping=problem.small.shaping), problem.pool)
     return HeldOut([Fold(batch, _scorer(batch, rows, request))], units)
 
 

@@ -51,10 +51,12 @@ class RowScorer:
         return cls(problem, tables[0], small, units, target, rest)
 
     def take(self, tables: list[int]) -> "RowScorer":
-        """Select tables of a batch, which has no target, by their rising numbers."""
-        assert self.small is not None
-        small = self.small.take(tables)
-        return RowScorer(self.problem, small.block, small, [self.units[n] for n in tables])
+        """Select tables of a batch, by their rising numbers."""
+        if self.small is None:
+            raise AloneError
+        small, units = self.small.take(tables), [self.units[n] for n in tables]
+        rest = self.without_target and self.without_target.take(tables)
+        return RowScorer(self.problem, small.block, small, units, self.target, rest)
 
     def __call__(self, fits: Parameters) -> Floats:
         if self.target is not None and MOVE in fits.signed:
