@@ -44,7 +44,7 @@ def propose(problem: Problem, request: Request, is_listed: bool, has_validation:
     if not method_for(request, problem).fits_rows:
         return Space([request.choices.prior])
     posed = problem.on_scale if is_listed else problem
-    small = None if is_listed or has_validation or request.rank is None else problem.small
+    small = None if is_listed or has_validation else problem.small
     priors = priors_for(request, posed.schema, posed.level_counts, small.block if small else None)
     if not request.is_open:
         return Space(priors)
