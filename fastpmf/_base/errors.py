@@ -4,11 +4,16 @@ import difflib
 import importlib
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple, Self
 
 _INSIDE = "fastpmf", "contextlib"
+# What takes the warnings of this thread in place of `warnings`, and how many `Notes` says.
+_NOTE: ContextVar[Callable[[str], None] | None] = ContextVar("note", default=None)
+_MOST_NOTES = 10
 
 
 class FastPMFError(Exception):
@@ -125,11 +130,42 @@ def hint(name: str) -> str:
 
 def warn(message: str) -> None:
     """Warn, pointing at the nearest caller outside the library."""
+    if (note := _NOTE.get()) is not None:
+        note(message)
+        return
     frame: FrameType | None = inspect.currentframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _INSIDE:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, FastPMFWarning, stacklevel=level)
+
+
+class Notes:
+    """Gathers the warnings of many groups, on any threads, so that each is said once."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[Any, list[str]] = {}
+
+    @contextmanager
+    def about(self, key: Any) -> Iterator[None]:
+        """Keep this block's warnings under a group's key."""
+        token = _NOTE.set(lambda message: self._by_key.setdefault(key, []).append(message))
+        try:
+            yield
+        finally:
+            _NOTE.reset(token)
+
+    def say(self, order: Iterable[Any] | None = None) -> None:
+        """Give each warning with the keys that it concerns, in their `order`."""
+        keys: dict[str, dict[Any, None]] = {}
+        for key in self._by_key if order is None else order:
+            for message in self._by_key.get(key, ()):
+                keys.setdefault(message, {})[key] = None
+        said = sorted(keys, key=lambda message: -len(keys[message]))
+        for message in said[:_MOST_NOTES]:
+            warn(f"In {listing(keys[message])}: " + message)
+        if others := {key: None for message in said[_MOST_NOTES:] for key in keys[message]}:
+            warn(f"{listing(others)} have other warnings. Take one by itself to read them.")
 
 
 def listing(items: Iterable[Any], most: int = 5) -> str:

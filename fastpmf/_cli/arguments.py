@@ -74,6 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="PENALTY",
         help="of the finish for --target, or none",
     )
+    _list(fit, "--by", "COLUMN", "fit a model for each group; predict and score take their file")
     fit.add_argument("--validation", metavar="FILE", help="rows to choose on, and not to train on")
     fit.add_argument(
         "--smoothing", type=_auto(float), default="auto", help="0 is maximum likelihood"

@@ -10,7 +10,7 @@ import numpy as np
 
 import fastpmf
 from fastpmf._base.errors import InputError, listing, warn
-from fastpmf._cli import fitting, input_output, inspection, names, scoring, where
+from fastpmf._cli import by_group, fitting, input_output, inspection, names, scoring, where
 from fastpmf._cli.arguments import with_flags
 from fastpmf._cli.list_files import read_list
 from fastpmf._cli.query_files import QueryFile
@@ -25,6 +25,7 @@ from fastpmf._io.tables.tables import Table
 from fastpmf._marginals.marginals import Marginals
 from fastpmf._model import html, queries, summary
 from fastpmf._model.impute import patches
+from fastpmf._model.many.models import Models
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._model.skips import SkippedGaps
 from fastpmf._model.text import summarise
@@ -33,7 +34,7 @@ from fastpmf._schema.labels import Array
 from fastpmf._schema.schema import Variable
 
 # `main` finds each command here by its name.
-inspect, score = inspection.inspect, scoring.score
+inspect = inspection.inspect
 
 
 def fit(args: Namespace) -> None:
@@ -45,13 +46,18 @@ def fit(args: Namespace) -> None:
         name: getattr(args, name)
         for name in ("method", "smoothing", "n_init", "max_iter", "max_triples", "finish")
     } | fitting.model_options(args)
+    if args.by:
+        description = by_group.fit(args, source, {**options, "target": target})
+        if args.output != "-":
+            _print(description, args)
+        return
     data: Marginals | StreamedFile | Observations | None
     if args.counts is not None:
         data = fitting.read_tables(args, source)
     elif (data := input_output.streamed(args)) is not None:
         options["sample_weight"] = fitting.frequencies(args)
     else:
-        data = fitting.read(args, source, {**options, "target": target})
+        data = fitting.read(args, source, {**options, "target": target, "rank": args.rank})
         target = next((name for name in data.variables if str(name) == args.target), target)
         options |= fitting.long_options(args, data)
     options["validation"] = args.validation
@@ -118,7 +124,9 @@ def show(args: Namespace) -> None:
 
 def predict(args: Namespace) -> None:
     """Copy a file, with a prediction added to each row."""
-    model = input_output.open_model(args)
+    if isinstance(model := input_output.open_models(args), Models):
+        by_group.predict(model, args)
+        return
     schema, parameters = model_of(model).schema, model_of(model).queried
     target = names.variable(args.target, schema)
     aligner = Aligner(schema, args.unknown, () if target is None else (target,))
@@ -147,6 +155,14 @@ def predict(args: Namespace) -> None:
         return Changes(table.n_rows, {}, added)
 
     QueryFile(args, schema).write(change, aligner.report)
+
+
+def score(args: Namespace) -> None:
+    """Score a file by a model, or each row by its own group's."""
+    if isinstance(model := input_output.open_models(args), Models):
+        by_group.score(model, args)
+    else:
+        scoring.score(model, args)
 
 
 def impute(args: Namespace) -> None:

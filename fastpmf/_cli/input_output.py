@@ -27,6 +27,7 @@ from fastpmf._io.streams.parts import StreamedFile, is_in_parts, is_large
 from fastpmf._io.tables.column_options import ColumnOptions
 from fastpmf._io.tables.observations import Observations
 from fastpmf._model.load import load
+from fastpmf._model.many.models import Models
 from fastpmf._model.pmf import JointPMF
 from fastpmf._schema.design import Where
 from fastpmf._schema.labels import Name
@@ -81,9 +82,20 @@ def open_input(args: Namespace) -> Source:
 
 def open_model(args: Namespace) -> JointPMF:
     """Load the model from a file, or stdin."""
+    if isinstance(model := open_models(args), Models):
+        raise InputError(
+            f"{shown(args.model)} holds a model for each group, which only predict and score take. "
+            "Fit one model without --by, or with --where."
+        )
+    return model
+
+
+def open_models(args: Namespace) -> JointPMF | Models:
+    """Load the model, or the models of all the groups."""
     if args.model == getattr(args, "file", None) == "-":
         raise InputError("The model and the file cannot both come from stdin. Give one a path.")
-    return load(sys.stdin.buffer if args.model == "-" else args.model)
+    found: JointPMF | Models = load(sys.stdin.buffer if args.model == "-" else args.model)
+    return found
 
 
 def read_rows(

@@ -18,6 +18,7 @@ from fastpmf._io.inputs.align import Aligner, match_columns, ready
 from fastpmf._io.tables.encoded import Encoded
 from fastpmf._io.tables.tables import Table
 from fastpmf._io.tables.weights import check_weights
+from fastpmf._model.model import Model
 from fastpmf._model.pmf import JointPMF, model_of
 from fastpmf._rows.blocks import Weighting
 from fastpmf._schema.labels import Name, object_array
@@ -55,19 +56,14 @@ class SquaredErrors:
         return {"rmse": math.sqrt(self.errors / self.weight), "r2": r2}
 
 
-def score(args: Namespace) -> None:
+def score(model: JointPMF, args: Namespace) -> None:
     """Give a file's log-likelihood, and perhaps how well one column is predicted."""
-    model = input_output.open_model(args)
-    schema = model_of(model).schema
     if args.cells:
         _score_cells(model, args)
         return
+    schema = model_of(model).schema
     file = QueryFile(args, schema)
-    target, weight = names.variable(args.target, schema), names.column(args.weight, args)
-    design = model_of(model).design
-    fitted = design.weight if design else model_of(model).settings.get("sample_weight")
-    if weight is None and not args.long and fitted in args.column_names():
-        weight = fitted
+    target, weight = names.variable(args.target, schema), weight_column(model_of(model), args)
     aligner, sums, errors = Aligner(schema, args.unknown), Counter[str](), SquaredErrors()
     for name, table, _ in file.parts():
         with naming(name):
@@ -75,6 +71,34 @@ def score(args: Namespace) -> None:
             sums.update(_score_part(model, ready(table, schema), aligner, *options))
     with naming(input_output.shown(args.file)):
         aligner.report()
+    report(sums, errors, target, args)
+
+
+def weight_column(model: Model, args: Namespace) -> Name:
+    """Return the column of --weight, or else the fit's if the file has that."""
+    fitted = model.design.weight if model.design else model.settings.get("sample_weight")
+    if args.weight is None and not args.long and fitted in args.column_names():
+        return fitted
+    return names.column(args.weight, args)
+
+
+def weights_in(table: Table, weight: Name) -> Floats:
+    """Read some rows' weights."""
+    if weight is None:
+        return np.ones(table.n_rows)
+    table.require([weight], "--weight")
+    return check_weights(table.column(weight), table.n_rows, weight)
+
+
+def sums_of(log_probs: Floats, weights: Floats) -> dict[str, Any]:
+    """Sum some rows' scores."""
+    total = weights[weights > 0] @ log_probs[weights > 0]
+    return {"rows": len(weights), "weight": weights.sum(), "log_likelihood": total}
+
+
+def report(sums: Counter[str], errors: SquaredErrors, target: Name, args: Namespace) -> None:
+    """Write the figures of a whole file."""
+    with naming(input_output.shown(args.file)):
         if not sums["weight"]:
             raise InputError("every row's weight is zero. Give at least one a positive weight.")
         if target is not None and not sums["labelled"]:
@@ -85,7 +109,7 @@ def score(args: Namespace) -> None:
         "rows": sums["rows"],
         "log_likelihood": sums["log_likelihood"],
         "mean_log_likelihood": sums["log_likelihood"] / sums["weight"],
-    } | ({} if target is None else {"accuracy": sums["right"] / sums["labelled"]})
+    } | ({"accuracy": sums["right"] / sums["labelled"]} if "right" in sums else {})
     figures |= errors.figures()
     if args.json:
         input_output.write_json(figures, args.output)
@@ -125,17 +149,13 @@ def _score_part(
     args: Namespace,
 ) -> dict[str, Any]:
     """Sum what `score` needs over some rows, and add a binned target's misses to `errors`."""
-    schema, weights, n_threads = model_of(model).schema, np.ones(table.n_rows), args.n_threads
+    schema, weights, n_threads = model_of(model).schema, weights_in(table, weight), args.n_threads
     if weight is not None:
-        table.require([weight], "--weight")
-        weights = check_weights(table.column(weight), table.n_rows, weight)
         weights /= (model_of(model).weighting or Weighting()).unit
     rows = Encoded(schema, aligner.table(table))
     # The aligner speaks of unseen labels, once for the whole file.
     unknown = "ignore" if args.unknown == "ignore" else "rare"
-    log_probs = model.log_prob(table, unknown=unknown, n_threads=n_threads)
-    total = weights[weights > 0] @ log_probs[weights > 0]
-    sums = {"rows": table.n_rows, "weight": weights.sum(), "log_likelihood": total}
+    sums = sums_of(model.log_prob(table, unknown=unknown, n_threads=n_threads), weights)
     if (source := match_columns(table.names, table.named, schema).get(target)) is not None:
         guesses = schema[target].positions(model.predict(rows, target, n_threads=n_threads))
         sums["right"] = weights @ (guesses + 1 == rows.block.dense().codes[schema.index(target)])

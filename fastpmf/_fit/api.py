@@ -10,6 +10,7 @@ import numpy as np
 
 from fastpmf._base import policy
 from fastpmf._base.checks import Seed
+from fastpmf._base.errors import InputTypeError, suggestion
 from fastpmf._fit.codes import keep_codes
 from fastpmf._fit.copies import join_copies, note_copies
 from fastpmf._fit.finish import fit_finish
@@ -36,6 +37,9 @@ from fastpmf._parameters import Parameters
 from fastpmf._schema.design import Design
 from fastpmf._schema.labels import Name
 from fastpmf._solvers.problem import Problem
+
+# What other libraries call some options.
+_OTHERS_NAMES = {"n_jobs": "n_threads", "random_state": "seed", "n_components": "rank"}
 
 
 def fit(
@@ -223,7 +227,13 @@ def fit(
 
 def with_defaults(rank: int | str, options: Mapping[str, Any]) -> dict[str, Any]:
     """Return all the arguments that `fit` would have, given these keywords."""
-    arguments = inspect.signature(fit).bind(None, rank, **options)
+    signature = inspect.signature(fit)
+    for name in (name for name in options if name not in signature.parameters):
+        meant = _OTHERS_NAMES.get(name, name)
+        raise InputTypeError(
+            f"There is no option {name!r}. {suggestion(meant, signature.parameters)}"
+        )
+    arguments = signature.bind(None, rank, **options)
     arguments.apply_defaults()
     return arguments.arguments
 

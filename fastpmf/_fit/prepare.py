@@ -62,7 +62,7 @@ def open_problem(
 def rules_for(request: Request) -> ColumnOptions:
     """Say how to encode a table for this request."""
     asked = request.shapes
-    usual = asked if isinstance(asked, str) else _shape_for_bins(request)
+    usual = asked if isinstance(asked, str) else shape_for_bins(request)
     named = _named_shapes(request)
     if not isinstance(asked, str):
         named = {**dict.fromkeys(_grouped(request), "smooth"), **named}
@@ -106,7 +106,8 @@ def _grouped(request: Request) -> list[Name]:
     return [name for group in request.groups for name in group]
 
 
-def _shape_for_bins(request: Request) -> str:
+def shape_for_bins(request: Request) -> str:
+    """Return the shape of a binned number that was given none."""
     return "smooth" if METHODS[request.method].fits_rows and request.smoothing != 0 else "free"
 
 
@@ -125,7 +126,7 @@ def with_shapes(problem: Problem, request: Request) -> Problem:
     """Give the variables the shapes and the groups that a request asks for, and no others."""
     given = problem.schema, problem.level_shares, request.shapes
     if method_for(request, problem).fits_rows:
-        shaped = assign_shapes(*given, _shape_for_bins(request), _earlier(request), request.groups)
+        shaped = assign_shapes(*given, shape_for_bins(request), _earlier(request), request.groups)
         return problem.shaped(assign_groups(shaped, request.groups, request.variances == "equal"))
 
     if problem.schema.skipped:

@@ -1,11 +1,15 @@
 """Open a saved model."""
 
+from typing import Any
+
 from fastpmf._io.files.archive import File, read_archive
-from fastpmf._model.pmf import JointPMF, unpack
+from fastpmf._model.many.file import SavedModels
+from fastpmf._model.many.models import Models
+from fastpmf._model.pmf import unpack
 
 
-def load(file: File) -> JointPMF:
-    """Read a model that `JointPMF.save` wrote. No code in the file is run.
+def load(file: File) -> Any:
+    """Read a saved model, or the saved models of `fit_many`. No code in the file is run.
 
     Parameters
     ----------
@@ -14,7 +18,8 @@ def load(file: File) -> JointPMF:
 
     Returns
     -------
-    JointPMF
+    JointPMF, or a mapping of them
+        What was saved.
 
     Raises
     ------
@@ -34,5 +39,8 @@ def load(file: File) -> JointPMF:
     >>> fastpmf.load("model.npz").marginal("travel").round(2)
     array([0.25, 0.75])
     """
-    with read_archive(file, "model") as (header, arrays):
-        return unpack(header, arrays)
+    with read_archive(file, "model", "models") as (header, arrays):
+        if header["kind"] == "model":
+            return unpack(header, arrays)
+        saved = SavedModels(header, arrays)
+        return Models(saved, saved.by, saved.has_given_rank)

@@ -165,7 +165,14 @@ class Model:
     @property
     def n_parameters(self) -> int:
         """The number of free parameters."""
-        return Shapes(self.counted_schema).count_parameters(self.rank)
+        schema = self.counted_schema
+        count = Shapes(schema).count_parameters(self.rank)
+        if self.counts is None or self.smoothing or self.counts.levels.all():
+            return count
+        # With no prior, a level that no row has is 0 in every class.
+        free = (v.name for v in schema if v.is_free and v.group is None)
+        unseen = sum(np.sum(self.counts.levels[self.schema.span(name)] == 0) for name in free)
+        return count - self.rank * int(unseen)
 
     @property
     def finished_for(self) -> Name | None:

@@ -26,7 +26,8 @@ from fastpmf._model.run_query import answer, rare_logs_of
 from fastpmf._model.skips import SkippedGaps
 from fastpmf._model.text import summarise
 from fastpmf._schema.labels import Array, Label, Name
-from fastpmf._schema.schema import ReadOnly, check_distinct
+from fastpmf._schema.schema import ReadOnly, Schema, check_distinct
+from fastpmf._schema.schema_json import read_schema, write_schema
 
 
 class JointPMF:
@@ -889,15 +890,19 @@ def wrap(model: Model) -> JointPMF:
     return pmf
 
 
-def pack(pmf: JointPMF) -> tuple[dict[str, Any], dict[str, Floats]]:
+def pack(
+    pmf: JointPMF, write: Callable[[Schema], dict[str, Any]] = write_schema
+) -> tuple[dict[str, Any], dict[str, Floats]]:
     """Return the header and the arrays of a model's file."""
     model = model_of(pmf)
     if isinstance(start := model.settings.get("init"), JointPMF):
-        return saving.write_model(model.with_settings(init=None), model_of(start))
-    return saving.write_model(model, None)
+        return saving.write_model(model.with_settings(init=None), model_of(start), write)
+    return saving.write_model(model, None, write)
 
 
-def unpack(header: dict[str, Any], arrays: dict[str, Floats]) -> JointPMF:
-    """Undo `pack`."""
-    model, start = saving.read_model(header, arrays)
+def unpack(
+    header: dict[str, Any], arrays: dict[str, Floats], schema: Schema | None = None
+) -> JointPMF:
+    """Undo `pack`. The schema is in the header, unless it is given."""
+    model, start = saving.read_model(header, arrays, schema or read_schema(header))
     return wrap(model if start is None else model.with_settings(init=wrap(start)))

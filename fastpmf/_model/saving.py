@@ -1,6 +1,7 @@
 """What a model's file holds."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -25,9 +26,11 @@ from fastpmf._schema.schema import ReadOnly, Schema, Variable
 from fastpmf._schema.schema_json import read_label, read_schema, write_label, write_schema
 
 
-def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict[str, Floats]]:
-    """Return the header and the arrays. `start` is the model that was given as `init`."""
-    header = {**write_schema(model.schema), "average": _write_average(model), "report": None}
+def write_model(
+    model: Model, start: Model | None, write: Callable[[Schema], dict[str, Any]]
+) -> tuple[dict[str, Any], dict[str, Floats]]:
+    """Return the header and arrays. `start` was given as `init`, and `write` takes the schema."""
+    header = {**write(model.schema), "average": _write_average(model), "report": None}
     arrays = {"weights": model.weights, "factors": model.parameters.factors}
     header["training"] = None if model.training is None else asdict(model.training)
     if model.match is not None:
@@ -55,9 +58,11 @@ def write_model(model: Model, start: Model | None) -> tuple[dict[str, Any], dict
     return header, arrays
 
 
-def read_model(header: dict[str, Any], arrays: dict[str, Floats]) -> tuple[Model, Model | None]:
+def read_model(
+    header: dict[str, Any], arrays: dict[str, Floats], schema: Schema
+) -> tuple[Model, Model | None]:
     """Undo `write_model`, checking that the parts agree."""
-    schema, weights, factors = read_schema(header), arrays["weights"], arrays["factors"]
+    weights, factors = arrays["weights"], arrays["factors"]
     if (
         weights.ndim != 1
         or factors.shape != (schema.offsets[-1], len(weights))

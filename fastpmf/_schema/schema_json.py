@@ -98,36 +98,39 @@ def read_label(saved: Any) -> Label:
 
 def write_schema(schema: Schema) -> dict[str, Any]:
     """Turn a schema into JSON."""
-    variables = []
-    for variable in schema:
-        saved = {"name": write_label(variable.name), "labels": [*map(write_label, variable.labels)]}
-        if variable.edges is not None:
-            saved["edges"] = [*map(write_label, variable.edges)]
-        if variable.spelling is not None:
-            saved["spelling"] = asdict(variable.spelling)
-        if variable.contents is not None:
-            saved["contents"] = _as_lists(asdict(replace(variable.contents, epoch=None)))
-            saved["contents"]["epoch"] = write_label(variable.contents.epoch)
-        if variable.automatic_bins is not None:
-            saved["automatic_bins"] = variable.automatic_bins
-        if variable.declared:
-            saved["declared"] = True
-        if variable.ordered:
-            saved["ordered"] = True
-        if variable.ranked:
-            saved["ranked"] = True
-        if not variable.is_free:
-            saved["shape"], saved["constants"] = variable.shape, variable.constants
-        if variable.group is not None:
-            saved["group"] = variable.group
-        if variable.exact:
-            saved["exact"], saved["equal_variance"] = True, variable.equal_variance
-        if variable.asked_of is not None:
-            saved["asked_of"] = write_label(variable.asked_of)
-        if variable.people_per_number:
-            saved["people_per_number"] = variable.people_per_number
-        variables.append(saved)
+    variables = list(map(write_variable, schema))
     return {"variables": variables, "columns": [*map(write_label, schema.columns)]}
+
+
+def write_variable(variable: Variable) -> dict[str, Any]:
+    """Turn one variable into JSON."""
+    saved = {"name": write_label(variable.name), "labels": [*map(write_label, variable.labels)]}
+    if variable.edges is not None:
+        saved["edges"] = [*map(write_label, variable.edges)]
+    if variable.spelling is not None:
+        saved["spelling"] = asdict(variable.spelling)
+    if variable.contents is not None:
+        saved["contents"] = _as_lists(asdict(replace(variable.contents, epoch=None)))
+        saved["contents"]["epoch"] = write_label(variable.contents.epoch)
+    if variable.automatic_bins is not None:
+        saved["automatic_bins"] = variable.automatic_bins
+    if variable.declared:
+        saved["declared"] = True
+    if variable.ordered:
+        saved["ordered"] = True
+    if variable.ranked:
+        saved["ranked"] = True
+    if not variable.is_free:
+        saved["shape"], saved["constants"] = variable.shape, variable.constants
+    if variable.group is not None:
+        saved["group"] = variable.group
+    if variable.exact:
+        saved["exact"], saved["equal_variance"] = True, variable.equal_variance
+    if variable.asked_of is not None:
+        saved["asked_of"] = write_label(variable.asked_of)
+    if variable.people_per_number:
+        saved["people_per_number"] = variable.people_per_number
+    return saved
 
 
 def _as_lists(fields: dict[str, Any]) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
-from fastpmf import FastPMFError, Observations, datasets, fit, fit_many, load, update
+from fastpmf import Design, FastPMFError, Observations, datasets, fit, fit_many, load, update
 from fastpmf._fit import many
 from tests import naive
 
@@ -51,12 +51,15 @@ def assert_same(model, alone):
         {"method": "em", "init": "random", "n_init": 3, "max_iter": 4},
         {"max_iter": 0},
         {"n_average": 2},
+        {"shapes": "ordinal", "n_init": 3},
+        {"target": 0, "prior": "marginal"},
     ],
 )
 @pytest.mark.parametrize("rank", [1, 3])
 def test_tables_and_groups_get_the_models_that_they_get_alone(tables, rank, options):
+    tables = [table for table in tables if "target" not in options or table[0].notna().any()]
     frame = pd.concat([table.assign(group=n) for n, table in enumerate(tables)])
-    few_labels = frame[frame.group != 3]
+    few_labels, levels = frame[frame.group != 3], dict.fromkeys(range(6), (0.0, 1.0, 2.0))
     found = [
         fit_many(tables, rank, n_threads=1, **options),
         fit_many(tables, rank, n_threads=2, **options),
@@ -65,15 +68,45 @@ def test_tables_and_groups_get_the_models_that_they_get_alone(tables, rank, opti
     ]
     for n, table in enumerate(tables):
         alone = fit(table, rank, **options)
-        for models in found[: 2 if n == 3 else 4]:
+        for models in found[:2]:
             assert_same(models[n], alone)
+        if n != 3:
+            alone = fit(Observations.from_table(table, levels=levels), rank, **options)
+            for models in found[2:]:
+                assert_same(models[n], alone)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"sample_weight": "count"}, {"sample_weight": "share"}, {"design": Design(weight="share")}],
+)
+def test_weighted_groups_with_a_number_are_fitted_together_as_alone(options, monkeypatch):
+    rng = np.random.default_rng(0)
+    weight = options.get("sample_weight", "share")
+    frame = draw(0, 600).assign(x=rng.normal(size=600), group=np.arange(600) % 6)
+    frame[weight] = rng.integers(0, 4, 600) * (1 if weight == "count" else rng.random(600))
+    options = {**options, "prior": "marginal"}
+    with monkeypatch.context() as patch:
+        patch.setattr(many, "fit_request", None)
+        models = fit_many(frame, 2, by="group", **options)
+    for key, rows in frame.groupby("group"):
+        model, bins = models[key], dict(models[0].edges)
+        levels = {n: model.levels[n] for n in range(6)}
+        own = Observations.from_table(rows.drop(columns="group"), levels=levels, bins=bins)
+        alone = fit(own, 2, **options)
+        assert model.edges == bins
+        assert_allclose(naive.stacked(model), naive.stacked(alone), atol=1e-9)
+        assert model.report.settings == alone.report.settings
+        assert model._model.training.weighting == alone._model.training.weighting
+        assert model._model.training.n_rows == pytest.approx(alone._model.training.n_rows)
+        assert_array_equal(model._model.counts.people, alone._model.counts.people)
 
 
 def test_most_small_tables_are_fitted_together(tables, monkeypatch):
     alone, one_fit = [], many.fit_request
     monkeypatch.setattr(many, "fit_request", lambda *given: alone.append(1) or one_fit(*given))
     models = fit_many(tables, 3, n_threads=1)
-    assert 4 <= len(alone) <= len(tables) / 2
+    assert 3 <= len(alone) <= len(tables) / 2
     assert "shared" in {trial["prior"] for trial in models[4].report.search}
 
 
@@ -81,7 +114,7 @@ def test_groups_keep_a_files_spellings_and_a_categorical_order(tmp_path):
     scale = pd.CategoricalDtype(["low", "high", "never used"], ordered=True)
     frame = pd.DataFrame({"g": [0, 1] * 20, "a": ["high", "high", "low", "high"] * 10})
     models = fit_many(frame.astype({"a": scale}), 1, by="g")
-    assert [model.levels["a"] for model in models.values()] == [("low", "high"), ("high",)]
+    assert [model.levels["a"] for model in models.values()] == [("low", "high")] * 2
     frame.assign(a=["01.50", "2", "2", "2"] * 10).to_csv(tmp_path / "in.csv", index=False)
     model = fit_many(tmp_path / "in.csv", 1, by="g")[0]
     assert model._model.schema["a"].texts == ("01.50", "2")
@@ -99,9 +132,11 @@ def test_failures_are_named_among_tables_that_are_fitted_together(tables):
     assert [isinstance(each, FastPMFError) for each in found.values()] == [False, True] * 2
     with pytest.raises(FastPMFError, match="In 'empty': Nothing is observed"):
         fit_many(given, 2, smoothing=1, n_threads=1)
-    assert "smoothing" in str(fit_many(tables[:1], 2, smoothing=-1, errors="return")[0])
-    with pytest.raises(TypeError, match="smoothin"):
-        fit_many(tables[:1], 2, smoothin=1)
+    with pytest.raises(FastPMFError, match="smoothing"):
+        fit_many(tables[:1], 2, smoothing=-1, errors="return")
+    for wrong, right in ("smoothin", "smoothing"), ("n_jobs", "n_threads"):
+        with pytest.raises(TypeError, match=f"no option '{wrong}'. Did you mean '{right}'"):
+            fit_many(tables[:1], 2, **{wrong: 1})
 
 
 def test_weights_and_copies_choose_the_same_smoothing():

@@ -27,6 +27,7 @@ _FORMAT = "fastpmf"
 # What each kind of file holds, and what opens it.
 _KINDS = {
     "model": ("a model", "fastpmf.load"),
+    "models": ("many models", "fastpmf.load"),
     "marginals": ("marginals", "Marginals.load"),
     "recommender": ("a recommender", "Recommender.load"),
 }
@@ -49,7 +50,7 @@ def write_archive(
 
 
 @contextmanager
-def read_archive(file: Any, wanted: str) -> Iterator[tuple[dict[str, Any], dict[str, Floats]]]:
+def read_archive(file: Any, *wanted: str) -> Iterator[tuple[dict[str, Any], dict[str, Floats]]]:
     """Yield the header and arrays. What fails in the block is reported as inconsistency."""
     is_path = _is_path(file, "read")
     name = os.fspath(file) if is_path else getattr(file, "name", "The file")
@@ -58,11 +59,18 @@ def read_archive(file: Any, wanted: str) -> Iterator[tuple[dict[str, Any], dict[
         header, arrays = _read_members(
             stream if stream.seekable() else io.BytesIO(stream.read()), name
         )
-    if (kind := header.get("kind")) != wanted:
+    if (kind := header.get("kind")) not in wanted:
         held, opener = _KINDS.get(str(kind), (repr(kind), "a newer fastpmf"))
-        raise InputError(f"{name} holds {held}, not {_KINDS[wanted][0]}. Open it with {opener}.")
-    try:
+        raise InputError(f"{name} holds {held}, not {_KINDS[wanted[0]][0]}. Open it with {opener}.")
+    with consistent(name):
         yield header, arrays
+
+
+@contextmanager
+def consistent(name: str) -> Iterator[None]:
+    """Report what fails in the block as an inconsistency of a file."""
+    try:
+        yield
     except _NONSENSE as error:
         cause = f"it lacks {error}" if type(error) is KeyError else str(error).rstrip(".")
         raise InputError(

@@ -77,6 +77,8 @@ def encode_weighted(
             return encode_weighted(table, sample_weight, file.with_options(rules))
     data = as_rows(data)
     if isinstance(data, Encoded):
+        if data.is_prepared:
+            return data
         encoded = _reweighed(data, sample_weight, rules)
     else:
         table = as_table(data)

@@ -57,6 +57,15 @@ class Column:
         index = self.index[rows] if isinstance(rows, slice) else self.index.take(rows)
         return replace(self, index=np.ascontiguousarray(index))
 
+    def compact(self) -> "Column":
+        """Drop the unused labels if they are many, as in a few rows of a long table."""
+        if len(self.labels) <= max(len(self), _SHORT):
+            return self
+        held, index = np.unique(np.append(0, self.index), return_inverse=True)
+        spelling = self.spelling and replace(self.spelling, texts=())
+        labels = self.labels[held[1:] - 1]
+        return replace(self, labels=labels, index=index[1:].astype(np.uint32), spelling=spelling)
+
     def used(self) -> NDArray[np.bool_]:
         """Mark the labels that occur."""
         return self.counts() > 0

@@ -35,6 +35,8 @@ class Encoded:
     weighting: Weighting | None = None
     # What was decided about the table's columns, for `inspect`.
     roles: Mapping[Name, Any] = field(default_factory=dict)
+    # Whether the rules and the weights of the fit that it is given to have been applied already.
+    is_prepared: bool = False
 
     def __len__(self) -> int:
         return len(self.block)
