@@ -58,10 +58,10 @@ def _versions():
 @cache
 def _prepared(name, **options):
     # Only now, so that it gets the version that this process has loaded.
-    from bench.suite import analyses, calls, targets
+    from bench.suite import analyses, calls, stores, targets
 
     known = calls.CALLS | calls.PASSES | calls.QUERIES | targets.TARGETS | analyses.ANALYSES
-    return known[name](**options)
+    return (known | stores.STORES)[name](**options)
 
 
 def _call(name, with_loss=False, **options):
@@ -179,6 +179,14 @@ def wide():
 def small():
     """fit_many at rank 3: on 1,000 small tables, and on 10,000 groups of one frame."""
     for name in SMALL_TABLES:
+        yield name, _compare(name, turns=2)[2]
+
+
+def stores():
+    """fit_many by store, with each kind of column. The loss is on each store's further rows."""
+    from bench.suite.stores import STORES
+
+    for name in STORES:
         yield name, _compare(name, turns=2)[2]
 
 
@@ -361,6 +369,7 @@ if __name__ == "__main__":
         passes,
         wide,
         small,
+        stores,
         small_threads,
         targets,
         threads,

@@ -14,6 +14,7 @@ import pytest
 
 from fastpmf import compile_kernels, datasets, fit, load
 from tests.conftest import ROOT
+from tests.model import test_serving
 
 
 def work(seed):
@@ -192,3 +193,21 @@ def test_an_absent_extra_says_how_to_install_it(absent, code, extra):
             print(error)
     """
     assert f"pip install '.[{extra}]'" in output(python(script))
+
+
+def test_a_child_that_is_forked_while_a_thread_compiles_can_compile_too():
+    code = """
+import os, signal, threading, time, numba, fastpmf
+from numba.core.compiler_lock import global_compiler_lock
+fastpmf.fit
+def compiling():
+    with global_compiler_lock:
+        began.set(), time.sleep(0.3)
+began = threading.Event()
+threading.Thread(target=compiling).start(), began.wait()
+if not os.fork():
+    signal.alarm(60)
+    os._exit(numba.njit(lambda: 7)())
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert test_serving.python(code).stdout == "7\n"

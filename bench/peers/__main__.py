@@ -40,17 +40,17 @@ def run(*command):
 def measure(library, n_rows):
     """Yield each workload's result, until the library fails."""
     try:
-        python = sys.executable if library == "fastpmf" else install(library)
+        python = install(library) if library in PEERS else sys.executable
         for name in WORKLOADS:
             output = run(python, "-m", "bench.peers.measure", library, name, str(n_rows))
             yield name, json.loads(output.splitlines()[-1])
     except (OSError, subprocess.CalledProcessError) as error:
         cause = (getattr(error, "stderr", "").strip() or str(error)).splitlines()[-1]
-        print(f"{library:12} skipped: {cause}")
+        print(f"{library:13} skipped: {cause}")
 
 
 def draw(results, n_rows, path):
-    figure = Figure(figsize=(9, 2.1), layout="constrained")
+    figure = Figure(figsize=(9, 2.3), layout="constrained")
     for axes, name in zip(figure.subplots(1, len(WORKLOADS), sharey=True), WORKLOADS, strict=True):
         times = {
             library: own[name]["seconds"] * 1e3 for library, own in results.items() if name in own
@@ -75,15 +75,15 @@ def main():
     args = parser.parse_args()
     print(hardware())
     print(
-        f"{'':22}{'ns/row/pass':>12}{'x fastpmf':>11}{'peak MB':>9}  log-likelihood/row at pass 3"
+        f"{'':23}{'ns/row/pass':>12}{'x fastpmf':>11}{'peak MB':>9}  log-likelihood/row at pass 3"
     )
     results = {}
-    for library in "fastpmf", *PEERS:
+    for library in "fastpmf", "poLCAParallel", *PEERS:
         for name, result in measure(library, args.rows):
             results.setdefault(library, {})[name] = result
             ratio = result["seconds"] / results["fastpmf"][name]["seconds"]
             print(
-                f"{library:12} {name:9}{result['seconds'] / args.rows * 1e9:12,.0f}{ratio:11,.0f}"
+                f"{library:13} {name:9}{result['seconds'] / args.rows * 1e9:12,.0f}{ratio:11,.0f}"
                 f"{result['bytes'] / 1e6:9,.0f}  {result['log_likelihood']:.4f}",
                 flush=True,
             )
