@@ -16,7 +16,7 @@ from fastpmf._io.files.source import Source
 from fastpmf._io.files.writer import Changes
 from fastpmf._io.tables.tables import Table
 from fastpmf._model.many.models import Models
-from fastpmf._model.many.queries import any_model
+from fastpmf._model.many.queries import any_model, check_levels
 from fastpmf._model.pmf import model_of
 from fastpmf._schema.labels import Array
 
@@ -51,18 +51,23 @@ def predict(models: Models, args: Namespace) -> None:
     target = names.variable(args.target, schema)
     options = {"unknown": args.unknown, "n_threads": args.n_threads}
     if args.proba and target is not None:
-        raise InputError("--proba needs one model, since groups may differ in their levels.")
+        check_levels(models, target)
 
     def change(table: Table) -> Changes:
         added: dict[str, Array] = {}
         if target is None:
             chances = models.posterior(table, **options)
             added = {"latent_class": chances.argmax(axis=1), "posterior": chances.max(1).round(6)}
-            added |= {f"p_class_{f}": x.round(6) for f, x in enumerate(chances.T) if args.proba}
+            outcomes = [f"class_{f}" for f in range(chances.shape[1])]
         else:
             added[f"predicted_{target}"] = models.predict(table, target, **options)
-            if schema[target].edges is not None:
-                added[f"expected_{target}"] = models.expect(table, target, **options)
+            if args.proba:
+                chances = models.predict_proba(table, target, **options)
+                outcomes = list(schema[target].texts)
+        if args.proba:
+            added |= {f"p_{text}": x.round(6) for text, x in zip(outcomes, chances.T, strict=True)}
+        if target is not None and schema[target].edges is not None:
+            added[f"expected_{target}"] = models.expect(table, target, **options)
         return Changes(table.n_rows, {}, {name: (x, None) for name, x in added.items()})
 
     QueryFile(args, schema).write(change, lambda: None)

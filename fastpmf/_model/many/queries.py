@@ -72,7 +72,7 @@ def answer_by_group(models: Mapping[Any, Any], by: Any, data: Any, query: Query)
     if not groups:
         return query.ask(any_model(models), table)
     if query.method == "predict_proba":
-        _check_levels(groups, *query.target)
+        check_levels({group.key: group.model for group in groups}, *query.target)
     answers, left = [], {group.key: group for group in groups}
     for alike in _stackable(groups, query):
         for group, found in _answer_together(alike, table, query):
@@ -128,9 +128,9 @@ def _as_text(key: Any) -> Any:
     return tuple(map(str, key)) if isinstance(key, tuple) else str(key)
 
 
-def _check_levels(groups: list[_Group], target: Name) -> None:
+def check_levels(models: Mapping[Any, Any], target: Name) -> None:
     """Refuse to put different levels into one column. A model that lacks the target says so."""
-    schemas = ((group.key, model_of(group.model).schema) for group in groups)
+    schemas = ((key, model_of(m).schema) for key, m in models.items() if isinstance(m, JointPMF))
     by_levels = {(s[target].labels, s[target].edges): key for key, s in schemas if target in s}
     if len(by_levels) > 1:
         raise InputError(
