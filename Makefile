@@ -56,8 +56,8 @@ asv-machine: $(VENV)/.has-dev
 bench: asv-machine
 	$(TIMED) $(BIN)/asv run --show-stderr --bench '$(or $(BENCH),.)' 'HEAD^!'
 
-bench-smoke: asv-machine
-	FASTPMF_BENCH_SMALL=1 $(BIN)/asv run --python=same --quick --dry-run --show-stderr
+bench-smoke: $(VENV)/.has-dev
+	FASTPMF_BENCH_SMALL=1 $(BIN)/python -m bench.smoke
 
 bench-compare: asv-machine
 	$(if $(BASE),,$(error Name the commit to compare with: make bench-compare BASE=<commit>))

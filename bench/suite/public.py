@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-FOLDER = Path(os.environ.get("FASTPMF_DATA", Path(__file__).parents[3] / "shared" / "data"))
+FOLDER = Path(os.getenv("FASTPMF_DATA", Path(__file__).parents[3] / "shared" / "data")).resolve()
 
 _CREDIT = ["A1", "A4", "A5", "A6", "A8", "A9", "A11", "A12", "class"]
 
