@@ -38,6 +38,7 @@ from fastpmf._parts.assign_shapes import assign_shapes
 from fastpmf._rows.blocks import Dense, Weighting, weights_of, without_empty_rows
 from fastpmf._rows.patterns import find_patterns
 from fastpmf._rows.small import SmallTables, size_class
+from fastpmf._rows.small_shapes import Shaping
 from fastpmf._schema.schema import ReadOnly, Schema
 from fastpmf._solvers.batch import AloneError, Batch
 from fastpmf._solvers.problem import shares_of
@@ -138,7 +139,7 @@ class _Fits:
             map(self._with_shapes, tables, shares_of(rows.level_counts, tables[0].schema))
         )
         is_lost = request.target is not None and request.target not in schemas[0]
-        if is_lost or any(variable.exact for variable in schemas[0]):
+        if is_lost or not Shaping.takes(schemas[0]):
             return {}
         batch = Batch(schemas, rows.shaped(schemas), Pool(1))
         chosen, alike = self._choose(batch, tables), defaultdict(list)

@@ -33,6 +33,7 @@ from fastpmf._rows.chunks import Chunks, MemoryChunks
 from fastpmf._rows.fused import PassCost
 from fastpmf._rows.layout import TILE_ROWS, Layout, count_all_look_ups
 from fastpmf._rows.small import SmallTables, size_class
+from fastpmf._rows.small_shapes import Shaping
 from fastpmf._schema.schema import Schema
 
 # Rows times triples that one task of a thread counts.
@@ -95,7 +96,7 @@ class Rows:
     @cached_property
     def small(self) -> SmallTables | None:
         """The rows as the kernel for small tables reads them, if they are few and in no part."""
-        if any(v.exact or v.group for v in self.schema) or not (small := self._as_small):
+        if not Shaping.takes(self.schema) or not (small := self._as_small):
             return None
         # Numbers that keep their values may yet be grouped, which needs the general kernel anyway.
         is_shaped = not all(variable.is_free for variable in self.schema)

@@ -8,8 +8,11 @@ import numpy as np
 from fastpmf._base import policy
 from fastpmf._base.checks import Floats, Ints
 from fastpmf._parameters import Parameters
-from fastpmf._parts.kinds import SHAPES, shape_of
+from fastpmf._parts.kinds import shape_of
 from fastpmf._schema.schema import Schema
+
+# Any other shape needs the general loop.
+_KNOWN = "free", "ordinal", "smooth", "linear"
 
 
 class Shaping(NamedTuple):
@@ -25,13 +28,18 @@ class Shaping(NamedTuple):
     runs: Ints
     spread: Floats
 
+    @staticmethod
+    def takes(schema: Schema) -> bool:
+        """Return whether the kernel knows all the variables' shapes, and none is in a part."""
+        return all(v.shape in _KNOWN and not (v.exact or v.group) for v in schema)
+
     @classmethod
     def of(cls, schemas: Sequence[Schema]) -> "Shaping | None":
-        """Take schemas that have no parts. Return None if all their tables are free."""
+        """Take schemas that it `takes`. Return None if all their tables are free."""
         first = schemas[0]
         if not (shaped := [n for n, variable in enumerate(first) if not variable.is_free]):
             return None
-        ordinal = [n for n in shaped if SHAPES[first.variables[n].shape].constrain]
+        ordinal = [n for n in shaped if first.variables[n].shape == "ordinal"]
         mixed = [n for n in shaped if n not in ordinal]
         spans = np.column_stack([first.offsets[:-1], first.offsets[1:]])
         order = np.arange(first.offsets[-1])
